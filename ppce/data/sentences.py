@@ -1,0 +1,99 @@
+"""Stream the sentences of a corpus file: text, parquet or a Wikipedia dump, compressed or not."""
+
+import bz2
+import gzip
+import io
+import lzma
+import re
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO, Any
+from xml.etree.ElementTree import ParseError
+
+import sentencex
+
+from ppce.data import wikitext
+from ppce.data.text import clean
+from ppce.errors import InputError, first_line
+
+# A text file's line up to this long is one sentence; a longer one is a paragraph, and is split.
+MAX_SENTENCE_CHARS = 1_000
+MAX_LINE_CHARS = 10_000_000
+
+_COMPRESSED: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_NOT_PLAIN_TEXT = (".csv", ".tsv", ".json", ".jsonl", ".conllu", ".xlsx", ".docx", ".pdf", ".zip")
+_PIECE_OF_RUN_ON = re.compile(
+    rf"\S.{{0,{MAX_SENTENCE_CHARS - 1}}}(?= |$)|\S{{{MAX_SENTENCE_CHARS}}}"
+)
+
+
+def read_sentences(path: Path, language: str) -> Iterator[str]:
+    suffix = path.suffix.lower()
+    content = Path(path.stem).suffix.lower() if suffix in _COMPRESSED else suffix
+    if content in _NOT_PLAIN_TEXT:
+        raise InputError(
+            f"{path} is a {content} file, whose markup would be taken for text. Save its sentences "
+            "as .txt, one a line, or as .parquet with a column named text."
+        )
+    try:
+        if suffix == ".parquet":
+            yield from _parquet_sentences(path, language)
+            return
+        with _COMPRESSED.get(suffix, open)(path, "rb") as file:
+            if b"<mediawiki" in file.peek(200)[:200]:
+                yield from _dump_sentences(file, language)
+            else:
+                yield from _text_sentences(file, path, language)
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except (OSError, EOFError, lzma.LZMAError, zlib.error, ParseError) as error:
+        raise InputError(
+            f"Could not read {path} ({first_line(error)}). Check that the file is whole."
+        ) from error
+
+
+def _split(text: str, language: str) -> Iterator[str]:
+    for line in text.splitlines():
+        for sentence in sentencex.segment(language, clean(line)):
+            # Text with no sentence ends is cut at spaces, so that one context stays bounded.
+            yield from _PIECE_OF_RUN_ON.findall(sentence.strip())
+
+
+def _text_sentences(file: IO[bytes], path: Path, language: str) -> Iterator[str]:
+    text = io.TextIOWrapper(file, encoding="utf-8-sig")
+    while line := text.readline(MAX_LINE_CHARS + 1):
+        if len(line) > MAX_LINE_CHARS:
+            raise InputError(
+                f"{path} has a line of over {MAX_LINE_CHARS:,} characters. "
+                "Put each sentence or paragraph on a line of its own."
+            )
+        sentence = clean(line)
+        if len(sentence) > MAX_SENTENCE_CHARS:
+            yield from _split(sentence, language)
+        elif sentence:
+            yield sentence
+
+
+def _dump_sentences(file: IO[bytes], language: str) -> Iterator[str]:
+    for article in wikitext.read_articles(file):
+        yield from filter(wikitext.is_whole_sentence, _split(article, language))
+
+
+def _parquet_sentences(path: Path, language: str) -> Iterator[str]:
+    import pyarrow
+    from pyarrow import parquet
+
+    try:
+        with parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as table:
+            names = table.schema_arrow.names
+            columns = [name for name in names if name.strip().lower() == "text"]
+            if len(columns) != 1:
+                raise InputError(
+                    f"{path} needs one column named text, and has: {', '.join(names)}."
+                )
+            for batch in table.iter_batches(batch_size=256, columns=columns):
+                for text in batch.column(0).cast(pyarrow.large_string()).drop_null().to_pylist():
+                    yield from _split(text, language)
+    except pyarrow.ArrowException as error:
+        raise OSError(error) from error

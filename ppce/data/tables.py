@@ -1,0 +1,123 @@
+"""The rows of a small table as people save it: any common separator, or a spreadsheet."""
+
+import csv
+import io
+import math
+import re
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+from xml.etree.ElementTree import ParseError
+from zipfile import BadZipFile, ZipFile
+
+from ppce.data.text import clean
+from ppce.errors import InputError, first_line
+
+MAX_TABLE_BYTES = 50_000_000
+
+_SEPARATORS = ("\t", ";", ",", "|", " ")
+_LINES_SAMPLED = 500
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+_COMMENT = re.compile(r"#(\s|#|$)")
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+def parse_number(cell: str) -> float | None:
+    """A finite number, with a decimal point or comma. "nan" and "infinity" are words."""
+    text = cell.replace("\u2212", "-")
+    if not _NUMBER.fullmatch(text):
+        return None
+    number = float(text.replace(",", "."))
+    return number if math.isfinite(number) else None
+
+
+def read_rows(path: Path) -> list[Row]:
+    """Non-empty rows with their line numbers. Cells are trimmed; empty ones at the end go."""
+    _check_size(path, path.stat().st_size)
+    read = _sheet_rows if path.suffix.lower() in (".xlsx", ".xlsm") else _text_rows
+    rows = [Row(line, _trimmed(cells)) for line, cells in read(path)]
+    return [row for row in rows if row.cells]
+
+
+def _check_size(path: Path, size: int) -> None:
+    if size > MAX_TABLE_BYTES:
+        raise InputError(
+            f"{path} holds over {MAX_TABLE_BYTES // 10**6} MB, the limit for a table. "
+            "Check that it is the right file, or split it."
+        )
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    cells = [clean(cell) for cell in cells]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def _sheet_rows(path: Path) -> list[Row]:
+    from openpyxl import load_workbook
+
+    try:
+        with ZipFile(path) as archive:
+            _check_size(path, sum(member.file_size for member in archive.infolist()))
+        with path.open("rb") as file:
+            sheets = {}
+            for sheet in load_workbook(file, read_only=True, data_only=True).worksheets:
+                sheet.reset_dimensions()  # Some programs record a wrong size.
+                sheets[sheet.title] = [
+                    Row(line, ["" if cell is None else str(cell) for cell in cells])
+                    for line, cells in enumerate(sheet.iter_rows(values_only=True), start=1)
+                ]
+    except (BadZipFile, KeyError, ParseError) as error:
+        raise InputError(
+            f"{path} is not a readable workbook ({first_line(error)}). Save it again as xlsx or CSV."
+        ) from error
+    tables = {
+        title: rows
+        for title, rows in sheets.items()
+        if any(len(_trimmed(row.cells)) >= 3 for row in rows)
+    }
+    if len(tables) > 1:
+        raise InputError(f"{path} has a table on several sheets: {', '.join(tables)}. Keep one.")
+    return next(iter(tables.values()), [])
+
+
+def _text_rows(path: Path) -> list[Row]:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8 or as xlsx.") from error
+    lines = [
+        (number, line)
+        for number, line in enumerate(io.StringIO(text), start=1)
+        if line.strip() and not _COMMENT.match(line)
+    ]
+    sample = [line for _, line in lines[:_LINES_SAMPLED]]
+    try:
+        separator = max(_SEPARATORS, key=lambda candidate: _rows_in_step(sample, candidate))
+        return [Row(number, _cells(line, separator)) for number, line in lines]
+    except csv.Error as error:
+        raise InputError(
+            f"{path} is not a table ({error}). Check that it is the right file."
+        ) from error
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    # A line at a time, so that a stray quote can't swallow the rows below it.
+    if separator == " ":
+        line = clean(line)
+    if line.count('"') % 2:
+        return line.split(separator)
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+
+
+def _rows_in_step(lines: list[str], separator: str) -> float:
+    """How well a separator explains the lines: by how many it cuts into three or more cells."""
+    widths = Counter(len(_trimmed(_cells(line, separator))) for line in lines)
+    rows = sum(count for width, count in widths.items() if width >= 3)
+    # Titles and phrases hold spaces too, so the space wins only by a wide margin.
+    return rows / 4 if separator == " " else rows

@@ -1,0 +1,45 @@
+"""Errors that the user can mend. The command line prints them as one line, with no traceback."""
+
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
+from numbers import Integral
+
+
+class InputError(ValueError):
+    """A bad argument, setting or file content."""
+
+
+class MissingFileError(FileNotFoundError):
+    """A file or data set that is not there and can't be fetched."""
+
+
+def first_line(error: BaseException) -> str:
+    """Another library's error, short enough to quote inside a one-line message."""
+    lines = str(error).strip().splitlines()
+    return lines[0][:200].rstrip(".: ") if lines else type(error).__name__
+
+
+def unknown(kind: str, name: object, known: Collection[str]) -> InputError:
+    close = get_close_matches(str(name).lower(), known, n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    return InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(known)}.")
+
+
+def check_integer(name: str, value: object, *, minimum: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+        raise InputError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
+    return int(value)
+
+
+def check_layers(layers: int | Iterable[int] | None, available: Collection[int]) -> list[int]:
+    """The layers asked for, in their order and without repeats; None means all."""
+    if layers is None:
+        return list(available)
+    asked = list(layers) if isinstance(layers, Iterable) else [layers]
+    choices = f"Choose from {', '.join(map(str, available))} (0 is the embedding layer)."
+    if not asked:
+        raise InputError(f"No layer was given. {choices}")
+    for layer in asked:
+        if isinstance(layer, bool) or not isinstance(layer, Integral) or layer not in available:
+            raise InputError(f"Unknown layer {layer!r}. {choices}")
+    return list(dict.fromkeys(int(layer) for layer in asked))

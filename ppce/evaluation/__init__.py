@@ -1,0 +1,1 @@
+"""Scores of representations, and the table that holds them."""

@@ -1,0 +1,1 @@
+"""Streaming moments, the post-processing methods and their chains."""

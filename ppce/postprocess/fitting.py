@@ -1,0 +1,109 @@
+"""Fit a chain of steps from the moments of its input."""
+
+import numpy as np
+
+from ppce.errors import InputError
+from ppce.postprocess.methods import Step, needs_covariance
+from ppce.postprocess.moments import Moments
+from ppce.postprocess.stages import Affine, Stage, UnitLength
+
+# Eigenvalues below this share of the largest are within eigh's own error of zero.
+_EIGENVALUE_FLOOR = 1e-12
+
+
+def fit_chain(
+    steps: list[Step], moments: Moments, *, dtype: np.dtype, rows: np.ndarray | None = None
+) -> list[Stage]:
+    """Fit each step to the output of the one before. `dtype` is what the data were stored in.
+
+    A chain for which `needs_rows` holds must be given `rows`, the data behind `moments`.
+    """
+    # `noise` is the spread that rounding alone gives each column. It travels with the chain,
+    # because after centring a constant column no longer shows how large it was.
+    resolution = max(2 * float(np.finfo(dtype).eps), 1e-13)
+    noise = resolution * np.abs(moments.mean)
+    stages: list[Stage] = []
+    for index, step in enumerate(steps):
+        stage = _fit_step(step, moments, noise)
+        stages.append(stage)
+        remaining = steps[index + 1 :]
+        if not remaining:
+            break
+        if rows is not None:
+            rows = stage(np.asarray(rows, dtype=np.float64))
+            after = Moments.of(rows, covariance=needs_covariance(remaining))
+        elif isinstance(stage, Affine):
+            after = stage.moments_after(moments)
+        else:
+            raise ValueError("Steps after ulen need the rows themselves.")
+        noise = _noise_after(stage, noise, moments, resolution * np.abs(after.mean))
+        moments = after
+    return stages
+
+
+def _noise_after(
+    stage: Stage, noise: np.ndarray, before: Moments, fresh_noise: np.ndarray
+) -> np.ndarray:
+    if isinstance(stage, UnitLength):
+        typical_length = np.sqrt(np.sum(before.variance + before.mean**2))
+        return fresh_noise + noise / (typical_length or 1)
+    if stage.mixes_columns:
+        # A variance left by subtraction is good to 1e-16, so its root is good to about 1e-8;
+        # and an eigenvector leaks a little of the largest column into every other.
+        spread = np.sqrt(before.variance)
+        noise = noise + 5e-8 * spread + 1e-13 * spread.max()
+        if not stage.scale.any():
+            # Whitening subtracts nothing and has dropped the noisy directions already.
+            return np.full_like(noise, 1e-7)
+    return stage.error_after(noise)
+
+
+def _fit_step(step: Step, moments: Moments, noise: np.ndarray) -> Stage:
+    match step.name:
+        case "ulen":
+            return UnitLength()
+        case "center":
+            return Affine.per_column(moments.mean, np.ones_like(moments.mean))
+        case "zscore":
+            return Affine.per_column(moments.mean, _inverse(np.sqrt(moments.variance), noise))
+        case "minmax":
+            span = moments.maximum - moments.minimum
+            return Affine.per_column(moments.minimum, _inverse(span, noise))
+        case "whiten":
+            return _whiten(moments, noise)
+    return _all_but_the_top(step, moments, noise)
+
+
+def _inverse(spread: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """1 / spread, but 0 for a constant column, whose rounding errors would get variance 1."""
+    return np.divide(1, spread, out=np.zeros_like(spread), where=spread > noise)
+
+
+def _real_directions(moments: Moments, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The eigenvalues and eigenvectors that stand clear of rounding error."""
+    values, vectors = moments.spectrum
+    real = values > np.maximum(_EIGENVALUE_FLOOR * values[0], noise**2 @ vectors**2)
+    return values[real], vectors[:, real]
+
+
+def _whiten(moments: Moments, noise: np.ndarray) -> Affine:
+    # LayerNorm leaves a direction with no variance. Dropping it keeps the result finite.
+    values, vectors = _real_directions(moments, noise)
+    left, right = vectors / np.sqrt(values), vectors.T
+    return Affine(np.zeros_like(moments.mean), left, right, -moments.mean @ left @ right)
+
+
+def _all_but_the_top(step: Step, moments: Moments, noise: np.ndarray) -> Affine:
+    mean = moments.mean
+    k = step.components or max(1, len(mean) // 100)
+    _, vectors = _real_directions(moments, noise)
+    rank = vectors.shape[1]
+    if k > rank:
+        raise InputError(
+            f"{step.name} can't remove {k} components from data of rank {rank}. "
+            f"Fit on more vectors, or lower k, as in {step.name}:1."
+        )
+    top = vectors[:, :k]
+    # The printed Algorithm 1 projects the uncentred vector, which leaves a constant offset.
+    offset = -mean if step.name == "abtt-literal" else mean @ top @ top.T - mean
+    return Affine(np.ones_like(mean), -top, top.T, offset)

@@ -1,0 +1,66 @@
+"""The two kinds of fitted step: an affine map, and scaling each row to unit length."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppce.postprocess.moments import Moments
+
+
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    """Each vector on the last axis divided by its length. A zero vector stays zero."""
+    lengths = np.linalg.norm(rows, axis=-1, keepdims=True)
+    return rows / np.where(lengths > 0, lengths, 1)
+
+
+class UnitLength:
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return unit_rows(rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Affine:
+    """x * scale + x @ left @ right + offset, with left (dim, rank) and right (rank, dim).
+
+    Diagonal plus low rank: z-score has rank 0 and all-but-the-top rank k, so neither
+    pays for a (dim, dim) product.
+    """
+
+    scale: np.ndarray
+    left: np.ndarray
+    right: np.ndarray
+    offset: np.ndarray
+
+    @classmethod
+    def per_column(cls, origin: np.ndarray, scale: np.ndarray) -> "Affine":
+        """(x - origin) * scale."""
+        dim = len(origin)
+        return cls(scale, np.empty((dim, 0)), np.empty((0, dim)), -origin * scale)
+
+    @property
+    def mixes_columns(self) -> bool:
+        return self.left.shape[1] > 0
+
+    def _linear(self, rows: np.ndarray) -> np.ndarray:
+        scaled = rows * self.scale
+        return scaled + rows @ self.left @ self.right if self.mixes_columns else scaled
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return self._linear(rows) + self.offset
+
+    def moments_after(self, moments: Moments) -> Moments:
+        """The moments of the mapped rows. Their range is NaN once columns have been mixed."""
+        if self.mixes_columns:
+            low = high = np.full_like(moments.mean, np.nan)
+        else:
+            low, high = self(moments.minimum), self(moments.maximum)
+        # Right for a diagonal scatter too: that is only kept where no step mixes columns.
+        scatter = self._linear(self._linear(moments.scatter).T)
+        return Moments(moments.count, self(moments.mean), scatter, low, high)
+
+    def error_after(self, error: np.ndarray) -> np.ndarray:
+        """A bound on each output column's error, from one on each input column's."""
+        return error * np.abs(self.scale) + error @ np.abs(self.left) @ np.abs(self.right)
+
+
+Stage = Affine | UnitLength

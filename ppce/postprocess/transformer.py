@@ -1,0 +1,116 @@
+"""A chain of methods as a scikit-learn transformer, and its file."""
+
+from dataclasses import fields
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ppce import storage
+from ppce.errors import InputError
+from ppce.files import PathLike
+from ppce.postprocess.fitting import fit_chain
+from ppce.postprocess.methods import needs_covariance, needs_rows, parse_method
+from ppce.postprocess.moments import Moments
+from ppce.postprocess.stages import Affine, Stage, UnitLength
+
+_FLOATS = [np.float64, np.float32]
+_AFFINE_PARTS = [part.name for part in fields(Affine)]
+_BLOCK_ROWS = 4096
+
+
+class Postprocessor(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    """What `postprocessor` returns. Arithmetic is in float64; float32 input comes back float32.
+
+    After fitting, `source_` says where the statistics came from, and is saved with them.
+    """
+
+    stages_: list[Stage]
+    source_: dict[str, Any]
+
+    def __init__(self, method: str = "zscore") -> None:
+        self.method = method
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Fit to the rows of X, (n, dim)."""
+        for learned in ("stages_", "_moments"):
+            vars(self).pop(learned, None)
+        return self.partial_fit(X)
+
+    def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Fit to the rows of X and of all earlier calls together."""
+        steps = parse_method(self.method)
+        first_call = not hasattr(self, "stages_")
+        earlier: Moments | None = getattr(self, "_moments", None)
+        if not first_call and (earlier is None or needs_rows(steps)):
+            raise InputError(f"This {self.method!r} can't take more rows. Call fit on all of them.")
+        rows = validate_data(self, X, dtype=_FLOATS, reset=first_call)
+        moments = Moments.of(rows, covariance=needs_covariance(steps))
+        if earlier is not None:
+            moments = earlier + moments
+        self.stages_ = fit_chain(
+            steps, moments, dtype=rows.dtype, rows=rows if needs_rows(steps) else None
+        )
+        self._moments = moments
+        self.source_ = {"rows": moments.count}
+        return self
+
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        """(n, dim) to (n, dim)."""
+        check_is_fitted(self, "stages_")
+        rows = validate_data(self, X, dtype=_FLOATS, reset=False)
+        result = np.empty_like(rows, subok=False)
+        for start in range(0, len(rows), _BLOCK_ROWS):
+            block = rows[start : start + _BLOCK_ROWS].astype(np.float64)
+            for stage in self.stages_:
+                block = stage(block)
+            result[start : start + _BLOCK_ROWS] = block
+        return result
+
+    def save(self, path: PathLike) -> None:
+        """Write one safetensors file, which `ppce.load` or NumPy alone can apply."""
+        check_is_fitted(self, "stages_")
+        header = {
+            "kind": "postprocessor",
+            "method": self.method,
+            "dim": self.n_features_in_,
+            "stages": ["affine" if isinstance(s, Affine) else "ulen" for s in self.stages_],
+            "source": self.source_,
+        }
+        tensors = {
+            f"{index}.{part}": getattr(stage, part)
+            for index, stage in enumerate(self.stages_)
+            if isinstance(stage, Affine)
+            for part in _AFFINE_PARTS
+        }
+        storage.write(path, header, tensors)
+
+    @classmethod
+    def _from_stages(
+        cls, method: str, stages: list[Stage], dim: int, source: dict[str, Any]
+    ) -> Self:
+        fitted = cls(method)
+        fitted.stages_, fitted.n_features_in_, fitted.source_ = stages, dim, source
+        return fitted
+
+    @classmethod
+    def _from_stored(cls, header: dict[str, Any], tensors: dict[str, np.ndarray]) -> Self:
+        stages: list[Stage] = [
+            Affine(*(tensors[f"{index}.{part}"] for part in _AFFINE_PARTS))
+            if kind == "affine"
+            else UnitLength()
+            for index, kind in enumerate(header["stages"])
+        ]
+        return cls._from_stages(header["method"], stages, header["dim"], header["source"])
+
+
+def postprocessor(method: str) -> Postprocessor:
+    """An unfitted scikit-learn transformer for a method, or a chain such as "abtt+zscore".
+
+    >>> postprocessor("zscore").fit_transform([[1.0], [3.0]]).tolist()
+    [[-1.0], [1.0]]
+    """
+    parse_method(method)
+    return Postprocessor(method)

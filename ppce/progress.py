@@ -1,0 +1,45 @@
+"""Progress that reaches whoever is waiting: a widget in JupyterLab, text in a terminal or log."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from tqdm.auto import tqdm
+
+SECONDS_BETWEEN_LOG_LINES = 15
+
+
+def _has_live_display() -> bool:
+    ipython = sys.modules.get("IPython")
+    shell = ipython.get_ipython() if ipython else None
+    if shell is not None and hasattr(shell, "kernel"):
+        # JupyterLab offers the kernel a keyboard; papermill does not.
+        return bool(shell.get_parent().get("content", {}).get("allow_stdin"))
+    return sys.stderr.isatty()
+
+
+@contextmanager
+def progress(label: str, *, unit: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+    """Yield a function to call with each amount of work done. Short work shows nothing."""
+    if _has_live_display():
+        with tqdm(desc=label, unit=f" {unit}", total=total, delay=1, smoothing=0) as bar:
+            yield bar.update
+        return
+
+    started = last_line = time.monotonic()
+    done = 0
+
+    def advance(amount: int) -> None:
+        nonlocal done, last_line
+        done += amount
+        now = time.monotonic()
+        if now - last_line >= SECONDS_BETWEEN_LOG_LINES:
+            last_line = now
+            line = tqdm.format_meter(
+                done, total, now - started, ncols=0, prefix=f"  {label}", unit=f" {unit}"
+            )
+            # A kernel's sys.stderr goes into the notebook, which nobody sees until the end.
+            print(line, file=sys.__stderr__, flush=True)
+
+    yield advance

@@ -1,0 +1,73 @@
+"""Cut sentences into windows that fit the model, and pack those into batches with little padding."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ppce.representations.pieces import Pieces
+
+
+class Window(NamedTuple):
+    """One model input. State `positions[i]`, times `weights[i]`, adds to result `rows[i]`."""
+
+    ids: list[int]
+    positions: np.ndarray
+    rows: np.ndarray
+    weights: np.ndarray
+
+
+def windows(sentences: Sequence[Pieces], *, pooling: str, width: int, causal: bool) -> list[Window]:
+    """Windows of at most `width` pieces. Results are numbered through all sentences' spans."""
+    result = []
+    first_row = 0
+    for ids, spans in sentences:
+        pooled = [_pooled_pieces(start, end, pooling) for start, end in spans]
+        sizes = np.array([len(pieces) for pieces in pooled], dtype=np.int64)
+        positions = np.array([piece for pieces in pooled for piece in pieces], dtype=np.int64)
+        order = np.argsort(positions, kind="stable")
+        positions = positions[order]
+        rows = np.repeat(np.arange(len(spans)) + first_row, sizes)[order]
+        weights = np.repeat(1 / sizes, sizes).astype(np.float32)[order]
+        first_row += len(spans)
+        for start, own_start, own_end in _layout(len(ids), width, causal):
+            own = slice(*np.searchsorted(positions, [own_start, own_end]))
+            if own.start < own.stop:
+                # What follows the last wanted piece can't change a causal model's state for it.
+                end = positions[own.stop - 1] + 1 if causal else start + width
+                result.append(
+                    Window(ids[start:end], positions[own] - start, rows[own], weights[own])
+                )
+    return result
+
+
+def _pooled_pieces(start: int, end: int, pooling: str) -> range:
+    pieces = range(start, end)
+    return {"mean": pieces, "first": pieces[:1], "last": pieces[-1:]}[pooling]
+
+
+def _layout(length: int, width: int, causal: bool) -> Iterator[tuple[int, int, int]]:
+    """Each window's start, and the range of pieces whose states are taken from it.
+
+    Windows overlap by half. A piece is read where it has the most context: nearest the
+    middle or, for a causal model, nearest the end.
+    """
+    starts = [*range(0, length - width, max(1, width // 2)), max(0, length - width)]
+    own_start = 0
+    for start, following in zip(starts, [*starts[1:], None], strict=True):
+        if following is None:
+            own_end = length
+        else:
+            own_end = start + width if causal else (start + width + following) // 2
+        yield start, own_start, own_end
+        own_start = own_end
+
+
+def batches(all_windows: list[Window], budget: int) -> Iterator[list[Window]]:
+    """Longest first, each of at most `budget` pieces with its padding, or of one window."""
+    ordered = sorted(all_windows, key=lambda window: -len(window.ids))
+    start = 0
+    while start < len(ordered):
+        size = max(1, budget // len(ordered[start].ids))
+        yield ordered[start : start + size]
+        start += size

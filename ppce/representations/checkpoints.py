@@ -1,0 +1,119 @@
+"""Load a model and its tokenizer, and refuse those that would give wrong numbers silently."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from huggingface_hub import try_to_load_from_cache
+from transformers import AutoConfig, AutoModel, AutoTokenizer
+from transformers.utils import logging
+
+from ppce.errors import InputError, MissingFileError, first_line, unknown
+
+_DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+
+
+def choose_device(device: Any) -> torch.device:
+    available = {
+        "cuda": torch.cuda.device_count() if torch.cuda.is_available() else 0,
+        "mps": int(torch.backends.mps.is_available()),
+        "cpu": 1,
+    }
+    present = [kind for kind, count in available.items() if count]
+    if device in (None, "auto"):
+        return torch.device(present[0])
+    kind, _, index = str(device).lower().partition(":")
+    if not (index or "0").isdecimal() or int(index or 0) >= available.get(kind, 0):
+        raise InputError(f"There is no device {device!r} here. Choose auto, {', '.join(present)}.")
+    return torch.device(str(device).lower())
+
+
+def choose_dtype(dtype: Any) -> torch.dtype:
+    name = str(dtype or "float32").removeprefix("torch.")
+    if name not in _DTYPES:
+        raise unknown("dtype", dtype, _DTYPES)
+    return _DTYPES[name]
+
+
+@contextmanager
+def _loading(what: str, name: str, advice: str) -> Iterator[None]:
+    """Turn any failure into one line, and keep out the load report that our checks replace."""
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    previous_hook = logging.set_tqdm_hook(
+        lambda bar, args, kwargs: bar(*args, **{**kwargs, "disable": True})
+    )
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:  # transformers lets the errors of a dozen libraries through.
+        if "trust_remote_code" in str(error):
+            advice = "If you trust its code, pass trust_remote_code=True."
+        raise InputError(f"Could not load {what} {name} ({first_line(error)}). {advice}") from error
+    finally:
+        logging.set_verbosity(verbosity)
+        logging.set_tqdm_hook(previous_hook)
+
+
+def load_config(name: str, **hub: Any) -> Any:
+    if Path(name).is_dir():
+        if not (Path(name) / "config.json").is_file():
+            raise MissingFileError(
+                f"{name} has no config.json. Give the folder that save_pretrained wrote."
+            )
+    elif name.startswith((".", "/")) or name.count("/") > 1:
+        raise MissingFileError(f"The model folder {name} does not exist. Check the path.")
+    advice = "Give a folder, or a hub id such as google-bert/bert-base-cased and a network."
+    with _loading("the model", name, advice):
+        return AutoConfig.from_pretrained(name, **hub)
+
+
+def load_model(name: str, config: Any, dtype: torch.dtype, **hub: Any) -> Any:
+    """The model without its head; of an encoder-decoder, the encoder."""
+    with _loading("the weights of", name, "Download or save the checkpoint again."):
+        model, report = AutoModel.from_pretrained(
+            name, config=config, dtype=dtype, output_loading_info=True, **hub
+        )
+    has_decoder = hasattr(model, "decoder") and hasattr(model, "encoder")
+    unused = ("pooler.", "decoder.") if has_decoder else ("pooler.",)
+    missing = sorted(key for key in report["missing_keys"] if not key.startswith(unused))
+    if missing:
+        raise InputError(
+            f"{name} lacks {len(missing)} weights, such as {missing[0]}, which would be random. "
+            "If their names carry a prefix, remove it; or save the model with save_pretrained."
+        )
+    if getattr(model, "pooler", None) is not None:
+        # Unused, and random in many checkpoints, which would change the model's fingerprint.
+        for parameter in model.pooler.parameters():
+            parameter.data = torch.zeros_like(parameter)
+    return (model.get_encoder() if has_decoder else model).eval().requires_grad_(False)
+
+
+def load_tokenizer(name: str, **hub: Any) -> Any:
+    advice = "Name the model whose tokenizer it uses in the tokenizer option."
+    with _loading("the tokenizer of", name, advice):
+        tokenizer = AutoTokenizer.from_pretrained(name, **hub)
+    # Without its files a tokenizer loads all the same, and knows only its special tokens.
+    if len(set(tokenizer.get_vocab()) - set(tokenizer.all_special_tokens)) <= 2:
+        raise InputError(f"{name} has no tokenizer files. {advice}")
+    return tokenizer
+
+
+def check_tokenizer_fits(name: str, model: Any, tokenizer: Any) -> None:
+    rows = getattr(model.config, "vocab_size", None)
+    if rows is not None and tokenizer.vocab_size > rows:
+        raise InputError(
+            f"The tokenizer has {tokenizer.vocab_size:,} pieces and {name} only {rows:,}. "
+            "Name the model's own in the tokenizer option."
+        )
+
+
+def commit_of(name: str, revision: str | None) -> str | None:
+    """The hub commit that has just been loaded; None for a folder."""
+    if Path(name).is_dir():
+        return None
+    config = try_to_load_from_cache(name, "config.json", revision=revision)
+    return Path(config).parent.name if isinstance(config, str) else revision

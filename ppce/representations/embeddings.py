@@ -1,0 +1,227 @@
+"""Word embeddings at every layer, under any post-processing method, and their file."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+
+from ppce import storage
+from ppce.data.text import lookup_key
+from ppce.errors import InputError, check_integer, check_layers, unknown
+from ppce.files import PathLike, replacing
+from ppce.postprocess.fitting import fit_chain
+from ppce.postprocess.methods import check_follows_from_sums, method_name, parse_method
+from ppce.postprocess.moments import Moments
+from ppce.postprocess.stages import unit_rows
+from ppce.postprocess.transformer import Postprocessor
+from ppce.representations.sums import LayerSums
+
+# A method's name, or a scikit-learn transformer.
+Method = Any
+
+_FIT_ON = ("occurrences", "words")
+
+
+class Embeddings:
+    """What `extract` returns.
+
+    `words` and `counts` (each word's contexts) run parallel to the rows of `vectors`, and `source`
+    records the model, corpus and settings. Statistics and analogy candidates come from the first
+    `vocabulary_size` words, which is all of them unless some were added by `extended`.
+    """
+
+    def __init__(
+        self,
+        words: list[str],
+        counts: np.ndarray,
+        layers: dict[int, LayerSums],
+        source: dict[str, Any],
+        vocabulary_size: int | None = None,
+    ) -> None:
+        self.words = words
+        self.counts = counts
+        self.source = source
+        self.vocabulary_size = vocabulary_size or len(words)
+        self._layers = layers
+
+    @classmethod
+    def from_vectors(
+        cls,
+        words: Iterable[str],
+        matrix: ArrayLike,
+        *,
+        name: str = "static",
+        case_sensitive: bool = False,
+    ) -> "Embeddings":
+        """Static vectors such as GloVe's, (words, dim), as layer 0."""
+        listed, rows = list(words), np.array(matrix, dtype=np.float32)
+        if rows.ndim != 2 or len(rows) != len(listed) or not rows.size:
+            raise InputError(
+                f"matrix must have a row for each of {len(listed)} words, not shape {rows.shape}."
+            )
+        if not all(isinstance(word, str) for word in listed):
+            raise InputError("Every word must be a string. Was 'null' or 'nan' read as missing?")
+        if not np.isfinite(rows).all():
+            raise InputError("matrix holds NaN or infinite values. Remove those words.")
+        word, times = Counter(listed).most_common(1)[0]
+        if times > 1:
+            raise InputError(f"{word!r} is among the words {times} times. Keep one.")
+        layer = LayerSums(rows, unit_rows(rows), Moments.of(rows))
+        source = {"model": name, "static": True, "case_sensitive": case_sensitive}
+        return cls(list(map(str, listed)), np.ones(len(listed), np.int64), {0: layer}, source)
+
+    @property
+    def layers(self) -> list[int]:
+        return list(self._layers)
+
+    @property
+    def dim(self) -> int:
+        return int(self._layers[self.layers[0]].sums.shape[1])
+
+    def __repr__(self) -> str:
+        return (
+            f"<Embeddings: {len(self.words):,} words from {self.counts.sum():,} occurrences, "
+            f"{len(self.layers)} layers of {self.dim}, {self.source['model']}>"
+        )
+
+    def rows(self, words: Iterable[str]) -> np.ndarray:
+        """Each word's row, or -1. Case is ignored unless the contexts were case-sensitive."""
+        return np.array([self._row_of.get(self._key(word), -1) for word in words], dtype=np.int64)
+
+    def _key(self, word: str) -> str:
+        return lookup_key(word, case_sensitive=self.source["case_sensitive"])
+
+    @cached_property
+    def _row_of(self) -> dict[str, int]:
+        # Of "the" and "The" the first wins, as in gensim: static files list the commoner first.
+        return {self._key(word): row for row, word in reversed(list(enumerate(self.words)))}
+
+    def vectors(
+        self, *, layer: int | None = None, method: Method = "raw", fit_on: str = "occurrences"
+    ) -> np.ndarray:
+        """(words, dim) in float32: the mean of each word's post-processed occurrences.
+
+        With `fit_on="words"` the method is fitted and applied after pooling, as a scikit-learn
+        transformer of your own always is. `layer` may be left out where there is only one.
+        """
+        sums = self._layers[self._one_layer(layer)]
+        if fit_on == "occurrences" and isinstance(method, str) and method_name(method) == "ulen":
+            return (sums.unit_sums / self.counts[:, None]).astype(np.float32)
+        step = self.postprocessor(layer=layer, method=method, fit_on=fit_on)
+        vectors = np.asarray(step.transform(sums.sums / self.counts[:, None]), dtype=np.float32)
+        if vectors.ndim != 2 or len(vectors) != len(self.words) or not np.isfinite(vectors).all():
+            raise InputError(f"{method!r} must give one finite vector for each word.")
+        return vectors
+
+    def postprocessor(
+        self, *, layer: int | None = None, method: Method, fit_on: str = "occurrences"
+    ) -> Any:
+        """The fitted transform behind `vectors`, to apply to new vectors of that layer."""
+        layer = self._one_layer(layer)
+        if fit_on not in _FIT_ON:
+            raise unknown("fit_on", fit_on, _FIT_ON)
+        sums = self._layers[layer]
+        if not isinstance(method, str):
+            if not (hasattr(method, "fit") and hasattr(method, "transform")):
+                raise InputError(
+                    f"A method is a name or a scikit-learn transformer, not {method!r}."
+                )
+            return clone(method, safe=False).fit(self._vocabulary_means(sums))
+        if fit_on == "words" or self.source.get("static"):
+            stages = Postprocessor(method).fit(self._vocabulary_means(sums)).stages_
+        else:
+            check_follows_from_sums(method)
+            stages = fit_chain(parse_method(method), sums.moments, dtype=sums.sums.dtype)
+        source = {**self.source, "layer": layer, "fit_on": fit_on}
+        return Postprocessor._from_stages(method_name(method), stages, self.dim, source)
+
+    def _vocabulary_means(self, sums: LayerSums) -> np.ndarray:
+        size = self.vocabulary_size
+        return (sums.sums[:size] / self.counts[:size, None]).astype(np.float32)
+
+    def _one_layer(self, layer: int | None) -> int:
+        if layer is None and len(self._layers) > 1:
+            raise InputError(f"Say which layer, as in layer={self.layers[-1]}.")
+        return check_layers(None if layer is None else [layer], self.layers)[0]
+
+    def neighbours(
+        self, word: str, *, layer: int | None = None, method: Method = "raw", count: int = 10
+    ) -> pd.DataFrame:
+        """The `count` words with the highest cosine to `word`: columns word and cosine."""
+        (row,) = self.rows([word])
+        if row < 0:
+            raise InputError(f"{word!r} has no vector. Choose one of embeddings.words.")
+        unit = unit_rows(self.vectors(layer=layer, method=method))
+        cosines = unit @ unit[row]
+        order = np.argsort(-cosines, kind="stable")
+        nearest = order[order != row][: check_integer("count", count, minimum=1)]
+        return pd.DataFrame({"word": [self.words[i] for i in nearest], "cosine": cosines[nearest]})
+
+    def extended(self, further: "Embeddings") -> "Embeddings":
+        """These embeddings with `further`'s new words on top, which move no statistic."""
+        settings = ("model", "revision", "pooling", "bos", "case_sensitive")
+        if further.layers != self.layers or any(
+            further.source.get(name) != self.source.get(name) for name in settings
+        ):
+            raise InputError("Further words must come from the same model, layers and settings.")
+        new = np.flatnonzero(self.rows(further.words) < 0)
+        layers = {
+            number: LayerSums(
+                np.concatenate([own.sums, further._layers[number].sums[new]]),
+                np.concatenate([own.unit_sums, further._layers[number].unit_sums[new]]),
+                own.moments,
+            )
+            for number, own in self._layers.items()
+        }
+        words = self.words + [further.words[row] for row in new]
+        counts = np.concatenate([self.counts, further.counts[new]])
+        return Embeddings(words, counts, layers, self.source, self.vocabulary_size)
+
+    def export(
+        self,
+        path: PathLike,
+        *,
+        layer: int | None = None,
+        method: Method = "raw",
+        fit_on: str = "occurrences",
+    ) -> None:
+        """Write word2vec text, or binary if the name ends in .bin. A phrase's spaces become _."""
+        from gensim.models import KeyedVectors
+
+        vectors = self.vectors(layer=layer, method=method, fit_on=fit_on)
+        names = ["_".join(word.split()) for word in self.words]
+        name, times = Counter(names).most_common(1)[0]
+        if times > 1:
+            raise InputError(f"Two words would both be written as {name!r}. Keep one of them.")
+        keyed = KeyedVectors(vectors.shape[1])
+        keyed.add_vectors(names, vectors)
+        with replacing(path) as temporary:
+            keyed.save_word2vec_format(str(temporary), binary=".bin" in temporary.suffixes[-2:])
+
+    def save(self, path: PathLike) -> None:
+        """Write one safetensors file, which `ppce.load` reads. docs/formats.md describes it."""
+        header = {
+            "kind": "embeddings",
+            "words": self.words,
+            "layers": self.layers,
+            "vocabulary_size": self.vocabulary_size,
+            "source": self.source,
+        }
+        tensors = {"counts": self.counts}
+        for number, layer in self._layers.items():
+            tensors |= layer.tensors(str(number))
+        storage.write(path, header, tensors)
+
+    @classmethod
+    def _from_stored(cls, header: dict[str, Any], tensors: dict[str, np.ndarray]) -> "Embeddings":
+        counts, size = tensors["counts"], header["vocabulary_size"]
+        layers = {
+            number: LayerSums.from_tensors(tensors, str(number), int(counts[:size].sum()))
+            for number in header["layers"]
+        }
+        return cls(header["words"], counts, layers, header["source"], size)

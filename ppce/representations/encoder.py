@@ -1,0 +1,197 @@
+"""A Hugging Face text model as a function from words to their states at each layer."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from ppce.data.model_names import canonical_model
+from ppce.errors import InputError, check_layers, unknown
+from ppce.files import PathLike, json_sha256
+from ppce.progress import progress
+from ppce.representations import checkpoints
+from ppce.representations.batching import batches, windows
+from ppce.representations.network import Network
+from ppce.representations.pieces import Pieces, PieceTokenizer, each_word
+
+_POOLINGS = ("mean", "first", "last")
+# Enough sentences to sort into even batches, and 160 MB of states for a base-size model.
+_PIECES_PER_CHUNK = 4096
+_PIECES_PER_BATCH = {"cpu": 1024, "mps": 4096, "cuda": 8192}
+
+
+class Encoder:
+    """Word and text vectors from every layer of a model, named by hub id or folder.
+
+    Layer 0 is the embedding layer. The last layer is the model's output, so for GPT-2, T5 and
+    Llama it has been through the final normalisation. T5 and BART give their encoder's states.
+
+    `pooling` ("mean", "first" or "last") joins a word's pieces. `layers` defaults to all, and the
+    pass stops at the deepest. `tokenizer` names another model's, for a checkpoint without one.
+    `bos` starts each sentence with the BOS token, for tokenizers that, like GPT-2's, add none.
+    """
+
+    def __init__(
+        self,
+        model: PathLike,
+        *,
+        pooling: str = "mean",
+        layers: Iterable[int] | None = None,
+        tokenizer: PathLike | None = None,
+        revision: str | None = None,
+        device: str | torch.device | None = None,
+        dtype: str | torch.dtype = "float32",
+        bos: bool = False,
+        trust_remote_code: bool = False,
+    ) -> None:
+        if pooling not in _POOLINGS:
+            raise unknown("pooling", pooling, _POOLINGS)
+        self.name = canonical_model(model)
+        self.pooling = pooling
+        self.bos = bos
+        self.device = checkpoints.choose_device(device)
+        self.dtype = checkpoints.choose_dtype(dtype)
+
+        hub: dict[str, Any] = {"revision": revision, "trust_remote_code": trust_remote_code}
+        config = checkpoints.load_config(self.name, **hub)
+        self.revision: str | None = checkpoints.commit_of(self.name, revision)
+        if tokenizer is None:
+            self.tokenizer = checkpoints.load_tokenizer(self.name, **hub)
+        else:
+            self.tokenizer = checkpoints.load_tokenizer(
+                canonical_model(tokenizer), trust_remote_code=trust_remote_code
+            )
+        self.model = checkpoints.load_model(self.name, config, self.dtype, **hub).to(self.device)
+        checkpoints.check_tokenizer_fits(self.name, self.model, self.tokenizer)
+
+        self._pieces = PieceTokenizer(self.tokenizer, bos=bos)
+        self._network = Network(
+            self.name, self.model, self._pieces, max_length=self.tokenizer.model_max_length
+        )
+        self.dim = self._network.dim
+        self.layers = check_layers(layers, range(self._network.depth + 1))
+
+    def __repr__(self) -> str:
+        return (
+            f"<Encoder: {self.name}, {len(self.layers)} layers of {self.dim}, "
+            f"{self.pooling} pooling, {self._describe()['dtype']} on {self.device}>"
+        )
+
+    def encode(self, sentences: Iterable[Sequence[str]]) -> list[np.ndarray]:
+        """For each sentence, given as its words, a float32 array (layers, words, dim)."""
+        return list(self.iter_encode(sentences))
+
+    def iter_encode(self, sentences: Iterable[Sequence[str]]) -> Iterator[np.ndarray]:
+        """As `encode`, in the same order, holding only a chunk of sentences at a time."""
+        pieces = (
+            self._pieces.of_words(words, each_word(len(words)))
+            for words in map(_check_words, sentences)
+        )
+        total = len(sentences) if isinstance(sentences, Sequence) else None
+        return self._stream(pieces, self.pooling, total)
+
+    def embed(self, texts: Iterable[str]) -> np.ndarray:
+        """(texts, layers, dim): the mean over each text's pieces, special tokens left out."""
+        listed = [] if isinstance(texts, str) else list(texts)
+        if isinstance(texts, str) or not all(isinstance(text, str) for text in listed):
+            raise InputError('embed takes a list of strings, as in embed(["The river bank."]).')
+        result = np.empty((len(listed), len(self.layers), self.dim), dtype=np.float32)
+        pieces = map(self._pieces.of_text, listed)
+        for row, states in enumerate(self._stream(pieces, "mean", len(listed))):
+            result[row] = states[:, 0]
+        return result
+
+    def _stream(
+        self, sentences: Iterable[Pieces], pooling: str, total: int | None
+    ) -> Iterator[np.ndarray]:
+        size = max(_PIECES_PER_CHUNK, 4 * _PIECES_PER_BATCH[self.device.type])
+        with progress("Encoding", unit="sentences", total=total) as advance:
+            for chunk in _chunks(sentences, size):
+                states = self._pool(chunk, pooling)
+                advance(len(chunk))
+                ends = np.cumsum([len(sentence.spans) for sentence in chunk])
+                yield from (part.copy() for part in np.split(states, ends[:-1], axis=1))
+
+    @torch.inference_mode()
+    def _pool(
+        self, sentences: Sequence[Pieces], pooling: str, on_spans: Callable[[int], Any] = int
+    ) -> np.ndarray:
+        """(layers, spans, dim) for all the sentences' spans in order, pooled on the device."""
+        network = self._network
+        spans = sum(len(sentence.spans) for sentence in sentences)
+        pooled = torch.zeros(
+            len(self.layers), spans, self.dim, dtype=torch.float32, device=self.device
+        )
+        inputs = windows(sentences, pooling=pooling, width=network.width, causal=network.causal)
+        reported, done = 0, 0.0
+        for batch in batches(inputs, _PIECES_PER_BATCH[self.device.type]):
+            _, positions, rows, weights = zip(*batch, strict=True)
+            members = [np.full(len(part), number) for number, part in enumerate(positions)]
+            member, position, row, weight = (
+                torch.from_numpy(np.concatenate(parts)).to(self.device)
+                for parts in (members, positions, rows, weights)
+            )
+            states = network.states([window.ids for window in batch], self.layers)
+            for total, layer in zip(pooled, states, strict=True):
+                picked = layer[member, position + network.offset].float()
+                total.index_add_(0, row, picked * weight[:, None])
+            done += sum(float(part.sum()) for part in weights)  # A span's weights add up to one.
+            on_spans(round(done) - reported)
+            reported = round(done)
+        result: np.ndarray = pooled.cpu().numpy()
+        if not np.isfinite(result).all():
+            raise InputError(
+                f"{self.name} gave states that are NaN or infinite. Use dtype float32, and check "
+                "that the checkpoint's training did not diverge."
+            )
+        return result
+
+    def _describe(self) -> dict[str, Any]:
+        return {
+            "model": self.name,
+            "revision": self.revision,
+            "pooling": self.pooling,
+            "bos": self.bos,
+            "dtype": str(self.dtype).removeprefix("torch."),
+        }
+
+    def _fingerprint(self) -> str:
+        """Of the content that decides the states, whatever it is called. Layers are left out."""
+        digest = hashlib.sha256()
+        for name, tensor in self.model.state_dict().items():
+            digest.update(name.encode())
+            digest.update(tensor.cpu().contiguous().reshape(-1).view(torch.uint8).numpy())
+        config = self.model.config.to_dict()
+        for key in ("_name_or_path", "transformers_version"):
+            config.pop(key, None)
+        backend = getattr(self.tokenizer, "backend_tokenizer", None)
+        vocabulary = backend.to_str() if backend else self.tokenizer.get_vocab()
+        settings = [self.pooling, self._pieces.frames, self._network.width]
+        return json_sha256([digest.hexdigest(), repr(sorted(config.items())), vocabulary, settings])
+
+
+def _check_words(sentence: Iterable[str]) -> list[str]:
+    is_list = isinstance(sentence, Iterable) and not isinstance(sentence, str)
+    words = list(sentence) if is_list else []
+    if not is_list or not all(isinstance(word, str) for word in words):
+        raise InputError(
+            'Each sentence must be a list of words, as in encode([["The", "river", "bank"]]); '
+            f"found {str(sentence)[:60]!r}. For raw text, use embed."
+        )
+    return words
+
+
+def _chunks(sentences: Iterable[Pieces], size: int) -> Iterator[list[Pieces]]:
+    chunk: list[Pieces] = []
+    pieces = 0
+    for sentence in sentences:
+        chunk.append(sentence)
+        # Unwanted pieces cost no memory, so raw texts come in larger chunks, which sort better.
+        pieces += max(len(sentence.spans), len(sentence.ids) // 8, 1)
+        if pieces >= size:
+            yield chunk
+            chunk, pieces = [], 0
+    if chunk:
+        yield chunk

@@ -1,0 +1,106 @@
+"""From words to a model's word pieces, keeping track of which pieces are whose."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from itertools import accumulate, chain, pairwise
+from typing import Any, NamedTuple
+
+from ppce.errors import InputError
+
+Span = tuple[int, int]
+
+_WORDS_REMEMBERED = 200_000
+
+
+class Pieces(NamedTuple):
+    """A sentence's ids without special tokens, and the range of them that each result pools."""
+
+    ids: list[int]
+    spans: list[Span]
+
+
+class Frame(NamedTuple):
+    """What a tokenizer puts around a sentence, and the value that it gives the pieces between."""
+
+    before: list[int]
+    inside: int
+    after: list[int]
+
+
+class PieceTokenizer:
+    def __init__(self, tokenizer: Any, *, bos: bool) -> None:
+        self._tokenizer = tokenizer
+        self._known: dict[str, list[int]] = {}
+        # Byte-level vocabularies mark a word's start by its space; the others add their own mark.
+        once, twice, spaced = self._ids(["a", "a a", " a"])
+        self._space = " " if twice != once * 2 and twice == once + spaced else ""
+        stand_ins = (tokenizer.unk_token_id, tokenizer.pad_token_id, tokenizer.eos_token_id, 0)
+        self.unknown_id: int = next(token for token in stand_ins if token is not None)
+        self.pad_id: int = (
+            self.unknown_id if tokenizer.pad_token_id is None else tokenizer.pad_token_id
+        )
+        self.frames = self._frames(once, bos)
+
+    def _ids(self, texts: list[str]) -> list[list[int]]:
+        if not texts:
+            return []
+        return self._tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
+
+    def _frames(self, word: list[int], bos: bool) -> dict[str, Frame]:
+        """By model input. Read off an example: XLNet, for one, puts its special tokens last."""
+        example = self._tokenizer("a", return_special_tokens_mask=True)
+        start = example["special_tokens_mask"].index(0)
+        names = [name for name in ("input_ids", "token_type_ids") if name in example]
+        frames = {
+            name: Frame(
+                example[name][:start], example[name][start], example[name][start + len(word) :]
+            )
+            for name in names
+        }
+        if bos and start == 0:
+            if self._tokenizer.bos_token_id is None:
+                raise InputError("This tokenizer has no BOS token. Leave bos off.")
+            for name, frame in frames.items():
+                frame.before.append(
+                    self._tokenizer.bos_token_id if name == "input_ids" else frame.inside
+                )
+        return frames
+
+    def of_words(self, words: Sequence[str], spans: Sequence[Span]) -> Pieces:
+        """Each word is tokenised alone, so no count can slip. `spans` are ranges of words."""
+        if len(self._known) > _WORDS_REMEMBERED:
+            self._known.clear()
+        new = [word for word in set(words) if word not in self._known]
+        for word, ids in zip(new, self._ids([self._space + word for word in new]), strict=True):
+            # A blank word, or one that the tokenizer deletes, still gets its row.
+            self._known[word] = ids if ids and word.strip() else [self.unknown_id]
+        by_word = [self._known[word] for word in words]
+        bounds = [0, *accumulate(map(len, by_word))]
+        return Pieces(list(chain(*by_word)), [(bounds[a], bounds[b]) for a, b in spans])
+
+    def of_unspaced(self, tokens: Sequence[str], spans: Sequence[Span]) -> Pieces:
+        """The text is tokenised whole, and a span gets the pieces that overlap its characters."""
+        if not self._tokenizer.is_fast:
+            raise InputError("Text without spaces needs a fast tokenizer, for character offsets.")
+        encoded = self._tokenizer(
+            "".join(tokens), add_special_tokens=False, return_offsets_mapping=True, verbose=False
+        )
+        ids, offsets = encoded["input_ids"], encoded["offset_mapping"]
+        starts, ends = [start for start, _ in offsets], [end for _, end in offsets]
+        bounds = [0, *accumulate(map(len, tokens))]
+        ranges = [(bisect_right(ends, bounds[a]), bisect_left(starts, bounds[b])) for a, b in spans]
+        if any(first >= last for first, last in ranges):
+            # The tokenizer deleted a wanted word: one unknown token at the end stands in.
+            ranges = [(a, b) if a < b else (len(ids), len(ids) + 1) for a, b in ranges]
+            ids = [*ids, self.unknown_id]
+        return Pieces(ids, ranges)
+
+    def of_text(self, text: str) -> Pieces:
+        """Raw text, with one span over all its pieces."""
+        (ids,) = self._ids([self._space + text.strip()])
+        ids = ids if ids and text.strip() else [self.unknown_id]
+        return Pieces(ids, [(0, len(ids))])
+
+
+def each_word(count: int) -> list[Span]:
+    return list(pairwise(range(count + 1)))

@@ -1,0 +1,213 @@
+"""Choose each word's contexts in one pass over a corpus.
+
+Every distinct sentence gets a pseudo-random key from the seed and its text, and a word keeps
+the sentences with the smallest keys. So its sample is uniform and independent of file order, a
+smaller sample lies inside a larger one, and words tend to choose the same sentences.
+"""
+
+import hashlib
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import islice
+
+from ppce.data.corpora import Corpus, CorpusLike, find_corpus
+from ppce.data.sentences import read_sentences
+from ppce.data.text import clean, lookup_key
+from ppce.errors import InputError, check_integer
+from ppce.progress import progress
+from ppce.representations.contexts import Contexts, Occurrence, Sentence
+from ppce.representations.segmentation import (
+    Segmenter,
+    SegmenterLike,
+    language_code,
+    make_segmenter,
+)
+
+_SENTENCES_PER_CHUNK = 100_000
+_ABOVE_EVERY_KEY = 1 << 64
+
+
+class NoContextsError(InputError):
+    """The corpus has text, but too little of it for every word asked for."""
+
+
+def sample_contexts(
+    corpus: CorpusLike,
+    words: Iterable[str],
+    *,
+    min_contexts: int = 1,
+    max_contexts: int = 200,
+    seed: int = 0,
+    language: str = "en",
+    case_sensitive: bool = False,
+    segmenter: SegmenterLike = None,
+) -> Contexts:
+    """Sample up to `max_contexts` distinct sentences a word, with one occurrence in each.
+
+    `corpus` is a path, folder, glob or name, or a list of them. `segmenter` is "moses",
+    "characters", "whitespace" or a function from text to tokens; by default `language` decides.
+    Words that differ only in case are one word, spelt as first given, unless `case_sensitive`.
+    """
+    min_contexts = check_integer("min_contexts", min_contexts, minimum=1)
+    max_contexts = check_integer("max_contexts", max_contexts, minimum=min_contexts)
+    seed = check_integer("seed", seed, minimum=0)
+    language = language_code(language)
+    finder = _WordFinder(words, make_segmenter(segmenter, language), case_sensitive)
+    found = find_corpus(corpus)
+
+    reservoirs = _Reservoirs(finder, max_contexts)
+    sentences_read = 0
+    for chunk in _chunks(found, language):
+        sentences_read += len(chunk)
+        # In key order a word's reservoir fills with the chunk's best, and turns the rest away.
+        for key, text in sorted((_hash(seed, text), text) for text in chunk):
+            reservoirs.offer(key, text)
+    if not sentences_read:
+        raise InputError(f"The corpus {found.name} is empty. Give a file with a sentence a line.")
+
+    counts = dict(zip(finder.words, map(len, reservoirs.kept), strict=True))
+    kept = [index for index, chosen in enumerate(reservoirs.kept) if len(chosen) >= min_contexts]
+    if not kept:
+        raise NoContextsError(
+            f"No word has {min_contexts} or more contexts in {found.name}. Lower min_contexts, "
+            "give a larger corpus, or check language and case_sensitive."
+        )
+    source = {
+        "corpus": found.name,
+        "corpus_sentences": sentences_read,
+        "partial": found.partial,
+        "language": language,
+        "segmenter": type(finder.segmenter).__name__.lower(),
+        "case_sensitive": bool(case_sensitive),
+        "min_contexts": min_contexts,
+        "max_contexts": max_contexts,
+        "seed": seed,
+    }
+    sentences = _place_words(reservoirs, kept, seed)
+    kept_words = [finder.words[index] for index in kept]
+    return Contexts(kept_words, sentences, counts, finder.segmenter.spaced, source)
+
+
+def _hash(seed: int, text: str) -> int:
+    return int.from_bytes(hashlib.blake2b(f"{seed}\n{text}".encode(), digest_size=8).digest())
+
+
+def _chunks(corpus: Corpus, language: str) -> Iterator[list[str]]:
+    with progress("Reading the corpus", unit="sentences") as advance:
+        for file in corpus.files:
+            sentences = read_sentences(file, language)
+            while chunk := list(islice(sentences, _SENTENCES_PER_CHUNK)):
+                yield chunk
+                advance(len(chunk))
+
+
+class _WordFinder:
+    """Finds the vocabulary in a sentence, and segments it only where cheaper tests leave doubt."""
+
+    def __init__(self, words: Iterable[str], segmenter: Segmenter, case_sensitive: bool) -> None:
+        self.segmenter = segmenter
+        self._fold = str if case_sensitive else str.lower
+        self.words = _distinct_words(words, case_sensitive)
+        self.keys = [lookup_key(word, case_sensitive=case_sensitive) for word in self.words]
+        self._forms = [self._token_forms(clean(word)) for word in self.words]
+        self._by_clue: dict[str, list[int]] = defaultdict(list)
+        self._clueless: list[int] = []
+        for index, key in enumerate(self.keys):
+            clues = segmenter.clues(_loosely(key))
+            (self._by_clue[max(clues, key=len)] if clues else self._clueless).append(index)
+        self._clues = set(self._by_clue)
+        self.segment = lru_cache(maxsize=1)(self._segment)
+
+    def _token_forms(self, word: str) -> list[list[str]]:
+        # "city's" is two Moses tokens; "etc." is two at the end of a sentence and one inside it.
+        forms = {tuple(self.segmenter.tokens(word)), tuple(word.split())}
+        return [[self._fold(token) for token in form] for form in forms if form]
+
+    def _segment(self, text: str) -> tuple[list[str], list[str]]:
+        tokens = self.segmenter.tokens(text)
+        return tokens, [self._fold(token) for token in tokens]
+
+    def suspects(self, text: str) -> list[int]:
+        """Every word that the sentence holds, and some that it does not."""
+        clues = self._clues.intersection(self.segmenter.clues(_loosely(text)))
+        return [index for clue in clues for index in self._by_clue[clue]] + self._clueless
+
+    def holds(self, text: str, word: int) -> bool:
+        key = self.keys[word]
+        if self.segmenter.surely_holds(self._fold(text), key):
+            return True
+        # The built-in segmenters only move spaces; a user's may change the text itself.
+        keeps_text = type(self.segmenter) is not Segmenter
+        if keeps_text and _loosely(key).replace(" ", "") not in _loosely(text).replace(" ", ""):
+            return False
+        return bool(self.spans(text, word))
+
+    def spans(self, text: str, word: int) -> list[tuple[int, int]]:
+        _, folded = self.segment(text)
+        return sorted(
+            (start, start + len(form))
+            for form in self._forms[word]
+            for start, token in enumerate(folded)
+            if token == form[0] and folded[start : start + len(form)] == form
+        )
+
+
+def _loosely(text: str) -> str:
+    """Lower case that does not depend on neighbours, as that of a Greek sigma otherwise does."""
+    return text.lower().replace("ς", "σ")
+
+
+def _distinct_words(words: Iterable[str], case_sensitive: bool) -> list[str]:
+    if isinstance(words, str):
+        raise InputError(f"words must be a list, as in [{words!r}], not a string.")
+    distinct: dict[str, str] = {}
+    for word in sorted(words, key=str) if isinstance(words, set | frozenset) else words:
+        if not isinstance(word, str) or not clean(word):
+            raise InputError(f"Each word must be a string that is not blank; found {word!r}.")
+        distinct.setdefault(lookup_key(word, case_sensitive=case_sensitive), str(word))
+    if not distinct:
+        raise InputError("words is empty. Give at least one word.")
+    return list(distinct.values())
+
+
+class _Reservoirs:
+    """For each word, the (key, sentence) pairs with the smallest keys so far, in key order."""
+
+    def __init__(self, finder: _WordFinder, capacity: int) -> None:
+        self.finder = finder
+        self.kept: list[list[tuple[int, str]]] = [[] for _ in finder.words]
+        self._capacity = capacity
+        self._bar = [_ABOVE_EVERY_KEY] * len(finder.words)
+
+    def offer(self, key: int, text: str) -> None:
+        bar, entry = self._bar, (key, text)
+        for word in [word for word in self.finder.suspects(text) if key < bar[word]]:
+            kept = self.kept[word]
+            place = bisect_left(kept, entry)
+            if kept[place : place + 1] != [entry] and self.finder.holds(text, word):
+                kept.insert(place, entry)
+                del kept[self._capacity :]
+                if len(kept) == self._capacity:
+                    bar[word] = kept[-1][0]
+
+
+def _place_words(reservoirs: _Reservoirs, kept: list[int], seed: int) -> list[Sentence]:
+    finder = reservoirs.finder
+    choosers = defaultdict(list)
+    for number, word in enumerate(kept):
+        for entry in reservoirs.kept[word]:
+            choosers[entry].append((number, word))
+    sentences = []
+    with progress("Tokenising", unit="sentences", total=len(choosers)) as advance:
+        for (key, text), words in sorted(choosers.items()):
+            occurrences = []
+            for number, word in words:
+                spans = finder.spans(text, word)
+                # Always taking the first of several occurrences would favour position 0.
+                pick = _hash(seed, f"{key} {finder.keys[word]}") % len(spans)
+                occurrences.append(Occurrence(number, *spans[pick]))
+            sentences.append(Sentence(finder.segment(text)[0], occurrences))
+            advance(1)
+    return sentences

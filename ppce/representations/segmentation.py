@@ -1,0 +1,107 @@
+"""How a sentence becomes tokens, and how to tell cheaply which words it might hold."""
+
+import re
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Any
+
+from ppce.errors import InputError, unknown
+
+SegmenterLike = str | Callable[[str], Iterable[str]] | None
+
+_UNSPACED_LANGUAGES = {"zh", "ja", "th", "lo", "km", "my", "bo", "yue", "wuu"}
+_ASCII_SEPARATORS = bytes(c if chr(c).isalnum() and c < 128 else 32 for c in range(256))
+
+
+class Segmenter:
+    """Splits with the user's function. Nothing is known of it, so no sentence is ruled out."""
+
+    def __init__(self, split: Callable[[str], Iterable[str]], *, spaced: bool) -> None:
+        self._split = split
+        self.spaced = spaced
+
+    def tokens(self, text: str) -> list[str]:
+        tokens = self._split(text)
+        if isinstance(tokens, str):
+            raise InputError("A segmenter must return a list of tokens, not a string.")
+        return list(tokens)
+
+    def clues(self, lowered: str) -> list[str]:
+        """Strings such that every clue of a word is also a clue of any sentence that holds it."""
+        return []
+
+    def surely_holds(self, text: str, word: str) -> bool:
+        """True only if `word` is certain to be among the tokens of `text`."""
+        return False
+
+
+class Characters(Segmenter):
+    """For text without spaces: a word is found wherever it is a substring."""
+
+    def __init__(self) -> None:
+        super().__init__(list, spaced=False)
+
+    def clues(self, lowered: str) -> list[str]:
+        return list(lowered)
+
+
+class Whitespace(Segmenter):
+    """For text that is tokenised already."""
+
+    def __init__(self) -> None:
+        super().__init__(str.split, spaced=True)
+
+    def clues(self, lowered: str) -> list[str]:
+        return lowered.split()
+
+
+class Moses(Segmenter):
+    def __init__(self, language: str) -> None:
+        moses = _moses_tokenizer(language)
+        super().__init__(lambda text: moses.tokenize(text, escape=False), spaced=True)
+        self._letter_runs = re.compile(f"[{moses.IsAlnum}]+")
+
+    def clues(self, lowered: str) -> list[str]:
+        # Moses never cuts between two characters that it counts as letters or digits.
+        if lowered.isascii():
+            return lowered.encode().translate(_ASCII_SEPARATORS).decode().split()
+        return self._letter_runs.findall(lowered)
+
+    def surely_holds(self, text: str, word: str) -> bool:
+        # Moses turns DOTMULTI, its own placeholder, into dots.
+        plain = word.isascii() and word.isalnum() and "dotmulti" not in word.lower()
+        return plain and (f" {word} " in f" {text} " or f" {word}, " in f" {text}")
+
+
+@cache
+def _moses_tokenizer(language: str) -> Any:
+    from sacremoses import MosesTokenizer
+
+    moses = MosesTokenizer(lang=language)
+    # These two rebuild a set of every letter in Unicode on each call.
+    letters, lower_case = frozenset(moses.IsAlpha), frozenset(moses.IsLower)
+    moses.isanyalpha = lambda text: not letters.isdisjoint(text)
+    moses.islower = lower_case.issuperset
+    return moses
+
+
+def language_code(language: str) -> str:
+    """The bare code: "pt" for "pt-BR"."""
+    match = re.fullmatch(r"([a-z]{2,3})([-_]\w+)?", str(language).strip().lower())
+    if match is None:
+        raise InputError(f"Unknown language {language!r}. Give a code such as en, de or zh.")
+    return match[1]
+
+
+def make_segmenter(segmenter: SegmenterLike, language: str) -> Segmenter:
+    spaced = language not in _UNSPACED_LANGUAGES
+    if callable(segmenter):
+        return Segmenter(segmenter, spaced=spaced)
+    match segmenter or ("moses" if spaced else "characters"):
+        case "moses":
+            return Moses(language)
+        case "characters":
+            return Characters()
+        case "whitespace":
+            return Whitespace()
+    raise unknown("segmenter", segmenter, ("moses", "characters", "whitespace"))

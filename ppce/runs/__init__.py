@@ -1,0 +1,1 @@
+"""The command line, and what a notebook needs to run: settings, cache and output folder."""

@@ -1,0 +1,53 @@
+"""The cache's mechanics: an entry is made once, under a lock, and made again if it is damaged."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from filelock import FileLock, Timeout
+
+from ppce.files import cache_root, json_sha256
+from ppce.storage import DamagedFileError
+
+T = TypeVar("T")
+
+
+def entry_path(kind: str, key: object) -> Path:
+    return cache_root() / kind / f"{json_sha256(key)[:32]}.safetensors"
+
+
+def cached(path: Path, *, read: Callable[[Path], T], make: Callable[[Path], object]) -> T:
+    """Read the entry, after `make` has written it if need be.
+
+    A new entry is read back too, so that the first asking and later ones can't differ.
+    """
+    if path.exists():
+        try:
+            return read(path)
+        except DamagedFileError:
+            pass
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # The operating system releases this lock when its holder dies.
+    lock = FileLock(path.with_suffix(".lock"))
+    try:
+        lock.acquire(timeout=5)
+    except Timeout:
+        _tell(f"Waiting for another process that is making the same {path.parent.name}.")
+        lock.acquire()
+    try:
+        if path.exists():
+            try:
+                return read(path)
+            except DamagedFileError:
+                _tell(f"A cache entry of {path.parent.name} was damaged, and is made again.")
+        for left_by_a_kill in path.parent.glob(f".*.{path.stem}.*"):
+            left_by_a_kill.unlink()
+        make(path)
+        return read(path)
+    finally:
+        lock.release()
+
+
+def _tell(message: str) -> None:
+    print(f"  {message}", file=sys.__stderr__, flush=True)
