@@ -13,6 +13,10 @@ class MissingFileError(FileNotFoundError):
     """A file or data set that is not there and can't be fetched."""
 
 
+class RunFailedError(RuntimeError):
+    """A notebook that did not reach its end. The message is one line."""
+
+
 def first_line(error: BaseException) -> str:
     """Another library's error, short enough to quote inside a one-line message."""
     lines = str(error).strip().splitlines()

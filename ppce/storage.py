@@ -19,10 +19,10 @@ class DamagedFileError(InputError):
     """A stored file that does not hold what was written to it."""
 
 
-def _checksum(header: Mapping[str, Any], tensors: Mapping[str, np.ndarray]) -> int:
+def checksum(header: Mapping[str, Any], tensors: Mapping[str, np.ndarray]) -> int:
     crc = zlib.crc32(json.dumps(header, sort_keys=True).encode())
     for name in sorted(tensors):
-        crc = zlib.crc32(tensors[name].reshape(-1).view(np.uint8).data, crc)
+        crc = zlib.crc32(np.ascontiguousarray(tensors[name]).reshape(-1).view(np.uint8).data, crc)
     return crc
 
 
@@ -30,7 +30,7 @@ def write(path: PathLike, header: Mapping[str, Any], tensors: Mapping[str, np.nd
     # safetensors copies an array's memory as it lies, which scrambles a transposed view.
     contiguous = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
     text = json.dumps({"format_version": FORMAT_VERSION, **header})
-    metadata = {"ppce": text, "crc32": str(_checksum(json.loads(text), contiguous))}
+    metadata = {"ppce": text, "crc32": str(checksum(json.loads(text), contiguous))}
     with replacing(path) as temporary:
         try:
             save_file(contiguous, temporary, metadata=metadata)
@@ -57,6 +57,6 @@ def read(path: PathLike) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
             f"{file} has format version {version}, and this ppce reads up to {FORMAT_VERSION}. "
             "Upgrade ppce."
         )
-    if metadata.get("crc32") != str(_checksum(header, tensors)):
+    if metadata.get("crc32") != str(checksum(header, tensors)):
         raise DamagedFileError(f"{file} is damaged: its checksum does not match. {advice}")
     return header, tensors

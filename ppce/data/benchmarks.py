@@ -62,6 +62,11 @@ class Benchmark:
         return list(dict.fromkeys(self.items[self.word_columns].to_numpy().ravel()))
 
     @property
+    def scored_items(self) -> pd.DataFrame:
+        """The items without the prototypes."""
+        return self.items.dropna()
+
+    @property
     def checksum(self) -> str:
         return json_sha256(self.items.to_csv(index=False, lineterminator="\n"))
 
@@ -110,13 +115,12 @@ def _load_named(name: str) -> Benchmark:
     files = [fetch(path) for path in files_of(name)]
     if name == "semeval2012":
         benchmark = Benchmark(name, "relations", _read_semeval(files))
-        size = int(benchmark.items["score"].count())
     else:
         items = read_benchmark_file(files[0])
         if name == "men":
             items = items.replace(r"-[nvj]$", "", regex=True)
-        benchmark, size = _from_items(name, items), len(items)
-    return replace(benchmark, partial=size < _PUBLISHED[name].items)
+        benchmark = _from_items(name, items)
+    return replace(benchmark, partial=len(benchmark.scored_items) < _PUBLISHED[name].items)
 
 
 def _read_semeval(files: list[Path]) -> pd.DataFrame:

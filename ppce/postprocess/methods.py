@@ -1,8 +1,12 @@
 """The methods' names, and which chains of them make sense."""
 
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 from ppce.errors import InputError, unknown
+
+# A method's name, or a scikit-learn transformer.
+Method = Any
 
 NAMES = ("raw", "zscore", "minmax", "ulen", "abtt", "abtt-literal", "center", "whiten")
 _ABTT = ("abtt", "abtt-literal")
@@ -49,6 +53,27 @@ def method_name(method: str) -> str:
     return "+".join(name if k is None else f"{name}:{k}" for name, k in steps) or "raw"
 
 
+def named_methods(methods: Method | Iterable[Method] | Mapping[str, Method]) -> dict[str, Method]:
+    """Each method under the label that it gets in tables and figures."""
+    if isinstance(methods, Mapping):
+        pairs = list(methods.items())
+    else:
+        is_one = isinstance(methods, str) or hasattr(methods, "transform")
+        listed = [methods] if is_one else list(methods)
+        pairs = [
+            (method_name(m) if isinstance(m, str) else " ".join(repr(m).split()), m) for m in listed
+        ]
+    named: dict[str, Method] = {}
+    for label, method in pairs:
+        if isinstance(method, str):
+            method = method_name(method)
+        if named.setdefault(label, method) != method:
+            raise InputError(f"Two methods are called {label}. Pass a dict that names each.")
+    if not named:
+        raise InputError(f"No method was given. Choose from: {', '.join(NAMES)}.")
+    return named
+
+
 def needs_covariance(steps: list[Step]) -> bool:
     return any(step.name in _MIXING for step in steps)
 
@@ -66,5 +91,5 @@ def check_follows_from_sums(method: str) -> None:
     if needs_rows(parse_method(method)):
         raise InputError(
             f"{method!r} can't be computed exactly without the occurrences, which are not stored. "
-            'Pass fit_on="words" to fit and apply it on the pooled word vectors.'
+            'Set fit_on="words" to fit and apply it on the pooled word vectors.'
         )

@@ -5,14 +5,14 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ppce import storage
 from ppce.errors import InputError
 from ppce.files import PathLike
 from ppce.postprocess.fitting import fit_chain
-from ppce.postprocess.methods import needs_covariance, needs_rows, parse_method
+from ppce.postprocess.methods import Method, needs_covariance, needs_rows, parse_method
 from ppce.postprocess.moments import Moments
 from ppce.postprocess.stages import Affine, Stage, UnitLength
 
@@ -114,3 +114,12 @@ def postprocessor(method: str) -> Postprocessor:
     """
     parse_method(method)
     return Postprocessor(method)
+
+
+def make_transformer(method: Method) -> Any:
+    """An unfitted transformer for a method's name, or a fresh copy of the user's own."""
+    if isinstance(method, str):
+        return postprocessor(method)
+    if not (hasattr(method, "fit") and hasattr(method, "transform")):
+        raise InputError(f"A method is a name or a scikit-learn transformer, not {method!r}.")
+    return clone(method, safe=False)

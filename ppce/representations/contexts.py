@@ -22,6 +22,15 @@ class Sentence(NamedTuple):
     occurrences: list[Occurrence]
 
 
+@dataclass(frozen=True)
+class Sample:
+    """Whole sentences, for analyses of every token."""
+
+    sentences: list[list[str]]
+    spaced: bool
+    source: dict[str, Any]
+
+
 @dataclass(frozen=True, repr=False)
 class Contexts:
     """What `sample_contexts` returns.

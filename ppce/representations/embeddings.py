@@ -8,21 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import clone
 
 from ppce import storage
 from ppce.data.text import lookup_key
 from ppce.errors import InputError, check_integer, check_layers, unknown
 from ppce.files import PathLike, replacing
 from ppce.postprocess.fitting import fit_chain
-from ppce.postprocess.methods import check_follows_from_sums, method_name, parse_method
+from ppce.postprocess.methods import Method, check_follows_from_sums, method_name, parse_method
 from ppce.postprocess.moments import Moments
 from ppce.postprocess.stages import unit_rows
-from ppce.postprocess.transformer import Postprocessor
+from ppce.postprocess.transformer import Postprocessor, make_transformer
 from ppce.representations.sums import LayerSums
-
-# A method's name, or a scikit-learn transformer.
-Method = Any
 
 _FIT_ON = ("occurrences", "words")
 
@@ -127,11 +123,7 @@ class Embeddings:
             raise unknown("fit_on", fit_on, _FIT_ON)
         sums = self._layers[layer]
         if not isinstance(method, str):
-            if not (hasattr(method, "fit") and hasattr(method, "transform")):
-                raise InputError(
-                    f"A method is a name or a scikit-learn transformer, not {method!r}."
-                )
-            return clone(method, safe=False).fit(self._vocabulary_means(sums))
+            return make_transformer(method).fit(self._vocabulary_means(sums))
         if fit_on == "words" or self.source.get("static"):
             stages = Postprocessor(method).fit(self._vocabulary_means(sums)).stages_
         else:
@@ -150,13 +142,19 @@ class Embeddings:
         return check_layers(None if layer is None else [layer], self.layers)[0]
 
     def neighbours(
-        self, word: str, *, layer: int | None = None, method: Method = "raw", count: int = 10
+        self,
+        word: str,
+        *,
+        layer: int | None = None,
+        method: Method = "raw",
+        fit_on: str = "occurrences",
+        count: int = 10,
     ) -> pd.DataFrame:
         """The `count` words with the highest cosine to `word`: columns word and cosine."""
         (row,) = self.rows([word])
         if row < 0:
             raise InputError(f"{word!r} has no vector. Choose one of embeddings.words.")
-        unit = unit_rows(self.vectors(layer=layer, method=method))
+        unit = unit_rows(self.vectors(layer=layer, method=method, fit_on=fit_on))
         cosines = unit @ unit[row]
         order = np.argsort(-cosines, kind="stable")
         nearest = order[order != row][: check_integer("count", count, minimum=1)]
@@ -205,6 +203,13 @@ class Embeddings:
 
     def save(self, path: PathLike) -> None:
         """Write one safetensors file, which `ppce.load` reads. docs/formats.md describes it."""
+        storage.write(path, *self._stored())
+
+    def _checksum(self) -> list[object]:
+        header, tensors = self._stored()
+        return [header, [storage.checksum({}, {name: tensor}) for name, tensor in tensors.items()]]
+
+    def _stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         header = {
             "kind": "embeddings",
             "words": self.words,
@@ -215,7 +220,7 @@ class Embeddings:
         tensors = {"counts": self.counts}
         for number, layer in self._layers.items():
             tensors |= layer.tensors(str(number))
-        storage.write(path, header, tensors)
+        return header, tensors
 
     @classmethod
     def _from_stored(cls, header: dict[str, Any], tensors: dict[str, np.ndarray]) -> "Embeddings":

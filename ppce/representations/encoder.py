@@ -71,24 +71,31 @@ class Encoder:
             self.name, self.model, self._pieces, max_length=self.tokenizer.model_max_length
         )
         self.dim = self._network.dim
-        self.layers = check_layers(layers, range(self._network.depth + 1))
+        self.depth = self._network.depth
+        self.causal = self._network.causal
+        self.layers = check_layers(layers, range(self.depth + 1))
 
     def __repr__(self) -> str:
         return (
             f"<Encoder: {self.name}, {len(self.layers)} layers of {self.dim}, "
-            f"{self.pooling} pooling, {self._describe()['dtype']} on {self.device}>"
+            f"{self.pooling} pooling, {self.source['dtype']} on {self.device}>"
         )
 
-    def encode(self, sentences: Iterable[Sequence[str]]) -> list[np.ndarray]:
-        """For each sentence, given as its words, a float32 array (layers, words, dim)."""
-        return list(self.iter_encode(sentences))
+    def encode(
+        self, sentences: Iterable[Sequence[str]], *, spaced: bool = True
+    ) -> list[np.ndarray]:
+        """For each sentence, given as its words, a float32 array (layers, words, dim).
 
-    def iter_encode(self, sentences: Iterable[Sequence[str]]) -> Iterator[np.ndarray]:
+        `spaced=False` is for words that are written with no spaces between them, as in Chinese.
+        """
+        return list(self.iter_encode(sentences, spaced=spaced))
+
+    def iter_encode(
+        self, sentences: Iterable[Sequence[str]], *, spaced: bool = True
+    ) -> Iterator[np.ndarray]:
         """As `encode`, in the same order, holding only a chunk of sentences at a time."""
-        pieces = (
-            self._pieces.of_words(words, each_word(len(words)))
-            for words in map(_check_words, sentences)
-        )
+        tokenise = self._pieces.of_words if spaced else self._pieces.of_unspaced
+        pieces = (tokenise(words, each_word(len(words))) for words in map(_check_words, sentences))
         total = len(sentences) if isinstance(sentences, Sequence) else None
         return self._stream(pieces, self.pooling, total)
 
@@ -148,7 +155,9 @@ class Encoder:
             )
         return result
 
-    def _describe(self) -> dict[str, Any]:
+    @property
+    def source(self) -> dict[str, Any]:
+        """What is recorded with results."""
         return {
             "model": self.name,
             "revision": self.revision,

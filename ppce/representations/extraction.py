@@ -35,7 +35,7 @@ def extract(
         raise InputError("Call extract(encoder, contexts) with what sample_contexts returns.")
     state = _Progress(encoder, contexts, checkpoint)
     tokenise = encoder._pieces.of_words if contexts.spaced else encoder._pieces.of_unspaced
-    blocks = _blocks(contexts, encoder._network.causal)[state.blocks_done :]
+    blocks = _blocks(contexts, encoder.causal)[state.blocks_done :]
     remaining = len(contexts) - int(state.counts.sum())
     with progress("Extracting", unit="occurrences", total=remaining) as advance:
         for block in blocks:
@@ -47,7 +47,7 @@ def extract(
             state.add(words, encoder._pool(pieces, encoder.pooling, advance))
     if state.file is not None:
         state.file.unlink(missing_ok=True)
-    source = {**encoder._describe(), **contexts.source, "seconds": round(state.seconds, 1)}
+    source = {**encoder.source, **contexts.source, "seconds": round(state.seconds, 1)}
     return Embeddings(list(contexts.words), state.counts, state.layers, source)
 
 

@@ -40,6 +40,8 @@ class PieceTokenizer:
             self.unknown_id if tokenizer.pad_token_id is None else tokenizer.pad_token_id
         )
         self.frames = self._frames(once, bos)
+        starts_bare = not self.frames["input_ids"].before
+        self.takes_bos = starts_bare and tokenizer.bos_token_id is not None
 
     def _ids(self, texts: list[str]) -> list[list[int]]:
         if not texts:

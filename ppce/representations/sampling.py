@@ -10,6 +10,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from heapq import nsmallest
 from itertools import islice
 
 from ppce.data.corpora import Corpus, CorpusLike, find_corpus
@@ -17,7 +18,7 @@ from ppce.data.sentences import read_sentences
 from ppce.data.text import clean, lookup_key
 from ppce.errors import InputError, check_integer
 from ppce.progress import progress
-from ppce.representations.contexts import Contexts, Occurrence, Sentence
+from ppce.representations.contexts import Contexts, Occurrence, Sample, Sentence
 from ppce.representations.segmentation import (
     Segmenter,
     SegmenterLike,
@@ -64,8 +65,6 @@ def sample_contexts(
         # In key order a word's reservoir fills with the chunk's best, and turns the rest away.
         for key, text in sorted((_hash(seed, text), text) for text in chunk):
             reservoirs.offer(key, text)
-    if not sentences_read:
-        raise InputError(f"The corpus {found.name} is empty. Give a file with a sentence a line.")
 
     counts = dict(zip(finder.words, map(len, reservoirs.kept), strict=True))
     kept = [index for index, chosen in enumerate(reservoirs.kept) if len(chosen) >= min_contexts]
@@ -90,17 +89,39 @@ def sample_contexts(
     return Contexts(kept_words, sentences, counts, finder.segmenter.spaced, source)
 
 
+def sample_sentences(
+    corpus: CorpusLike,
+    count: int,
+    *,
+    seed: int = 0,
+    language: str = "en",
+    segmenter: SegmenterLike = None,
+) -> Sample:
+    """Up to `count` distinct sentences, drawn uniformly and tokenised."""
+    language = language_code(language)
+    splitter, found = make_segmenter(segmenter, language), find_corpus(corpus)
+    chosen: list[tuple[int, str]] = []
+    for chunk in _chunks(found, language):
+        chosen = nsmallest(count, {*chosen, *((_hash(seed, text), text) for text in chunk)})
+    sentences = [[token for token in splitter.tokens(text) if token.strip()] for _, text in chosen]
+    return Sample(sentences, splitter.spaced, {"corpus": found.name, "partial": found.partial})
+
+
 def _hash(seed: int, text: str) -> int:
     return int.from_bytes(hashlib.blake2b(f"{seed}\n{text}".encode(), digest_size=8).digest())
 
 
 def _chunks(corpus: Corpus, language: str) -> Iterator[list[str]]:
+    is_empty = True
     with progress("Reading the corpus", unit="sentences") as advance:
         for file in corpus.files:
             sentences = read_sentences(file, language)
             while chunk := list(islice(sentences, _SENTENCES_PER_CHUNK)):
+                is_empty = False
                 yield chunk
                 advance(len(chunk))
+    if is_empty:
+        raise InputError(f"The corpus {corpus.name} is empty. Give a file with a sentence a line.")
 
 
 class _WordFinder:

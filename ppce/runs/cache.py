@@ -1,87 +1,119 @@
 """The library's slow calls, remembered under PPCE_CACHE by content and settings."""
 
 import inspect
-import json
-import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 
+import ppce
 from ppce import storage
+from ppce.data.benchmarks import load_benchmarks
 from ppce.data.corpora import CorpusLike, find_corpus
-from ppce.files import file_sha256
+from ppce.errors import check_layers
+from ppce.evaluation import lexical
+from ppce.evaluation.results import results_table
+from ppce.files import file_sha256, json_sha256
+from ppce.postprocess.methods import named_methods
 from ppce.representations import extraction, sampling
-from ppce.representations.contexts import Contexts
+from ppce.representations.contexts import Contexts, Sample
 from ppce.representations.embeddings import Embeddings
-from ppce.runs.store import cached, entry_path
+from ppce.runs import token_states as token_files
+from ppce.runs.lazy_encoder import LazyEncoder
+from ppce.runs.store import cached, cached_json, entry_path
 
 if TYPE_CHECKING:
     from ppce.representations.encoder import Encoder
 
-# Raise a number when a change to the code changes what that call returns.
+EncoderLike: TypeAlias = "Encoder | LazyEncoder"
+
+# Raise a number when a change to the code changes what those calls return.
 _CONTEXTS_RECIPE = 1
 _STATES_RECIPE = 1
 
-
-def _write_json(path: Path, value: object) -> None:
-    packed = zlib.compress(json.dumps(value).encode(), level=1)
-    storage.write(path, {"kind": "a cache entry"}, {"json": np.frombuffer(packed, np.uint8)})
+encoder = LazyEncoder
 
 
-def _read_json(path: Path) -> Any:
-    return json.loads(zlib.decompress(storage.read(path)[1]["json"].data))
+@cache
+def code_checksum() -> str:
+    """For entries that are cheap enough to make again after any change to the package."""
+    package = Path(ppce.__file__).parent
+    parts = ("data", "postprocess", "representations", "evaluation")
+    return json_sha256(
+        [file_sha256(f) for part in parts for f in sorted(package.glob(f"{part}/*.py"))]
+    )
 
 
-def _with_defaults(function: Any, options: dict[str, Any]) -> dict[str, Any]:
+def _with_defaults(function: Callable[..., Any], options: dict[str, Any]) -> dict[str, Any]:
     arguments = inspect.signature(function).bind_partial(**options)
     arguments.apply_defaults()
     return dict(arguments.arguments)
 
 
-def sample_contexts(corpus: CorpusLike, words: Iterable[str], **options: Any) -> Contexts:
-    """`ppce.sample_contexts`, cached unless the segmenter is a function, which has no checksum."""
-    if callable(options.get("segmenter")):
-        return sampling.sample_contexts(corpus, words, **options)
-    found, words = find_corpus(corpus), list(words)
+def _sample(
+    function: Callable[..., Any], corpus: CorpusLike, wanted: object, options: dict[str, Any]
+) -> dict[str, Any]:
+    found = find_corpus(corpus)
+    checksums = [file_sha256(file) for file in found.files]
     key = [
         _CONTEXTS_RECIPE,
         [version(package) for package in ("sacremoses", "sentencex", "mwparserfromhell")],
-        [found.name, found.partial, [(file.suffixes, file_sha256(file)) for file in found.files]],
-        words,
-        _with_defaults(sampling.sample_contexts, options),
+        [
+            found.name,
+            found.partial,
+            list(zip([f.suffixes for f in found.files], checksums, strict=True)),
+        ],
+        wanted,
+        _with_defaults(function, options),
     ]
-    return cached(
-        entry_path("contexts", key),
-        read=lambda path: Contexts._from_json(_read_json(path)),
-        make=lambda path: _write_json(
-            path, vars(sampling.sample_contexts(found, words, **options))
-        ),
+
+    def compute() -> dict[str, Any]:
+        return dict(vars(function(found, wanted, **options)))
+
+    # A function has no checksum, so its contexts are chosen afresh. Their extraction is cached.
+    fields = (
+        compute() if callable(options.get("segmenter")) else cached_json("contexts", key, compute)
     )
+    fields["source"]["corpus_sha256"] = checksums
+    return fields
 
 
-def extract(encoder: "Encoder", contexts: Contexts) -> Embeddings:
-    """`ppce.extract`, cached and resumable. An entry with all layers serves any subset of them."""
+def sample_contexts(corpus: CorpusLike, words: Iterable[str], **options: Any) -> Contexts:
+    return Contexts._from_json(_sample(sampling.sample_contexts, corpus, list(words), options))
+
+
+def sample_sentences(corpus: CorpusLike, count: int, **options: Any) -> Sample:
+    return Sample(**_sample(sampling.sample_sentences, corpus, count, options))
+
+
+def _loaded(encoder: EncoderLike) -> "Encoder":
+    return encoder.loaded if isinstance(encoder, LazyEncoder) else encoder
+
+
+def extract(encoder: EncoderLike, contexts: Contexts) -> Embeddings:
+    """Resumable. An entry with all layers serves any subset of them."""
     key = [_STATES_RECIPE, encoder._fingerprint(), contexts.checksum]
-    whole = entry_path("embeddings", [key, list(range(encoder._network.depth + 1))])
+    whole = entry_path("embeddings", [key, list(range(encoder.depth + 1))])
     own = entry_path("embeddings", [key, encoder.layers])
 
     def make(path: Path) -> None:
         checkpoint = path.with_suffix(".checkpoint")
         try:
-            embeddings = extraction.extract(encoder, contexts, checkpoint=checkpoint)
+            embeddings = extraction.extract(_loaded(encoder), contexts, checkpoint=checkpoint)
         except storage.DamagedFileError:
             checkpoint.unlink()
-            embeddings = extraction.extract(encoder, contexts, checkpoint=checkpoint)
+            embeddings = extraction.extract(_loaded(encoder), contexts, checkpoint=checkpoint)
         embeddings.save(path)
 
     def read(path: Path) -> Embeddings:
         header, tensors = storage.read(path)
         # The same content may have been extracted under another model's or corpus's name.
-        source = {**header["source"], **encoder._describe(), **contexts.source}
+        source = {**header["source"], **encoder.source, **contexts.source}
         return Embeddings._from_stored(
             {**header, "layers": encoder.layers, "source": source}, tensors
         )
@@ -90,3 +122,36 @@ def extract(encoder: "Encoder", contexts: Contexts) -> Embeddings:
         with suppress(storage.DamagedFileError):
             return read(whole)
     return cached(own, read=read, make=make)
+
+
+def token_states(
+    encoder: EncoderLike, sentences: Sequence[Sequence[str]], *, spaced: bool = True
+) -> token_files.TokenStates:
+    """The states of every word of the sentences, memory-mapped. Resumable."""
+    key = [_STATES_RECIPE, encoder._fingerprint(), encoder.layers, sentences, spaced]
+    lengths = np.array([len(sentence) for sentence in sentences])
+    return cached(
+        entry_path("tokens", key),
+        read=lambda path: token_files.read(path, encoder.layers, encoder.dim, lengths),
+        make=lambda path: token_files.write(path, _loaded(encoder), sentences, spaced),
+    )
+
+
+def evaluate_lexical(embeddings: Embeddings, **options: Any) -> pd.DataFrame:
+    """Cached unless a method is a transformer of the user's own, which has no checksum."""
+    options = _with_defaults(lexical.evaluate_lexical, options)
+    options["methods"] = named_methods(options["methods"])
+    options["benchmarks"] = load_benchmarks(options["benchmarks"])
+    if not all(isinstance(method, str) for method in options["methods"].values()):
+        return lexical.evaluate_lexical(embeddings, **options)
+    described = {
+        "benchmarks": [(b.name, b.partial, b.checksum) for b in options["benchmarks"]],
+        "methods": list(options["methods"].items()),
+        "layers": check_layers(options["layers"], embeddings.layers),
+    }
+    key = [code_checksum(), embeddings._checksum(), options | described]
+
+    def compute() -> object:
+        return lexical.evaluate_lexical(embeddings, **options).to_dict("records")
+
+    return results_table(cached_json("scores", key, compute))

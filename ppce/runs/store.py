@@ -1,12 +1,17 @@
 """The cache's mechanics: an entry is made once, under a lock, and made again if it is damaged."""
 
+import json
 import sys
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
+import numpy as np
 from filelock import FileLock, Timeout
 
+from ppce import storage
 from ppce.files import cache_root, json_sha256
 from ppce.storage import DamagedFileError
 
@@ -23,10 +28,8 @@ def cached(path: Path, *, read: Callable[[Path], T], make: Callable[[Path], obje
     A new entry is read back too, so that the first asking and later ones can't differ.
     """
     if path.exists():
-        try:
+        with suppress(DamagedFileError):
             return read(path)
-        except DamagedFileError:
-            pass
     path.parent.mkdir(parents=True, exist_ok=True)
     # The operating system releases this lock when its holder dies.
     lock = FileLock(path.with_suffix(".lock"))
@@ -47,6 +50,21 @@ def cached(path: Path, *, read: Callable[[Path], T], make: Callable[[Path], obje
         return read(path)
     finally:
         lock.release()
+
+
+def write_json(path: Path, value: object) -> None:
+    packed = zlib.compress(json.dumps(value).encode(), level=1)
+    storage.write(path, {"kind": "a cache entry"}, {"json": np.frombuffer(packed, np.uint8)})
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(zlib.decompress(storage.read(path)[1]["json"].data))
+
+
+def cached_json(kind: str, key: object, compute: Callable[[], object]) -> Any:
+    return cached(
+        entry_path(kind, key), read=read_json, make=lambda path: write_json(path, compute())
+    )
 
 
 def _tell(message: str) -> None:

@@ -1,0 +1,3 @@
+from ppce.runs.cli import main
+
+raise SystemExit(main())

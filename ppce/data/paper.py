@@ -1,0 +1,18 @@
+"""Values from Tables 2-19 of Sajjad et al. (2021). docs/methods.md lists the corrections."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import pandas as pd
+
+from ppce.data.model_names import canonical_model
+
+
+def lexical_values(model: str, tasks: Iterable[str]) -> pd.DataFrame:
+    """Columns model, method, layer, task, value, table; empty for a model that it lacks.
+
+    The paper's abtt behaves as Algorithm 1 is printed, so its rows are named abtt-literal.
+    """
+    table = pd.read_csv(Path(__file__).with_name("reference") / "paper_lexical.csv")
+    rows = table[(table["model"] == canonical_model(model)) & table["task"].isin(list(tasks))]
+    return rows.replace({"method": {"abtt": "abtt-literal"}}).reset_index(drop=True)

@@ -1,0 +1,76 @@
+"""Percentile bootstrap over a benchmark's items. Every layer and method sees the same resamples."""
+
+import numpy as np
+
+_SEED = 0
+_WEIGHTS_PER_BLOCK = 1 << 17
+
+
+class Bootstrap:
+    """Resamples are kept as counts per item, so a statistic needs one sort, not one a resample."""
+
+    def __init__(self, items: int, resamples: int) -> None:
+        rng = np.random.default_rng(_SEED)
+        self.counts = np.empty((resamples, items), dtype=np.uint8)
+        for row in self.counts:
+            row[:] = np.bincount(rng.integers(items, size=items), minlength=items)
+
+    def _blocks(self) -> list[np.ndarray]:
+        size = max(1, _WEIGHTS_PER_BLOCK // self.counts.shape[1])
+        return [self.counts[start : start + size] for start in range(0, len(self.counts), size)]
+
+    def means(self, values: np.ndarray) -> np.ndarray:
+        sums = [block.astype(np.float64) @ values.astype(np.float64) for block in self._blocks()]
+        return np.concatenate([np.empty(0), *sums]) / len(values)
+
+    def spearman(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        rank_x, rank_y = _Ranker(x), _Ranker(y)
+        draws = [np.empty(0)]
+        for block in self._blocks():
+            weights = block.astype(np.float64)
+            draws.append(_correlation(rank_x(weights), rank_y(weights), weights))
+        return np.concatenate(draws)
+
+    def pearson(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        draws = [np.empty(0)]
+        for block in self._blocks():
+            weights = block.astype(np.float64)
+            a, b = (v - (weights @ v)[:, None] / len(v) for v in (x, y))
+            draws.append(_correlation(a, b, weights))
+        return np.concatenate(draws)
+
+
+class _Ranker:
+    """Centred average ranks of some values, each repeated as often as its weight says."""
+
+    def __init__(self, values: np.ndarray) -> None:
+        self._order = np.argsort(values)
+        ordered = values[self._order]
+        self._below = np.searchsorted(ordered, values, side="left")
+        self._through = np.searchsorted(ordered, values, side="right")
+
+    def __call__(self, weights: np.ndarray) -> np.ndarray:
+        passed = np.zeros((len(weights), weights.shape[1] + 1))
+        np.cumsum(weights.take(self._order, axis=1), axis=1, out=passed[:, 1:])
+        twice = passed.take(self._below, axis=1) + passed.take(self._through, axis=1)
+        return twice - weights.shape[1]
+
+
+def _correlation(a: np.ndarray, b: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Of centred rows; NaN where one is constant."""
+    weighted_a = weights * a
+    spread = np.sqrt(np.vecdot(weighted_a, a) * np.vecdot(weights * b, b))
+    return np.vecdot(weighted_a, b) / np.where(spread > 0, spread, np.nan)
+
+
+def spearman(x: np.ndarray, y: np.ndarray) -> float:
+    """NaN, with no warning, if either is constant."""
+    weights = np.ones((1, len(x)))
+    return float(_correlation(_Ranker(x)(weights), _Ranker(y)(weights), weights)[0])
+
+
+def interval(draws: np.ndarray) -> dict[str, float]:
+    """The central 95% of the resamples in which the statistic is defined."""
+    defined = draws[np.isfinite(draws)]
+    low, high = np.percentile(defined, [2.5, 97.5]) if len(defined) else (np.nan, np.nan)
+    return {"ci_low": float(low), "ci_high": float(high)}

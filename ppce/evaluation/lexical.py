@@ -1,0 +1,86 @@
+"""Score word embeddings on similarity and analogy benchmarks, by layer and method."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import pandas as pd
+
+from ppce.data.benchmarks import EMBEDDED, BenchmarkLike, load_benchmarks
+from ppce.errors import check_integer, check_layers, unknown
+from ppce.evaluation.analogy import RULES
+from ppce.evaluation.results import results_table
+from ppce.evaluation.scorers import AnalogyScorer, RelationScorer, Scorer, SimilarityScorer
+from ppce.postprocess.methods import Method, named_methods
+from ppce.postprocess.stages import unit_rows
+from ppce.progress import progress
+from ppce.representations.embeddings import Embeddings
+
+_MISSING_RULES = ("skip", "mean")
+
+
+def evaluate_lexical(
+    embeddings: Embeddings,
+    *,
+    benchmarks: BenchmarkLike | Iterable[BenchmarkLike] = EMBEDDED,
+    methods: Iterable[Method] | Mapping[str, Method] = ("raw", "zscore", "abtt"),
+    layers: Iterable[int] | None = None,
+    fit_on: str = "occurrences",
+    missing: str = "skip",
+    analogy: str = "3cosadd",
+    categories: bool = False,
+    resamples: int = 1000,
+) -> pd.DataFrame:
+    """A tidy table with a row for each benchmark (a name or a file), layer and method.
+
+    A method is a name or a scikit-learn transformer; a mapping gives each its label. An item with
+    a word that has no vector is left out (`missing="skip"`) or gets the mean vector ("mean").
+    `categories` adds a row for each analogy category. `resamples=0` leaves out the intervals.
+    """
+    if missing not in _MISSING_RULES:
+        raise unknown("rule for missing words", missing, _MISSING_RULES)
+    if str(analogy).lower() not in RULES:
+        raise unknown("analogy rule", analogy, RULES)
+    layers = check_layers(layers, embeddings.layers)
+    methods = named_methods(methods)
+    options = {"missing": missing, "resamples": check_integer("resamples", resamples, minimum=0)}
+    scorers: list[Scorer] = []
+    for benchmark in load_benchmarks(benchmarks):
+        match benchmark.kind:
+            case "similarity":
+                scorers.append(SimilarityScorer(benchmark, embeddings, **options))
+            case "relations":
+                scorers.append(RelationScorer(benchmark, embeddings, **options))
+            case "analogy":
+                rule = analogy.lower()
+                scorers.append(
+                    AnalogyScorer(
+                        benchmark, embeddings, rule=rule, categories=categories, **options
+                    )
+                )
+
+    source = embeddings.source
+    rows = []
+    with progress("Scoring", unit="cells", total=len(layers) * len(methods)) as advance:
+        for layer in layers:
+            for name, method in methods.items():
+                vectors = embeddings.vectors(layer=layer, method=method, fit_on=fit_on)
+                unit = _unit_with_stand_in(vectors, embeddings.vocabulary_size)
+                for scorer in scorers:
+                    cell = {
+                        "task": scorer.benchmark.name,
+                        "layer": layer,
+                        "method": name,
+                        "partial": scorer.benchmark.partial or source.get("partial", False),
+                    }
+                    rows += [cell | row for row in scorer.rows(unit)]
+                advance(1)
+    return results_table(rows, model=source["model"], split="test", seed=source.get("seed"))
+
+
+def _unit_with_stand_in(vectors: np.ndarray, vocabulary_size: int) -> np.ndarray:
+    vocabulary = vectors[:vocabulary_size]
+    mean = vocabulary.mean(axis=0, dtype=np.float64)
+    # The mean of centred vectors is rounding error, which must not become a direction.
+    if np.abs(mean).max() < 1e-6 * np.abs(vocabulary).max():
+        mean[:] = 0
+    return unit_rows(np.vstack([vectors, mean], dtype=np.float32, casting="same_kind"))

@@ -1,0 +1,77 @@
+"""The tidy table that every analysis returns, and its CSV file."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ppce.errors import InputError
+from ppce.files import PathLike, replacing
+
+KEY = ["model", "task", "layer", "method", "variant", "split", "seed", "train_seed", "metric"]
+
+_TEXT = ["model", "task", "method", "variant", "split", "metric"]
+_TYPES = {
+    **dict.fromkeys(KEY, "Int64"),
+    **dict.fromkeys(_TEXT, "str"),
+    "value": "float64",
+    "n": "Int64",
+    "coverage": "float64",
+    "partial": "bool",
+    "ci_low": "float64",
+    "ci_high": "float64",
+}
+# A spreadsheet would run a cell that starts so. The apostrophe is its own mark for text.
+_FORMULA_START = r"^([=+\-@'\t\r])"
+
+
+def results_table(rows: Iterable[Mapping[str, Any]] | pd.DataFrame, **shared: Any) -> pd.DataFrame:
+    """All columns, in order and typed. `shared` fills the columns that the rows lack."""
+    records = rows.to_dict("records") if isinstance(rows, pd.DataFrame) else rows
+    blank = {**dict.fromkeys(_TEXT, ""), "partial": False}
+    filled = [{**blank, **shared, **record} for record in records]
+    if strays := {name for record in filled for name in record} - set(_TYPES):
+        raise InputError(f"A results table has no column {', '.join(sorted(strays))}.")
+    table = pd.DataFrame(filled, columns=list(_TYPES)).astype(_TYPES)
+    if (repeated := table.duplicated(KEY)).any():
+        raise InputError(f"Two results have the key {table[repeated].iloc[0][KEY].tolist()}.")
+    return table
+
+
+def write_results(table: pd.DataFrame, path: PathLike) -> None:
+    inert = {name: table[name].str.replace(_FORMULA_START, r"'\1", regex=True) for name in _TEXT}
+    with replacing(path) as temporary:
+        table.assign(**inert).to_csv(temporary, index=False, lineterminator="\n")
+
+
+def read_results(path: PathLike) -> pd.DataFrame:
+    numeric = {name: [""] for name in _TYPES if name not in _TEXT}
+    table = pd.read_csv(
+        path, dtype=_TYPES, keep_default_na=False, na_values=numeric, float_precision="round_trip"
+    )
+    return table.assign(**{name: table[name].str.removeprefix("'") for name in _TEXT})
+
+
+def mean_over_tasks(table: pd.DataFrame) -> pd.DataFrame:
+    """The headline rows' unweighted mean, by model, layer and method.
+
+    Its interval adds the tasks' half-widths in quadrature, as for independent samples.
+    """
+    cell = ["model", "layer", "method"]
+    rows = table[table["variant"] == ""] if "variant" in table else table
+    if rows.duplicated([*cell, "task"]).any():
+        raise InputError(
+            "A task has several rows for one layer and method. Choose one metric and seed."
+        )
+    rows = rows.reindex(columns=[*cell, "value", "ci_low", "ci_high"])
+    parts = rows.assign(
+        below=(rows["value"] - rows["ci_low"]) ** 2, above=(rows["ci_high"] - rows["value"]) ** 2
+    )
+    groups = parts.groupby(cell, sort=False, dropna=False)
+    tasks = groups.size()
+    # A cell with a task missing or undefined has no mean: the rest would not be comparable.
+    sums = groups[["value", "below", "above"]].sum(min_count=max(tasks, default=0))
+    mean = sums["value"] / tasks
+    low, high = mean - np.sqrt(sums["below"]) / tasks, mean + np.sqrt(sums["above"]) / tasks
+    return pd.DataFrame({"value": mean, "ci_low": low, "ci_high": high}).reset_index()

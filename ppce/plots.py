@@ -1,0 +1,111 @@
+"""One theme, and one colour for each method, in every figure."""
+
+import zlib
+from typing import Any
+
+import matplotlib.pyplot as plt
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+# Okabe and Ito's and Paul Tol's colour-blind-safe palettes; dashes tell close relatives apart.
+_METHOD_STYLES = {
+    "raw": ("#0072B2", "-"),
+    "zscore": ("#D55E00", "-"),
+    "minmax": ("#777777", "-"),
+    "ulen": ("#56B4E9", ":"),
+    "abtt": ("#E69F00", "-"),
+    "abtt-literal": ("#882255", "-"),
+    "abtt+zscore": ("#009E73", "--"),
+    "zscore+abtt": ("#332288", ":"),
+    "center": ("#CC79A7", "-"),
+    "whiten": ("#999933", "-."),
+}
+_OTHER_COLOURS = ["#000000", "#44AA99", "#AA4499", "#661100", "#6699CC", "#117733"]
+
+
+def use_theme() -> None:
+    sns.set_theme(
+        style="whitegrid",
+        rc={
+            "figure.constrained_layout.use": True,
+            "figure.dpi": 100,
+            "grid.color": "#e6e6e6",
+            "axes.spines.top": False,
+            "axes.spines.right": False,
+            "legend.frameon": False,
+            "pdf.fonttype": 42,
+        },
+        font="DejaVu Sans",
+        font_scale=0.85,
+    )
+
+
+def literal(text: object) -> str:
+    """Text that Matplotlib shows as it is: it takes $ for mathematics, and hides a label at _."""
+    escaped = str(text).replace("$", r"\$")
+    return f" {escaped}" if escaped.startswith("_") else escaped
+
+
+def style(method: str) -> dict[str, Any]:
+    """Keyword arguments for a method's line."""
+    other = (_OTHER_COLOURS[zlib.crc32(method.encode()) % len(_OTHER_COLOURS)], "--")
+    colour, dashes = _METHOD_STYLES.get(method, other)
+    return {"color": colour, "linestyle": dashes, "label": literal(method)}
+
+
+def model_colour(index: int) -> str:
+    """For figures whose lines are models: none of these is a method's colour."""
+    return _OTHER_COLOURS[index % len(_OTHER_COLOURS)]
+
+
+def panels(
+    count: int, *, columns: int = 3, height: float = 3.0, **options: Any
+) -> tuple[Figure, list[Axes]]:
+    """A page-wide figure with `count` axes."""
+    columns = min(columns, count)
+    rows = -(-count // columns)
+    width = 10 if columns > 1 else 6.5
+    figure, grid = plt.subplots(
+        rows, columns, figsize=(width, height * rows + 0.5), squeeze=False, **options
+    )
+    axes = list(grid.flat)
+    for spare in axes[count:]:
+        spare.remove()
+    return figure, axes[:count]
+
+
+def layer_axis(axes: Axes, *, ylabel: str, title: str = "") -> None:
+    axes.set(xlabel="Layer", ylabel=ylabel, title=literal(title))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 4, 10], min_n_ticks=1))
+
+
+def methods_by_layer(axes: Axes, table: pd.DataFrame, *, ylabel: str, title: str = "") -> None:
+    """A line of `value` for each method, with its interval as a band where it has one."""
+    for method, unordered in table.groupby("method", sort=False):
+        rows = unordered.sort_values("layer")
+        layers, line = rows["layer"].to_numpy(float), style(str(method))
+        axes.plot(layers, rows["value"], marker="." if len(rows) < 5 else None, **line)
+        if "ci_low" in rows and rows["ci_low"].notna().any():
+            low, high = rows["ci_low"], rows["ci_high"]
+            axes.fill_between(layers, low, high, color=line["color"], alpha=0.1, linewidth=0)
+    layer_axis(axes, ylabel=ylabel, title=title)
+
+
+def paper_markers(axes: Axes, table: pd.DataFrame) -> None:
+    for method, rows in table.groupby("method", sort=False):
+        colour = style(str(method))["color"]
+        marker = {"marker": "o", "markersize": 4.5, "markerfacecolor": "none", "linestyle": ""}
+        axes.plot(rows["layer"], rows["value"], color=colour, label=f"{method} (paper)", **marker)
+
+
+def shared_legend(figure: Figure) -> None:
+    """One legend above all panels."""
+    entries = {}
+    for axes in figure.axes:
+        handles, labels = axes.get_legend_handles_labels()
+        entries |= dict(zip(labels, handles, strict=True))
+    columns = min(7, 100 // max([14, *map(len, entries)]) or 1)
+    figure.legend(entries.values(), entries.keys(), loc="outside upper center", ncols=columns)

@@ -1,0 +1,123 @@
+"""Run a notebook through papermill, and leave a whole run folder or none."""
+
+import logging
+import os
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import nbformat
+import papermill
+from jupyter_client.kernelspec import KernelSpec
+from jupyter_client.manager import AsyncKernelManager
+from nbclient.exceptions import DeadKernelError
+from traitlets.config import Config
+
+from ppce import errors, storage
+from ppce.errors import RunFailedError
+from ppce.files import write_text
+from ppce.runs import folders, settings
+from ppce.runs.notebooks import Notebook, read_notebook
+from ppce.runs.pages import notebook_page
+
+_START_ATTEMPTS = 3
+_USERS_TO_MEND = {
+    errors.InputError.__name__,
+    errors.MissingFileError.__name__,
+    storage.DamagedFileError.__name__,
+    "NoContextsError",
+    "OSError",
+    "PermissionError",
+}
+
+
+def execute(notebook: Notebook, parameters: Mapping[str, Any], out: Path) -> Path:
+    """Returns the run's folder."""
+    started = time.monotonic()
+    staging = folders.new_staging(out.resolve())
+    executed = staging / notebook.path.name
+    failed = out / f"{notebook.name}.failed.ipynb"
+    try:
+        try:
+            _papermill(notebook, parameters, executed)
+        except papermill.PapermillExecutionError as error:
+            cause = " ".join(error.evalue.split())
+            if error.ename not in _USERS_TO_MEND:
+                executed.replace(failed)
+                cause = f"cell {error.exec_count}: {error.ename}: {cause[:300]} (see {failed})"
+            raise RunFailedError(f"{notebook.name}: {cause}") from error
+        except DeadKernelError as error:
+            raise RunFailedError(
+                f"{notebook.name}: the kernel was killed, most often for lack of memory. "
+                "Ask for fewer layers, or a smaller preset."
+            ) from error
+
+        # A user's own notebook may record nothing, or only some of its parameters.
+        record = folders.read_record(staging) if (staging / folders.RECORD).exists() else {}
+        plain = settings.Settings(**notebook.defaults | dict(parameters)).as_json()
+        record["parameters"] = plain | record.get("parameters", {})
+        node = _without_local_paths(read_notebook(executed))
+        write_text(executed, nbformat.writes(node))
+        write_text(executed.with_suffix(".html"), notebook_page(node, notebook.name))
+        seconds = round(time.monotonic() - started, 1)
+        folders.write_record(staging, {**record, "notebook": notebook.name, "seconds": seconds})
+        folder = out / folders.run_name(notebook.name, record["parameters"])
+        folders.publish(staging, folder)
+        failed.unlink(missing_ok=True)
+        return folder
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+
+
+def _without_local_paths(node: Any) -> Any:
+    for name in ("input_path", "output_path"):
+        node.metadata.get("papermill", {}).pop(name, None)
+    return node
+
+
+class _ThisPython(AsyncKernelManager):
+    """A user's own python3 kernelspec may point at any environment."""
+
+    @property
+    def kernel_spec(self) -> KernelSpec:
+        argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+        # Without this, ipykernel copies progress lines into the notebook as well.
+        argv.append("--IPKernelApp.capture_fd_output=False")
+        return KernelSpec(argv=argv, language="python", display_name="ppce")
+
+
+def _papermill(notebook: Notebook, parameters: Mapping[str, Any], executed: Path) -> None:
+    # Its warnings about parameters rest on the reading that assign_parameters replaces.
+    logging.getLogger("papermill").setLevel(logging.CRITICAL)
+    os.environ[folders.STAGING_VARIABLE] = str(executed.parent)
+    try:
+        for attempt in range(1, _START_ATTEMPTS + 1):
+            try:
+                with tempfile.TemporaryDirectory(dir="/tmp") as sockets:
+                    # Unix sockets: kernels that start together would race for TCP ports.
+                    config = Config({"KernelManager": {"transport": "ipc", "ip": f"{sockets}/k"}})
+                    papermill.execute_notebook(
+                        read_notebook(notebook.path),
+                        # papermill reads braces in a path as a template.
+                        str(executed).replace("{", "{{").replace("}", "}}"),
+                        parameters=dict(parameters),
+                        kernel_name="python3",
+                        language="python",
+                        progress_bar=False,
+                        kernel_manager_class=_ThisPython,
+                        config=config,
+                    )
+                return
+            except RuntimeError as error:
+                if not str(error).startswith(("Kernel died before", "Kernel didn't respond")):
+                    raise
+                if attempt == _START_ATTEMPTS:
+                    raise RunFailedError(
+                        f"{notebook.name}: {error}. Check that ipykernel runs."
+                    ) from error
+    finally:
+        del os.environ[folders.STAGING_VARIABLE]

@@ -1,0 +1,84 @@
+"""An encoder that loads torch and its weights only if the cache can't answer."""
+
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ppce.data.model_names import canonical_model
+from ppce.errors import check_layers
+from ppce.files import PathLike, file_sha256
+from ppce.runs.store import cached_json
+
+if TYPE_CHECKING:
+    from ppce.representations.encoder import Encoder
+
+_NOT_THE_MODEL = ("optimizer", "scheduler", "rng_state", "events.out")
+
+
+class LazyEncoder:
+    """Takes `Encoder`'s arguments, and remembers what that encoder was like."""
+
+    def __init__(self, model: PathLike, **options: Any) -> None:
+        self.name = canonical_model(model)
+        self._options = options
+        names = [(self.name, options.get("revision"))]
+        if options.get("tokenizer") is not None:
+            names.append((canonical_model(options["tokenizer"]), None))
+        contents = [_content_id(name, revision) for name, revision in names]
+        if None in contents:
+            facts = self._facts()
+        else:
+            settings = {name: str(value) for name, value in options.items() if name != "layers"}
+            key = [contents, settings, version("transformers"), version("ppce")]
+            facts = cached_json("encoders", key, self._facts)
+        self._remembered_fingerprint: str = facts["fingerprint"]
+        self.source: dict[str, Any] = {**facts["description"], "model": self.name}
+        self.dim: int = facts["dim"]
+        self.depth: int = facts["depth"]
+        self.causal: bool = facts["causal"]
+        self.takes_bos: bool = facts["takes_bos"]
+        self.layers = check_layers(options.get("layers"), range(self.depth + 1))
+
+    @cached_property
+    def loaded(self) -> "Encoder":
+        from ppce.representations.encoder import Encoder
+
+        return Encoder(self.name, **self._options)
+
+    def _facts(self) -> dict[str, Any]:
+        encoder = self.loaded
+        return {
+            "dim": encoder.dim,
+            "depth": encoder.depth,
+            "causal": encoder.causal,
+            "takes_bos": encoder._pieces.takes_bos,
+            "fingerprint": encoder._fingerprint(),
+            "description": encoder.source,
+        }
+
+    def _fingerprint(self) -> str:
+        # Once loaded, the weights may have been changed in place.
+        return (
+            self.loaded._fingerprint() if "loaded" in vars(self) else self._remembered_fingerprint
+        )
+
+    def with_options(self, **options: Any) -> "LazyEncoder":
+        return LazyEncoder(self.name, **self._options | options)
+
+    def __repr__(self) -> str:
+        return f"<Encoder: {self.name}, {len(self.layers)} layers of {self.dim}>"
+
+
+def _content_id(name: str, revision: str | None) -> object:
+    """A folder's checksums or the hub's commit; None if loading has an error to explain."""
+    if Path(name).is_dir():
+        files = (file for file in sorted(Path(name).iterdir()) if file.is_file())
+        return {f.name: file_sha256(f) for f in files if not f.name.startswith(_NOT_THE_MODEL)}
+
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
+    except Exception:  # Encoder meets the same failure, and words it.
+        return None

@@ -1,0 +1,99 @@
+"""Find a notebook, and learn which parameters it takes."""
+
+import ast
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import nbformat
+
+from ppce.errors import InputError, first_line, unknown
+from ppce.files import existing_file, replacing
+
+MAIN_JOB = ("01", "02", "03", "04")
+
+
+@dataclass(frozen=True)
+class Notebook:
+    path: Path
+    defaults: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        return self.path.stem
+
+
+def shipped_folder() -> Path:
+    """Inside the package when it came from a wheel; beside it in a checkout."""
+    package = Path(__file__).parents[1]
+    inside = package / "notebooks"
+    return inside if inside.is_dir() else package.parent / "notebooks"
+
+
+def find_notebook(name: str) -> Notebook:
+    """By path, by number (04), by word (lexical) or by both. ./notebooks wins."""
+    folders = (shipped_folder(), Path("notebooks"))
+    known = {path.stem: path for folder in folders for path in sorted(folder.glob("*.ipynb"))}
+    wanted = name.lower().removesuffix(".ipynb")
+    wanted = wanted.zfill(2) if wanted.isdecimal() else wanted
+    matches = [stem for stem in known if stem.lower() == wanted] or [
+        stem for stem in known if wanted in stem.lower().split("_", 1)
+    ]
+    if Path(name).is_file() or "/" in name or (name.endswith(".ipynb") and not matches):
+        path = existing_file(name)
+    elif not matches:
+        raise unknown("notebook", name, known)
+    else:
+        # A user's 04_lexical-Copy1 must not take over the number from 04_lexical.
+        shipped = [stem for stem in matches if (shipped_folder() / f"{stem}.ipynb").exists()]
+        if len(shipped or matches) > 1:
+            raise InputError(f"{name!r} could be {' or '.join(matches)}. Give the whole name.")
+        path = known[(shipped or matches)[0]]
+    return Notebook(path, dict(_parameters(path)))
+
+
+def read_notebook(path: Path) -> Any:
+    try:
+        return nbformat.read(path, as_version=4)
+    except (ValueError, AttributeError, nbformat.ValidationError) as error:
+        raise InputError(
+            f"{path} is not a notebook ({first_line(error)}). Give an .ipynb file."
+        ) from error
+
+
+def _parameters(path: Path) -> Iterator[tuple[str, Any]]:
+    # Parsed as Python: papermill's own reading loses a parameter whose default holds "=".
+    for cell in read_notebook(path).cells:
+        if "parameters" not in cell.metadata.get("tags", []):
+            continue
+        try:
+            statements = ast.parse(cell.source).body
+        except SyntaxError as error:
+            raise InputError(
+                f"The parameters cell of {path} must be plain Python: {error}."
+            ) from error
+        for statement in statements:
+            match statement:
+                case (
+                    ast.Assign(targets=[ast.Name(id=name)], value=value)
+                    | ast.AnnAssign(target=ast.Name(id=name), value=ast.expr() as value)
+                ):
+                    default = None
+                    with suppress(ValueError):
+                        default = ast.literal_eval(value)
+                    yield name, default
+
+
+def copy_notebooks(destination: Path) -> Iterator[tuple[Path, bool]]:
+    """Copy the shipped notebooks into destination/notebooks. Yields each, and whether it is new."""
+    source = shipped_folder()
+    for file in sorted([*source.glob("*.ipynb"), *source.glob("sweeps/*.yaml")]):
+        target = destination / "notebooks" / file.relative_to(source)
+        is_new = not target.exists()
+        if is_new:
+            with replacing(target) as temporary:
+                shutil.copyfile(file, temporary)
+        yield target, is_new

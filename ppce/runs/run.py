@@ -1,0 +1,157 @@
+"""A notebook's side of a run: its settings, what it shows, and what it leaves on disk."""
+
+import atexit
+import html
+import io
+import os
+import platform
+import resource
+import shutil
+import sys
+import time
+from collections.abc import Collection, Iterator
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, TypeVar
+
+import matplotlib.pyplot as plt
+import pandas as pd
+import psutil
+from IPython.display import Image, display
+from matplotlib.figure import Figure
+
+from ppce import plots
+from ppce.evaluation.results import results_table, write_results
+from ppce.progress import progress
+from ppce.runs import folders
+from ppce.runs.settings import resolve
+
+_PACKAGES = ("ppce", "torch", "transformers", "tokenizers", "numpy", "scikit-learn", "sacremoses")
+_PNG_DPI = 150
+
+T = TypeVar("T")
+
+
+class Run:
+    """Made from the parameters cell's values, and ended with `finish`.
+
+    Under `ppce run` it writes where the command says; otherwise to outputs/interactive/.
+    """
+
+    def __init__(self, notebook: str, /, **parameters: Any) -> None:
+        self.notebook = notebook
+        self.settings = resolve(notebook, parameters)
+        self._started = time.monotonic()
+        self._facts: dict[str, Any] = {}
+        self._partial: list[str] = []
+        plots.use_theme()
+
+    @cached_property
+    def folder(self) -> Path:
+        """Where to write further files of this run."""
+        if given := os.environ.get(folders.STAGING_VARIABLE):
+            return Path(given)
+        here = Path.cwd()
+        root = here.parent if here.name == "notebooks" else here
+        staging = folders.new_staging(root / "outputs" / "interactive")
+        atexit.register(shutil.rmtree, staging, ignore_errors=True)
+        return staging
+
+    def record(self, **facts: Any) -> None:
+        """Add to run.json."""
+        self._facts |= facts
+
+    def record_source(self, source: dict[str, Any]) -> None:
+        """Record the model and corpus behind some embeddings or sentences."""
+        self.record(source=source)
+        if source.get("partial"):
+            self.mark_partial(f"{source['corpus']} is a small part of the paper's corpus")
+
+    def mark_partial(self, reason: str) -> None:
+        """From here on, every figure and table says so."""
+        if reason not in self._partial:
+            self._partial.append(reason)
+
+    @property
+    def _partial_note(self) -> str:
+        return f"Partial data: {'; '.join(self._partial)}." if self._partial else ""
+
+    def progress(self, items: Collection[T], label: str, *, unit: str) -> Iterator[T]:
+        """Loop over `items`, with a bar in JupyterLab and a line now and then in the terminal."""
+        with progress(label, unit=unit, total=len(items)) as advance:
+            for item in items:
+                yield item
+                advance(1)
+
+    def say(self, *sentences: str) -> None:
+        """Show a paragraph computed from this run's numbers. It is text, never markup."""
+        text = " ".join(filter(None, sentences))
+        _show(text, f'<p class="reading">{html.escape(text)}</p>')
+
+    def table(
+        self, table: pd.DataFrame, caption: str, *, digits: int = 3, fold: bool = False
+    ) -> None:
+        """Show a whole table. With `fold`, only its caption shows until it is clicked."""
+        caption = f"{caption} {self._partial_note}".strip()
+        with pd.option_context("display.max_colwidth", None):
+            body = table.to_html(float_format=f"{{:.{digits}f}}".format, na_rep="", border=0)
+        summary = f"<summary>{html.escape(caption)}</summary>"
+        _show(f"{caption}\n{table}", f"<details{'' if fold else ' open'}>{summary}{body}</details>")
+
+    def figure(self, figure: Figure, name: str, caption: str) -> None:
+        """Show a figure, and save it as PNG and PDF."""
+        if self._partial:
+            note = plots.literal(self._partial_note)
+            figure.supxlabel(note, x=0.995, ha="right", fontsize=7.5, color="#666666")
+        png = io.BytesIO()
+        figure.savefig(png, format="png", dpi=_PNG_DPI)
+        (self.folder / f"{name}.png").write_bytes(png.getvalue())
+        figure.savefig(self.folder / f"{name}.pdf")
+        plt.close(figure)
+        display(Image(png.getvalue(), width=round(100 * figure.get_figwidth()), alt=caption))
+        _show(caption, f'<p class="caption"><i>{html.escape(caption)}</i></p>')
+
+    def finish(self, results: pd.DataFrame) -> None:
+        """Write results.csv and, last, run.json."""
+        write_results(results_table(results), self.folder / "results.csv")
+        parameters = self.settings.as_json()
+        record = {
+            "notebook": self.notebook,
+            "parameters": parameters,
+            **self._facts,
+            "partial": self._partial,
+            "versions": {"python": platform.python_version(), **{p: version(p) for p in _PACKAGES}},
+            "hardware": _hardware(),
+            "peak_memory_mb": round(peak_memory_mb()),
+            "seconds": round(time.monotonic() - self._started, 1),
+        }
+        folders.write_record(self.folder, record)
+        if not os.environ.get(folders.STAGING_VARIABLE):
+            # A copy, so that cells can be run again after this one.
+            copy = folders.new_staging(self.folder.parent)
+            shutil.copytree(self.folder, copy, dirs_exist_ok=True)
+            name = folders.run_name(self.notebook, parameters)
+            folders.publish(copy, self.folder.parent / name)
+            self.say(f"Saved in outputs/interactive/{name}.")
+
+
+def _show(text: str, markup: str) -> None:
+    # These classes keep Jupyter from reading a pair of dollar signs as mathematics.
+    markup = f'<div class="tex2jax_ignore mathjax_ignore">{markup}</div>'
+    display({"text/plain": text, "text/html": markup}, raw=True)
+
+
+def peak_memory_mb() -> float:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / 1e6 if sys.platform == "darwin" else peak * 1024 / 1e6
+
+
+def _hardware() -> dict[str, Any]:
+    torch = sys.modules.get("torch")
+    return {
+        "platform": f"{platform.system()} {platform.machine()}",
+        "cores": os.cpu_count(),
+        "memory_gb": round(psutil.virtual_memory().total / 1e9),
+        "gpu": torch.cuda.get_device_name() if torch and torch.cuda.is_initialized() else None,
+    }

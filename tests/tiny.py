@@ -1,0 +1,90 @@
+"""Tiny random models of each family, and a small corpus, all built here."""
+
+import random
+
+import torch
+import transformers as hf
+from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
+
+WORDS = """the a of and in was to river bank money cash tiger cat dog car train plane book paper
+king queen man woman boy girl father mother brother sister old new smart intelligent hard
+difficult happy cheerful fast rapid computer keyboard doctor nurse city town bread butter
+ice cream love sex big bigger small smaller good better""".split()  # noqa: SIM905
+
+FAMILIES = ["bert", "roberta", "gpt2", "xlnet", "xlm-roberta", "t5", "bart", "llama", "modernbert"]
+DEPTH, DIM, MAX_LENGTH = 3, 16, 48
+
+
+def sentences(count, seed=0):
+    rng = random.Random(seed)
+    lines = (" ".join(rng.choices(WORDS, k=rng.randint(3, 12))) for _ in range(count))
+    return [f"{line.capitalize()}." for line in lines]
+
+
+def _tokenizer(family):
+    specials = ["<s>", "<pad>", "</s>", "<unk>"]
+    options = {"vocab_size": 330, "special_tokens": specials, "show_progress": False}
+    if family == "bert":
+        backend = Tokenizer(models.WordPiece(unk_token="<unk>"))
+        backend.normalizer = normalizers.BertNormalizer(lowercase=False)
+        backend.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+        trainer = trainers.WordPieceTrainer(**options | {"vocab_size": 150})
+    elif family in ("xlnet", "xlm-roberta", "t5"):
+        backend = Tokenizer(models.BPE(unk_token="<unk>"))
+        backend.pre_tokenizer = pre_tokenizers.Metaspace()
+        trainer = trainers.BpeTrainer(**options | {"vocab_size": 130})
+    else:
+        backend = Tokenizer(models.BPE())
+        backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+        backend.decoder = decoders.ByteLevel()
+        trainer = trainers.BpeTrainer(initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), **options)
+    backend.train_from_iterator([*sentences(200), "我去银行取钱 银行 银行 , ' - z x j v y"], trainer)
+    template = {"gpt2": "$A", "llama": "<s> $A", "t5": "$A </s>", "xlnet": "$A </s> <s>:2"}
+    backend.post_processor = processors.TemplateProcessing(
+        template.get(family, "<s> $A </s>"), special_tokens=[("<s>", 0), ("</s>", 2)]
+    )
+    typed = ["token_type_ids"] if family in ("bert", "xlnet") else []
+    return hf.PreTrainedTokenizerFast(
+        tokenizer_object=backend,
+        bos_token="<s>",
+        eos_token="</s>",
+        unk_token="<unk>",
+        pad_token=None if family in ("gpt2", "llama") else "<pad>",
+        padding_side="left" if family in ("xlnet", "llama") else "right",
+        model_input_names=["input_ids", *typed, "attention_mask"],
+    )
+
+
+def _config(family, vocab_size):
+    ids = {"vocab_size": vocab_size, "bos_token_id": 0, "pad_token_id": 1, "eos_token_id": 2}
+    sizes = {
+        "hidden_size": DIM,
+        "num_hidden_layers": DEPTH,
+        "num_attention_heads": 2,
+        "intermediate_size": 32,
+        "max_position_embeddings": MAX_LENGTH,
+        "initializer_range": 0.3,
+    }
+    special = {
+        "gpt2": {"n_embd": DIM, "n_layer": DEPTH, "n_head": 2, "n_positions": MAX_LENGTH},
+        "xlnet": {"d_model": DIM, "n_layer": DEPTH, "n_head": 2, "d_inner": 32, "initializer_range": 0.3},
+        "t5": {"d_model": DIM, "num_layers": DEPTH, "num_heads": 2, "d_kv": 8, "d_ff": 32},
+        "bart": {
+            "d_model": DIM,
+            "max_position_embeddings": MAX_LENGTH,
+            "encoder_layers": DEPTH,
+            "decoder_layers": 1,
+            **{f"{side}_{name}": size for side in ("encoder", "decoder")
+               for name, size in (("attention_heads", 2), ("ffn_dim", 32))},
+        },
+        "modernbert": sizes | {"cls_token_id": 0, "sep_token_id": 2, "local_attention": 8},
+    }
+    return hf.AutoConfig.for_model(family, **ids, **special.get(family, sizes))
+
+
+def save_model(family, folder, seed=0):
+    tokenizer = _tokenizer(family)
+    torch.manual_seed(seed)
+    hf.AutoModel.from_config(_config(family, len(tokenizer))).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
