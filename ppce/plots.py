@@ -97,15 +97,15 @@ def methods_by_layer(axes: Axes, table: pd.DataFrame, *, ylabel: str, title: str
 def paper_markers(axes: Axes, table: pd.DataFrame) -> None:
     for method, rows in table.groupby("method", sort=False):
         colour = style(str(method))["color"]
-        marker = {"marker": "o", "markersize": 4.5, "markerfacecolor": "none", "linestyle": ""}
+        marker: dict[str, Any] = {"marker": "o", "markersize": 4.5, "markerfacecolor": "none", "linestyle": ""}
         axes.plot(rows["layer"], rows["value"], color=colour, label=f"{method} (paper)", **marker)
 
 
 def shared_legend(figure: Figure) -> None:
     """One legend above all panels."""
-    entries = {}
+    entries: dict[str, Any] = {}
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
     columns = min(7, 100 // max([14, *map(len, entries)]) or 1)
-    figure.legend(entries.values(), entries.keys(), loc="outside upper center", ncols=columns)
+    figure.legend(list(entries.values()), list(entries), loc="outside upper center", ncols=columns)

@@ -3,6 +3,7 @@
 import json
 import zlib
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,12 @@ def write(path: PathLike, header: Mapping[str, Any], tensors: Mapping[str, np.nd
             raise OSError(f"Could not write {path}: {first_line(error)}.") from error
 
 
+def _read_tensor(file: Path, name: str) -> np.ndarray:
+    # Opened anew for each, or the whole mapped file would stay in memory beside its copy.
+    with safe_open(file, framework="numpy") as stored:
+        return stored.get_tensor(name)
+
+
 def read(path: PathLike) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     file = existing_file(path)
     advice = "Copy or make the file again."
@@ -47,7 +54,7 @@ def read(path: PathLike) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
             header = json.loads(metadata["ppce"])
             version = int(header["format_version"])
             names = stored.keys() if version <= FORMAT_VERSION else []
-            tensors = {name: stored.get_tensor(name) for name in names}
+        tensors = {name: _read_tensor(file, name) for name in names}
     except (SafetensorError, KeyError, ValueError) as error:
         raise DamagedFileError(
             f"{file} is damaged or was not saved by ppce ({first_line(error)}). {advice}"

@@ -4,7 +4,15 @@ import random
 
 import torch
 import transformers as hf
-from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
+from tokenizers import (
+    Tokenizer,
+    decoders,
+    models,
+    normalizers,
+    pre_tokenizers,
+    processors,
+    trainers,
+)
 
 WORDS = """the a of and in was to river bank money cash tiger cat dog car train plane book paper
 king queen man woman boy girl father mother brother sister old new smart intelligent hard
@@ -37,8 +45,12 @@ def _tokenizer(family):
         backend = Tokenizer(models.BPE())
         backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
         backend.decoder = decoders.ByteLevel()
-        trainer = trainers.BpeTrainer(initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), **options)
-    backend.train_from_iterator([*sentences(200), "我去银行取钱 银行 银行 , ' - z x j v y"], trainer)
+        trainer = trainers.BpeTrainer(
+            initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), **options
+        )
+    backend.train_from_iterator(
+        [*sentences(200), "我去银行取钱 银行 银行 , ' - z x j v y"], trainer
+    )
     template = {"gpt2": "$A", "llama": "<s> $A", "t5": "$A </s>", "xlnet": "$A </s> <s>:2"}
     backend.post_processor = processors.TemplateProcessing(
         template.get(family, "<s> $A </s>"), special_tokens=[("<s>", 0), ("</s>", 2)]
@@ -67,15 +79,24 @@ def _config(family, vocab_size):
     }
     special = {
         "gpt2": {"n_embd": DIM, "n_layer": DEPTH, "n_head": 2, "n_positions": MAX_LENGTH},
-        "xlnet": {"d_model": DIM, "n_layer": DEPTH, "n_head": 2, "d_inner": 32, "initializer_range": 0.3},
+        "xlnet": {
+            "d_model": DIM,
+            "n_layer": DEPTH,
+            "n_head": 2,
+            "d_inner": 32,
+            "initializer_range": 0.3,
+        },
         "t5": {"d_model": DIM, "num_layers": DEPTH, "num_heads": 2, "d_kv": 8, "d_ff": 32},
         "bart": {
             "d_model": DIM,
             "max_position_embeddings": MAX_LENGTH,
             "encoder_layers": DEPTH,
             "decoder_layers": 1,
-            **{f"{side}_{name}": size for side in ("encoder", "decoder")
-               for name, size in (("attention_heads", 2), ("ffn_dim", 32))},
+            **{
+                f"{side}_{name}": size
+                for side in ("encoder", "decoder")
+                for name, size in (("attention_heads", 2), ("ffn_dim", 32))
+            },
         },
         "modernbert": sizes | {"cls_token_id": 0, "sep_token_id": 2, "local_attention": 8},
     }

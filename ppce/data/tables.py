@@ -25,6 +25,14 @@ class Row(NamedTuple):
     line: int
     cells: list[str]
 
+    def cell(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
+
+
+def bad_row(file: Path, row: Row, problem: str) -> InputError:
+    shown = " | ".join(row.cells)[:80]
+    return InputError(f"{file}, line {row.line}: {problem} ({shown}). Correct or remove the line.")
+
 
 def parse_number(cell: str) -> float | None:
     """A finite number, with a decimal point or comma. "nan" and "infinity" are words."""
@@ -74,7 +82,7 @@ def _sheet_rows(path: Path) -> list[Row]:
                 ]
     except (BadZipFile, KeyError, ParseError) as error:
         raise InputError(
-            f"{path} is not a readable workbook ({first_line(error)}). Save it again as xlsx or CSV."
+            f"{path} is not a readable workbook ({first_line(error)}). Save it again as xlsx."
         ) from error
     tables = {
         title: rows

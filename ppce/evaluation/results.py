@@ -47,9 +47,7 @@ def write_results(table: pd.DataFrame, path: PathLike) -> None:
 
 def read_results(path: PathLike) -> pd.DataFrame:
     numeric = {name: [""] for name in _TYPES if name not in _TEXT}
-    table = pd.read_csv(
-        path, dtype=_TYPES, keep_default_na=False, na_values=numeric, float_precision="round_trip"
-    )
+    table = pd.read_csv(path, dtype=_TYPES, keep_default_na=False, na_values=numeric)
     return table.assign(**{name: table[name].str.removeprefix("'") for name in _TEXT})
 
 

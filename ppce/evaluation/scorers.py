@@ -13,7 +13,7 @@ from ppce.representations.embeddings import Embeddings
 
 
 class Scorer:
-    """`rows(unit)` scores unit vectors (words + 1, dim), whose last row stands for missing words."""
+    """`rows` scores unit vectors (words + 1, dim), whose last row stands for missing words."""
 
     def __init__(
         self, benchmark: Benchmark, embeddings: Embeddings, *, missing: str, resamples: int
@@ -24,7 +24,7 @@ class Scorer:
         found = np.column_stack(
             [embeddings.rows(benchmark.items[c]) for c in benchmark.word_columns]
         )
-        self.covered = (found >= 0).all(axis=1)
+        self.covered = np.asarray((found >= 0).all(axis=1))
         kept = self.covered | (missing == "mean")
         self.items = benchmark.items[kept]
         self.words = np.where(found < 0, self.stand_in, found)[kept]
@@ -106,7 +106,7 @@ class AnalogyScorer(Scorer):
 
 
 class RelationScorer(Scorer):
-    """SemEval-2012: how well a pair's offset matches the mean offset of its relation's prototypes."""
+    """SemEval-2012: how well a pair's offset matches the mean of its relation's prototypes."""
 
     def __init__(self, benchmark: Benchmark, embeddings: Embeddings, **options: Any) -> None:
         super().__init__(benchmark, embeddings, **options)

@@ -36,7 +36,7 @@ class Postprocessor(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Fit to the rows of X, (n, dim)."""
         for learned in ("stages_", "_moments"):
-            vars(self).pop(learned, None)
+            self.__dict__.pop(learned, None)
         return self.partial_fit(X)
 
     def partial_fit(self, X: ArrayLike, y: object = None) -> Self:

@@ -1,4 +1,4 @@
-"""Cut sentences into windows that fit the model, and pack those into batches with little padding."""
+"""Cut sentences into windows that fit the model, and pack those into even batches."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

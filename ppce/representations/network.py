@@ -20,7 +20,7 @@ class _DeepEnoughError(Exception):
 
 
 class Network:
-    """`depth` is the last layer's number; `width` how many pieces fit between the special tokens."""
+    """`depth` is the last layer's number, and `width` how many pieces fit in one input."""
 
     def __init__(self, name: str, model: Any, pieces: PieceTokenizer, *, max_length: int) -> None:
         self.model = model
@@ -38,7 +38,7 @@ class Network:
             states = self._all_states(probe)
         except (TypeError, ValueError, AttributeError, IndexError, RuntimeError) as error:
             raise InputError(
-                f"{name} gives no hidden states for text ({first_line(error)}). Choose a text model."
+                f"{name} can't encode text ({first_line(error)}). Choose a text model."
             ) from error
         self.depth = len(states) - 1
         self.dim: int = states[0].shape[-1]

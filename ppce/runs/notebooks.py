@@ -52,7 +52,7 @@ def find_notebook(name: str) -> Notebook:
         if len(shipped or matches) > 1:
             raise InputError(f"{name!r} could be {' or '.join(matches)}. Give the whole name.")
         path = known[(shipped or matches)[0]]
-    return Notebook(path, dict(_parameters(path)))
+    return Notebook(path.resolve(), dict(_parameters(path)))
 
 
 def read_notebook(path: Path) -> Any:

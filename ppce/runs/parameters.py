@@ -44,7 +44,7 @@ def _typed(name: str, text: str, default: Any) -> Any:
         return text
     if isinstance(default, bool):
         return settings.parse_boolean(name, text)
-    value: Any = text
+    value = text
     with suppress(ValueError, SyntaxError):
         value = ast.literal_eval(text)
     if isinstance(default, list):

@@ -1,0 +1,42 @@
+# conda env create -f environment.yml (or: micromamba create -f environment.yml)
+name: ppce
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.11
+  - filelock>=3.16
+  - gensim>=4.4,<5
+  - huggingface_hub>=1.0
+  - ipykernel>=6.29
+  - ipywidgets>=8.1
+  - jinja2>=3.1
+  - jupyterlab>=4.2
+  - latex2mathml>=3.77
+  - matplotlib-base>=3.9
+  - nbconvert-core>=7.16,<8
+  - nbformat>=5.10
+  - numpy>=2.0
+  - openpyxl>=3.1
+  - pandas>=2.2
+  - papermill>=2.7,<3
+  - platformdirs>=4
+  - pooch>=1.8
+  - psutil>=5.9
+  - pyarrow>=17
+  - pytorch>=2.6
+  - safetensors>=0.6
+  - scikit-learn>=1.6
+  - scipy>=1.13
+  - seaborn-base>=0.13
+  - sentencepiece>=0.2
+  - tqdm>=4.66
+  - transformers>=5.17,<6
+  - pip
+  - pip:
+      # ppce itself, with sacremoses, sentencex and mwparserfromhell, whose versions decide
+      # which sentences are sampled.
+      - -e .
+      - sacremoses==0.2.0
+      - sentencex==1.0.32
+      - mwparserfromhell==0.7.2

@@ -1,0 +1,61 @@
+"""Promises about the repository as a whole."""
+
+import ast
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import numpy as np
+import pytest
+
+import ppce
+from ppce.runs import settings
+from ppce.runs.notebooks import find_notebook
+
+ROOT = Path(__file__).parents[1]
+LEVELS = [
+    {"errors", "files", "progress", "storage"},
+    {"data", "postprocess"},
+    {"representations"},
+    {"evaluation", "probes", "loading", "plots"},
+    {"runs"},
+]
+
+
+def test_imports_point_one_way():
+    level = {name: number for number, names in enumerate(LEVELS) for name in names}
+    for file in (ROOT / "ppce").rglob("[!_]*.py"):
+        own = level[Path(file.relative_to(ROOT / "ppce").parts[0]).stem]
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] == "ppce":
+                used = node.module.split(".")[1:2] or [alias.name for alias in node.names]
+                assert all(level[name] <= own for name in used), (file.name, used)
+
+
+def test_importing_and_help_do_not_load_torch():
+    code = "import sys, ppce.runs.cli, ppce.runs.cache; ppce.load; print('torch' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+@pytest.mark.parametrize("file", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda file: file.stem)
+def test_a_notebook_is_clean_and_checks_every_parameter(file):
+    cells = [cell for cell in nbformat.read(file, 4).cells if cell.cell_type == "code"]
+    assert not any(cell.outputs or cell.execution_count for cell in cells)
+    documented = (ROOT / "docs/running.md").read_text()
+    for name in find_notebook(str(file)).defaults:
+        assert settings.is_known(name), name
+        assert f"{name}={name}" in cells[1].source, name
+        assert f"`{name}`" in documented, name
+
+
+def test_the_docs_apply_a_transform_with_numpy_alone(tmp_path, monkeypatch):
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/formats.md").read_text(), re.DOTALL)
+    X = np.random.default_rng(0).normal(size=(50, 8))
+    step = ppce.postprocessor("abtt:2+ulen+zscore").fit(X)
+    monkeypatch.chdir(tmp_path)
+    step.save("step.safetensors")
+    names = {"X": X}
+    exec(code, names)
+    np.testing.assert_allclose(names["X"], step.transform(X), atol=1e-12)

@@ -1,0 +1,132 @@
+import random
+from collections import Counter
+
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from sacremoses import MosesTokenizer
+from scipy.stats import chisquare
+
+import ppce
+from ppce.data.text import clean
+from ppce.representations import sampling
+from tests import tiny
+
+MOSES = MosesTokenizer("en")
+
+
+def write(folder, lines, name="corpus.txt"):
+    (folder / name).write_text("\n".join(lines), encoding="utf-8")
+    return folder / name
+
+
+def chosen(contexts):
+    return {(w, tuple(t), p) for w, t, p, _ in contexts.to_frame().itertuples(index=False)}
+
+
+FRAGMENTS = [
+    *[
+        "cat",
+        "Cat",
+        "dog",
+        "city's",
+        "U.S.",
+        "etc.",
+        "5",
+        "3.5",
+        "é",
+        "Straße",
+        "ΟΔΟΣ",
+        "İ",
+        "银",
+        "_",
+    ],
+    *[" ", " ", " ", ",", ".", "...", "-", "'", "’", "`", "(", "&", "\u00ad", "\u0301", "\x01"],
+]
+
+
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from(FRAGMENTS), min_size=1, max_size=10).map("".join), st.booleans())
+@example("5, 5,5 cat, dog,cat", False)
+def test_the_filter_finds_what_moses_would(tmp_path_factory, text, case_sensitive):
+    fold = str if case_sensitive else str.lower
+    tokens = MOSES.tokenize(clean(f"A {text}"), escape=False)
+    words = [token for token in tokens if clean(token) == token] + ["cat", "dog", "5"]
+    corpus = write(tmp_path_factory.getbasetemp(), [f"A {text}"], "property.txt")
+    contexts = ppce.sample_contexts(corpus, words, case_sensitive=case_sensitive)
+    assert set(map(fold, contexts.words)) == set(map(fold, words)) & set(map(fold, tokens))
+    for word, found, position, length in contexts.to_frame().itertuples(index=False):
+        assert found == tokens
+        assert fold("".join(found[position : position + length])) == fold(word)
+
+
+def test_each_word_keeps_its_smallest_keys(corpus, monkeypatch):
+    monkeypatch.setattr(sampling, "_SENTENCES_PER_CHUNK", 37)
+    lines = sorted(set(corpus.read_text().splitlines()), key=lambda line: sampling._hash(3, line))
+    tokenised = [MOSES.tokenize(line, escape=False) for line in lines]
+    frame = ppce.sample_contexts(corpus, tiny.WORDS, max_contexts=4, seed=3).to_frame()
+    for word in tiny.WORDS:
+        expected = [tokens for tokens in tokenised if word in map(str.lower, tokens)][:4]
+        assert frame[frame["word"] == word]["tokens"].tolist() == expected
+
+
+def test_file_order_and_repeats_change_nothing(contexts, tmp_path):
+    lines = tiny.sentences(300) * 2
+    random.Random(1).shuffle(lines)
+    files = [write(tmp_path, lines[:250], "b.txt"), write(tmp_path, lines[250:], "a.txt")]
+    assert ppce.sample_contexts(files, tiny.WORDS, max_contexts=8).checksum == contexts.checksum
+
+
+def test_a_smaller_sample_lies_inside_a_larger(corpus, contexts):
+    assert chosen(ppce.sample_contexts(corpus, tiny.WORDS[5:20], max_contexts=3)) < chosen(contexts)
+
+
+def test_sentences_and_occurrences_are_drawn_uniformly(tmp_path):
+    corpus = write(tmp_path, [f"cat and cat {number}" for number in range(4)])
+    draws = Counter()
+    for seed in range(400):
+        contexts = ppce.sample_contexts(
+            corpus, ["cat"], max_contexts=1, seed=seed, segmenter="whitespace"
+        )
+        draws[contexts.checksum] += 1
+    assert len(draws) == 8
+    assert chisquare(list(draws.values())).pvalue > 0.01
+
+
+def test_words_of_several_tokens_and_symbols(tmp_path):
+    corpus = write(tmp_path, ["The city's AT&T shop sells Ice  cream, null and more."])
+    frame = ppce.sample_contexts(corpus, ["city's", "AT&T", "ice cream", "null", ","]).to_frame()
+    spans = [t[p : p + n] for _, t, p, n in frame.itertuples(index=False)]
+    assert spans == [["city", "'s"], ["AT", "&", "T"], ["Ice", "cream"], ["null"], [","]]
+
+
+def test_case_and_dropped_words(tmp_path):
+    corpus = write(tmp_path, ["Die Maße stimmen.", "Die Masse ist groß.", "Das mag die Katze."])
+    words = ["die", "Die", "Maße", "Hund"]
+    loose = ppce.sample_contexts(corpus, words, language="de")
+    assert loose.counts == {"die": 3, "Maße": 1, "Hund": 0}
+    exact = ppce.sample_contexts(corpus, words, language="de", case_sensitive=True, min_contexts=2)
+    assert (exact.words, exact.dropped) == (["Die"], ["die", "Maße", "Hund"])
+
+
+def test_a_segmenter_of_the_users_own(tmp_path):
+    corpus = write(tmp_path, ["river|bank", "banker"])
+    contexts = ppce.sample_contexts(corpus, ["bank"], segmenter=lambda text: text.split("|"))
+    assert chosen(contexts) == {("bank", ("river", "bank"), 1)}
+
+
+@pytest.mark.parametrize(
+    ("words", "options", "message"),
+    [
+        ("cat", {}, "must be a list"),
+        ([], {}, "at least one word"),
+        ([float("nan")], {}, "must be a string"),
+        (["zebra"], {}, "Lower min_contexts"),
+        (["cat"], {"min_contexts": 5, "max_contexts": 2}, "max_contexts"),
+        (["cat"], {"language": "English"}, "such as en"),
+        (["cat"], {"segmenter": "jieba"}, "Choose from"),
+    ],
+)
+def test_bad_arguments(words, options, message, corpus):
+    with pytest.raises(ValueError, match=message):
+        ppce.sample_contexts(corpus, words, **options)
