@@ -8,6 +8,7 @@ run: .venv/installed
 	$(BIN)/ppce run $(ARGS)
 
 test: .venv/installed
+	$(BIN)/pip install --quiet --no-deps neurox==1.0.9  # A peer to test against; its pins are not ours.
 	$(BIN)/pytest $(ARGS)
 
 lint: .venv/installed

@@ -7,6 +7,7 @@ dependencies:
   - python=3.11
   - filelock>=3.16
   - gensim>=4.4,<5
+  - h5py>=3.11
   - huggingface_hub>=1.0
   - ipykernel>=6.29
   - ipywidgets>=8.1

@@ -1,6 +1,7 @@
 """One theme, and one colour for each method, in every figure."""
 
 import zlib
+from collections.abc import Mapping
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -94,10 +95,31 @@ def methods_by_layer(axes: Axes, table: pd.DataFrame, *, ylabel: str, title: str
     layer_axis(axes, ylabel=ylabel, title=title)
 
 
+def bars_by_layer(
+    axes: Axes, by_method: Mapping[str, pd.DataFrame], *, ylabel: str, title: str = ""
+) -> None:
+    """Each method's table is (layers, seeds): a bar is a row's mean, and its whisker the range."""
+    width = 0.8 / len(by_method)
+    for number, (method, table) in enumerate(by_method.items()):
+        mean = table.mean(axis=1)
+        whiskers = (
+            [mean - table.min(axis=1), table.max(axis=1) - mean] if table.shape[1] > 1 else None
+        )
+        places = table.index.to_numpy(float) - 0.4 + (number + 0.5) * width
+        colour, label = style(method)["color"], literal(method)
+        axes.bar(places, mean, width, yerr=whiskers, color=colour, label=label, linewidth=0)
+    layer_axis(axes, ylabel=ylabel, title=title)
+
+
 def paper_markers(axes: Axes, table: pd.DataFrame) -> None:
     for method, rows in table.groupby("method", sort=False):
         colour = style(str(method))["color"]
-        marker: dict[str, Any] = {"marker": "o", "markersize": 4.5, "markerfacecolor": "none", "linestyle": ""}
+        marker: dict[str, Any] = {
+            "marker": "o",
+            "markersize": 4.5,
+            "markerfacecolor": "none",
+            "linestyle": "",
+        }
         axes.plot(rows["layer"], rows["value"], color=colour, label=f"{method} (paper)", **marker)
 
 

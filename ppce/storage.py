@@ -29,7 +29,7 @@ def checksum(header: Mapping[str, Any], tensors: Mapping[str, np.ndarray]) -> in
 
 def write(path: PathLike, header: Mapping[str, Any], tensors: Mapping[str, np.ndarray]) -> None:
     # safetensors copies an array's memory as it lies, which scrambles a transposed view.
-    contiguous = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
+    contiguous = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
     text = json.dumps({"format_version": FORMAT_VERSION, **header})
     metadata = {"ppce": text, "crc32": str(checksum(json.loads(text), contiguous))}
     with replacing(path) as temporary:

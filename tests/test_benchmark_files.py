@@ -121,7 +121,7 @@ def test_a_bad_or_ambiguous_file_names_the_line(text, message, tmp_path):
 
 def test_other_encodings_and_huge_files_are_refused(tmp_path, monkeypatch):
     (tmp_path / "a.csv").write_bytes(lines("{a},{b},{score}").encode("cp1252"))
-    with pytest.raises(ValueError, match="Save it as CSV UTF-8"):
+    with pytest.raises(ValueError, match="Save it as UTF-8"):
         ppce.read_similarity(tmp_path / "a.csv")
     monkeypatch.setattr(tables, "MAX_TABLE_BYTES", 10)
     with pytest.raises(ValueError, match="the limit for a table"):

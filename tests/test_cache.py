@@ -21,7 +21,7 @@ def test_a_second_asking_loads_no_model(tiny_model, contexts, embeddings):
     cache.extract(cache.encoder(tiny_model("bert")), contexts)
     lazy = cache.encoder(tiny_model("bert"), layers=[2])
     again = cache.extract(lazy, contexts)
-    assert "loaded" not in vars(lazy)
+    assert "_encoder" not in vars(lazy)
     assert (again.layers, len(entries("embeddings"))) == ([2], 1)
     np.testing.assert_allclose(again.vectors(), embeddings.vectors(layer=2), atol=1e-5)
 

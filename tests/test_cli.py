@@ -14,6 +14,7 @@ import pytest
 import ppce
 from ppce.evaluation.results import read_results
 from ppce.runs import notebooks, pages
+from tests import tiny
 
 HOSTILE_NAME = "=<b>$50%_x$"
 
@@ -191,3 +192,48 @@ def test_a_bad_equation_does_not_cost_the_page():
     page = pages.notebook_page(node, "<title>")
     assert "<code>x^</code>" in page
     assert "<mfrac>" in page
+
+
+def test_glue_runs_to_its_end(tiny_model, corpus, tmp_path):
+    tasks = ",".join(tiny.save_glue(tmp_path))
+    given = options(
+        model=tiny_model("gpt2"),
+        corpus=corpus,
+        tasks=tasks,
+        layers="0,2",
+        train_seed="0,1",
+        hidden_size=4,
+        epochs=1,
+    )
+    done = command("run", "glue", *given, cwd=tmp_path)
+    assert (done.returncode, done.stderr) == (0, "")
+    results = read_results(next(tmp_path.glob("outputs/05*/results.csv")))
+    assert results["metric"].value_counts().to_dict() == {
+        "accuracy": 16,
+        "corr": 16,
+        "p": 8,
+        "p_holm": 8,
+    }
+    assert results["partial"].all()
+    assert "sst2 has only part of its rows" in (tmp_path / "outputs/report.html").read_text()
+
+
+def test_neurons_give_the_same_from_exported_activations(tiny_model, tmp_path):
+    given = options(treebank=tiny.save_treebank(tmp_path / "bank"), keep="0.1", epochs=2)
+    first = options(
+        model=tiny_model("bert"), export_activations="true", text="<b> cat", neuron="1,1"
+    )
+    done = command("run", "neurons", *given, *first, cwd=tmp_path)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "&lt;b&gt;</span>" in (tmp_path / "outputs/report.html").read_text()
+    second = options(activations=next(tmp_path.glob("outputs/06*/activations.hdf5")))
+    done = command("run", "neurons", *given, *second, "--out", "again", cwd=tmp_path)
+    assert (done.returncode, done.stderr) == (0, "")
+    direct, imported = (
+        read_results(next(tmp_path.glob(f"{out}/06*/results.csv"))) for out in ("outputs", "again")
+    )
+    pd.testing.assert_frame_equal(direct.drop(columns="model"), imported.drop(columns="model"))
+    shares = direct.query("metric == 'salient_share' and variant == ''").groupby(
+        ["method", "train_seed"]
+    )["value"]
+    assert shares.sum().tolist() == pytest.approx([1] * 4)

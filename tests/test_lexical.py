@@ -214,8 +214,6 @@ def test_the_mean_needs_every_task():
 
 def test_the_papers_values_join_under_the_short_name():
     seven = ["men", "ws353", "ws353-rel", "ws353-sim", "simlex999", "rg65", "mturk287"]
-    means = mean_over_tasks(paper.lexical_values("bert-base-cased", seven)).set_index(
-        ["method", "layer"]
-    )
+    means = mean_over_tasks(paper.values("bert-base-cased", seven)).set_index(["method", "layer"])
     assert means.loc[("raw", 8), "value"] == pytest.approx(0.645, abs=6e-4)
     assert means.loc[("abtt-literal", 12), "value"] == pytest.approx(0.698, abs=6e-4)

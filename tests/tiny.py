@@ -109,3 +109,37 @@ def save_model(family, folder, seed=0):
     hf.AutoModel.from_config(_config(family, len(tokenizer))).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder
+
+
+def save_glue(folder, rows=60):
+    """SST-2, where "happy" decides the label, and STS-B, where the words in common do."""
+    rng = random.Random(0)
+    for task, header in (("SST-2", "sentence\tlabel"), ("STS-B", "sentence1\tsentence2\tscore")):
+        (folder / task).mkdir(parents=True)
+        for split in ("train", "dev"):
+            lines = [header]
+            for _ in range(rows):
+                first, second = rng.sample(WORDS[:12], 5), rng.sample(WORDS[:12], 5)
+                if task == "STS-B":
+                    lines.append(
+                        f"{' '.join(first)}\t{' '.join(second)}\t{len({*first} & {*second})}"
+                    )
+                else:
+                    label = rng.randrange(2)
+                    first.insert(rng.randrange(5), ["hard", "happy"][label])
+                    lines.append(f"{' '.join(first)}\t{label}")
+            (folder / task / f"{split}.tsv").write_text("\n".join(lines))
+    return [f"{folder}/SST-2", f"{folder}/STS-B"]
+
+
+def save_treebank(folder, count=40):
+    folder.mkdir()
+    for seed, split in enumerate(("train", "dev", "test")):
+        lines = []
+        for sentence in sentences(count, seed):
+            for number, word in enumerate(["<b>", *sentence.split()], start=1):
+                tag = "NOUN" if len(word) > 3 else "DET"
+                lines.append(f"{number}\t{word}\t_\t{tag}\t_\t_\t0\troot\t_\t_")
+            lines.append("")
+        (folder / f"xx-{split}.conllu").write_text("\n".join(lines))
+    return folder

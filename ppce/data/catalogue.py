@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from ppce.data import benchmarks
+from ppce.data import benchmarks, glue, treebanks
 from ppce.data.corpora import EXCERPT, find_corpus, local_wikipedia
 from ppce.data.sources import data_root, fetch, find_local
 from ppce.errors import unknown
@@ -11,7 +11,11 @@ from ppce.files import cache_root
 
 
 def _files_by_name() -> dict[str, list[str]]:
-    return {name: benchmarks.files_of(name) for name in benchmarks.NAMES}
+    return {
+        **{name: benchmarks.files_of(name) for name in benchmarks.NAMES},
+        **{name: glue.files_of(name) for name in glue.NAMES},
+        "ewt": treebanks.EWT_FILES,
+    }
 
 
 def listing() -> Iterator[tuple[str, str]]:

@@ -8,11 +8,11 @@ import pandas as pd
 from ppce.data.model_names import canonical_model
 
 
-def lexical_values(model: str, tasks: Iterable[str]) -> pd.DataFrame:
+def values(model: str, tasks: Iterable[str]) -> pd.DataFrame:
     """Columns model, method, layer, task, value, table; empty for a model that it lacks.
 
     The paper's abtt behaves as Algorithm 1 is printed, so its rows are named abtt-literal.
     """
-    table = pd.read_csv(Path(__file__).with_name("reference") / "paper_lexical.csv")
+    table = pd.concat(map(pd.read_csv, sorted(Path(__file__).parent.glob("reference/*.csv"))))
     rows = table[(table["model"] == canonical_model(model)) & table["task"].isin(list(tasks))]
     return rows.replace({"method": {"abtt": "abtt-literal"}}).reset_index(drop=True)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile, ZipFile
 
-from ppce.data.text import clean
+from ppce.data.text import clean, read_text
 from ppce.errors import InputError, first_line
 
 MAX_TABLE_BYTES = 50_000_000
@@ -95,13 +95,9 @@ def _sheet_rows(path: Path) -> list[Row]:
 
 
 def _text_rows(path: Path) -> list[Row]:
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8 or as xlsx.") from error
     lines = [
         (number, line)
-        for number, line in enumerate(io.StringIO(text), start=1)
+        for number, line in enumerate(io.StringIO(read_text(path)), start=1)
         if line.strip() and not _COMMENT.match(line)
     ]
     sample = [line for _, line in lines[:_LINES_SAMPLED]]

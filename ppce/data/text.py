@@ -1,9 +1,19 @@
-"""One spelling for text that looks the same."""
+"""Text from a file, and one spelling for text that looks the same."""
 
 import re
 import unicodedata
+from pathlib import Path
+
+from ppce.errors import InputError
 
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1b\x7f\ufeff]")
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
 
 
 def clean(text: str) -> str:

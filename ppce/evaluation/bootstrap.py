@@ -69,6 +69,13 @@ def spearman(x: np.ndarray, y: np.ndarray) -> float:
     return float(_correlation(_Ranker(x)(weights), _Ranker(y)(weights), weights)[0])
 
 
+def pearson(x: np.ndarray, y: np.ndarray) -> float:
+    """NaN, with no warning, if either is constant."""
+    if np.ptp(x) == 0 or np.ptp(y) == 0:
+        return float("nan")
+    return float(_correlation(x - x.mean(), y - y.mean(), np.ones(len(x))))
+
+
 def interval(draws: np.ndarray) -> dict[str, float]:
     """The central 95% of the resamples in which the statistic is defined."""
     defined = draws[np.isfinite(draws)]

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from ppce.data.model_names import canonical_model
+from ppce.devices import choose_device
 from ppce.errors import InputError, check_layers, unknown
 from ppce.files import PathLike, json_sha256
 from ppce.progress import progress
@@ -51,7 +52,7 @@ class Encoder:
         self.name = canonical_model(model)
         self.pooling = pooling
         self.bos = bos
-        self.device = checkpoints.choose_device(device)
+        self.device = choose_device(device)
         self.dtype = checkpoints.choose_dtype(dtype)
 
         hub: dict[str, Any] = {"revision": revision, "trust_remote_code": trust_remote_code}

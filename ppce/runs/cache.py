@@ -15,16 +15,19 @@ import ppce
 from ppce import storage
 from ppce.data.benchmarks import load_benchmarks
 from ppce.data.corpora import CorpusLike, find_corpus
+from ppce.data.neurox import ActivationFiles
 from ppce.errors import check_layers
 from ppce.evaluation import lexical
 from ppce.evaluation.results import results_table
-from ppce.files import file_sha256, json_sha256
+from ppce.files import PathLike, file_sha256, json_sha256
 from ppce.postprocess.methods import named_methods
 from ppce.representations import extraction, sampling
 from ppce.representations.contexts import Contexts, Sample
 from ppce.representations.embeddings import Embeddings
+from ppce.representations.tokens import TokenStates
 from ppce.runs import token_states as token_files
 from ppce.runs.lazy_encoder import LazyEncoder
+from ppce.runs.settings import choose_layers
 from ppce.runs.store import cached, cached_json, entry_path
 
 if TYPE_CHECKING:
@@ -114,6 +117,7 @@ def extract(encoder: EncoderLike, contexts: Contexts) -> Embeddings:
         header, tensors = storage.read(path)
         # The same content may have been extracted under another model's or corpus's name.
         source = {**header["source"], **encoder.source, **contexts.source}
+        source["extraction"] = json_sha256(key)
         return Embeddings._from_stored(
             {**header, "layers": encoder.layers, "source": source}, tensors
         )
@@ -126,14 +130,42 @@ def extract(encoder: EncoderLike, contexts: Contexts) -> Embeddings:
 
 def token_states(
     encoder: EncoderLike, sentences: Sequence[Sequence[str]], *, spaced: bool = True
-) -> token_files.TokenStates:
+) -> TokenStates:
     """The states of every word of the sentences, memory-mapped. Resumable."""
-    key = [_STATES_RECIPE, encoder._fingerprint(), encoder.layers, sentences, spaced]
+
+    def states_from(start: int) -> Iterable[np.ndarray]:
+        return _loaded(encoder).iter_encode(sentences[start:], spaced=spaced)
+
+    key = [encoder._fingerprint(), spaced]
+    return _token_states(key, sentences, encoder.layers, encoder.dim, states_from)
+
+
+def imported_token_states(
+    files: Sequence[PathLike], sentences: Sequence[Sequence[str]], *, layers: Any = None
+) -> TokenStates:
+    """As `token_states`, from NeuroX's HDF5 files."""
+    activations = ActivationFiles(files)
+    layers = choose_layers(layers, activations.layers - 1)
+
+    def states_from(start: int) -> Iterable[np.ndarray]:
+        return (states[layers] for states in activations.states_of(sentences[start:]))
+
+    key = [file_sha256(file) for file in activations.files]
+    return _token_states(key, sentences, layers, activations.dim, states_from)
+
+
+def _token_states(
+    origin: object,
+    sentences: Sequence[Sequence[str]],
+    layers: list[int],
+    dim: int,
+    states_from: Callable[[int], Iterable[np.ndarray]],
+) -> TokenStates:
     lengths = np.array([len(sentence) for sentence in sentences])
     return cached(
-        entry_path("tokens", key),
-        read=lambda path: token_files.read(path, encoder.layers, encoder.dim, lengths),
-        make=lambda path: token_files.write(path, _loaded(encoder), sentences, spaced),
+        entry_path("tokens", [_STATES_RECIPE, origin, layers, sentences]),
+        read=lambda path: token_files.read(path, layers, dim, lengths),
+        make=lambda path: token_files.write(path, states_from),
     )
 
 

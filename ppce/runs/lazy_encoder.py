@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ppce.data.model_names import canonical_model
-from ppce.errors import check_layers
 from ppce.files import PathLike, file_sha256
+from ppce.runs.settings import choose_layers
 from ppce.runs.store import cached_json
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ _NOT_THE_MODEL = ("optimizer", "scheduler", "rng_state", "events.out")
 class LazyEncoder:
     """Takes `Encoder`'s arguments, and remembers what that encoder was like."""
 
-    def __init__(self, model: PathLike, **options: Any) -> None:
+    def __init__(self, model: PathLike, *, layers: Any = None, **options: Any) -> None:
         self.name = canonical_model(model)
         self._options = options
         names = [(self.name, options.get("revision"))]
@@ -29,7 +29,7 @@ class LazyEncoder:
         if None in contents:
             facts = self._facts()
         else:
-            settings = {name: str(value) for name, value in options.items() if name != "layers"}
+            settings = {name: str(value) for name, value in options.items()}
             key = [contents, settings, version("transformers"), version("ppce")]
             facts = cached_json("encoders", key, self._facts)
         self._remembered_fingerprint: str = facts["fingerprint"]
@@ -38,16 +38,21 @@ class LazyEncoder:
         self.depth: int = facts["depth"]
         self.causal: bool = facts["causal"]
         self.takes_bos: bool = facts["takes_bos"]
-        self.layers = check_layers(options.get("layers"), range(self.depth + 1))
+        self.layers = choose_layers(layers, self.depth)
+
+    @property
+    def loaded(self) -> "Encoder":
+        self._encoder.layers = self.layers
+        return self._encoder
 
     @cached_property
-    def loaded(self) -> "Encoder":
+    def _encoder(self) -> "Encoder":
         from ppce.representations.encoder import Encoder
 
         return Encoder(self.name, **self._options)
 
     def _facts(self) -> dict[str, Any]:
-        encoder = self.loaded
+        encoder = self._encoder
         return {
             "dim": encoder.dim,
             "depth": encoder.depth,
@@ -60,11 +65,11 @@ class LazyEncoder:
     def _fingerprint(self) -> str:
         # Once loaded, the weights may have been changed in place.
         return (
-            self.loaded._fingerprint() if "loaded" in vars(self) else self._remembered_fingerprint
+            self.loaded._fingerprint() if "_encoder" in vars(self) else self._remembered_fingerprint
         )
 
     def with_options(self, **options: Any) -> "LazyEncoder":
-        return LazyEncoder(self.name, **self._options | options)
+        return LazyEncoder(self.name, layers=self.layers, **self._options | options)
 
     def __repr__(self) -> str:
         return f"<Encoder: {self.name}, {len(self.layers)} layers of {self.dim}>"

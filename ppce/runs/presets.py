@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ppce.data import glue
 from ppce.data.benchmarks import EMBEDDED, IN_THE_PAPER
 from ppce.data.corpora import EXCERPT
 
@@ -48,6 +49,48 @@ PRESETS = {"quick": _QUICK, "standard": _STANDARD, "paper": _PAPER}
 # Where a notebook departs from the above: by notebook, then by preset or "*" for all.
 _BY_NOTEBOOK: dict[str, dict[str, dict[str, Any]]] = {
     "01_variance": {"*": {"methods": ["raw", "zscore"]}},
+    "05_glue": {
+        "*": {
+            "corpus": "wikipedia",
+            "tasks": list(glue.NAMES),
+            "methods": ["raw", "zscore", "abtt"],
+        },
+        "quick": {
+            "tasks": ["stsb", "mrpc"],
+            "methods": ["raw", "zscore"],
+            "layers": "few",
+            "max_contexts": 1,
+            "train_seed": 0,
+            "hidden_size": 128,
+            "lstm_layers": 1,
+            "attention": False,
+            "epochs": 4,
+            "learning_rate": 3e-4,
+        },
+        "standard": {
+            "layers": "few",
+            "max_contexts": 2,
+            "train_seed": [0, 1, 2],
+            "hidden_size": 256,
+            "lstm_layers": 1,
+            "attention": True,
+            "epochs": 8,
+            "learning_rate": 3e-4,
+        },
+        "paper": {
+            "methods": ["raw", "zscore", "abtt", "abtt-literal", "abtt+zscore"],
+            "train_seed": 0,
+            "hidden_size": 1024,
+            "lstm_layers": 2,
+            "attention": True,
+            "epochs": 1000,  # Early stopping ends it.
+            "learning_rate": 1e-4,
+        },
+    },
+    "06_neurons": {
+        "*": {"methods": ["raw", "zscore"], "train_seed": [0, 1, 2], "sentences": None},
+        "quick": {"sentences": 2000, "train_seed": [0, 1]},
+    },
 }
 
 

@@ -9,7 +9,7 @@ import resource
 import shutil
 import sys
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -99,6 +99,24 @@ class Run:
         summary = f"<summary>{html.escape(caption)}</summary>"
         _show(f"{caption}\n{table}", f"<details{'' if fold else ' open'}>{summary}{body}</details>")
 
+    def coloured_text(
+        self,
+        passages: Iterable[tuple[Iterable[str], Iterable[float]]],
+        caption: str,
+        *,
+        limit: float,
+    ) -> None:
+        """Show words on red for positive values and blue for negative, fullest at `limit`."""
+
+        def span(word: str, value: float) -> str:
+            colour = "213, 94, 0" if value > 0 else "0, 114, 178"
+            style = f"background: rgba({colour}, {0.8 * min(1, abs(value) / limit):.2f})"
+            return f'<span title="{value:.2f}" style="{style}">{html.escape(word)}</span>'
+
+        lines = (f"<p>{' '.join(map(span, words, values))}</p>" for words, values in passages)
+        _show(caption, "".join(lines))
+        _show_caption(caption)
+
     def figure(self, figure: Figure, name: str, caption: str) -> None:
         """Show a figure, and save it as PNG and PDF."""
         if self._partial:
@@ -110,7 +128,7 @@ class Run:
         figure.savefig(self.folder / f"{name}.pdf")
         plt.close(figure)
         display(Image(png.getvalue(), width=round(100 * figure.get_figwidth()), alt=caption))
-        _show(caption, f'<p class="caption"><i>{html.escape(caption)}</i></p>')
+        _show_caption(caption)
 
     def finish(self, results: pd.DataFrame) -> None:
         """Write results.csv and, last, run.json."""
@@ -140,6 +158,10 @@ def _show(text: str, markup: str) -> None:
     # These classes keep Jupyter from reading a pair of dollar signs as mathematics.
     markup = f'<div class="tex2jax_ignore mathjax_ignore">{markup}</div>'
     display({"text/plain": text, "text/html": markup}, raw=True)
+
+
+def _show_caption(caption: str) -> None:
+    _show(caption, f'<p class="caption"><i>{html.escape(caption)}</i></p>')
 
 
 def peak_memory_mb() -> float:

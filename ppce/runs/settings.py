@@ -1,6 +1,7 @@
 """Each notebook parameter's type. Text from a command line and a Python value end up the same."""
 
 import json
+import math
 import os
 import re
 from collections.abc import Callable, Mapping
@@ -10,7 +11,8 @@ from types import SimpleNamespace
 from typing import Any
 
 from ppce.data.model_names import canonical_model
-from ppce.errors import InputError, check_integer, unknown
+from ppce.data.tables import parse_number
+from ppce.errors import InputError, check_integer, check_layers, unknown
 from ppce.postprocess.methods import check_follows_from_sums, named_methods
 from ppce.representations.segmentation import language_code
 from ppce.runs.presets import PRESETS, preset_values
@@ -37,6 +39,14 @@ def _integer(name: str, value: Any, minimum: int = 0) -> int:
 
 
 _count = partial(_integer, minimum=1)
+
+
+def _number(name: str, value: Any, *, below: float = math.inf) -> float:
+    number = parse_number(str(value).strip())
+    if number is None or not 0 <= number < below:
+        limit = "" if below == math.inf else f" and below {below}"
+        raise InputError(f"{name} must be a number of at least 0{limit}, not {value!r}.")
+    return number
 
 
 def parse_boolean(name: str, value: Any) -> bool:
@@ -76,16 +86,32 @@ def _list_of(parse_item: Parser, *, may_be_empty: bool = False) -> Parser:
     return parse
 
 
-def _layers(name: str, value: Any) -> list[int] | None:
+def choose_layers(layers: list[int] | str | None, depth: int) -> list[int]:
+    """ "few" is the first, the last and one past the middle: 0, 7 and 12 of a base model."""
+    if isinstance(layers, str) and layers == "few":
+        return sorted({0, round(depth * 7 / 12), depth})
+    return check_layers(layers, range(depth + 1))  # type: ignore[arg-type]
+
+
+def _layers(name: str, value: Any) -> list[int] | str | None:
+    if isinstance(value, str) and value.strip().lower() == "few":
+        return "few"
     if isinstance(value, str) and value.strip().lower() == "all":
         return None
     layers: list[int] = []
     for item in split_list(value):
         span = re.fullmatch(r"(\d+)(?:-(\d+))?", str(item))
         if not span or not 0 <= int(span[2] or span[1]) - int(span[1]) <= _MAX_RANGE:
-            raise InputError(f"Unknown layer {item!r}. Give {name} as 8, 0,6,12, 4-8 or all.")
+            raise InputError(f"Unknown layer {item!r}. Give {name} as 8, 0,6,12, 4-8, few or all.")
         layers += range(int(span[1]), int(span[2] or span[1]) + 1)
     return sorted(_list_of(_integer)(name, layers))
+
+
+def _neuron(name: str, value: Any) -> list[int]:
+    parts = [_integer(name, part) for part in split_list(value)]
+    if len(parts) != 2:
+        raise InputError(f"{name} is a layer and a number, as in 8,308; not {value!r}.")
+    return parts
 
 
 def _methods(name: str, value: Any) -> dict[str, Any]:
@@ -126,6 +152,24 @@ _PARSERS: dict[str, Parser] = {
     "resamples": _integer,
     "word": _text,
     "seed": _integer,
+    "train_seed": _list_of(_integer),
+    "tasks": _list_of(_text),
+    "vocabulary_size": _count,
+    "max_length": _count,
+    "hidden_size": _count,
+    "lstm_layers": _count,
+    "attention": parse_boolean,
+    "epochs": _count,
+    "learning_rate": _number,
+    "treebank": _text,
+    "tags": _choice("upos", "xpos"),
+    "activations": _list_of(_text),
+    "export_activations": parse_boolean,
+    "l1": _number,
+    "l2": _number,
+    "keep": partial(_number, below=1),
+    "neuron": _neuron,
+    "text": _text,
 }
 _ENCODER = (
     "tokenizer",

@@ -1,0 +1,115 @@
+"""Treebanks in CoNLL-U. Their words are taken as annotated, and never tokenised again."""
+
+import random
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ppce.data.sources import fetch
+from ppce.data.text import read_text
+from ppce.errors import InputError, MissingFileError
+from ppce.files import file_sha256
+
+SPLITS = ("train", "dev", "test")
+EWT_FILES = [f"ud/UD_English-EWT/en_ewt-ud-{split}.conllu" for split in SPLITS]
+
+_EWT_SENTENCES = (12_544, 2_001, 2_077)
+_COLUMNS = 10
+_MULTIWORD_OR_EMPTY_NODE = re.compile(r"\d+[-.]\d+")
+
+
+class Token(NamedTuple):
+    form: str
+    lemma: str
+    upos: str
+    xpos: str
+    feats: str
+    head: str
+    deprel: str
+
+
+@dataclass(frozen=True, eq=False)
+class Treebank:
+    """Its tokens are numbered through train, dev and test, in that order."""
+
+    name: str
+    splits: dict[str, list[list[Token]]]
+    partial: bool
+    checksums: dict[str, str]
+
+    @property
+    def sentences(self) -> list[list[str]]:
+        return [
+            [token.form for token in tokens] for split in self.splits.values() for tokens in split
+        ]
+
+    def column(self, name: str) -> np.ndarray:
+        """One of `Token`'s fields, for every token."""
+        sentences = (tokens for split in self.splits.values() for tokens in split)
+        return np.array([getattr(t, name) for tokens in sentences for t in tokens], dtype=object)
+
+    def rows(self) -> dict[str, np.ndarray]:
+        """The token numbers of each split."""
+        ends = np.cumsum([sum(map(len, split)) for split in self.splits.values()])
+        return dict(zip(self.splits, np.split(np.arange(ends[-1]), ends[:-1]), strict=True))
+
+    def sample(self, sentences: int | None, *, seed: int) -> "Treebank":
+        """That many training sentences at random, and a quarter as many of each other split."""
+        if sentences is None or sentences >= len(self.splits["train"]):
+            return self
+        rng = random.Random(seed)
+        splits = {}
+        for name, split in self.splits.items():
+            count = min(len(split), sentences if name == "train" else -(-sentences // 4))
+            splits[name] = [split[index] for index in sorted(rng.sample(range(len(split)), count))]
+        return replace(self, splits=splits, partial=True)
+
+
+def load_treebank(treebank: str) -> Treebank:
+    """The English Web Treebank as "ewt", or a folder with train, dev and test CoNLL-U files."""
+    is_ewt = treebank.lower() == "ewt"
+    folder = Path(treebank).expanduser()
+    files = (
+        [fetch(path) for path in EWT_FILES] if is_ewt else [_split_file(folder, s) for s in SPLITS]
+    )
+    splits = dict(zip(SPLITS, map(read_conllu, files), strict=True))
+    sizes = zip(map(len, splits.values()), _EWT_SENTENCES, strict=True)
+    return Treebank(
+        "ewt" if is_ewt else folder.resolve().name,
+        splits,
+        partial=is_ewt and any(found < published for found, published in sizes),
+        checksums={file.name: file_sha256(file) for file in files},
+    )
+
+
+def _split_file(folder: Path, split: str) -> Path:
+    files = [file for file in folder.glob("[!.]*") if file.name.lower().endswith(f"{split}.conllu")]
+    if len(files) != 1:
+        raise MissingFileError(
+            f"{folder} must have one file named *{split}.conllu, and has {len(files)}. "
+            "Give a treebank's folder, or ewt."
+        )
+    return files[0]
+
+
+def read_conllu(file: Path) -> list[list[Token]]:
+    sentences: list[list[Token]] = []
+    for number, line in enumerate(read_text(file).split("\n"), start=1):
+        cells = line.strip().split("\t")
+        if not line.strip() or line.startswith("#") or _MULTIWORD_OR_EMPTY_NODE.fullmatch(cells[0]):
+            continue
+        # The ids mark the sentences, so a lost or doubled blank line does no harm.
+        if cells[0] == "1":
+            sentences.append([])
+        if len(cells) != _COLUMNS or not sentences or cells[0] != str(len(sentences[-1]) + 1):
+            raise InputError(
+                f"{file}, line {number}: CoNLL-U has {_COLUMNS} cells parted by tabs, the first "
+                "counting the sentence's words from 1. Correct the line."
+            )
+        sentences[-1].append(Token(*cells[1:8]))
+    if not sentences:
+        raise InputError(f"{file} has no sentence. Check that it is whole.")
+    return sentences

@@ -1,0 +1,1 @@
+"""Probes, one a module, and the training loop that they share with the BiLSTM."""

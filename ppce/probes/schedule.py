@@ -1,0 +1,23 @@
+"""How a training runs. Apart from the loop, so that a cached result needs no torch."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schedule:
+    """The dev set is scored after each epoch, and every `check_every` steps within one.
+
+    The learning rate is multiplied by `decay` after `decay_patience` checks without gain.
+    Training ends after `patience` such checks, below `min_learning_rate`, or after `epochs`.
+    """
+
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    amsgrad: bool = False
+    clip: float | None = None
+    check_every: int | None = None
+    patience: int | None = None
+    decay: float = 1.0
+    decay_patience: int = 2
+    min_learning_rate: float = 0.0

@@ -1,0 +1,126 @@
+"""A finished training is kept in the cache, and an unfinished one goes on from its checkpoint."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ppce import storage
+from ppce.evaluation.glue import Architecture, TokenisedTask
+from ppce.postprocess.methods import Method, method_name
+from ppce.probes import neurons as analysis
+from ppce.probes.schedule import Schedule
+from ppce.representations.embeddings import Embeddings
+from ppce.representations.features import Features
+from ppce.runs.store import cached, entry_path
+
+# Raise it when a change to the code changes what a training gives.
+_RECIPE = 1
+
+Arrays = dict[str, np.ndarray]
+
+
+class Trained(NamedTuple):
+    """`predictions` are for the test split; `checks` has rows of step and dev score."""
+
+    predictions: np.ndarray
+    checks: np.ndarray
+    weights: np.ndarray = np.empty(0)
+    bias: np.ndarray = np.empty(0)
+
+    @property
+    def dev_score(self) -> float:
+        return float(self.checks[:, 1].max())
+
+
+def _digest(*arrays: np.ndarray) -> str:
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(f"{array.dtype} {array.shape}".encode() + array.tobytes())
+    return digest.hexdigest()
+
+
+def _kept(key: list[Any], train: Callable[[Path], Arrays]) -> Trained:
+    def make(path: Path) -> None:
+        storage.write(path, {"kind": "a cache entry"}, train(path.with_suffix(".checkpoint")))
+
+    path = entry_path("trainings", [_RECIPE, *key])
+    return cached(path, read=lambda path: Trained(**storage.read(path)[1]), make=make)
+
+
+def glue_classifier(
+    data: TokenisedTask,
+    embeddings: Embeddings,
+    *,
+    layer: int,
+    method: Method,
+    fit_on: str = "occurrences",
+    architecture: Architecture,
+    schedule: Schedule,
+    seed: int,
+    device: Any = None,
+) -> Trained:
+    def vectors() -> np.ndarray:
+        found = embeddings.vectors(layer=layer, method=method, fit_on=fit_on)
+        return data.input_vectors(embeddings, found)
+
+    def train(checkpoint: Path) -> Arrays:
+        from ppce.evaluation.glue_training import train_classifier
+
+        options: dict[str, Any] = {"architecture": architecture, "schedule": schedule, "seed": seed}
+        return train_classifier(data, vectors(), device=device, checkpoint=checkpoint, **options)
+
+    # By recipe where there is one: the vectors' last bits vary with the number of threads.
+    if isinstance(method, str) and "extraction" in embeddings.source:
+        inputs: Any = [
+            embeddings.source["extraction"],
+            embeddings.words,
+            layer,
+            method_name(method),
+            fit_on,
+        ]
+    else:
+        inputs = _digest(vectors())
+    texts = [text for column in data.texts for text in column]
+    examples = [
+        data.vocabulary,
+        _digest(np.concatenate(texts), np.array([len(text) for text in texts])),
+        _digest(data.task.examples["label"].to_numpy(), *map(data.task.rows, ("dev", "test"))),
+    ]
+    return _kept(["glue", inputs, examples, asdict(architecture), asdict(schedule), seed], train)
+
+
+def linear_probe(
+    features: Features,
+    labels: np.ndarray,
+    rows: dict[str, np.ndarray],
+    *,
+    neurons: np.ndarray | None = None,
+    l1: float,
+    l2: float,
+    schedule: Schedule,
+    seed: int,
+    device: Any = None,
+) -> Trained:
+    """On all neurons, or only on `neurons`."""
+
+    def train(checkpoint: Path) -> Arrays:
+        from ppce.probes.linear import train_probe
+
+        inputs = features if neurons is None else features.columns(neurons)
+        options: dict[str, Any] = {"l1": l1, "l2": l2, "schedule": schedule, "seed": seed}
+        probe = train_probe(inputs, labels, rows, device=device, checkpoint=checkpoint, **options)
+        return probe | {
+            "predictions": analysis.predict(inputs, rows["test"], probe["weights"], probe["bias"])
+        }
+
+    # A transformer of the user's own is known by what it makes of some tokens.
+    is_named = isinstance(features.method, str)
+    spread_rows = np.linspace(0, features.count - 1, 256, dtype=int)
+    method = method_name(features.method) if is_named else _digest(features[spread_rows])
+    inputs = [features.tokens.identity, method, None if neurons is None else _digest(neurons)]
+    task = _digest(labels, features.train, *rows.values())
+    return _kept(["linear", inputs, task, l1, l2, asdict(schedule), seed], train)

@@ -1,0 +1,189 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+
+import ppce
+from ppce.data.glue import NAMES, load_tasks
+from ppce.evaluation import glue, glue_training, significance
+from ppce.evaluation.bilstm import BiLSTM, SentenceClassifier
+from ppce.runs import trainings
+from ppce.runs.notebooks import find_notebook
+from ppce.runs.settings import resolve
+from tests import tiny
+
+SMALL = glue.Architecture(hidden_size=8, lstm_layers=1, head_size=32, dropout=0)
+
+
+def task_from(tmp_path, name, text):
+    (tmp_path / name).mkdir()
+    for split in ("train", "dev"):
+        (tmp_path / name / f"{split}.tsv").write_bytes(text.encode())
+    return load_tasks([tmp_path / name])[0]
+
+
+def scored(task):
+    return task.examples.query("split == 'test'").drop(columns="split").to_numpy().tolist()
+
+
+def test_row_counts_match_the_papers_table_1(real_data):
+    found = {
+        task.name: (
+            len(task.rows("train")) + len(task.rows("dev")),
+            len(task.rows("test")),
+            task.partial,
+        )
+        for task in load_tasks(NAMES)
+    }
+    whole = {"sst2": (67349, 872), "mrpc": (3668, 408), "rte": (2490, 277), "stsb": (5749, 1500)}
+    assert all(found[name] == (*sizes, False) for name, sizes in whole.items())
+    assert found["qnli"][1:] == (5463, found["qnli"][0] < 104743)
+    assert found["mnli"][1:] == (9815, found["mnli"][0] < 392702)
+
+
+def test_quotes_and_null_stay_text_and_gold_label_is_the_label(tmp_path):
+    text = (
+        "\ufeffMy copy\r\nsentence1\tSentence2\tlabel1\tgold_label\r\n"
+        '"Open quote\tnull\tneutral\tcontradiction\r\n\r\n'
+        'NA\tline\u2028break"\tneutral\tEntailment\r\n'
+    )
+    task = task_from(tmp_path, "MNLI", text)
+    assert scored(task) == [['"Open quote', "null", 2], ["NA", 'line\u2028break"', 0]]
+    assert task.partial
+
+
+def test_parquet_equals_tsv(tmp_path):
+    text = "question\tsentence\tlabel\nWho?\tHe.\tnot_entailment\nWhy?\tSo.\tentailment\n"
+    (tmp_path / "hub/qnli").mkdir(parents=True)
+    table = pd.DataFrame(
+        {"question": ["Who?", "Why?"], "sentence": ["He.", "So."], "label": [1, 0], "idx": [0, 1]}
+    )
+    for split in ("train", "validation"):
+        table.to_parquet(tmp_path / f"hub/qnli/{split}-00000-of-00001.parquet")
+    assert scored(load_tasks([tmp_path / "hub/qnli"])[0]) == scored(
+        task_from(tmp_path, "QNLI", text)
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("sentence\tlabel\na\t1\nb\t-1\n", "line 3: the label '-1'"),
+        ("sentence\tlabel\na\t1\nb\tc\t0\n", "line 3: 3 cells"),
+        ("sentence,label\na,1\n", "parted by tabs"),
+        ("index\tsentence\n0\ta\n", "sentence and label"),
+    ],
+)
+def test_bad_files_name_the_cause(text, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        task_from(tmp_path, "SST-2", text)
+
+
+def test_a_tenth_of_train_is_dev(tmp_path):
+    task = load_tasks(tiny.save_glue(tmp_path))[1]
+    assert [len(task.rows(split)) for split in ("train", "dev", "test")] == [54, 6, 60]
+    assert task.examples["label"].between(0, 1).all()
+
+
+def test_missing_words_are_treated_alike_by_every_method(tmp_path):
+    task = task_from(tmp_path, "SST-2", "sentence\tlabel\nThe cat, the dog.\t1\nthe cat\t0\n")
+    data = glue.TokenisedTask.of(task, vocabulary_size=3, max_length=4)
+    assert data.vocabulary == ["the", "cat", ","]
+    embeddings = ppce.Embeddings.from_vectors(["cat", "the"], [[10, 0], [30, 2]])
+    raw = data.input_vectors(embeddings, embeddings.vectors())
+    np.testing.assert_array_equal(raw, [[30, 2], [10, 0], [20, 1], [20, 1]])
+    zscored = data.input_vectors(embeddings, embeddings.vectors(method="zscore"))
+    np.testing.assert_allclose(zscored, embeddings.postprocessor(method="zscore").transform(raw))
+    assert data.coverage(embeddings) == pytest.approx(5 / 6)
+
+
+def test_the_bilstm_equals_torchs_on_packed_sequences():
+    ours, theirs = BiLSTM(5, 4, 2, 0), torch.nn.LSTM(5, 4, 2, batch_first=True, bidirectional=True)
+    for name, value in theirs.state_dict().items():
+        side = ours.leftward if name.endswith("reverse") else ours.rightward
+        kind, layer = name.removesuffix("_reverse").split("_l")
+        getattr(side[int(layer)], f"{kind}_l0").data = value
+    words, lengths = torch.randn(3, 6, 5), torch.tensor([6, 3, 1])
+    mask = torch.arange(6) < lengths[:, None]
+    packed = theirs(pack_padded_sequence(words, lengths, batch_first=True))[0]
+    torch.testing.assert_close(
+        ours(words, mask)[mask], pad_packed_sequence(packed, batch_first=True)[0][mask]
+    )
+
+
+@pytest.mark.parametrize("attention", [False, True])
+def test_padding_changes_no_output(attention):
+    architecture = glue.Architecture(hidden_size=6, attention=attention)
+    model = SentenceClassifier(5, 3, pair=True, architecture=architecture).eval()
+    first, second = torch.randn(2, 1, 7, 5)
+    masks = [torch.arange(7)[None] < length for length in (4, 2)]
+    alone = model((first[:, :4], masks[0][:, :4]), (second[:, :2], masks[1][:, :2]))
+    torch.testing.assert_close(model((first, masks[0]), (second, masks[1])), alone)
+
+
+def test_the_paper_preset_is_the_published_model():
+    settings = resolve("05_glue", find_notebook("glue").defaults | {"preset": "paper"})
+    assert (settings.lstm_layers, settings.hidden_size, settings.attention) == (2, 1024, True)
+    assert (settings.vocabulary_size, settings.max_length, settings.learning_rate) == (
+        30000,
+        150,
+        1e-4,
+    )
+
+
+def classify(task, layer=0, method="raw", seed=0, epochs=12):
+    embeddings = ppce.Embeddings.from_vectors(
+        tiny.WORDS, np.random.default_rng(0).normal(size=(len(tiny.WORDS), 16))
+    )
+    return trainings.glue_classifier(
+        glue.TokenisedTask.of(task), embeddings, layer=layer, method=method, architecture=SMALL,
+        schedule=glue.jiant_schedule(epochs=epochs, learning_rate=0.01), seed=seed,
+    )  # fmt: skip
+
+
+def test_it_learns_planted_tasks_and_not_shuffled_labels(tmp_path):
+    sentiment, similarity = load_tasks(tiny.save_glue(tmp_path, rows=400))
+    for task, least in ((sentiment, 0.95), (similarity, 0.6)):
+        assert glue.GlueScorer(task, resamples=0).row(classify(task).predictions)["value"] > least
+    sentiment.examples["label"] = np.random.default_rng(0).permutation(sentiment.examples["label"])
+    assert np.mean(classify(sentiment).predictions == sentiment.labels("test")) < 0.6
+
+
+def test_a_larger_grid_repeats_no_training(tmp_path, monkeypatch):
+    calls, train = [], glue_training.train_classifier
+    monkeypatch.setattr(
+        glue_training, "train_classifier", lambda *a, **k: calls.append(1) or train(*a, **k)
+    )
+    task = load_tasks(tiny.save_glue(tmp_path))[0]
+    for method, seed in [("raw", 0), ("raw", 0), ("zscore", 0), ("raw", 1), ("zscore", 0)]:
+        classify(task, method=method, seed=seed, epochs=1)
+    assert len(calls) == 3
+
+
+def test_the_sts_score_and_its_paired_test(tmp_path):
+    task = load_tasks(tiny.save_glue(tmp_path, rows=300))[1]
+    gold, noise = task.labels("test"), np.random.default_rng(0).normal(0, 0.2, (3, 300))
+    scorer, good = glue.GlueScorer(task, resamples=500), gold + noise[0]
+    row = scorer.row(good)
+    expected = (stats.pearsonr(gold, good).statistic + stats.spearmanr(gold, good).statistic) / 2
+    assert row["ci_low"] < row["value"] == pytest.approx(expected)
+    assert scorer.p_value(good, gold + 4 * noise[1]) < 0.01 < scorer.p_value(good, gold + noise[2])
+    assert (scorer.p_value(good, good), scorer.row(np.full(300, 0.1))["value"]) == (1, 0)
+
+
+@given(st.integers(0, 30), st.integers(0, 30))
+def test_mcnemar_is_the_binomial_tail(wins, losses):
+    first = np.array([True] * wins + [False] * losses + [True, False])
+    second = np.array([False] * wins + [True] * losses + [True, False])
+    expected = min(1, 2 * stats.binom.cdf(min(wins, losses), wins + losses, 0.5))
+    assert significance.mcnemar(first, second) == pytest.approx(expected)
+
+
+def test_holm_on_a_worked_example():
+    np.testing.assert_allclose(
+        significance.holm([0.01, 0.04, 0.03, 0.005]), [0.03, 0.06, 0.06, 0.02]
+    )

@@ -1,0 +1,185 @@
+import sys
+from unittest.mock import Mock
+
+import numpy as np
+import pytest
+import torch
+from sklearn.decomposition import PCA
+from sklearn.preprocessing import RobustScaler
+
+from ppce.data import neurox
+from ppce.data.treebanks import load_treebank, read_conllu
+from ppce.probes import neurons
+from ppce.probes.labels import control_labels, number_labels
+from ppce.probes.schedule import Schedule
+from ppce.representations.features import Features
+from ppce.representations.tokens import TokenStates
+from ppce.runs import cache, trainings
+from tests.test_postprocess import the_obvious_way
+
+PLANTED = [5, 47, 90, 118]
+ROWS = dict(zip(["train", "dev", "test"], np.split(np.arange(4000), [3000, 3500]), strict=True))
+
+
+@pytest.fixture
+def peer(monkeypatch):
+    """NeuroX, installed without its dependencies."""
+    pytest.importorskip("neurox", reason="needs the peer: pip install --no-deps neurox")
+    for name in ("imblearn", "imblearn.under_sampling"):
+        monkeypatch.setitem(sys.modules, name, Mock())
+    return lambda name: pytest.importorskip(f"neurox.{name}")
+
+
+@pytest.fixture(scope="module")
+def planted():
+    rng = np.random.default_rng(0)
+    labels, states = rng.integers(4, size=4000), rng.normal(size=(4000, 120)).astype(np.float32)
+    states[np.arange(4000), np.take(PLANTED, labels)] += 4
+    return TokenStates.of(states.reshape(4000, 3, 40)), labels
+
+
+def probe(features, labels, **options):
+    schedule = Schedule(epochs=15, batch_size=128, learning_rate=0.01)
+    trained = trainings.linear_probe(
+        features, labels, ROWS, l1=1e-5, l2=1e-5, schedule=schedule, seed=0, **options
+    )
+    return trained, np.mean(trained.predictions == labels[ROWS["test"]])
+
+
+def test_both_rankings_find_the_planted_neurons(planted):
+    tokens, labels = planted
+    features = Features(tokens, "zscore", train=ROWS["train"])
+    trained, accuracy = probe(features, labels)
+    ranking = neurons.rank_by_weights(trained.weights)
+    assert sorted(ranking[:4]) == PLANTED
+    assert sorted(neurons.rank_by_class_means(features, labels, ROWS["train"])[:4]) == PLANTED
+    assert features.layer_of(PLANTED).tolist() == [0, 1, 2, 2]
+    assert min(accuracy, probe(features, labels, neurons=ranking[:4])[1]) > 0.95
+    assert probe(features, labels, neurons=ranking[4:])[1] < 0.35
+
+    zeroed = features[ROWS["test"]] * np.isin(np.arange(120), ranking[2:])
+    guessed = neurons.predict(
+        features, ROWS["test"], neurons.keep_only(trained.weights, ranking[2:]), trained.bias
+    )
+    np.testing.assert_array_equal(guessed, (zeroed @ trained.weights.T + trained.bias).argmax(1))
+
+
+def test_shuffled_labels_are_not_learnt(planted):
+    tokens, labels = planted
+    shuffled = np.random.default_rng(1).permutation(labels)
+    assert probe(Features(tokens, "raw", train=ROWS["train"]), shuffled)[1] < 0.32
+
+
+@pytest.mark.parametrize("method", ["raw", "zscore", "minmax", "ulen", "abtt+zscore"])
+def test_statistics_come_from_the_training_tokens_alone(method, planted):
+    states = planted[0].states.copy()
+    states[3000:] += 100
+    features = Features(TokenStates.of(states), method, train=ROWS["train"])
+    expected = np.hstack(
+        [the_obvious_way(method, states[:3000, layer].astype(float)) for layer in range(3)]
+    )
+    np.testing.assert_allclose(features[ROWS["train"]], expected, atol=1e-4)
+    np.testing.assert_allclose(
+        features.columns(np.array([7, 99]))[ROWS["train"]], expected[:, [7, 99]], atol=1e-4
+    )
+
+
+def test_a_transformer_of_the_users_own_must_keep_the_neurons(planted):
+    tokens, train = planted[0], ROWS["train"]
+    expected = RobustScaler().fit_transform(tokens.states[train].reshape(3000, -1))
+    np.testing.assert_allclose(
+        Features(tokens, RobustScaler(), train=train)[train], expected, atol=1e-5
+    )
+    with pytest.raises(ValueError, match="must keep a layer's 40 neurons"):
+        Features(tokens, PCA(2), train=train)[train]
+
+
+def test_the_ranking_agrees_with_neuroxs(peer):
+    lca = peer("interpretation.linear_probe")
+    theirs = lca.LinearProbe(300, 5).double()
+    theirs.linear.weight.data = (
+        torch.randn(5, 300, generator=torch.Generator().manual_seed(0)).double() ** 3
+    )
+    weights, classes = theirs.linear.weight.detach().numpy(), {str(n): n for n in range(5)}
+    for mass in (0.01, 0.2, 0.75):
+        assert set(neurons.top_neurons(weights, mass)) == set(
+            lca.get_top_neurons(theirs, mass, classes)[0]
+        )
+    # NeuroX leaves the order between two of its cutoffs open.
+    ordering, cutoffs = lca.get_neuron_ordering(theirs, classes, search_stride=200)
+    ours = neurons.rank_by_weights(weights)
+    assert all(set(ours[:cutoff]) == set(ordering[:cutoff]) for cutoff in cutoffs)
+
+
+def test_the_probeless_ranking_agrees_with_neuroxs(peer, planted):
+    tokens, labels = planted
+    flat = tokens.states.reshape(4000, -1)
+    expected = peer("interpretation.probeless").get_neuron_ordering(flat.astype(float), labels)
+    assert neurons.rank_by_class_means(flat, labels, np.arange(4000)).tolist() == expected
+
+
+SENTENCES = [["The", "cat"], ["a", "café", "dog"], ["The", "cat"]]
+
+
+def test_neurox_reads_our_activations(peer, encoder, tmp_path):
+    states = encoder.encode(SENTENCES)
+    neurox.write_activations(tmp_path / "a.hdf5", SENTENCES, states)
+    loaded, layers = peer("data.loader").load_activations(str(tmp_path / "a.hdf5"))
+    assert layers == 4
+    for theirs, ours in zip(loaded, states, strict=True):
+        np.testing.assert_array_equal(theirs, np.hstack(ours))
+
+
+def test_we_read_neuroxs_activations(peer, encoder, tmp_path):
+    states = encoder.encode(SENTENCES)
+    writer = peer("data.writer").ActivationsWriter.get_writer(str(tmp_path / "a.hdf5"))
+    for number, words in enumerate(SENTENCES):
+        writer.write_activations(number, words, states[number])
+    writer.close()
+    tokens = cache.imported_token_states([tmp_path / "a.hdf5"], SENTENCES[1:], layers=[1, 3])
+    for found, expected in zip(tokens.by_sentence(), states[1:], strict=True):
+        np.testing.assert_allclose(found, expected[[1, 3]], atol=1e-6)
+    with pytest.raises(ValueError, match="lack the sentence 'A dog'"):
+        cache.imported_token_states([tmp_path / "a.hdf5"], [["A", "dog"]])
+    (tmp_path / "a.hdf5").write_text("not HDF5")
+    with pytest.raises(ValueError, match="NeuroX file"):
+        neurox.ActivationFiles(tmp_path / "a.hdf5")
+
+
+def test_a_control_task_gives_each_type_one_label_from_the_training_distribution():
+    words = np.array([f"w{n % 2000}" for n in range(6000)], dtype=object)
+    labels = np.array([0, 0, 0, 1] * 1000 + [2] * 2000)
+    control = control_labels(words, labels, np.arange(4000), seed=0).reshape(3, 2000)
+    assert (control == control[0]).all()
+    np.testing.assert_allclose(np.bincount(control[0]) / 2000, [0.75, 0.25], atol=0.03)
+
+
+def test_labels_are_numbered_by_the_sorted_training_tags():
+    classes, labels = number_labels(np.array(["V", "N", "V", "X"], dtype=object), np.arange(3))
+    assert (classes, labels.tolist()) == (["N", "V"], [1, 0, 1, -1])
+
+
+def test_conllu_words_are_the_integer_ids(tmp_path):
+    rows = [
+        ("1-2", "du"),
+        ("1", "de"),
+        ("2", "le"),
+        ("2.1", "gap"),
+        ("3", "#"),
+        ("4", "_"),
+        ("1", "10 000"),
+    ]
+    text = "\ufeff# text = x\r\n" + "".join(f"{n}\t{form}" + "\t_" * 8 + "\r\n" for n, form in rows)
+    (tmp_path / "a.conllu").write_bytes(text.encode())
+    found = [[token.form for token in tokens] for tokens in read_conllu(tmp_path / "a.conllu")]
+    assert found == [["de", "le", "#", "_"], ["10 000"]]
+    (tmp_path / "a.conllu").write_bytes(text.replace("3\t#", "5\t#").encode())
+    with pytest.raises(ValueError, match="line 6"):
+        read_conllu(tmp_path / "a.conllu")
+
+
+def test_ewt_has_its_published_size(real_data):
+    bank = load_treebank("ewt")
+    assert [len(rows) for rows in bank.rows().values()] == [204577, 25147, 25094]
+    sample = bank.sample(100, seed=0)
+    assert (bank.partial, sample.partial, len(sample.sentences)) == (False, True, 150)

@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+import torch
+
+from ppce.probes import training
+from ppce.probes.schedule import Schedule
+
+X = torch.randn(100, 4, generator=torch.Generator().manual_seed(0))
+Y = X @ torch.tensor([1.0, -2.0, 0.5, 0.0])
+
+
+def build():
+    return torch.nn.Sequential(torch.nn.Dropout(0.1), torch.nn.Linear(4, 1))
+
+
+def loss(model, rows):
+    return ((model(X[rows].to(model[1].weight.device))[:, 0].cpu() - Y[rows]) ** 2).mean()
+
+
+def train(
+    *, loss=loss, dev_score=None, seed=0, checkpoint=None, lengths=None, device="cpu", **schedule
+):
+    return training.train(
+        build,
+        loss,
+        dev_score or (lambda model: -float(globals()["loss"](model, np.arange(80, 100)))),
+        rows=np.arange(80),
+        schedule=Schedule(**{"epochs": 6, "batch_size": 16, "learning_rate": 0.1} | schedule),
+        seed=seed,
+        device=torch.device(device),
+        checkpoint=checkpoint,
+        lengths=lengths,
+    )
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda", "mps"])
+def test_it_learns(device):
+    if not getattr(torch, device).is_available():
+        pytest.skip(f"no {device} device")
+    model, _ = train(epochs=30, device=device)
+    np.testing.assert_allclose(model[1].weight[0].detach().cpu(), [1, -2, 0.5, 0], atol=0.25)
+
+
+def test_the_seed_decides_and_the_callers_generator_is_left_alone():
+    before = torch.get_rng_state()
+    assert train()[1] == train()[1] != train(seed=1)[1]
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+@pytest.mark.parametrize("stop_at", [2, 6, 13])
+def test_a_resumed_training_equals_an_undisturbed_one(stop_at, tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "SECONDS_BETWEEN_CHECKPOINTS", 0)
+    options = {"amsgrad": True, "decay": 0.5, "clip": 1, "learning_rate": 0.5}
+    calls = []
+
+    def stops_once(model, rows):
+        calls.append(1)
+        if len(calls) == stop_at:
+            raise KeyboardInterrupt
+        return loss(model, rows)
+
+    with pytest.raises(KeyboardInterrupt):
+        train(loss=stops_once, checkpoint=tmp_path / "part", **options)
+    resumed, history = train(loss=stops_once, checkpoint=tmp_path / "part", **options)
+    undisturbed, expected = train(**options)
+    assert (history, len(calls)) == (expected, expected.step + 1)
+    assert torch.equal(resumed[1].weight, undisturbed[1].weight)
+
+
+def test_it_stops_early_and_returns_the_best_model():
+    scores, weights = iter([1, 3, 2, 2, 2, 9]), []
+
+    def dev_score(model):
+        weights.append(model[1].weight.clone())
+        return next(scores)
+
+    model, history = train(dev_score=dev_score, patience=3, decay=0.5)
+    assert (len(history.checks), history.best_score, history.decays) == (5, 3, 1)
+    assert torch.equal(model[1].weight, weights[1])
+
+
+def test_it_stops_below_the_lowest_rate():
+    _, history = train(dev_score=lambda model: 0, epochs=50, decay=0.1, min_learning_rate=0.005)
+    assert len(history.checks) == 5
+
+
+def test_an_epoch_sees_every_row_once_in_batches_of_like_length():
+    batches = []
+    train(
+        loss=lambda model, rows: batches.append(rows) or loss(model, rows),
+        epochs=1,
+        lengths=np.arange(80) % 5,
+    )
+    assert sorted(np.concatenate(batches)) == list(range(80))
+    assert all(len(set(batch % 5)) == 1 for batch in batches)
+
+
+def test_divergence_is_an_error():
+    with pytest.raises(ValueError, match="Lower learning_rate"):
+        train(loss=lambda model, rows: loss(model, rows) * torch.nan)
