@@ -66,6 +66,7 @@ def test_each_run_leaves_a_whole_folder(main_job):
         assert max(run.iterdir(), key=lambda file: file.stat().st_mtime_ns).name == "run.json"
         record = json.loads((run / "run.json").read_text())
         assert record["parameters"]["layers"] == [0, 3]
+        assert ("statistics rest on only" in str(record["partial"])) == (run.name[:2] != "01")
         assert {"versions", "hardware", "seconds", "source"} <= set(record)
         assert read_results(run / "results.csv")["value"].notna().all()
         outputs = [

@@ -135,7 +135,6 @@ def test_an_interrupted_extraction_goes_on_to_the_same_bits(
     assert len(calls) == len(extraction._blocks(contexts, causal=False)) + 1
     options = {"layer": 3, "method": "whiten"}
     np.testing.assert_array_equal(resumed.vectors(**options), undisturbed.vectors(**options))
-    assert not (tmp_path / "part").exists()
 
 
 def test_further_words_move_no_statistic(encoder, corpus, tmp_path):

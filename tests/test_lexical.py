@@ -217,3 +217,15 @@ def test_the_papers_values_join_under_the_short_name():
     means = mean_over_tasks(paper.values("bert-base-cased", seven)).set_index(["method", "layer"])
     assert means.loc[("raw", 8), "value"] == pytest.approx(0.645, abs=6e-4)
     assert means.loc[("abtt-literal", 12), "value"] == pytest.approx(0.698, abs=6e-4)
+
+
+def test_a_method_that_leaves_only_rounding_error_gets_no_score():
+    embeddings = ppce.Embeddings.from_vectors(WORDS[:5], MATRIX[:5])
+    benchmark = pairs([("w0", "w1", 1), ("w1", "w2", 2), ("w3", "w4", 3)])
+    with pytest.warns(UserWarning) as warned:
+        table = ppce.evaluate_lexical(
+            embeddings, benchmarks=[benchmark], methods=["zscore", "whiten", "abtt:4"]
+        )
+    assert table["value"].isna().tolist() == [False, True, True]
+    assert "No score for whiten, abtt:4" in str(warned[0].message)
+    assert "removes 4 components of only 5 words" in str(warned[1].message)

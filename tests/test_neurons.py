@@ -15,6 +15,7 @@ from ppce.probes.schedule import Schedule
 from ppce.representations.features import Features
 from ppce.representations.tokens import TokenStates
 from ppce.runs import cache, trainings
+from tests import tiny
 from tests.test_postprocess import the_obvious_way
 
 PLANTED = [5, 47, 90, 118]
@@ -180,6 +181,25 @@ def test_conllu_words_are_the_integer_ids(tmp_path):
 
 def test_ewt_has_its_published_size(real_data):
     bank = load_treebank("ewt")
-    assert [len(rows) for rows in bank.rows().values()] == [204577, 25147, 25094]
+    assert [len(rows) for rows in bank.rows("upos").values()] == [204577, 25147, 25094]
     sample = bank.sample(100, seed=0)
     assert (bank.partial, sample.partial, len(sample.sentences)) == (False, True, 150)
+
+
+def test_exported_layers_keep_their_numbers_and_models_are_not_mixed(tmp_path):
+    files, states = [tmp_path / "a.hdf5", tmp_path / "b.hdf5"], np.ones((2, 1, 3))
+    for scale, file in enumerate(files, start=1):
+        neurox.write_activations(file, [["cat"]], [scale * states], layers=[7, 12])
+    assert cache.imported_token_states(files[:1], [["cat"]]).layers == [7, 12]
+    with pytest.raises(ValueError, match="disagree on 'cat'"):
+        cache.imported_token_states(files, [["cat"]])
+
+
+def test_untagged_tokens_are_left_out(tmp_path):
+    folder = tiny.save_treebank(tmp_path / "bank")
+    for file in folder.iterdir():
+        file.write_text(file.read_text().replace("DET", "_"))
+    bank = load_treebank(str(folder))
+    assert set(bank.column("upos")[np.concatenate([*bank.rows("upos").values()])]) == {"NOUN"}
+    with pytest.raises(ValueError, match="no xpos tags"):
+        bank.rows("xpos")

@@ -15,16 +15,18 @@ from ppce.files import PathLike, existing_file
 
 _WORD = "(word|w|term|item|wort|mot|palabra)"
 _WORD_HEADERS = [
-    re.compile(f"{_WORD}[1a]|a"),
-    re.compile(f"{_WORD}[2b]|b"),
-    re.compile(f"{_WORD}[3c]|c"),
-    re.compile(f"{_WORD}[4d]|d|target|answer|expected"),
+    re.compile(f"{_WORD}[1a]|a|first"),
+    re.compile(f"{_WORD}[2b]|b|second"),
+    re.compile(f"{_WORD}[3c]|c|third"),
+    re.compile(f"{_WORD}[4d]|d|fourth|target|answer|expected"),
 ]
 _SCORE_HEADER = re.compile(
     r"score|sim(ilarity)?(score)?|relatedness|rating|gold|mean|average|avg|humanmean|simlex999"
 )
 _CATEGORY_HEADER = re.compile(r"category|type|relation|section")
-_NO_VALUE = re.compile(r"|#.*|n/?a|nan|null|none|[+-]?inf|\W+|[+-]?[\d.,]+\D{0,3}", re.IGNORECASE)
+_NO_VALUE = re.compile(
+    r"|#.*|n/?a|nan|null|none|[+-]?inf|\W+|.*\d[.,]\d.*|[+-]?\d+\D{0,3}", re.IGNORECASE
+)
 _ROWS_ABOVE_HEADER = 50
 
 
@@ -46,7 +48,7 @@ def read_benchmark_file(path: PathLike) -> pd.DataFrame:
     """Pairs (word1, word2, score) if the file has scores, else analogies (a, b, c, d, category)."""
     file = existing_file(path)
     rows = read_rows(file)
-    if _under_header(rows, words=4) or any(map(_section_name, rows)):
+    if _under_header(file, rows, words=4) or any(map(_section_name, rows)):
         return _analogies(file, rows)
     if sum(map(_looks_like_question, rows)) > sum(map(_looks_like_pair, rows)):
         return _analogies(file, rows)
@@ -72,6 +74,8 @@ def _section_name(row: Row) -> str:
 
 
 def _names(row: Row) -> list[str]:
+    if [cell.lower() for cell in row.cells] == ["a", "a*", "b", "b*"]:  # Levy and Goldberg's names.
+        return list("abcd")
     return [re.sub(r"[\W_]", "", cell.lower()) for cell in row.cells]
 
 
@@ -79,15 +83,20 @@ def _named(pattern: re.Pattern[str], names: list[str]) -> list[int]:
     return [index for index, name in enumerate(names) if pattern.fullmatch(name)]
 
 
-def _under_header(rows: list[Row], *, words: int) -> _Table | None:
+def _under_header(file: Path, rows: list[Row], *, words: int) -> _Table | None:
     """The rows below a header that names each word column."""
     for index, header in enumerate(rows[:_ROWS_ABOVE_HEADER]):
         names = _names(header)
         columns = [_named(pattern, names) for pattern in _WORD_HEADERS[:words]]
         if any(len(found) != 1 for found in columns):
             continue
-        if words == 2 and {"a", "b"} <= set(names) and not _named(_SCORE_HEADER, names):
-            continue  # The words "a" and "b".
+        if words == 2 and (_looks_like_pair(header) or _NO_VALUE.fullmatch(header.cell(2))):
+            continue  # No header, but a rated pair such as "first" and "second".
+        for row in rows[:index]:
+            if len(row.cells) == len(names) and (
+                _looks_like_pair(row) or _looks_like_question(row)
+            ):
+                raise bad_row(file, row, f"an item above the header on line {header.line}")
         body = [row for row in rows[index + 1 :] if row.cells != header.cells]
         # R writes no name above its row numbers.
         shift = all(len(row.cells) > len(names) and row.cells[0].isdecimal() for row in body)
@@ -122,8 +131,10 @@ def _check_cells(file: Path, table: _Table) -> None:
 
 def _similarity(file: Path, rows: list[Row]) -> pd.DataFrame:
     if not any(map(_looks_like_pair, rows)):
-        raise InputError(f"{file} has no word pairs. Each row needs two words and a score.")
-    table = _under_header(rows, words=2) or _unnamed_pairs(file, rows)
+        raise InputError(
+            f"{file} has no word pairs. A row is two words and a score, or four words."
+        )
+    table = _under_header(file, rows, words=2) or _unnamed_pairs(file, rows)
     _check_cells(file, table)
     score = _score_column(file, table)
     first, second = table.words
@@ -147,8 +158,8 @@ def _unnamed_pairs(file: Path, rows: list[Row]) -> _Table:
     end = min((column for column in numbers if texts and column > texts[0]), default=None)
     before_score = [column for column in texts if end is None or column < end]
     # Further columns may hold a few tags, such as a part of speech, but not more words.
-    tags = (len({row.cell(column) for row in pairs}) for column in before_score[2:])
-    if len(before_score) < 2 or any(count > min(10, len(pairs) // 2) for count in tags):
+    distinct = [len({row.cell(column) for row in pairs}) for column in before_score]
+    if len(distinct) < 2 or any(tags > 10 or 2 * tags > min(distinct[:2]) for tags in distinct[2:]):
         raise bad_row(file, first, "the words are unclear, unless a header says word1 and word2")
     return _Table(pairs, _names(header) if header else [], before_score[:2])
 
@@ -176,7 +187,7 @@ def _score_column(file: Path, table: _Table) -> int:
     named = _named(_SCORE_HEADER, table.names)
     candidates = (
         [column for column in named if table.names[column] == "score"]
-        or [column for column in named if column in numbers]
+        or named
         or [column for column in numbers if column > min(table.words)]
         or [column for column in numbers if not _counts_rows(table.rows, column)]
     )
@@ -196,7 +207,7 @@ def _counts_rows(rows: list[Row], column: int) -> bool:
 
 
 def _analogies(file: Path, rows: list[Row]) -> pd.DataFrame:
-    table = _under_header(rows, words=4) or _Table(_below_title(rows), [], [])
+    table = _under_header(file, rows, words=4) or _Table(_below_title(rows), [], [])
     section, questions, sections = "", [], []
     for row in table.rows:
         if _section_name(row):

@@ -152,6 +152,9 @@ def _read(file: Path, task: str) -> pd.DataFrame:
             f"{table[label].iloc[row]!r} must be {expected}."
         )
     columns = {f"text{n}": table[name].tolist() for n, name in enumerate(texts, start=1)}
+    for name in texts:
+        if not table[name].str.strip().any():
+            raise InputError(f"The column {name} of {file} is empty. Check that the file is whole.")
     return pd.DataFrame({**columns, "label": labels})
 
 

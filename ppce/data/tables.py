@@ -48,6 +48,9 @@ def read_rows(path: Path) -> list[Row]:
     _check_size(path, path.stat().st_size)
     read = _sheet_rows if path.suffix.lower() in (".xlsx", ".xlsm") else _text_rows
     rows = [Row(line, _trimmed(cells)) for line, cells in read(path)]
+    for row in rows:
+        if any(cell.count('"') == 1 and re.match(r'"\w', cell) for cell in row.cells):
+            raise bad_row(path, row, "a quotation mark is not closed on its line")
     return [row for row in rows if row.cells]
 
 

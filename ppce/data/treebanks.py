@@ -51,10 +51,14 @@ class Treebank:
         sentences = (tokens for split in self.splits.values() for tokens in split)
         return np.array([getattr(t, name) for tokens in sentences for t in tokens], dtype=object)
 
-    def rows(self) -> dict[str, np.ndarray]:
-        """The token numbers of each split."""
+    def rows(self, column: str) -> dict[str, np.ndarray]:
+        """By split, the numbers of the tokens that are annotated in `column`."""
         ends = np.cumsum([sum(map(len, split)) for split in self.splits.values()])
-        return dict(zip(self.splits, np.split(np.arange(ends[-1]), ends[:-1]), strict=True))
+        annotated = np.flatnonzero(self.column(column) != "_")
+        parts = np.split(annotated, np.searchsorted(annotated, ends[:-1]))
+        if not all(map(len, parts)):
+            raise InputError(f"A split of {self.name} has no {column} tags. Choose other tags.")
+        return dict(zip(self.splits, parts, strict=True))
 
     def sample(self, sentences: int | None, *, seed: int) -> "Treebank":
         """That many training sentences at random, and a quarter as many of each other split."""

@@ -98,15 +98,22 @@ def score(gold: np.ndarray, predicted: np.ndarray, *, regression: bool) -> float
 
 
 class GlueScorer:
-    """Scores predictions for a task's test split, all on the same resamples."""
+    """Scores predictions for a task's test split, all on the same resamples.
 
-    def __init__(self, task: GlueTask, *, resamples: int) -> None:
+    `resamples` is for intervals. The paired test takes enough for its smallest p-value to stay
+    below 0.005 after a correction for `comparisons` of them.
+    """
+
+    def __init__(self, task: GlueTask, *, resamples: int, comparisons: int = 1) -> None:
         self.metric = "accuracy" if task.classes else "corr"
         self._gold = task.labels("test")
-        self._bootstrap = Bootstrap(len(self._gold), resamples)
+        self._for_intervals = Bootstrap(len(self._gold), resamples)
+        self._for_tests = Bootstrap(
+            len(self._gold), 0 if task.classes else 400 * max(5, comparisons)
+        )
 
-    def _draws(self, predicted: np.ndarray) -> np.ndarray:
-        gold, bootstrap = self._gold, self._bootstrap
+    def _draws(self, predicted: np.ndarray, bootstrap: Bootstrap) -> np.ndarray:
+        gold = self._gold
         if self.metric == "accuracy":
             return bootstrap.means(gold == predicted)
         both = bootstrap.pearson(gold, predicted) + bootstrap.spearman(gold, predicted)
@@ -115,10 +122,11 @@ class GlueScorer:
     def row(self, predicted: np.ndarray) -> dict[str, object]:
         value = score(self._gold, predicted, regression=self.metric == "corr")
         row = {"split": "test", "metric": self.metric, "value": value, "n": len(predicted)}
-        return row | interval(self._draws(predicted))
+        return row | interval(self._draws(predicted, self._for_intervals))
 
     def p_value(self, predicted: np.ndarray, baseline: np.ndarray) -> float:
         """Two-sided: McNemar's exact test, or a paired bootstrap for a correlation."""
         if self.metric == "accuracy":
             return mcnemar(predicted == self._gold, baseline == self._gold)
-        return bootstrap_p_value(self._draws(predicted) - self._draws(baseline))
+        own, other = (self._draws(one, self._for_tests) for one in (predicted, baseline))
+        return bootstrap_p_value(own - other)

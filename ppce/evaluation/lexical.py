@@ -1,5 +1,6 @@
 """Score word embeddings on similarity and analogy benchmarks, by layer and method."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -10,12 +11,13 @@ from ppce.errors import check_integer, check_layers, unknown
 from ppce.evaluation.analogy import RULES
 from ppce.evaluation.results import results_table
 from ppce.evaluation.scorers import AnalogyScorer, RelationScorer, Scorer, SimilarityScorer
-from ppce.postprocess.methods import Method, named_methods
+from ppce.postprocess.methods import Method, erases_geometry, named_methods, parse_method
 from ppce.postprocess.stages import unit_rows
 from ppce.progress import progress
 from ppce.representations.embeddings import Embeddings
 
 _MISSING_RULES = ("skip", "mean")
+_NO_SCORE = dict.fromkeys(("value", "ci_low", "ci_high"), np.nan)
 
 
 def evaluate_lexical(
@@ -59,12 +61,14 @@ def evaluate_lexical(
                 )
 
     source = embeddings.source
+    meaningless = _too_few_vectors(methods, embeddings, fit_on)
     rows = []
     with progress("Scoring", unit="cells", total=len(layers) * len(methods)) as advance:
         for layer in layers:
             for name, method in methods.items():
                 vectors = embeddings.vectors(layer=layer, method=method, fit_on=fit_on)
                 unit = _unit_with_stand_in(vectors, embeddings.vocabulary_size)
+                blank = _NO_SCORE if name in meaningless else {}
                 for scorer in scorers:
                     cell = {
                         "task": scorer.benchmark.name,
@@ -72,9 +76,27 @@ def evaluate_lexical(
                         "method": name,
                         "partial": scorer.benchmark.partial or source.get("partial", False),
                     }
-                    rows += [cell | row for row in scorer.rows(unit)]
+                    rows += [cell | row | blank for row in scorer.rows(unit)]
                 advance(1)
     return results_table(rows, model=source["model"], split="test", seed=source.get("seed"))
+
+
+def _too_few_vectors(methods: dict[str, Method], embeddings: Embeddings, fit_on: str) -> list[str]:
+    counts = embeddings.counts[: embeddings.vocabulary_size]
+    rows = len(counts) if fit_on == "words" else int(counts.sum())
+    names = [
+        name
+        for name, method in methods.items()
+        if isinstance(method, str)
+        and erases_geometry(parse_method(method), rows=rows, dim=embeddings.dim)
+    ]
+    if names:
+        warnings.warn(
+            f"No score for {', '.join(names)}: fitted on {rows} vectors of {embeddings.dim} "
+            "dimensions, it leaves only rounding error. Use more words or contexts.",
+            stacklevel=3,
+        )
+    return names
 
 
 def _unit_with_stand_in(vectors: np.ndarray, vocabulary_size: int) -> np.ndarray:

@@ -95,7 +95,7 @@ def _whiten(moments: Moments, noise: np.ndarray) -> Affine:
 
 def _all_but_the_top(step: Step, moments: Moments, noise: np.ndarray) -> Affine:
     mean = moments.mean
-    k = step.components or max(1, len(mean) // 100)
+    k = step.removes(len(mean))
     _, vectors = _real_directions(moments, noise)
     rank = vectors.shape[1]
     if k > rank:

@@ -17,6 +17,10 @@ class Step(NamedTuple):
     name: str
     components: int | None = None
 
+    def removes(self, dim: int) -> int:
+        """How many principal components it takes out."""
+        return self.components or max(1, dim // 100) if self.name in _ABTT else 0
+
 
 def parse_method(method: str) -> list[Step]:
     """The steps of a chain, left to right: "abtt:3+zscore" has two, and "raw" none."""
@@ -85,6 +89,16 @@ def needs_rows(steps: list[Step]) -> bool:
         name == "minmax" and needs_covariance(steps[:index]) for index, name in enumerate(names)
     )
     return range_of_mixed_columns or ("ulen" in names and len(names) > 1)
+
+
+def erases_geometry(steps: list[Step], *, rows: int, dim: int) -> bool:
+    """Whether the chain leaves its own `rows` vectors no cosines but rounding error.
+
+    Whitening makes dim + 1 points or fewer equidistant, and abtt can remove all directions.
+    """
+    whitens = any(step.name == "whiten" for step in steps)
+    removed = sum(step.removes(dim) for step in steps)
+    return (whitens and rows - 1 <= dim) or 0 < min(rows - 1, dim) <= removed
 
 
 def check_follows_from_sums(method: str) -> None:

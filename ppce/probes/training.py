@@ -51,7 +51,8 @@ def train(
 
     `loss(model, batch)` is minimised and `dev_score(model)` maximised. With `lengths`, parallel
     to `rows`, a batch holds rows of like length. Each step's batch and dropout follow from the
-    seed and the step's number, so a resumed training equals an undisturbed one.
+    seed and the step's number, so a resumed training equals an undisturbed one. Remove the
+    `checkpoint` file once the result is stored.
     """
     accelerators = [] if device.type == "cpu" else [device]
     with torch.random.fork_rng(accelerators, device_type=device.type if accelerators else "cuda"):
@@ -80,8 +81,6 @@ def train(
                 state.save_if_due()
                 advance(1)
     state.model.load_state_dict(state.best)
-    if checkpoint is not None:
-        checkpoint.unlink(missing_ok=True)
     return state.model.eval(), history
 
 

@@ -1,5 +1,6 @@
 """Word embeddings at every layer, under any post-processing method, and their file."""
 
+import warnings
 from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike
 from ppce import storage
 from ppce.data.text import lookup_key
 from ppce.errors import InputError, check_integer, check_layers, unknown
-from ppce.files import PathLike, replacing
+from ppce.files import PathLike, json_sha256, replacing
 from ppce.postprocess.fitting import fit_chain
 from ppce.postprocess.methods import Method, check_follows_from_sums, method_name, parse_method
 from ppce.postprocess.moments import Moments
@@ -21,6 +22,7 @@ from ppce.postprocess.transformer import Postprocessor, make_transformer
 from ppce.representations.sums import LayerSums
 
 _FIT_ON = ("occurrences", "words")
+_WORDS_PER_COMPONENT = 10
 
 
 class Embeddings:
@@ -124,6 +126,13 @@ class Embeddings:
         sums = self._layers[layer]
         if not isinstance(method, str):
             return make_transformer(method).fit(self._vocabulary_means(sums))
+        removed = sum(step.removes(self.dim) for step in parse_method(method))
+        if self.vocabulary_size < _WORDS_PER_COMPONENT * removed:
+            warnings.warn(
+                f"{method} removes {removed} components of only {self.vocabulary_size} words, and "
+                "with them much of what tells those words apart. Extract hundreds of words.",
+                stacklevel=3,
+            )
         if fit_on == "words" or self.source.get("static"):
             stages = Postprocessor(method).fit(self._vocabulary_means(sums)).stages_
         else:
@@ -162,11 +171,11 @@ class Embeddings:
 
     def extended(self, further: "Embeddings") -> "Embeddings":
         """These embeddings with `further`'s new words on top, which move no statistic."""
-        settings = ("model", "revision", "pooling", "bos", "case_sensitive")
+        settings = ("model", "revision", "pooling", "bos", "dtype", "corpus", "case_sensitive")
         if further.layers != self.layers or any(
             further.source.get(name) != self.source.get(name) for name in settings
         ):
-            raise InputError("Further words must come from the same model, layers and settings.")
+            raise InputError("Further words must come from the same model, settings and corpus.")
         new = np.flatnonzero(self.rows(further.words) < 0)
         layers = {
             number: LayerSums(
@@ -178,7 +187,9 @@ class Embeddings:
         }
         words = self.words + [further.words[row] for row in new]
         counts = np.concatenate([self.counts, further.counts[new]])
-        return Embeddings(words, counts, layers, self.source, self.vocabulary_size)
+        # The mark of one cached extraction no longer describes these vectors.
+        source = {name: value for name, value in self.source.items() if name != "extraction"}
+        return Embeddings(words, counts, layers, source, self.vocabulary_size)
 
     def export(
         self,
@@ -205,9 +216,10 @@ class Embeddings:
         """Write one safetensors file, which `ppce.load` reads. docs/formats.md describes it."""
         storage.write(path, *self._stored())
 
-    def _checksum(self) -> list[object]:
+    @cached_property
+    def _checksum(self) -> str:
         header, tensors = self._stored()
-        return [header, [storage.checksum({}, {name: tensor}) for name, tensor in tensors.items()]]
+        return json_sha256([header, [storage.checksum({}, {n: t}) for n, t in tensors.items()]])
 
     def _stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         header = {

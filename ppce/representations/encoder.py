@@ -1,7 +1,9 @@
 """A Hugging Face text model as a function from words to their states at each layer."""
 
 import hashlib
+import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -173,6 +175,9 @@ class Encoder:
         for name, tensor in self.model.state_dict().items():
             digest.update(name.encode())
             digest.update(tensor.cpu().contiguous().reshape(-1).view(torch.uint8).numpy())
+        if type(self.model).__module__.startswith("transformers_modules"):  # Its own code.
+            for file in sorted(Path(inspect.getfile(type(self.model))).parent.glob("*.py")):
+                digest.update(file.read_bytes())
         config = self.model.config.to_dict()
         for key in ("_name_or_path", "transformers_version"):
             config.pop(key, None)

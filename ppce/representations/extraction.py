@@ -28,8 +28,8 @@ def extract(
 ) -> Embeddings:
     """Each word's embedding at each of the encoder's layers: the mean over its contexts.
 
-    With `checkpoint`, progress is saved to that file every two minutes, the same call goes on
-    from there after an interruption, and the file is removed at the end.
+    With `checkpoint`, progress is saved to that file every two minutes, and the same call goes
+    on from there after an interruption. Remove the file once the result is saved.
     """
     if not isinstance(contexts, Contexts):
         raise InputError("Call extract(encoder, contexts) with what sample_contexts returns.")
@@ -45,8 +45,6 @@ def extract(
             ]
             words = np.array([word for _, occurrences in block for word, _, _ in occurrences])
             state.add(words, encoder._pool(pieces, encoder.pooling, advance))
-    if state.file is not None:
-        state.file.unlink(missing_ok=True)
     source = {**encoder.source, **contexts.source, "seconds": round(state.seconds, 1)}
     return Embeddings(list(contexts.words), state.counts, state.layers, source)
 

@@ -28,7 +28,7 @@ from ppce.representations.tokens import TokenStates
 from ppce.runs import token_states as token_files
 from ppce.runs.lazy_encoder import LazyEncoder
 from ppce.runs.settings import choose_layers
-from ppce.runs.store import cached, cached_json, entry_path
+from ppce.runs.store import cached, cached_json, checkpoint_of, entry_path
 
 if TYPE_CHECKING:
     from ppce.representations.encoder import Encoder
@@ -105,7 +105,7 @@ def extract(encoder: EncoderLike, contexts: Contexts) -> Embeddings:
     own = entry_path("embeddings", [key, encoder.layers])
 
     def make(path: Path) -> None:
-        checkpoint = path.with_suffix(".checkpoint")
+        checkpoint = checkpoint_of(path)
         try:
             embeddings = extraction.extract(_loaded(encoder), contexts, checkpoint=checkpoint)
         except storage.DamagedFileError:
@@ -145,10 +145,11 @@ def imported_token_states(
 ) -> TokenStates:
     """As `token_states`, from NeuroX's HDF5 files."""
     activations = ActivationFiles(files)
-    layers = choose_layers(layers, activations.layers - 1)
+    layers = choose_layers(layers, activations.layers)
+    places = [activations.layers.index(layer) for layer in layers]
 
     def states_from(start: int) -> Iterable[np.ndarray]:
-        return (states[layers] for states in activations.states_of(sentences[start:]))
+        return (states[places] for states in activations.states_of(sentences[start:]))
 
     key = [file_sha256(file) for file in activations.files]
     return _token_states(key, sentences, layers, activations.dim, states_from)
@@ -181,7 +182,7 @@ def evaluate_lexical(embeddings: Embeddings, **options: Any) -> pd.DataFrame:
         "methods": list(options["methods"].items()),
         "layers": check_layers(options["layers"], embeddings.layers),
     }
-    key = [code_checksum(), embeddings._checksum(), options | described]
+    key = [code_checksum(), embeddings._checksum, options | described]
 
     def compute() -> object:
         return lexical.evaluate_lexical(embeddings, **options).to_dict("records")

@@ -18,6 +18,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         arguments.command(arguments)
+    except BrokenPipeError:  # Its output was piped into head.
+        return 1
     except (InputError, RunFailedError, OSError) as error:
         print(f"ppce: {error}", file=sys.stderr)
         return 1

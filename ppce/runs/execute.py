@@ -87,6 +87,8 @@ class _ThisPython(AsyncKernelManager):
         argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
         # Without this, ipykernel copies progress lines into the notebook as well.
         argv.append("--IPKernelApp.capture_fd_output=False")
+        # A kernel that is shut down after an error may log its own interruption.
+        argv.append("--IPKernelApp.log_level=CRITICAL")
         return KernelSpec(argv=argv, language="python", display_name="ppce")
 
 

@@ -38,7 +38,7 @@ class LazyEncoder:
         self.depth: int = facts["depth"]
         self.causal: bool = facts["causal"]
         self.takes_bos: bool = facts["takes_bos"]
-        self.layers = choose_layers(layers, self.depth)
+        self.layers = choose_layers(layers, range(self.depth + 1))
 
     @property
     def loaded(self) -> "Encoder":

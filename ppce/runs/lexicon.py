@@ -14,6 +14,8 @@ from ppce.runs import cache
 from ppce.runs.presets import PRESETS
 from ppce.runs.settings import Settings
 
+_FEWEST_WORDS = 200
+
 
 class Lexicon(NamedTuple):
     """`vocabulary` gives the statistics and the analogy candidates. For English it is the
@@ -37,6 +39,14 @@ class Lexicon(NamedTuple):
         fixed = load(PRESETS[settings.preset]["benchmarks"]) if settings.language == "en" else asked
         vocabulary = words_of(fixed)
         return cls(asked, sorted(vocabulary), sorted(words_of(asked) - vocabulary))
+
+    def sample_contexts(self, settings: Settings) -> Contexts:
+        """For the vocabulary. Results are marked partial if little of it is found."""
+        contexts = cache.sample_contexts(settings.corpus, self.vocabulary, **settings.sampling)
+        if len(contexts.words) < _FEWEST_WORDS:
+            reason = f"the methods' statistics rest on only {len(contexts.words)} words"
+            contexts.source.update(partial=True, partial_reason=reason)
+        return contexts
 
     def with_further_words(
         self, embeddings: Embeddings, encoder: cache.EncoderLike, settings: Settings

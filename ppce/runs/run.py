@@ -66,7 +66,8 @@ class Run:
         """Record the model and corpus behind some embeddings or sentences."""
         self.record(source=source)
         if source.get("partial"):
-            self.mark_partial(f"{source['corpus']} is a small part of the paper's corpus")
+            small = f"{source['corpus']} here is a small part of Wikipedia"
+            self.mark_partial(source.get("partial_reason", small))
 
     def mark_partial(self, reason: str) -> None:
         """From here on, every figure and table says so."""

@@ -4,7 +4,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -41,11 +41,12 @@ def _integer(name: str, value: Any, minimum: int = 0) -> int:
 _count = partial(_integer, minimum=1)
 
 
-def _number(name: str, value: Any, *, below: float = math.inf) -> float:
+def _number(name: str, value: Any, *, may_be_zero: bool = False, below: float = math.inf) -> float:
     number = parse_number(str(value).strip())
-    if number is None or not 0 <= number < below:
-        limit = "" if below == math.inf else f" and below {below}"
-        raise InputError(f"{name} must be a number of at least 0{limit}, not {value!r}.")
+    if number is None or not 0 <= number < below or (number == 0 and not may_be_zero):
+        least = "of at least 0" if may_be_zero else "above 0"
+        most = "" if below == math.inf else f" and below {below}"
+        raise InputError(f"{name} must be a number {least}{most}, not {value!r}.")
     return number
 
 
@@ -86,11 +87,12 @@ def _list_of(parse_item: Parser, *, may_be_empty: bool = False) -> Parser:
     return parse
 
 
-def choose_layers(layers: list[int] | str | None, depth: int) -> list[int]:
-    """ "few" is the first, the last and one past the middle: 0, 7 and 12 of a base model."""
+def choose_layers(layers: Any, available: Sequence[int]) -> list[int]:
+    """With "few", the first, the last and one past the middle: 0, 7 and 12 of a base model."""
     if isinstance(layers, str) and layers == "few":
-        return sorted({0, round(depth * 7 / 12), depth})
-    return check_layers(layers, range(depth + 1))  # type: ignore[arg-type]
+        last = len(available) - 1
+        return sorted({available[place] for place in (0, round(last * 7 / 12), last)})
+    return check_layers(layers, available)
 
 
 def _layers(name: str, value: Any) -> list[int] | str | None:
@@ -165,8 +167,8 @@ _PARSERS: dict[str, Parser] = {
     "tags": _choice("upos", "xpos"),
     "activations": _list_of(_text),
     "export_activations": parse_boolean,
-    "l1": _number,
-    "l2": _number,
+    "l1": partial(_number, may_be_zero=True),
+    "l2": partial(_number, may_be_zero=True),
     "keep": partial(_number, below=1),
     "neuron": _neuron,
     "text": _text,
@@ -240,4 +242,9 @@ def resolve(notebook: str, parameters: Mapping[str, Any]) -> Settings:
             f"The built-in benchmarks are English. For language {values['language']}, name your "
             "own files in benchmarks."
         )
+    if values.get("activations"):
+        if values.get("text"):
+            raise InputError("text needs a model to read it. Leave out text or activations.")
+        # No model is run, so the results must not carry one's name.
+        values["model"] = Path(values["activations"][0]).name
     return Settings(**values)

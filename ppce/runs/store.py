@@ -22,6 +22,11 @@ def entry_path(kind: str, key: object) -> Path:
     return cache_root() / kind / f"{json_sha256(key)[:32]}.safetensors"
 
 
+def checkpoint_of(entry: Path) -> Path:
+    """Where unfinished work on an entry is kept, until the entry itself is safely stored."""
+    return entry.with_suffix(".checkpoint")
+
+
 def cached(path: Path, *, read: Callable[[Path], T], make: Callable[[Path], object]) -> T:
     """Read the entry, after `make` has written it if need be.
 
@@ -47,6 +52,7 @@ def cached(path: Path, *, read: Callable[[Path], T], make: Callable[[Path], obje
         for left_by_a_kill in path.parent.glob(f".*.{path.stem}.*"):
             left_by_a_kill.unlink()
         make(path)
+        checkpoint_of(path).unlink(missing_ok=True)
         return read(path)
     finally:
         lock.release()

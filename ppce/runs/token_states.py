@@ -12,7 +12,7 @@ import numpy as np
 from ppce import storage
 from ppce.representations.extraction import SECONDS_BETWEEN_CHECKPOINTS
 from ppce.representations.tokens import TokenStates
-from ppce.runs.store import read_json, write_json
+from ppce.runs.store import checkpoint_of, read_json, write_json
 
 _BYTES_PER_READ = 1 << 24
 
@@ -22,7 +22,7 @@ def write(entry: Path, states_from: Callable[[int], Iterable[np.ndarray]]) -> No
 
     `states_from(n)` yields an array (layers, words, dim) for each sentence from number n on.
     """
-    data, checkpoint = entry.with_suffix(".float32"), entry.with_suffix(".checkpoint")
+    data, checkpoint = entry.with_suffix(".float32"), checkpoint_of(entry)
     mark = {"sentences": 0, "bytes": 0, "crc32": 0}
     if checkpoint.exists():
         with suppress(storage.DamagedFileError):
@@ -43,7 +43,6 @@ def write(entry: Path, states_from: Callable[[int], Iterable[np.ndarray]]) -> No
                 write_json(checkpoint, mark)
                 saved = time.monotonic()
     write_json(entry, mark)
-    checkpoint.unlink(missing_ok=True)
 
 
 def read(entry: Path, layers: list[int], dim: int, lengths: np.ndarray) -> TokenStates:

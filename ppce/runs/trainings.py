@@ -15,7 +15,7 @@ from ppce.probes import neurons as analysis
 from ppce.probes.schedule import Schedule
 from ppce.representations.embeddings import Embeddings
 from ppce.representations.features import Features
-from ppce.runs.store import cached, entry_path
+from ppce.runs.store import cached, checkpoint_of, entry_path
 
 # Raise it when a change to the code changes what a training gives.
 _RECIPE = 1
@@ -45,7 +45,7 @@ def _digest(*arrays: np.ndarray) -> str:
 
 def _kept(key: list[Any], train: Callable[[Path], Arrays]) -> Trained:
     def make(path: Path) -> None:
-        storage.write(path, {"kind": "a cache entry"}, train(path.with_suffix(".checkpoint")))
+        storage.write(path, {"kind": "a cache entry"}, train(checkpoint_of(path)))
 
     path = entry_path("trainings", [_RECIPE, *key])
     return cached(path, read=lambda path: Trained(**storage.read(path)[1]), make=make)
