@@ -17,11 +17,11 @@ def entries(kind):
     return sorted((cache_root() / kind).glob("*.safetensors"))
 
 
-def test_a_second_asking_loads_no_model(tiny_model, contexts, embeddings):
+def test_a_second_asking_loads_no_model(tiny_model, contexts, embeddings, monkeypatch):
     cache.extract(cache.encoder(tiny_model("bert")), contexts)
+    monkeypatch.delattr(cache.encoder, "_build")
     lazy = cache.encoder(tiny_model("bert"), layers=[2])
     again = cache.extract(lazy, contexts)
-    assert "_encoder" not in vars(lazy)
     assert (again.layers, len(entries("embeddings"))) == ([2], 1)
     np.testing.assert_allclose(again.vectors(), embeddings.vectors(layer=2), atol=1e-5)
 

@@ -9,7 +9,7 @@ from ppce.postprocess.moments import Moments
 
 def unit_rows(rows: np.ndarray) -> np.ndarray:
     """Each vector on the last axis divided by its length. A zero vector stays zero."""
-    lengths = np.linalg.norm(rows, axis=-1, keepdims=True)
+    lengths = np.sqrt(np.vecdot(rows, rows))[..., None]
     return rows / np.where(lengths > 0, lengths, 1)
 
 

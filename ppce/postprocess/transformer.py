@@ -18,7 +18,7 @@ from ppce.postprocess.stages import Affine, Stage, UnitLength
 
 _FLOATS = [np.float64, np.float32]
 _AFFINE_PARTS = [part.name for part in fields(Affine)]
-_BLOCK_ROWS = 4096
+_BLOCK_ROWS = 256  # A block's float64 copies stay in the processor's cache.
 
 
 class Postprocessor(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):

@@ -111,7 +111,7 @@ class Embeddings:
         if fit_on == "occurrences" and isinstance(method, str) and method_name(method) == "ulen":
             return (sums.unit_sums / self.counts[:, None]).astype(np.float32)
         step = self.postprocessor(layer=layer, method=method, fit_on=fit_on)
-        vectors = np.asarray(step.transform(sums.sums / self.counts[:, None]), dtype=np.float32)
+        vectors = np.asarray(step.transform(self._means(sums)), dtype=np.float32)
         if vectors.ndim != 2 or len(vectors) != len(self.words) or not np.isfinite(vectors).all():
             raise InputError(f"{method!r} must give one finite vector for each word.")
         return vectors
@@ -125,7 +125,7 @@ class Embeddings:
             raise unknown("fit_on", fit_on, _FIT_ON)
         sums = self._layers[layer]
         if not isinstance(method, str):
-            return make_transformer(method).fit(self._vocabulary_means(sums))
+            return make_transformer(method).fit(self._means(sums)[: self.vocabulary_size])
         removed = sum(step.removes(self.dim) for step in parse_method(method))
         if self.vocabulary_size < _WORDS_PER_COMPONENT * removed:
             warnings.warn(
@@ -134,16 +134,15 @@ class Embeddings:
                 stacklevel=3,
             )
         if fit_on == "words" or self.source.get("static"):
-            stages = Postprocessor(method).fit(self._vocabulary_means(sums)).stages_
+            stages = Postprocessor(method).fit(self._means(sums)[: self.vocabulary_size]).stages_
         else:
             check_follows_from_sums(method)
             stages = fit_chain(parse_method(method), sums.moments, dtype=sums.sums.dtype)
         source = {**self.source, "layer": layer, "fit_on": fit_on}
         return Postprocessor._from_stages(method_name(method), stages, self.dim, source)
 
-    def _vocabulary_means(self, sums: LayerSums) -> np.ndarray:
-        size = self.vocabulary_size
-        return (sums.sums[:size] / self.counts[:size, None]).astype(np.float32)
+    def _means(self, sums: LayerSums) -> np.ndarray:
+        return sums.sums / self.counts[:, None].astype(np.float32)
 
     def _one_layer(self, layer: int | None) -> int:
         if layer is None and len(self._layers) > 1:

@@ -95,7 +95,7 @@ def sample_sentences(corpus: CorpusLike, count: int, **options: Any) -> Sample:
 
 
 def _loaded(encoder: EncoderLike) -> "Encoder":
-    return encoder.loaded if isinstance(encoder, LazyEncoder) else encoder
+    return encoder.load() if isinstance(encoder, LazyEncoder) else encoder
 
 
 def extract(encoder: EncoderLike, contexts: Contexts) -> Embeddings:

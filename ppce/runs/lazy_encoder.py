@@ -1,11 +1,12 @@
 """An encoder that loads torch and its weights only if the cache can't answer."""
 
-from functools import cached_property
+import gc
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ppce.data.model_names import canonical_model
+from ppce.errors import InputError
 from ppce.files import PathLike, file_sha256
 from ppce.runs.settings import choose_layers
 from ppce.runs.store import cached_json
@@ -13,6 +14,7 @@ from ppce.runs.store import cached_json
 if TYPE_CHECKING:
     from ppce.representations.encoder import Encoder
 
+_DECIDING_PACKAGES = ("ppce", "transformers", "tokenizers")
 _NOT_THE_MODEL = ("optimizer", "scheduler", "rng_state", "events.out")
 
 
@@ -30,7 +32,7 @@ class LazyEncoder:
             facts = self._facts()
         else:
             settings = {name: str(value) for name, value in options.items()}
-            key = [contents, settings, version("transformers"), version("ppce")]
+            key = [contents, settings, [version(name) for name in _DECIDING_PACKAGES]]
             facts = cached_json("encoders", key, self._facts)
         self._remembered_fingerprint: str = facts["fingerprint"]
         self.source: dict[str, Any] = {**facts["description"], "model": self.name}
@@ -40,19 +42,21 @@ class LazyEncoder:
         self.takes_bos: bool = facts["takes_bos"]
         self.layers = choose_layers(layers, range(self.depth + 1))
 
-    @property
-    def loaded(self) -> "Encoder":
-        self._encoder.layers = self.layers
-        return self._encoder
+    def load(self) -> "Encoder":
+        """The encoder itself. It is not kept, so that several models never fill the memory."""
+        encoder = self._build(self.layers)
+        if encoder._fingerprint() != self._remembered_fingerprint:
+            raise InputError(f"{self.name} changed during this run. Start the run again.")
+        return encoder
 
-    @cached_property
-    def _encoder(self) -> "Encoder":
+    def _build(self, layers: list[int] | None) -> "Encoder":
         from ppce.representations.encoder import Encoder
 
-        return Encoder(self.name, **self._options)
+        gc.collect()  # A model refers to itself, so the last one may still be there.
+        return Encoder(self.name, layers=layers, **self._options)
 
     def _facts(self) -> dict[str, Any]:
-        encoder = self._encoder
+        encoder = self._build(None)
         return {
             "dim": encoder.dim,
             "depth": encoder.depth,
@@ -63,10 +67,7 @@ class LazyEncoder:
         }
 
     def _fingerprint(self) -> str:
-        # Once loaded, the weights may have been changed in place.
-        return (
-            self.loaded._fingerprint() if "_encoder" in vars(self) else self._remembered_fingerprint
-        )
+        return self._remembered_fingerprint
 
     def with_options(self, **options: Any) -> "LazyEncoder":
         return LazyEncoder(self.name, layers=self.layers, **self._options | options)

@@ -96,7 +96,7 @@ class Run:
         """Show a whole table. With `fold`, only its caption shows until it is clicked."""
         caption = f"{caption} {self._partial_note}".strip()
         with pd.option_context("display.max_colwidth", None):
-            body = table.to_html(float_format=f"{{:.{digits}f}}".format, na_rep="", border=0)
+            body = table.to_html(float_format=f"{{:z.{digits}f}}".format, na_rep="", border=0)
         summary = f"<summary>{html.escape(caption)}</summary>"
         _show(f"{caption}\n{table}", f"<details{'' if fold else ' open'}>{summary}{body}</details>")
 
