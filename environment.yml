@@ -5,7 +5,7 @@ channels:
   - nodefaults
 dependencies:
   - python=3.11
-  - filelock>=3.16
+  - filelock>=3.20
   - gensim>=4.4,<5
   - h5py>=3.11
   - huggingface_hub>=1.0
@@ -26,11 +26,13 @@ dependencies:
   - psutil>=5.9
   - pyarrow>=17
   - pytorch>=2.6
+  - ruamel.yaml>=0.18
   - safetensors>=0.6
   - scikit-learn>=1.6
   - scipy>=1.13
   - seaborn-base>=0.13
   - sentencepiece>=0.2
+  - submitit>=1.5.2
   - tqdm>=4.66
   - transformers>=5.17,<6
   - pip

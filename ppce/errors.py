@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from numbers import Integral
 
+KILLED = "was killed, most often for lack of memory. Ask for fewer layers, or a smaller preset."
+
 
 class InputError(ValueError):
     """A bad argument, setting or file content."""

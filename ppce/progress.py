@@ -19,6 +19,11 @@ def _has_live_display() -> bool:
     return sys.stderr.isatty()
 
 
+def tell(message: str) -> None:
+    # A kernel's sys.stderr goes into the notebook, which nobody sees until the end.
+    print(f"  {message}", file=sys.__stderr__, flush=True)
+
+
 @contextmanager
 def progress(label: str, *, unit: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
     """Yield a function to call with each amount of work done. Short work shows nothing."""
@@ -37,9 +42,8 @@ def progress(label: str, *, unit: str, total: int | None = None) -> Iterator[Cal
         if now - last_line >= SECONDS_BETWEEN_LOG_LINES:
             last_line = now
             line = tqdm.format_meter(
-                done, total, now - started, ncols=0, prefix=f"  {label}", unit=f" {unit}"
+                done, total, now - started, ncols=0, prefix=label, unit=f" {unit}"
             )
-            # A kernel's sys.stderr goes into the notebook, which nobody sees until the end.
-            print(line, file=sys.__stderr__, flush=True)
+            tell(line)
 
     yield advance

@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +20,11 @@ class DamagedFileError(InputError):
     """A stored file that does not hold what was written to it."""
 
 
-def checksum(header: Mapping[str, Any], tensors: Mapping[str, np.ndarray]) -> int:
+def checksum(header: Mapping[str, Any], tensors: Iterable[np.ndarray]) -> int:
+    """In a file, the tensors count in the order of their names."""
     crc = zlib.crc32(json.dumps(header, sort_keys=True).encode())
-    for name in sorted(tensors):
-        crc = zlib.crc32(np.ascontiguousarray(tensors[name]).reshape(-1).view(np.uint8).data, crc)
+    for tensor in tensors:
+        crc = zlib.crc32(np.ascontiguousarray(tensor).reshape(-1).view(np.uint8).data, crc)
     return crc
 
 
@@ -31,7 +32,8 @@ def write(path: PathLike, header: Mapping[str, Any], tensors: Mapping[str, np.nd
     # safetensors copies an array's memory as it lies, which scrambles a transposed view.
     contiguous = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
     text = json.dumps({"format_version": FORMAT_VERSION, **header})
-    metadata = {"ppce": text, "crc32": str(checksum(json.loads(text), contiguous))}
+    crc = checksum(json.loads(text), (contiguous[name] for name in sorted(contiguous)))
+    metadata = {"ppce": text, "crc32": str(crc)}
     with replacing(path) as temporary:
         try:
             save_file(contiguous, temporary, metadata=metadata)
@@ -45,8 +47,17 @@ def _read_tensor(file: Path, name: str) -> np.ndarray:
         return stored.get_tensor(name)
 
 
-def read(path: PathLike) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+def read(
+    path: PathLike, *, keep: Callable[[str], bool] = bool
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The header, and the tensors whose names pass `keep`. The whole file is checked."""
     file = existing_file(path)
+    tensors: dict[str, np.ndarray] = {}
+
+    def visit(name: str) -> np.ndarray:
+        tensor = _read_tensor(file, name)
+        return tensors.setdefault(name, tensor) if keep(name) else tensor
+
     advice = "Copy or make the file again."
     try:
         with safe_open(file, framework="numpy") as stored:
@@ -54,7 +65,7 @@ def read(path: PathLike) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
             header = json.loads(metadata["ppce"])
             version = int(header["format_version"])
             names = stored.keys() if version <= FORMAT_VERSION else []
-        tensors = {name: _read_tensor(file, name) for name in names}
+        crc = checksum(header, map(visit, sorted(names)))
     except (SafetensorError, KeyError, ValueError) as error:
         raise DamagedFileError(
             f"{file} is damaged or was not saved by ppce ({first_line(error)}). {advice}"
@@ -64,6 +75,16 @@ def read(path: PathLike) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
             f"{file} has format version {version}, and this ppce reads up to {FORMAT_VERSION}. "
             "Upgrade ppce."
         )
-    if metadata.get("crc32") != str(checksum(header, tensors)):
+    if metadata.get("crc32") != str(crc):
         raise DamagedFileError(f"{file} is damaged: its checksum does not match. {advice}")
     return header, tensors
+
+
+def write_json(path: PathLike, header: Mapping[str, Any], value: object) -> None:
+    packed = zlib.compress(json.dumps(value).encode(), level=1)
+    write(path, header, {"json": np.frombuffer(packed, np.uint8)})
+
+
+def read_json(path: PathLike) -> tuple[dict[str, Any], Any]:
+    header, tensors = read(path)
+    return header, json.loads(zlib.decompress(tensors["json"].data))

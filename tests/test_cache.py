@@ -8,7 +8,7 @@ import pytest
 
 import ppce
 from ppce.files import cache_root
-from ppce.runs import cache, token_states
+from ppce.runs import cache
 from ppce.runs.store import cached_json
 from tests import tiny
 
@@ -89,12 +89,12 @@ def test_token_states_resume_and_mend(encoder, monkeypatch):
         if len(asked) == 1:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(token_states, "SECONDS_BETWEEN_CHECKPOINTS", 0)
+    monkeypatch.setenv("PPCE_CHECKPOINT_SECONDS", "0")
     monkeypatch.setattr(encoder, "iter_encode", stops_once)
     with pytest.raises(KeyboardInterrupt):
         cache.token_states(encoder, sentences)
     tokens = cache.token_states(encoder, sentences)
-    np.testing.assert_allclose(tokens.states, expected, atol=1e-5)
+    np.testing.assert_allclose(tiny.stacked(tokens), expected, atol=1e-5)
     assert tokens.position[tokens.sentence == 4].tolist() == list(range(len(sentences[4])))
 
     next((cache_root() / "tokens").glob("*.float32")).write_bytes(b"damaged")

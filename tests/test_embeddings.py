@@ -118,7 +118,7 @@ def test_an_interrupted_extraction_goes_on_to_the_same_bits(
     encoder, contexts, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(extraction, "OCCURRENCES_PER_BLOCK", 50)
-    monkeypatch.setattr(extraction, "SECONDS_BETWEEN_CHECKPOINTS", 0)
+    monkeypatch.setenv("PPCE_CHECKPOINT_SECONDS", "0")
     pool, calls = encoder._pool, []
 
     def pool_that_fails_once(*arguments):

@@ -73,7 +73,7 @@ def test_shuffled_labels_are_not_learnt(planted):
 
 @pytest.mark.parametrize("method", ["raw", "zscore", "minmax", "ulen", "abtt+zscore"])
 def test_statistics_come_from_the_training_tokens_alone(method, planted):
-    states = planted[0].states.copy()
+    states = tiny.stacked(planted[0])
     states[3000:] += 100
     features = Features(TokenStates.of(states), method, train=ROWS["train"])
     expected = np.hstack(
@@ -87,7 +87,7 @@ def test_statistics_come_from_the_training_tokens_alone(method, planted):
 
 def test_a_transformer_of_the_users_own_must_keep_the_neurons(planted):
     tokens, train = planted[0], ROWS["train"]
-    expected = RobustScaler().fit_transform(tokens.states[train].reshape(3000, -1))
+    expected = RobustScaler().fit_transform(tiny.stacked(tokens)[train].reshape(3000, -1))
     np.testing.assert_allclose(
         Features(tokens, RobustScaler(), train=train)[train], expected, atol=1e-5
     )
@@ -114,7 +114,7 @@ def test_the_ranking_agrees_with_neuroxs(peer):
 
 def test_the_probeless_ranking_agrees_with_neuroxs(peer, planted):
     tokens, labels = planted
-    flat = tokens.states.reshape(4000, -1)
+    flat = tiny.stacked(tokens).reshape(4000, -1)
     expected = peer("interpretation.probeless").get_neuron_ordering(flat.astype(float), labels)
     assert neurons.rank_by_class_means(flat, labels, np.arange(4000)).tolist() == expected
 

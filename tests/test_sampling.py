@@ -9,7 +9,7 @@ from scipy.stats import chisquare
 
 import ppce
 from ppce.data.text import clean
-from ppce.representations import sampling
+from ppce.representations import reading, sampling
 from tests import tiny
 
 MOSES = MosesTokenizer("en")
@@ -61,7 +61,7 @@ def test_the_filter_finds_what_moses_would(tmp_path_factory, text, case_sensitiv
 
 
 def test_each_word_keeps_its_smallest_keys(corpus, monkeypatch):
-    monkeypatch.setattr(sampling, "_SENTENCES_PER_CHUNK", 37)
+    monkeypatch.setattr(reading, "SENTENCES_PER_CHUNK", 37)
     lines = sorted(set(corpus.read_text().splitlines()), key=lambda line: sampling._hash(3, line))
     tokenised = [MOSES.tokenize(line, escape=False) for line in lines]
     frame = ppce.sample_contexts(corpus, tiny.WORDS, max_contexts=4, seed=3).to_frame()

@@ -49,7 +49,7 @@ def test_the_seed_decides_and_the_callers_generator_is_left_alone():
 
 @pytest.mark.parametrize("stop_at", [2, 6, 13])
 def test_a_resumed_training_equals_an_undisturbed_one(stop_at, tmp_path, monkeypatch):
-    monkeypatch.setattr(training, "SECONDS_BETWEEN_CHECKPOINTS", 0)
+    monkeypatch.setenv("PPCE_CHECKPOINT_SECONDS", "0")
     options = {"amsgrad": True, "decay": 0.5, "clip": 1, "learning_rate": 0.5}
     calls = []
 

@@ -2,6 +2,7 @@
 
 import random
 
+import numpy as np
 import torch
 import transformers as hf
 from tokenizers import (
@@ -143,3 +144,8 @@ def save_treebank(folder, count=40):
             lines.append("")
         (folder / f"xx-{split}.conllu").write_text("\n".join(lines))
     return folder
+
+
+def stacked(tokens):
+    """(tokens, layers, dim)"""
+    return np.stack(list(tokens.by_layer.values()), axis=1)

@@ -33,6 +33,13 @@ def train_probe(
     targets = torch.tensor(labels, device=device)
     width, classes = features[rows["train"][:1]].shape[1], int(labels[rows["train"]].max()) + 1
 
+    def build() -> Any:
+        # The loss is convex, and a random start would stay in the weights that are ranked.
+        probe = torch.nn.Linear(width, classes)
+        for parameter in probe.parameters():
+            torch.nn.init.zeros_(parameter)
+        return probe
+
     def logits(probe: Any, batch: np.ndarray) -> torch.Tensor:
         return probe(torch.from_numpy(features[batch]).to(device))
 
@@ -46,7 +53,7 @@ def train_probe(
         return float(sum(hit.sum() for hit in hits)) / len(rows["dev"])
 
     probe, history = train(
-        lambda: torch.nn.Linear(width, classes),
+        build,
         loss,
         dev_accuracy,
         rows=rows["train"],

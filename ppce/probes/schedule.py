@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+# The weight, its gradient, its best value and AMSGrad's three moments, in float32.
+BYTES_PER_WEIGHT = 24
+
 
 @dataclass(frozen=True, kw_only=True)
 class Schedule:

@@ -1,6 +1,5 @@
 """The one training loop: seeded, stopped early on dev, resumable, on any device."""
 
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
@@ -11,11 +10,11 @@ import numpy as np
 import torch
 
 from ppce import storage
+from ppce.capacity import require_memory
+from ppce.checkpoint_timer import CheckpointTimer
 from ppce.errors import InputError
-from ppce.probes.schedule import Schedule
+from ppce.probes.schedule import BYTES_PER_WEIGHT, Schedule
 from ppce.progress import progress
-
-SECONDS_BETWEEN_CHECKPOINTS = 120
 
 _BATCHES_SORTED_TOGETHER = 50
 
@@ -54,6 +53,7 @@ def train(
     seed and the step's number, so a resumed training equals an undisturbed one. Remove the
     `checkpoint` file once the result is stored.
     """
+    _check_that_it_fits(build, device)
     accelerators = [] if device.type == "cpu" else [device]
     with torch.random.fork_rng(accelerators, device_type=device.type if accelerators else "cuda"):
         torch.manual_seed(seed)
@@ -84,6 +84,18 @@ def train(
     return state.model.eval(), history
 
 
+def _check_that_it_fits(build: Callable[[], Any], device: torch.device) -> None:
+    with torch.device("meta"):
+        weights = sum(parameter.numel() for parameter in build().parameters())
+    on_gpu = device.type == "cuda"
+    require_memory(
+        BYTES_PER_WEIGHT * weights,
+        f"Training {weights:,} weights",
+        "Lower hidden_size, or choose a smaller model.",
+        limit=torch.cuda.get_device_properties(device).total_memory if on_gpu else None,
+    )
+
+
 def _shuffled_batches(
     count: int, size: int, lengths: np.ndarray | None, rng: np.random.Generator
 ) -> list[np.ndarray]:
@@ -104,7 +116,7 @@ class _State:
         self._schedule = schedule
         self._optimizer = torch.optim.Adam(model.parameters(), amsgrad=schedule.amsgrad, fused=True)
         self._file = file
-        self._saved = time.monotonic()
+        self._timer = CheckpointTimer()
         if file is not None and file.exists():
             with suppress(storage.DamagedFileError):
                 self._resume(*storage.read(file))
@@ -145,7 +157,7 @@ class _State:
         history.checks.append((history.step, float(score)))
 
     def save_if_due(self) -> None:
-        if self._file is None or time.monotonic() - self._saved < SECONDS_BETWEEN_CHECKPOINTS:
+        if self._file is None or not self._timer.is_due:
             return
         groups = {"model": self.model.state_dict(), "best": self.best}
         groups |= {
@@ -158,7 +170,7 @@ class _State:
         }
         header = {"kind": "an unfinished training", "history": asdict(self.history)}
         storage.write(self._file, header, tensors)
-        self._saved = time.monotonic()
+        self._timer.restart()
 
     def _resume(self, header: dict[str, Any], tensors: dict[str, np.ndarray]) -> None:
         groups: dict[str, dict[str, torch.Tensor]] = {"best": {}}

@@ -218,7 +218,7 @@ class Embeddings:
     @cached_property
     def _checksum(self) -> str:
         header, tensors = self._stored()
-        return json_sha256([header, [storage.checksum({}, {n: t}) for n, t in tensors.items()]])
+        return json_sha256([header, [storage.checksum({}, [t]) for t in tensors.values()]])
 
     def _stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         header = {

@@ -7,19 +7,20 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ppce import storage
+from ppce.capacity import require_memory
+from ppce.checkpoint_timer import CheckpointTimer
 from ppce.errors import InputError
 from ppce.files import PathLike, json_sha256
 from ppce.progress import progress
 from ppce.representations.contexts import Contexts, Sentence
 from ppce.representations.embeddings import Embeddings
-from ppce.representations.sums import LayerSums
+from ppce.representations.sums import Tally, tally_bytes
 
 if TYPE_CHECKING:
     from ppce.representations.encoder import Encoder
 
-SECONDS_BETWEEN_CHECKPOINTS = 120
 OCCURRENCES_PER_BLOCK = 1000
+SHRINK_ADVICE = "Ask for fewer layers or words (vocabulary_size)."
 _GOLDEN = 0.6180339887
 
 
@@ -33,10 +34,45 @@ def extract(
     """
     if not isinstance(contexts, Contexts):
         raise InputError("Call extract(encoder, contexts) with what sample_contexts returns.")
-    state = _Progress(encoder, contexts, checkpoint)
+    file = None if checkpoint is None else Path(checkpoint).expanduser()
+    tally = extract_shard(encoder, contexts, checkpoint=file)
+    return embeddings_of(tally, contexts.words, {**encoder.source, **contexts.source})
+
+
+def embeddings_of(tally: Tally, words: list[str], source: dict[str, object]) -> Embeddings:
+    timed = {**source, "seconds": round(tally.seconds, 1)}
+    return Embeddings(list(words), tally.counts, tally.layers, timed)
+
+
+def extract_shard(
+    encoder: "Encoder",
+    contexts: Contexts,
+    *,
+    shard: int = 0,
+    shards: int = 1,
+    checkpoint: Path | None = None,
+) -> Tally:
+    """The sums over one share of the sentences. All the shares' tallies merge into the whole.
+
+    Blocks come in a fixed order, so a resumed pass gives the same bits as an undisturbed one.
+    """
+    word_count = len(contexts.words)
+    require_memory(
+        tally_bytes(word_count, len(encoder.layers), encoder.dim)
+        + (encoder.model.get_memory_footprint() if encoder.device.type == "cpu" else 0),
+        f"Extracting {word_count:,} words at {len(encoder.layers)} layers",
+        SHRINK_ADVICE,
+    )
+    tally, timer = Tally(np.zeros(word_count, np.int64)), CheckpointTimer()
+    if checkpoint is not None:
+        job = [encoder._fingerprint(), encoder.layers, contexts.checksum]
+        tally.job = json_sha256([job, OCCURRENCES_PER_BLOCK, shard, shards])
+        if checkpoint.exists():
+            tally = Tally.load(checkpoint, job=tally.job)
+    started = time.monotonic() - tally.seconds
     tokenise = encoder._pieces.of_words if contexts.spaced else encoder._pieces.of_unspaced
-    blocks = _blocks(contexts, encoder.causal)[state.blocks_done :]
-    remaining = len(contexts) - int(state.counts.sum())
+    blocks = _blocks(contexts, encoder.causal)[shard::shards][tally.blocks :]
+    remaining = sum(len(sentence.occurrences) for block in blocks for sentence in block)
     with progress("Extracting", unit="occurrences", total=remaining) as advance:
         for block in blocks:
             pieces = [
@@ -44,9 +80,13 @@ def extract(
                 for tokens, occurrences in block
             ]
             words = np.array([word for _, occurrences in block for word, _, _ in occurrences])
-            state.add(words, encoder._pool(pieces, encoder.pooling, advance))
-    source = {**encoder.source, **contexts.source, "seconds": round(state.seconds, 1)}
-    return Embeddings(list(contexts.words), state.counts, state.layers, source)
+            states = encoder._pool(pieces, encoder.pooling, advance)
+            tally.add(words, dict(zip(encoder.layers, states, strict=True)))
+            tally.seconds = time.monotonic() - started
+            if checkpoint is not None and timer.is_due:
+                tally.save(checkpoint)
+                timer.restart()
+    return tally
 
 
 def _blocks(contexts: Contexts, causal: bool) -> list[list[Sentence]]:
@@ -63,54 +103,3 @@ def _blocks(contexts: Contexts, causal: bool) -> list[list[Sentence]]:
         occurrences += len(sentence.occurrences)
     # Short and long blocks mingle, so that the time left can be judged from the start.
     return [blocks[number] for number in sorted(blocks, key=lambda n: (n + 0.5) * _GOLDEN % 1)]
-
-
-class _Progress:
-    """The sums so far. Blocks come in a fixed order, so a resumed run gives the same bits."""
-
-    def __init__(self, encoder: "Encoder", contexts: Contexts, file: PathLike | None) -> None:
-        self.file = None if file is None else Path(file).expanduser()
-        self.counts = np.zeros(len(contexts.words), np.int64)
-        self.layers: dict[int, LayerSums] = {}
-        self.blocks_done = 0
-        self._numbers = encoder.layers
-        self._started = self._saved = time.monotonic()
-        if self.file is not None:
-            job = [encoder._fingerprint(), encoder.layers, contexts.checksum, OCCURRENCES_PER_BLOCK]
-            self._job = json_sha256(job)
-            if self.file.exists():
-                self._resume(self.file)
-
-    @property
-    def seconds(self) -> float:
-        return time.monotonic() - self._started
-
-    def add(self, words: np.ndarray, states: np.ndarray) -> None:
-        for number, rows in zip(self._numbers, states, strict=True):
-            if number in self.layers:
-                self.layers[number].add(words, rows)
-            else:
-                self.layers[number] = LayerSums.of(len(self.counts), words, rows)
-        self.counts += np.bincount(words, minlength=len(self.counts))
-        self.blocks_done += 1
-        if self.file is not None and time.monotonic() - self._saved >= SECONDS_BETWEEN_CHECKPOINTS:
-            self._save(self.file)
-
-    def _save(self, file: Path) -> None:
-        header = {"job": self._job, "blocks_done": self.blocks_done, "seconds": self.seconds}
-        tensors = {"counts": self.counts}
-        for number, layer in self.layers.items():
-            tensors |= layer.tensors(str(number))
-        storage.write(file, {"kind": "an unfinished extraction", **header}, tensors)
-        self._saved = time.monotonic()
-
-    def _resume(self, file: Path) -> None:
-        header, tensors = storage.read(file)
-        if header.get("job") != self._job:
-            raise InputError(f"{file} is not a checkpoint of this extraction. Name another file.")
-        self.counts, self.blocks_done = tensors["counts"], header["blocks_done"]
-        self._started -= header["seconds"]
-        self.layers = {
-            number: LayerSums.from_tensors(tensors, str(number), int(self.counts.sum()))
-            for number in self._numbers
-        }

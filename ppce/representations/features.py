@@ -25,8 +25,8 @@ class Features:
         self.tokens = tokens
         self.method = method
         self.train = train
-        self.count, layers, self.dim = tokens.states.shape
-        self.width = layers * self.dim
+        self.count, self.dim = len(tokens), tokens.dim
+        self.width = len(tokens.layers) * self.dim
 
     def layer_of(self, neurons: np.ndarray) -> np.ndarray:
         return np.asarray(self.tokens.layers)[np.asarray(neurons) // self.dim]
@@ -41,11 +41,8 @@ class Features:
     def _steps(self) -> list[Any]:
         if isinstance(self.method, str) and method_name(self.method) == "raw":
             return []
-        states = self.tokens.states
-        return [
-            make_transformer(self.method).fit(states[self.train, index])
-            for index in range(states.shape[1])
-        ]
+        layers = self.tokens.by_layer.values()
+        return [make_transformer(self.method).fit(states[self.train]) for states in layers]
 
     @cached_property
     def _per_neuron(self) -> tuple[np.ndarray, np.ndarray] | None:
@@ -61,7 +58,9 @@ class Features:
         return scale, np.concatenate([stage.offset for stage in stages], dtype=np.float32)
 
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
-        states = np.asarray(self.tokens.states).take(rows, axis=0)
+        states = np.empty((len(rows), len(self.tokens.layers), self.dim), np.float32)
+        for index, layer in enumerate(self.tokens.by_layer.values()):
+            states[:, index] = layer.take(rows, axis=0)
         flat = states.reshape(len(states), self.width)
         if not self._steps:
             return flat

@@ -8,17 +8,18 @@ smaller sample lies inside a larger one, and words tend to choose the same sente
 import hashlib
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import lru_cache
 from heapq import nsmallest
-from itertools import islice
+from pathlib import Path
+from typing import Any
 
-from ppce.data.corpora import Corpus, CorpusLike, find_corpus
-from ppce.data.sentences import read_sentences
+from ppce.data.corpora import CorpusLike, find_corpus
 from ppce.data.text import clean, lookup_key
 from ppce.errors import InputError, check_integer
 from ppce.progress import progress
 from ppce.representations.contexts import Contexts, Occurrence, Sample, Sentence
+from ppce.representations.reading import Reading
 from ppce.representations.segmentation import (
     Segmenter,
     SegmenterLike,
@@ -26,7 +27,6 @@ from ppce.representations.segmentation import (
     make_segmenter,
 )
 
-_SENTENCES_PER_CHUNK = 100_000
 _ABOVE_EVERY_KEY = 1 << 64
 
 
@@ -44,6 +44,7 @@ def sample_contexts(
     language: str = "en",
     case_sensitive: bool = False,
     segmenter: SegmenterLike = None,
+    _checkpoint: Path | None = None,
 ) -> Contexts:
     """Sample up to `max_contexts` distinct sentences a word, with one occurrence in each.
 
@@ -58,10 +59,9 @@ def sample_contexts(
     finder = _WordFinder(words, make_segmenter(segmenter, language), case_sensitive)
     found = find_corpus(corpus)
 
-    reservoirs = _Reservoirs(finder, max_contexts)
-    sentences_read = 0
-    for chunk in _chunks(found, language):
-        sentences_read += len(chunk)
+    reading = Reading(found, language, _checkpoint)
+    reservoirs = _Reservoirs(finder, max_contexts, reading.resumed)
+    for chunk in reading.chunks(reservoirs.as_json):
         # In key order a word's reservoir fills with the chunk's best, and turns the rest away.
         for key, text in sorted((_hash(seed, text), text) for text in chunk):
             reservoirs.offer(key, text)
@@ -75,7 +75,7 @@ def sample_contexts(
         )
     source = {
         "corpus": found.name,
-        "corpus_sentences": sentences_read,
+        "corpus_sentences": reading.count,
         "partial": found.partial,
         "language": language,
         "segmenter": type(finder.segmenter).__name__.lower(),
@@ -96,32 +96,21 @@ def sample_sentences(
     seed: int = 0,
     language: str = "en",
     segmenter: SegmenterLike = None,
+    _checkpoint: Path | None = None,
 ) -> Sample:
     """Up to `count` distinct sentences, drawn uniformly and tokenised."""
     language = language_code(language)
     splitter, found = make_segmenter(segmenter, language), find_corpus(corpus)
-    chosen: list[tuple[int, str]] = []
-    for chunk in _chunks(found, language):
-        chosen = nsmallest(count, {*chosen, *((_hash(seed, text), text) for text in chunk)})
+    reading = Reading(found, language, _checkpoint)
+    chosen = [(key, text) for key, text in reading.resumed or []]
+    for chunk in reading.chunks(lambda: chosen):
+        chosen[:] = nsmallest(count, {*chosen, *((_hash(seed, text), text) for text in chunk)})
     sentences = [[token for token in splitter.tokens(text) if token.strip()] for _, text in chosen]
     return Sample(sentences, splitter.spaced, {"corpus": found.name, "partial": found.partial})
 
 
 def _hash(seed: int, text: str) -> int:
     return int.from_bytes(hashlib.blake2b(f"{seed}\n{text}".encode(), digest_size=8).digest())
-
-
-def _chunks(corpus: Corpus, language: str) -> Iterator[list[str]]:
-    is_empty = True
-    with progress("Reading the corpus", unit="sentences") as advance:
-        for file in corpus.files:
-            sentences = read_sentences(file, language)
-            while chunk := list(islice(sentences, _SENTENCES_PER_CHUNK)):
-                is_empty = False
-                yield chunk
-                advance(len(chunk))
-    if is_empty:
-        raise InputError(f"The corpus {corpus.name} is empty. Give a file with a sentence a line.")
 
 
 class _WordFinder:
@@ -196,11 +185,21 @@ def _distinct_words(words: Iterable[str], case_sensitive: bool) -> list[str]:
 class _Reservoirs:
     """For each word, the (key, sentence) pairs with the smallest keys so far, in key order."""
 
-    def __init__(self, finder: _WordFinder, capacity: int) -> None:
+    def __init__(self, finder: _WordFinder, capacity: int, resumed: Any) -> None:
         self.finder = finder
         self.kept: list[list[tuple[int, str]]] = [[] for _ in finder.words]
         self._capacity = capacity
-        self._bar = [_ABOVE_EVERY_KEY] * len(finder.words)
+        if resumed is not None:
+            entries = [(key, text) for key, text in resumed["sentences"]]
+            self.kept = [[entries[number] for number in numbers] for numbers in resumed["kept"]]
+        self._bar = [
+            kept[-1][0] if len(kept) == capacity else _ABOVE_EVERY_KEY for kept in self.kept
+        ]
+
+    def as_json(self) -> dict[str, Any]:
+        numbers: dict[tuple[int, str], int] = {}
+        kept = [[numbers.setdefault(entry, len(numbers)) for entry in own] for own in self.kept]
+        return {"sentences": list(numbers), "kept": kept}
 
     def offer(self, key: int, text: str) -> None:
         bar, entry = self._bar, (key, text)

@@ -1,13 +1,17 @@
-"""All that is kept of a layer's occurrences."""
+"""All that is kept of the occurrences."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
+from ppce import storage
+from ppce.errors import InputError
 from ppce.postprocess.moments import Moments
 from ppce.postprocess.stages import unit_rows
 
 _MOMENT_PARTS = ("mean", "scatter", "minimum", "maximum")
+_UNFINISHED = "an unfinished extraction"
 
 
 @dataclass(eq=False)
@@ -49,3 +53,59 @@ class LayerSums:
     def from_tensors(cls, tensors: dict[str, np.ndarray], prefix: str, count: int) -> "LayerSums":
         moments = Moments(count, *(tensors[f"{prefix}.{part}"] for part in _MOMENT_PARTS))
         return cls(tensors[f"{prefix}.sums"], tensors[f"{prefix}.unit_sums"], moments)
+
+
+@dataclass(eq=False)
+class Tally:
+    """The sums over some blocks of sentences: a checkpoint, a shard or a whole extraction."""
+
+    counts: np.ndarray
+    layers: dict[int, LayerSums] = field(default_factory=dict)
+    blocks: int = 0
+    seconds: float = 0.0
+    job: str = ""
+
+    def add(self, words: np.ndarray, states: dict[int, np.ndarray]) -> None:
+        for number, rows in states.items():
+            if number in self.layers:
+                self.layers[number].add(words, rows)
+            else:
+                self.layers[number] = LayerSums.of(len(self.counts), words, rows)
+        self.counts += np.bincount(words, minlength=len(self.counts))
+        self.blocks += 1
+
+    def merge(self, other: "Tally") -> None:
+        """Take in a tally of other sentences. Either may be empty."""
+        for number, theirs in other.layers.items():
+            own = self.layers.setdefault(number, theirs)
+            if own is not theirs:
+                own.sums += theirs.sums
+                own.unit_sums += theirs.unit_sums
+                own.moments += theirs.moments
+        self.counts += other.counts
+        self.blocks += other.blocks
+        self.seconds += other.seconds
+
+    def save(self, file: Path) -> None:
+        header = {"job": self.job, "blocks": self.blocks, "seconds": self.seconds}
+        tensors = {"counts": self.counts}
+        for number, layer in self.layers.items():
+            tensors |= layer.tensors(str(number))
+        storage.write(file, {"kind": _UNFINISHED, "layers": list(self.layers), **header}, tensors)
+
+    @classmethod
+    def load(cls, file: Path, *, job: str | None = None) -> "Tally":
+        header, tensors = storage.read(file)
+        if header["kind"] != _UNFINISHED or job not in (None, header["job"]):
+            raise InputError(f"{file} is not a checkpoint of this extraction. Name another file.")
+        counts = tensors["counts"]
+        layers = {
+            number: LayerSums.from_tensors(tensors, str(number), int(counts.sum()))
+            for number in header["layers"]
+        }
+        return cls(counts, layers, header["blocks"], header["seconds"], header["job"])
+
+
+def tally_bytes(words: int, layers: int, dim: int) -> int:
+    """In memory or on disk: two float32 sums a word, and a float64 scatter."""
+    return 8 * layers * dim * (words + dim)

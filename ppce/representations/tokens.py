@@ -1,39 +1,60 @@
 """The states of every token of some sentences."""
 
 import hashlib
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
+
+from ppce.errors import check_layers
 
 
 @dataclass(frozen=True, eq=False)
 class TokenStates:
-    """`states` is (tokens, layers, dim), sentence after sentence; `lengths` is (sentences,).
+    """`by_layer[layer]` is (tokens, dim), sentence after sentence; `lengths` is (sentences,).
 
-    `identity` is the same for the same model, settings and sentences.
+    `identity` is the same for the same model, settings and sentences, whatever the layers.
     """
 
-    states: np.ndarray
-    layers: list[int]
+    by_layer: dict[int, np.ndarray]
     lengths: np.ndarray
     identity: str
 
     @classmethod
     def of(cls, states: np.ndarray) -> "TokenStates":
-        """From an array in memory, taken as one sentence with layers numbered from 0."""
+        """From (tokens, layers, dim) in memory, as one sentence with layers numbered from 0."""
         identity = hashlib.sha256(f"{states.shape}".encode() + states.tobytes()).hexdigest()
-        layers = list(range(states.shape[1]))
-        return cls(states.astype(np.float32), layers, np.array([len(states)]), identity)
+        by_layer = dict(enumerate(np.ascontiguousarray(states.transpose(1, 0, 2), np.float32)))
+        return cls(by_layer, np.array([len(states)]), identity)
+
+    @property
+    def layers(self) -> list[int]:
+        return list(self.by_layer)
+
+    @property
+    def dim(self) -> int:
+        return int(self.by_layer[self.layers[0]].shape[1])
+
+    def __len__(self) -> int:
+        return len(self.by_layer[self.layers[0]])
+
+    def only(self, layers: int | Iterable[int]) -> "TokenStates":
+        kept = check_layers(layers, self.layers)
+        return replace(self, by_layer={layer: self.by_layer[layer] for layer in kept})
 
     def by_sentence(self) -> Iterator[np.ndarray]:
         """Each sentence's (layers, words, dim), as the encoder gave it."""
-        for part in np.split(self.states, np.cumsum(self.lengths)[:-1]):
-            yield part.transpose(1, 0, 2)
+        for start, length in zip(self.starts, self.lengths, strict=True):
+            yield np.stack([states[start : start + length] for states in self.by_layer.values()])
 
     def layer(self, layer: int) -> np.ndarray:
         """(tokens, dim), in memory."""
-        return np.array(self.states[:, self.layers.index(layer)])
+        return np.array(self.by_layer[layer])
+
+    @property
+    def starts(self) -> np.ndarray:
+        """Each sentence's first token."""
+        return np.cumsum(self.lengths) - self.lengths
 
     @property
     def sentence(self) -> np.ndarray:
@@ -43,5 +64,4 @@ class TokenStates:
     @property
     def position(self) -> np.ndarray:
         """Each token's place in its sentence."""
-        starts = np.cumsum(self.lengths) - self.lengths
-        return np.arange(len(self.states)) - starts[self.sentence]
+        return np.arange(len(self)) - self.starts[self.sentence]

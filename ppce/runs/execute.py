@@ -2,7 +2,6 @@
 
 import logging
 import os
-import shutil
 import sys
 import tempfile
 import time
@@ -35,42 +34,49 @@ _USERS_TO_MEND = {
 }
 
 
-def execute(notebook: Notebook, parameters: Mapping[str, Any], out: Path) -> Path:
-    """Returns the run's folder."""
+def execute(
+    notebook: Notebook,
+    parameters: Mapping[str, Any],
+    out: Path,
+    *,
+    name: str | None = None,
+    facts: Mapping[str, Any] | None = None,
+) -> Path:
+    """Returns the run's folder, `out / name`. `facts` are added to run.json."""
     started = time.monotonic()
-    staging = folders.new_staging(out.resolve())
-    executed = staging / notebook.path.name
-    failed = out / f"{notebook.name}.failed.ipynb"
-    try:
-        try:
-            _papermill(notebook, parameters, executed)
-        except papermill.PapermillExecutionError as error:
-            cause = " ".join(error.evalue.split())
-            if error.ename not in _USERS_TO_MEND:
-                executed.replace(failed)
-                cause = f"cell {error.exec_count}: {error.ename}: {cause[:300]} (see {failed})"
-            raise RunFailedError(f"{notebook.name}: {cause}") from error
-        except DeadKernelError as error:
-            raise RunFailedError(
-                f"{notebook.name}: the kernel was killed, most often for lack of memory. "
-                "Ask for fewer layers, or a smaller preset."
-            ) from error
-
+    failed = out / f"{name or notebook.name}.failed.ipynb"
+    with folders.staging_in(out.resolve()) as staging:
+        execute_into(staging, notebook, parameters, keep_failed_as=failed)
         # A user's own notebook may record nothing, or only some of its parameters.
         record = folders.read_record(staging) if (staging / folders.RECORD).exists() else {}
         plain = settings.Settings(**notebook.defaults | dict(parameters)).as_json()
         record["parameters"] = plain | record.get("parameters", {})
-        node = _without_local_paths(read_notebook(executed))
-        write_text(executed, nbformat.writes(node))
-        write_text(executed.with_suffix(".html"), notebook_page(node, notebook.name))
-        seconds = round(time.monotonic() - started, 1)
-        folders.write_record(staging, {**record, "notebook": notebook.name, "seconds": seconds})
-        folder = out / folders.run_name(notebook.name, record["parameters"])
+        record |= {"notebook": notebook.name, "seconds": round(time.monotonic() - started, 1)}
+        folders.write_record(staging, {**record, **(facts or {})})
+        folder = out / (name or folders.run_name(notebook.name, record["parameters"]))
         folders.publish(staging, folder)
-        failed.unlink(missing_ok=True)
         return folder
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
+
+
+def execute_into(
+    staging: Path, notebook: Notebook, parameters: Mapping[str, Any], *, keep_failed_as: Path
+) -> None:
+    """Leave the executed notebook, its HTML and whatever it writes in `staging`."""
+    executed = staging / notebook.path.name
+    try:
+        _papermill(notebook, parameters, executed)
+    except papermill.PapermillExecutionError as error:
+        cause = " ".join(error.evalue.split())
+        if error.ename not in _USERS_TO_MEND:
+            executed.replace(keep_failed_as)
+            cause = f"cell {error.exec_count}: {error.ename}: {cause[:300]} (see {keep_failed_as})"
+        raise RunFailedError(f"{notebook.name}: {cause}") from error
+    except DeadKernelError as error:
+        raise RunFailedError(f"{notebook.name}: the kernel {errors.KILLED}") from error
+    node = _without_local_paths(read_notebook(executed))
+    write_text(executed, nbformat.writes(node))
+    write_text(executed.with_suffix(".html"), notebook_page(node, notebook.name))
+    keep_failed_as.unlink(missing_ok=True)
 
 
 def _without_local_paths(node: Any) -> Any:

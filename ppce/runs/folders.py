@@ -4,23 +4,44 @@ import json
 import re
 import shutil
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from ppce.data.text import read_text
 from ppce.errors import InputError
 from ppce.files import json_sha256, write_text
+from ppce.runs.locks import holding, trying
 
 RECORD = "run.json"
+RESULTS = "results.csv"
 RECORD_VERSION = 1
 # How `ppce run` tells the notebook where to write.
 STAGING_VARIABLE = "PPCE_RUN_DIR"
 
 
-def new_staging(out: Path) -> Path:
-    staging = out / f".unfinished-{uuid.uuid4().hex[:8]}"
-    staging.mkdir(parents=True)
-    return staging
+@contextmanager
+def staging_in(out: Path) -> Iterator[Path]:
+    """A new hidden folder. Those that killed processes left behind are cleared away."""
+    for lock in out.glob(".unfinished-*.lock"):
+        with suppress(OSError), trying(lock) as is_free:
+            # A lock with no folder yet may belong to a process that is about to take it.
+            if is_free and lock.with_suffix("").exists():
+                _clear(lock)
+    lock = out / f".unfinished-{uuid.uuid4().hex[:8]}.lock"
+    with holding(lock, waiting_for="is clearing up"):
+        try:
+            staging = lock.with_suffix("") / "run"
+            staging.mkdir(parents=True)
+            yield staging
+        finally:
+            _clear(lock)
+
+
+def _clear(lock: Path) -> None:
+    shutil.rmtree(lock.with_suffix(""), ignore_errors=True)
+    lock.unlink(missing_ok=True)
 
 
 def run_name(notebook: str, parameters: Mapping[str, Any]) -> str:
@@ -40,6 +61,8 @@ def read_record(folder: Path) -> dict[str, Any]:
     try:
         record: dict[str, Any] = json.loads(file.read_text(encoding="utf-8"))
         is_newer = record["format_version"] > RECORD_VERSION
+        if not is_newer and not (record["notebook"] and isinstance(record["parameters"], dict)):
+            raise ValueError
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(
             f"{file} is damaged. Run its notebook again, or remove the folder."
@@ -51,13 +74,23 @@ def read_record(folder: Path) -> dict[str, Any]:
 
 def publish(staging: Path, folder: Path) -> None:
     """Put `staging` in the place of an earlier run with the same parameters."""
-    if folder.exists():
-        earlier = staging.with_name(f"{staging.name}-replaced")
-        folder.rename(earlier)
-        staging.rename(folder)
-        shutil.rmtree(earlier)
-    else:
-        staging.rename(folder)
+    with suppress(FileNotFoundError):
+        folder.rename(staging.with_name("replaced"))
+    staging.rename(folder)
+
+
+def results_sha256(folder: Path) -> str:
+    # Of the text, so that git may change the line ends.
+    return json_sha256(read_text(folder / RESULTS))
+
+
+def check_results(folder: Path, record: Mapping[str, Any]) -> None:
+    expected = record.get("results_sha256")
+    if expected and not ((folder / RESULTS).is_file() and results_sha256(folder) == expected):
+        raise InputError(
+            f"{folder / RESULTS} is damaged, edited or gone. Run its notebook again, or remove "
+            "the folder."
+        )
 
 
 def finished_runs(out: Path) -> list[Path]:

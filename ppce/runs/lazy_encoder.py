@@ -5,17 +5,21 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ppce.data.model_names import canonical_model
 from ppce.errors import InputError
-from ppce.files import PathLike, file_sha256
+from ppce.files import PathLike
 from ppce.runs.settings import choose_layers
-from ppce.runs.store import cached_json
+from ppce.runs.store import cached_json, content_sha256
 
 if TYPE_CHECKING:
     from ppce.representations.encoder import Encoder
 
+_FACTS_RECIPE = 1
 _DECIDING_PACKAGES = ("ppce", "transformers", "tokenizers")
 _NOT_THE_MODEL = ("optimizer", "scheduler", "rng_state", "events.out")
+_SIGNS = 256
 
 
 class LazyEncoder:
@@ -27,15 +31,26 @@ class LazyEncoder:
         names = [(self.name, options.get("revision"))]
         if options.get("tokenizer") is not None:
             names.append((canonical_model(options["tokenizer"]), None))
-        contents = [_content_id(name, revision) for name, revision in names]
+        contents = [content_id(name, revision) for name, revision in names]
         if None in contents:
             facts = self._facts()
         else:
             settings = {name: str(value) for name, value in options.items()}
-            key = [contents, settings, [version(name) for name in _DECIDING_PACKAGES]]
+            key = [
+                _FACTS_RECIPE,
+                contents,
+                settings,
+                [version(name) for name in _DECIDING_PACKAGES],
+            ]
             facts = cached_json("encoders", key, self._facts)
         self._remembered_fingerprint: str = facts["fingerprint"]
-        self.source: dict[str, Any] = {**facts["description"], "model": self.name}
+        self.source: dict[str, Any] = {
+            **facts["description"],
+            "model": self.name,
+            "weights": facts["fingerprint"][:16],
+            "depth": facts["depth"],
+            "lineage": facts["lineage"],
+        }
         self.dim: int = facts["dim"]
         self.depth: int = facts["depth"]
         self.causal: bool = facts["causal"]
@@ -64,6 +79,7 @@ class LazyEncoder:
             "takes_bos": encoder._pieces.takes_bos,
             "fingerprint": encoder._fingerprint(),
             "description": encoder.source,
+            "lineage": _lineage(encoder.model),
         }
 
     def _fingerprint(self) -> str:
@@ -76,11 +92,25 @@ class LazyEncoder:
         return f"<Encoder: {self.name}, {len(self.layers)} layers of {self.dim}>"
 
 
-def _content_id(name: str, revision: str | None) -> object:
+def _lineage(model: Any) -> dict[str, Any]:
+    """What tells a fine-tuned copy from a stranger: fine-tuning flips few weights' signs."""
+    table = model.get_input_embeddings().weight.detach()
+    rows = np.linspace(0, len(table) - 1, _SIGNS, dtype=int)
+    columns = np.arange(_SIGNS) % table.shape[1]
+    # Less the column's mean, which even unrelated models may share.
+    above = table[rows, columns] > table[rows].mean(dim=0)[columns]
+    return {
+        "family": model.config.model_type,
+        "head": (model.config.architectures or [""])[0],
+        "signs": np.packbits(above.cpu().numpy()).tobytes().hex(),
+    }
+
+
+def content_id(name: str, revision: str | None) -> object:
     """A folder's checksums or the hub's commit; None if loading has an error to explain."""
     if Path(name).is_dir():
         files = (file for file in sorted(Path(name).iterdir()) if file.is_file())
-        return {f.name: file_sha256(f) for f in files if not f.name.startswith(_NOT_THE_MODEL)}
+        return {f.name: content_sha256(f) for f in files if not f.name.startswith(_NOT_THE_MODEL)}
 
     from huggingface_hub import hf_hub_download
 

@@ -11,6 +11,7 @@ from ppce.representations.contexts import Contexts
 from ppce.representations.embeddings import Embeddings
 from ppce.representations.sampling import NoContextsError
 from ppce.runs import cache
+from ppce.runs.extractions import EncoderLike
 from ppce.runs.presets import PRESETS
 from ppce.runs.settings import Settings
 
@@ -48,17 +49,19 @@ class Lexicon(NamedTuple):
             contexts.source.update(partial=True, partial_reason=reason)
         return contexts
 
-    def with_further_words(
-        self, embeddings: Embeddings, encoder: cache.EncoderLike, settings: Settings
-    ) -> Embeddings:
+    def further_contexts(self, settings: Settings) -> Contexts | None:
         if self.further_words:
             # If the corpus has none of them, the benchmarks' coverage says so.
             with suppress(NoContextsError):
-                further = cache.sample_contexts(
-                    settings.corpus, self.further_words, **settings.sampling
-                )
-                return embeddings.extended(cache.extract(encoder, further))
-        return embeddings
+                words = self.further_words
+                return cache.sample_contexts(settings.corpus, words, **settings.sampling)
+        return None
+
+    def with_further_words(
+        self, embeddings: Embeddings, encoder: EncoderLike, settings: Settings
+    ) -> Embeddings:
+        further = self.further_contexts(settings)
+        return embeddings.extended(cache.extract(encoder, further)) if further else embeddings
 
     def describe(self, contexts: Contexts) -> dict[str, Any]:
         """For run.json. The vocabulary recorded is the words that got a vector."""

@@ -10,6 +10,8 @@ import shutil
 import sys
 import time
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import ExitStack
+from datetime import UTC, datetime
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -54,9 +56,10 @@ class Run:
             return Path(given)
         here = Path.cwd()
         root = here.parent if here.name == "notebooks" else here
-        staging = folders.new_staging(root / "outputs" / "interactive")
-        atexit.register(shutil.rmtree, staging, ignore_errors=True)
-        return staging
+        self._out = root / "outputs" / "interactive"
+        until_exit = ExitStack()
+        atexit.register(until_exit.close)
+        return until_exit.enter_context(folders.staging_in(self._out))
 
     def record(self, **facts: Any) -> None:
         """Add to run.json."""
@@ -133,13 +136,15 @@ class Run:
 
     def finish(self, results: pd.DataFrame) -> None:
         """Write results.csv and, last, run.json."""
-        write_results(results_table(results), self.folder / "results.csv")
+        write_results(results_table(results), self.folder / folders.RESULTS)
         parameters = self.settings.as_json()
         record = {
             "notebook": self.notebook,
             "parameters": parameters,
             **self._facts,
             "partial": self._partial,
+            "results_sha256": folders.results_sha256(self.folder),
+            "finished": datetime.now(UTC).isoformat(timespec="seconds"),
             "versions": {"python": platform.python_version(), **{p: version(p) for p in _PACKAGES}},
             "hardware": _hardware(),
             "peak_memory_mb": round(peak_memory_mb()),
@@ -148,10 +153,10 @@ class Run:
         folders.write_record(self.folder, record)
         if not os.environ.get(folders.STAGING_VARIABLE):
             # A copy, so that cells can be run again after this one.
-            copy = folders.new_staging(self.folder.parent)
-            shutil.copytree(self.folder, copy, dirs_exist_ok=True)
             name = folders.run_name(self.notebook, parameters)
-            folders.publish(copy, self.folder.parent / name)
+            with folders.staging_in(self._out) as copy:
+                shutil.copytree(self.folder, copy, dirs_exist_ok=True)
+                folders.publish(copy, self._out / name)
             self.say(f"Saved in outputs/interactive/{name}.")
 
 

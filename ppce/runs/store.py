@@ -1,25 +1,43 @@
-"""The cache's mechanics: an entry is made once, under a lock, and made again if it is damaged."""
+"""The cache's mechanics: an entry is made once, under a lock, and made again if it is damaged.
 
-import json
-import sys
-import zlib
-from collections.abc import Callable
+All of an entry's files share the name before the first dot.
+"""
+
+import os
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
-from filelock import FileLock, Timeout
-
 from ppce import storage
-from ppce.files import cache_root, json_sha256
+from ppce.files import cache_root, file_sha256, json_sha256
+from ppce.progress import tell
+from ppce.runs.locks import holding
 from ppce.storage import DamagedFileError
 
 T = TypeVar("T")
 
+_BYTES_HASHED_AFRESH = 32_000_000
+
 
 def entry_path(kind: str, key: object) -> Path:
-    return cache_root() / kind / f"{json_sha256(key)[:32]}.safetensors"
+    # With the format in the key, releases that share a cache never meet each other's entries.
+    name = json_sha256([storage.FORMAT_VERSION, key])[:32]
+    return cache_root() / kind / f"{name}.safetensors"
+
+
+def layered_entry(kind: str, key: object, layers: Iterable[int]) -> Path:
+    """The smallest entry that has these layers, or else the place for one with just them."""
+    base, wanted = entry_path(kind, key), set(layers)
+    entries = sorted(base.parent.glob(f"{base.stem}-*.safetensors"))
+    enough = (entry for entry in entries if wanted.issubset(layers_in(entry)))
+    own = base.with_stem(f"{base.stem}-{sum(1 << layer for layer in wanted):x}")
+    return min(enough, key=lambda entry: len(layers_in(entry)), default=own)
+
+
+def layers_in(entry: Path) -> list[int]:
+    mask = int(entry.stem.split("-")[1], 16)
+    return [layer for layer in range(mask.bit_length()) if mask >> layer & 1]
 
 
 def checkpoint_of(entry: Path) -> Path:
@@ -27,44 +45,48 @@ def checkpoint_of(entry: Path) -> Path:
     return entry.with_suffix(".checkpoint")
 
 
+def lock_of(entry: Path) -> Path:
+    return entry.with_suffix(".lock")
+
+
 def cached(path: Path, *, read: Callable[[Path], T], make: Callable[[Path], object]) -> T:
     """Read the entry, after `make` has written it if need be.
 
     A new entry is read back too, so that the first asking and later ones can't differ.
     """
-    if path.exists():
-        with suppress(DamagedFileError):
-            return read(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    # The operating system releases this lock when its holder dies.
-    lock = FileLock(path.with_suffix(".lock"))
-    try:
-        lock.acquire(timeout=5)
-    except Timeout:
-        _tell(f"Waiting for another process that is making the same {path.parent.name}.")
-        lock.acquire()
-    try:
+    # Its time of change is its time of last use, by which it is pruned.
+    with suppress(OSError):
+        os.utime(path)
+    with suppress(DamagedFileError, FileNotFoundError):
+        return read(path)
+    with holding(lock_of(path), waiting_for=f"is making the same {path.parent.name}"):
         if path.exists():
             try:
                 return read(path)
             except DamagedFileError:
-                _tell(f"A cache entry of {path.parent.name} was damaged, and is made again.")
+                tell(f"A cache entry of {path.parent.name} was damaged, and is made again.")
         for left_by_a_kill in path.parent.glob(f".*.{path.stem}.*"):
             left_by_a_kill.unlink()
         make(path)
         checkpoint_of(path).unlink(missing_ok=True)
         return read(path)
-    finally:
-        lock.release()
 
 
-def write_json(path: Path, value: object) -> None:
-    packed = zlib.compress(json.dumps(value).encode(), level=1)
-    storage.write(path, {"kind": "a cache entry"}, {"json": np.frombuffer(packed, np.uint8)})
+def from_checkpoint(entry: Path, work: Callable[[Path], T]) -> T:
+    """`work(checkpoint)`, started afresh if the entry's checkpoint proves to be damaged."""
+    try:
+        return work(checkpoint_of(entry))
+    except DamagedFileError:
+        checkpoint_of(entry).unlink(missing_ok=True)
+        return work(checkpoint_of(entry))
+
+
+def write_json(path: Path, value: object, *, about: str = "") -> None:
+    storage.write_json(path, {"kind": "a cache entry", "about": about}, value)
 
 
 def read_json(path: Path) -> Any:
-    return json.loads(zlib.decompress(storage.read(path)[1]["json"].data))
+    return storage.read_json(path)[1]
 
 
 def cached_json(kind: str, key: object, compute: Callable[[], object]) -> Any:
@@ -73,5 +95,11 @@ def cached_json(kind: str, key: object, compute: Callable[[], object]) -> Any:
     )
 
 
-def _tell(message: str) -> None:
-    print(f"  {message}", file=sys.__stderr__, flush=True)
+def content_sha256(file: Path) -> str:
+    """A file's checksum. That of a large one is remembered until the file is written to."""
+    status = file.stat()
+    if status.st_size < _BYTES_HASHED_AFRESH:
+        return file_sha256(file)
+    # Unlike mtime, ctime can't be carried over by cp -p or rsync.
+    key = [str(file.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+    return str(cached_json("checksums", key, lambda: file_sha256(file)))

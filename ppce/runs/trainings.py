@@ -45,7 +45,7 @@ def _digest(*arrays: np.ndarray) -> str:
 
 def _kept(key: list[Any], train: Callable[[Path], Arrays]) -> Trained:
     def make(path: Path) -> None:
-        storage.write(path, {"kind": "a cache entry"}, train(checkpoint_of(path)))
+        storage.write(path, {"kind": "a cache entry", "about": key[0]}, train(checkpoint_of(path)))
 
     path = entry_path("trainings", [_RECIPE, *key])
     return cached(path, read=lambda path: Trained(**storage.read(path)[1]), make=make)
@@ -121,6 +121,7 @@ def linear_probe(
     is_named = isinstance(features.method, str)
     spread_rows = np.linspace(0, features.count - 1, 256, dtype=int)
     method = method_name(features.method) if is_named else _digest(features[spread_rows])
-    inputs = [features.tokens.identity, method, None if neurons is None else _digest(neurons)]
+    columns = None if neurons is None else _digest(neurons)
+    inputs = [features.tokens.identity, features.tokens.layers, method, columns]
     task = _digest(labels, features.train, *rows.values())
     return _kept(["linear", inputs, task, l1, l2, asdict(schedule), seed], train)
