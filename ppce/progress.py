@@ -1,5 +1,6 @@
 """Progress that reaches whoever is waiting: a widget in JupyterLab, text in a terminal or log."""
 
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -8,6 +9,8 @@ from contextlib import contextmanager
 from tqdm.auto import tqdm
 
 SECONDS_BETWEEN_LOG_LINES = 15
+# Set for each step of a sweep, where several share one terminal.
+PREFIX_VARIABLE = "PPCE_STEP"
 
 
 def _has_live_display() -> bool:
@@ -16,12 +19,12 @@ def _has_live_display() -> bool:
     if shell is not None and hasattr(shell, "kernel"):
         # JupyterLab offers the kernel a keyboard; papermill does not.
         return bool(shell.get_parent().get("content", {}).get("allow_stdin"))
-    return sys.stderr.isatty()
+    return sys.stderr.isatty() and PREFIX_VARIABLE not in os.environ
 
 
 def tell(message: str) -> None:
     # A kernel's sys.stderr goes into the notebook, which nobody sees until the end.
-    print(f"  {message}", file=sys.__stderr__, flush=True)
+    print(f"  {os.environ.get(PREFIX_VARIABLE, '')}{message}", file=sys.__stderr__, flush=True)
 
 
 @contextmanager

@@ -80,6 +80,15 @@ def read(
     return header, tensors
 
 
+def read_header(path: Path) -> dict[str, Any]:
+    """Unchecked, and at once."""
+    try:
+        with safe_open(path, framework="numpy") as stored:
+            return dict(json.loads((stored.metadata() or {})["ppce"]))
+    except (SafetensorError, KeyError, ValueError) as error:
+        raise DamagedFileError(f"{path} is damaged ({first_line(error)}).") from error
+
+
 def write_json(path: PathLike, header: Mapping[str, Any], value: object) -> None:
     packed = zlib.compress(json.dumps(value).encode(), level=1)
     write(path, header, {"json": np.frombuffer(packed, np.uint8)})

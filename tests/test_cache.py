@@ -1,4 +1,7 @@
+import os
 import shutil
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,8 +11,10 @@ import pytest
 
 import ppce
 from ppce.files import cache_root
-from ppce.runs import cache
-from ppce.runs.store import cached_json
+from ppce.representations import extraction
+from ppce.runs import cache, cli, extractions
+from ppce.runs.locks import holding
+from ppce.runs.store import cached_json, entry_path, lock_of
 from tests import tiny
 
 
@@ -102,3 +107,55 @@ def test_token_states_resume_and_mend(encoder, monkeypatch):
         cache.token_states(encoder, sentences).layer(2), expected[:, 2], atol=1e-5
     )
     assert asked == [30, 20, 30]
+
+
+def test_shards_merge_into_the_single_extraction(encoder, contexts, embeddings, monkeypatch):
+    monkeypatch.setattr(extraction, "OCCURRENCES_PER_BLOCK", 100)
+    for shard in (6, 2, 0, 1, 3, 5, 4):  # More shards than blocks.
+        assert not entries("embeddings")
+        extractions.extract_shard(encoder, contexts, shard=shard, shards=7)
+        if shard == 1:
+            entries("shards")[0].write_bytes(b"damaged")
+    monkeypatch.delattr(extraction, "extract_shard")
+    merged = cache.extract(encoder, contexts)
+    assert (merged.counts.tolist(), entries("shards")) == (embeddings.counts.tolist(), [])
+    for method in ("raw", "ulen", "minmax", "abtt+zscore"):
+        np.testing.assert_allclose(
+            *(one.vectors(layer=2, method=method) for one in (merged, embeddings)), atol=2e-5
+        )
+
+
+def test_a_lock_dies_with_its_holder(tmp_path):
+    code = "from ppce.runs.store import *; cached_json('test', 1, lambda: input('held\\n'))"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", code], **pipes) as holder:
+        holder.stdout.readline()
+        with ThreadPoolExecutor(1) as pool:
+            waiting = pool.submit(cached_json, "test", 1, lambda: 7)
+            time.sleep(0.3)
+            assert not waiting.done()
+            holder.kill()
+            assert waiting.result(timeout=10) == 7
+
+
+def test_pruning_spares_what_is_used_locked_or_a_strangers(encoder, contexts, capsys):
+    cache.extract(encoder, contexts)
+    for key in range(3):
+        cached_json("scores", key, lambda: 1)
+    old, locked, used = (entry_path("scores", key) for key in range(3))
+    strangers = old.with_name("notes.txt")
+    leftover = used.with_name(f".0123abcd.{used.name}")
+    for file in (old, locked, used, strangers, leftover):
+        file.touch()
+        os.utime(file, (0, 0))
+    cached_json("scores", 2, lambda: 2)
+    with holding(lock_of(locked), waiting_for=""):
+        assert cli.main(["cache", "prune", "--dry-run"]) == 0
+        assert old.exists()
+        assert cli.main(["cache", "prune"]) == 0
+    present = [file.exists() for file in (old, leftover, locked, used, strangers)]
+    assert present == [False, False, True, True, True]
+    assert cli.main(["cache", "list"]) == 0
+    assert "57 words at 4 layers" in capsys.readouterr().out
+    assert cli.main(["cache", "prune", "embeddings", "--older-than", "0"]) == 0
+    assert (entries("embeddings"), len(entries("scores"))) == ([], 2)

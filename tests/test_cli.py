@@ -1,11 +1,8 @@
 """The command line and the notebooks, through papermill and real kernels."""
 
 import json
-import os
 import re
 import shutil
-import subprocess
-import sys
 
 import nbformat
 import pandas as pd
@@ -15,31 +12,9 @@ import ppce
 from ppce.evaluation.results import read_results
 from ppce.runs import notebooks, pages
 from tests import tiny
+from tests.commands import command, options, own_notebook
 
 HOSTILE_NAME = "=<b>$50%_x$"
-
-
-def command(*arguments, cwd, module="ppce", **environment):
-    return subprocess.run(
-        [sys.executable, "-m", module, *map(str, arguments)],
-        cwd=cwd,
-        env=os.environ | environment,
-        capture_output=True,
-        text=True,
-    )
-
-
-def options(**parameters):
-    return [part for name, value in parameters.items() for part in ("-p", name, value)]
-
-
-def own_notebook(folder, *cells, name="mine"):
-    node = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
-    node.cells[0].metadata.tags = ["parameters"]
-    node.metadata.kernelspec = {"name": "python3", "display_name": "Python", "language": "python"}
-    folder.mkdir(exist_ok=True)
-    nbformat.write(node, folder / f"{name}.ipynb")
-    return folder / f"{name}.ipynb"
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +34,7 @@ def main_job(tiny_model, corpus, tmp_path_factory):
 
 
 def test_each_run_leaves_a_whole_folder(main_job):
-    runs = sorted(path for path in (main_job / "outputs").iterdir() if path.is_dir())
+    runs = sorted(file.parent for file in main_job.glob("outputs/*/run.json"))
     assert [run.name[:2] for run in runs] == ["01", "02", "03", "04"]
     for run in runs:
         assert {".ipynb", ".html", ".png", ".pdf", ".csv"} <= {f.suffix for f in run.iterdir()}

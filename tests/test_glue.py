@@ -192,5 +192,5 @@ def test_holm_on_a_worked_example():
 def test_a_clear_gain_survives_a_correction_for_the_papers_grid(tmp_path):
     task = load_tasks(tiny.save_glue(tmp_path))[1]
     gold = task.labels("test")
-    p = glue.GlueScorer(task, resamples=0, comparisons=52).p_value(gold, -gold)
+    p = glue.GlueScorer(task, resamples=0).p_value(gold, -gold)
     assert significance.holm([p] * 52).max() < 0.005

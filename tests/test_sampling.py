@@ -130,3 +130,23 @@ def test_a_segmenter_of_the_users_own(tmp_path):
 def test_bad_arguments(words, options, message, corpus):
     with pytest.raises(ValueError, match=message):
         ppce.sample_contexts(corpus, words, **options)
+
+
+def test_an_interrupted_sampling_goes_on_to_the_same_contexts(corpus, tmp_path, monkeypatch):
+    monkeypatch.setattr(reading, "SENTENCES_PER_CHUNK", 37)
+    monkeypatch.setenv("PPCE_CHECKPOINT_SECONDS", "0")
+    expected = ppce.sample_contexts(corpus, tiny.WORDS, max_contexts=4)
+    read = reading.read_sentences
+
+    def stops(*arguments):
+        yield from list(read(*arguments))[:150]
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(reading, "read_sentences", stops)
+        ppce.sample_contexts(corpus, tiny.WORDS, max_contexts=4, _checkpoint=tmp_path / "part")
+    assert (tmp_path / "part").exists()
+    resumed = ppce.sample_contexts(
+        corpus, tiny.WORDS, max_contexts=4, _checkpoint=tmp_path / "part"
+    )
+    assert resumed == expected

@@ -1,6 +1,7 @@
 """Values from Tables 2-19 of Sajjad et al. (2021). docs/methods.md lists the corrections."""
 
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
@@ -8,11 +9,20 @@ import pandas as pd
 from ppce.data.model_names import canonical_model
 
 
+@cache
+def _table() -> pd.DataFrame:
+    return pd.concat(map(pd.read_csv, sorted(Path(__file__).parent.glob("reference/*.csv"))))
+
+
+def tasks() -> set[str]:
+    return set(_table()["task"])
+
+
 def values(model: str, tasks: Iterable[str]) -> pd.DataFrame:
     """Columns model, method, layer, task, value, table; empty for a model that it lacks.
 
     The paper's abtt behaves as Algorithm 1 is printed, so its rows are named abtt-literal.
     """
-    table = pd.concat(map(pd.read_csv, sorted(Path(__file__).parent.glob("reference/*.csv"))))
+    table = _table()
     rows = table[(table["model"] == canonical_model(model)) & table["task"].isin(list(tasks))]
     return rows.replace({"method": {"abtt": "abtt-literal"}}).reset_index(drop=True)

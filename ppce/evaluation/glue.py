@@ -13,6 +13,9 @@ from ppce.probes.schedule import Schedule
 from ppce.representations.embeddings import Embeddings
 from ppce.representations.segmentation import Moses
 
+# Enough for p to reach 0.005 after a correction for 13 layers by 4 methods.
+_TEST_RESAMPLES = 20_800
+
 
 @dataclass(frozen=True, kw_only=True)
 class Architecture:
@@ -100,17 +103,15 @@ def score(gold: np.ndarray, predicted: np.ndarray, *, regression: bool) -> float
 class GlueScorer:
     """Scores predictions for a task's test split, all on the same resamples.
 
-    `resamples` is for intervals. The paired test takes enough for its smallest p-value to stay
-    below 0.005 after a correction for `comparisons` of them.
+    `resamples` is for intervals. The paired test has its own, so that a p-value is the same
+    however a grid is cut into runs.
     """
 
-    def __init__(self, task: GlueTask, *, resamples: int, comparisons: int = 1) -> None:
+    def __init__(self, task: GlueTask, *, resamples: int) -> None:
         self.metric = "accuracy" if task.classes else "corr"
         self._gold = task.labels("test")
         self._for_intervals = Bootstrap(len(self._gold), resamples)
-        self._for_tests = Bootstrap(
-            len(self._gold), 0 if task.classes else 400 * max(5, comparisons)
-        )
+        self._for_tests = Bootstrap(len(self._gold), 0 if task.classes else _TEST_RESAMPLES)
 
     def _draws(self, predicted: np.ndarray, bootstrap: Bootstrap) -> np.ndarray:
         gold = self._gold

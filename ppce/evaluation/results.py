@@ -1,12 +1,13 @@
 """The tidy table that every analysis returns, and its CSV file."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ppce.errors import InputError
+from ppce.errors import InputError, first_line
 from ppce.files import PathLike, replacing
 
 KEY = ["model", "task", "layer", "method", "variant", "split", "seed", "train_seed", "metric"]
@@ -40,20 +41,34 @@ def results_table(rows: Iterable[Mapping[str, Any]] | pd.DataFrame, **shared: An
 
 
 def write_results(table: pd.DataFrame, path: PathLike) -> None:
-    inert = {name: table[name].str.replace(_FORMULA_START, r"'\1", regex=True) for name in _TEXT}
+    texts = [name for name in table if name in _TEXT or name not in _TYPES]
+    inert = {
+        name: table[name].astype("str").str.replace(_FORMULA_START, r"'\1", regex=True)
+        for name in texts
+    }
     with replacing(path) as temporary:
         table.assign(**inert).to_csv(temporary, index=False, lineterminator="\n")
 
 
 def read_results(path: PathLike) -> pd.DataFrame:
     numeric = {name: [""] for name in _TYPES if name not in _TEXT}
-    table = pd.read_csv(path, dtype=_TYPES, keep_default_na=False, na_values=numeric)
-    return table.assign(**{name: table[name].str.removeprefix("'") for name in _TEXT})
+    types = defaultdict(lambda: "str", _TYPES)
+    try:
+        table = pd.read_csv(path, dtype=types, keep_default_na=False, na_values=numeric)
+        if lacking := [name for name in _TYPES if name not in table]:
+            raise ValueError(f"it has no column {lacking[0]}")
+    except ValueError as error:
+        raise InputError(
+            f"{path} is damaged ({first_line(error)}). Run its notebook again."
+        ) from error
+    texts = [name for name in table if name in _TEXT or name not in _TYPES]
+    return table.assign(**{name: table[name].str.removeprefix("'") for name in texts})
 
 
-def mean_over_tasks(table: pd.DataFrame) -> pd.DataFrame:
+def mean_over_tasks(table: pd.DataFrame, *, tasks: int | None = None) -> pd.DataFrame:
     """The headline rows' unweighted mean, by model, layer and method.
 
+    `tasks` is how many a cell must have; by default as many as the fullest.
     Its interval adds the tasks' half-widths in quadrature, as for independent samples.
     """
     cell = ["model", "layer", "method"]
@@ -67,9 +82,9 @@ def mean_over_tasks(table: pd.DataFrame) -> pd.DataFrame:
         below=(rows["value"] - rows["ci_low"]) ** 2, above=(rows["ci_high"] - rows["value"]) ** 2
     )
     groups = parts.groupby(cell, sort=False, dropna=False)
-    tasks = groups.size()
+    count = tasks or max(groups.size(), default=1)
     # A cell with a task missing or undefined has no mean: the rest would not be comparable.
-    sums = groups[["value", "below", "above"]].sum(min_count=max(tasks, default=0))
-    mean = sums["value"] / tasks
-    low, high = mean - np.sqrt(sums["below"]) / tasks, mean + np.sqrt(sums["above"]) / tasks
+    sums = groups[["value", "below", "above"]].sum(min_count=count)
+    mean = sums["value"] / count
+    low, high = mean - np.sqrt(sums["below"]) / count, mean + np.sqrt(sums["above"]) / count
     return pd.DataFrame({"value": mean, "ci_low": low, "ci_high": high}).reset_index()

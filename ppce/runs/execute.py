@@ -19,9 +19,10 @@ from traitlets.config import Config
 from ppce import errors, storage
 from ppce.errors import RunFailedError
 from ppce.files import write_text
-from ppce.runs import folders, settings
+from ppce.runs import folders
 from ppce.runs.notebooks import Notebook, read_notebook
 from ppce.runs.pages import notebook_page
+from ppce.runs.parameters import recorded_parameters
 
 _START_ATTEMPTS = 3
 _USERS_TO_MEND = {
@@ -49,9 +50,11 @@ def execute(
         execute_into(staging, notebook, parameters, keep_failed_as=failed)
         # A user's own notebook may record nothing, or only some of its parameters.
         record = folders.read_record(staging) if (staging / folders.RECORD).exists() else {}
-        plain = settings.Settings(**notebook.defaults | dict(parameters)).as_json()
-        record["parameters"] = plain | record.get("parameters", {})
-        record |= {"notebook": notebook.name, "seconds": round(time.monotonic() - started, 1)}
+        record["parameters"] = recorded_parameters(notebook, parameters) | record.get(
+            "parameters", {}
+        )
+        record |= {"notebook": notebook.name, "chapter": record.get("chapter", notebook.chapter)}
+        record["seconds"] = round(time.monotonic() - started, 1)
         folders.write_record(staging, {**record, **(facts or {})})
         folder = out / (name or folders.run_name(notebook.name, record["parameters"]))
         folders.publish(staging, folder)

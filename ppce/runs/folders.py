@@ -21,6 +21,10 @@ RECORD_VERSION = 1
 STAGING_VARIABLE = "PPCE_RUN_DIR"
 
 
+class NewerFormatError(InputError):
+    """A folder that a later release wrote."""
+
+
 @contextmanager
 def staging_in(out: Path) -> Iterator[Path]:
     """A new hidden folder. Those that killed processes left behind are cleared away."""
@@ -68,7 +72,7 @@ def read_record(folder: Path) -> dict[str, Any]:
             f"{file} is damaged. Run its notebook again, or remove the folder."
         ) from error
     if is_newer:
-        raise InputError(f"{file} was written by a newer ppce. Upgrade ppce.")
+        raise NewerFormatError(f"{file} was written by a newer ppce. Upgrade ppce.")
     return record
 
 

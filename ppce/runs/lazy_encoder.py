@@ -28,10 +28,7 @@ class LazyEncoder:
     def __init__(self, model: PathLike, *, layers: Any = None, **options: Any) -> None:
         self.name = canonical_model(model)
         self._options = options
-        names = [(self.name, options.get("revision"))]
-        if options.get("tokenizer") is not None:
-            names.append((canonical_model(options["tokenizer"]), None))
-        contents = [content_id(name, revision) for name, revision in names]
+        contents = model_contents(self.name, options)
         if None in contents:
             facts = self._facts()
         else:
@@ -104,6 +101,14 @@ def _lineage(model: Any) -> dict[str, Any]:
         "head": (model.config.architectures or [""])[0],
         "signs": np.packbits(above.cpu().numpy()).tobytes().hex(),
     }
+
+
+def model_contents(model: str, options: dict[str, Any]) -> list[object]:
+    """`content_id` of the model, and of a tokenizer that is named apart from it."""
+    contents = [content_id(model, options.get("revision"))]
+    if options.get("tokenizer") is not None:
+        contents.append(content_id(canonical_model(options["tokenizer"]), None))
+    return contents
 
 
 def content_id(name: str, revision: str | None) -> object:

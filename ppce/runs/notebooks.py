@@ -1,6 +1,7 @@
 """Find a notebook, and learn which parameters it takes."""
 
 import ast
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,15 +12,20 @@ from typing import Any
 import nbformat
 
 from ppce.errors import InputError, first_line, unknown
-from ppce.files import existing_file, replacing
+from ppce.files import existing_file, json_sha256, replacing
 
 MAIN_JOB = ("01", "02", "03", "04")
+SUMMARY = "90_summary"
 
 
 @dataclass(frozen=True)
 class Notebook:
+    """`chapter` is the name that it gives to `Run`, which a renamed copy keeps."""
+
     path: Path
     defaults: dict[str, Any]
+    chapter: str
+    checksum: str
 
     @property
     def name(self) -> str:
@@ -52,7 +58,15 @@ def find_notebook(name: str) -> Notebook:
         if len(shipped or matches) > 1:
             raise InputError(f"{name!r} could be {' or '.join(matches)}. Give the whole name.")
         path = known[(shipped or matches)[0]]
-    return Notebook(path.resolve(), dict(_parameters(path)))
+    cells = read_notebook(path).cells
+    code = "\n".join(cell.source for cell in cells if cell.cell_type == "code")
+    chapter = re.search(r"""\bRun\(\s*["'](\w+)["']""", code)
+    return Notebook(
+        path.resolve(),
+        dict(_parameters(path, cells)),
+        chapter[1] if chapter else path.stem,
+        json_sha256([[cell.cell_type, cell.source] for cell in cells]),
+    )
 
 
 def read_notebook(path: Path) -> Any:
@@ -64,9 +78,9 @@ def read_notebook(path: Path) -> Any:
         ) from error
 
 
-def _parameters(path: Path) -> Iterator[tuple[str, Any]]:
+def _parameters(path: Path, cells: list[Any]) -> Iterator[tuple[str, Any]]:
     # Parsed as Python: papermill's own reading loses a parameter whose default holds "=".
-    for cell in read_notebook(path).cells:
+    for cell in cells:
         if "parameters" not in cell.metadata.get("tags", []):
             continue
         try:

@@ -1,8 +1,9 @@
-"""Hand the command line's parameters to the notebooks that take them."""
+"""Hand the parameters of a command line or a grid to the notebooks that take them."""
 
 import ast
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from ppce.data.benchmarks import load_benchmarks
@@ -10,45 +11,70 @@ from ppce.errors import InputError, unknown
 from ppce.runs import settings
 from ppce.runs.notebooks import Notebook
 
+Typed = str | list[str]
 
-def assign_parameters(
-    notebooks: Sequence[Notebook], given: Mapping[str, str]
-) -> list[dict[str, Any]]:
-    """Each notebook's share of the command line's parameters, checked before any of them starts."""
+
+def check_names(notebooks: Sequence[Notebook], names: Iterable[str]) -> None:
     taken = sorted({name for notebook in notebooks for name in notebook.defaults})
-    for name in given:
+    for name in names:
         if name not in taken:
             raise unknown("parameter", name, taken or ["(none: no cell is tagged parameters)"])
+
+
+def assign_parameters(
+    notebooks: Sequence[Notebook], given: Mapping[str, Typed]
+) -> list[dict[str, Any]]:
+    """Each notebook's share of the parameters, checked before any of them starts."""
+    check_names(notebooks, given)
     shares = []
     for notebook in notebooks:
         share = {
-            name: _typed(name, text, notebook.defaults[name])
+            name: _value(name, text, notebook.defaults[name])
             for name, text in given.items()
             if name in notebook.defaults
         }
         if "preset" in notebook.defaults:
-            resolved = settings.resolve(notebook.name, notebook.defaults | share)
+            resolved = settings.resolve(notebook.chapter, notebook.defaults | share)
             if "benchmarks" in notebook.defaults:
-                load_benchmarks(resolved.benchmarks)
+                _check_benchmarks(tuple(resolved.benchmarks))
         shares.append(share)
     return shares
 
 
-def _typed(name: str, text: str, default: Any) -> Any:
-    if text in ("None", "null") and default is None:
+@cache
+def _check_benchmarks(names: tuple[str, ...]) -> None:
+    load_benchmarks(names)
+
+
+def recorded_parameters(notebook: Notebook, parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """As run.json will have them: with the defaults, and with what the preset fills in."""
+    given = notebook.defaults | dict(parameters)
+    has_preset = "preset" in given
+    return (
+        settings.resolve(notebook.chapter, given) if has_preset else settings.Settings(**given)
+    ).as_json()
+
+
+def _value(name: str, text: Typed, default: Any) -> Any:
+    if text in ("None", "null", "~", "") and default is None:
         return None
     if settings.is_known(name):
         value = settings.parse(name, text)
         return list(value) if name == "methods" else "all" if value is None else value
+    if isinstance(text, list):
+        if not isinstance(default, list | tuple | None):
+            raise InputError(f"{name} takes one value, not a list. To vary it, put it in grid.")
+        example = default[0] if default else None
+        return [_value("", item, example) for item in text]
     if isinstance(default, str):
         return text
     if isinstance(default, bool):
         return settings.parse_boolean(name, text)
     value = text
     with suppress(ValueError, SyntaxError):
-        value = ast.literal_eval(text)
+        value = int(text) if text.isdecimal() else ast.literal_eval(text)
     if isinstance(default, list):
         return list(value) if isinstance(value, list | tuple) else settings.split_list(value)
     if isinstance(default, int | float) and not isinstance(value, int | float):
-        raise InputError(f"{name} must be a number, not {text!r}.")
+        raise InputError(f"{name or 'Each item'} must be a number, not {text!r}.")
     return value

@@ -1,35 +1,55 @@
-"""One HTML file with every finished run in a folder."""
+"""One HTML file for a folder of runs: the summary notebook, then the runs' own chapters."""
 
-import copy
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ppce.errors import MissingFileError
 from ppce.files import write_text
 from ppce.runs import folders, pages
-from ppce.runs.notebooks import read_notebook
+from ppce.runs.execute import execute_into
+from ppce.runs.locks import holding
+from ppce.runs.notebooks import SUMMARY, Notebook, find_notebook, read_notebook
+from ppce.runs.summary.collection import require_runs
+
+# A chapter is about 1 MB, and the report must stay small enough to mail.
+_MOST_CHAPTERS = 12
 
 
-def write_report(out: Path) -> Path:
-    runs = [_describe(folder) for folder in folders.finished_runs(out)]
-    if not any(run["chapter"] for run in runs):
-        raise MissingFileError(f"{out} has no finished run. Make one with: ppce run --out {out}")
-    report = out / "report.html"
-    write_text(report, pages.render("report.html", title="ppce report", runs=runs))
-    return report
+def write_report(
+    out: Path, *, notebook: Notebook | None = None, parameters: Mapping[str, Any] | None = None
+) -> Path:
+    """Also leaves report.csv and report.tex beside it, and the figures in 90_summary/."""
+    require_runs(out)
+    notebook = notebook or find_notebook(SUMMARY)
+    lock = out / ".report.lock"
+    with (
+        holding(lock, waiting_for="is writing the report"),
+        folders.staging_in(out.resolve()) as staging,
+    ):
+        runs = _described(require_runs(out))
+        given = {"runs": str(out), **(parameters or {})}
+        execute_into(staging, notebook, given, keep_failed_as=out / f"{notebook.name}.failed.ipynb")
+        summary = pages.cells_html(read_notebook(staging / notebook.path.name), code=False)
+        page = pages.render("report.html", title="ppce report", summary=summary, runs=runs)
+        write_text(staging / "report.html", page)
+        for file in sorted(staging.glob("report.*"), key=lambda file: file.suffix == ".html"):
+            file.replace(out / file.name)
+        folders.publish(staging, out / notebook.name)
+    return out / "report.html"
 
 
-def _describe(folder: Path) -> dict[str, Any]:
-    record = folders.read_record(folder)
-    chapter = headline = ""
+def _described(run_folders: list[Path]) -> list[dict[str, Any]]:
+    records = {folder: folders.read_record(folder) for folder in run_folders}
+    by_age = sorted(records, key=lambda folder: records[folder].get("finished", ""))
+    newest = {records[folder]["notebook"]: folder for folder in by_age}
+    shown = set(records if len(records) <= _MOST_CHAPTERS else newest.values())
+    return [_describe(folder, record, folder in shown) for folder, record in records.items()]
+
+
+def _describe(folder: Path, record: dict[str, Any], with_chapter: bool) -> dict[str, Any]:
     executed = folder / f"{record['notebook']}.ipynb"
-    if executed.exists():
-        node = read_notebook(executed)
-        chapter = pages.cells_html(node, code=False)
-        tagged = copy.copy(node)
-        tagged.cells = [cell for cell in node.cells if "headline" in cell.metadata.get("tags", [])]
-        headline = pages.cells_html(tagged, code=False) if tagged.cells else ""
+    with_chapter &= executed.exists()
     return {
         "name": folder.name,
         "notebook": record["notebook"],
@@ -37,6 +57,5 @@ def _describe(folder: Path) -> dict[str, Any]:
         "preset": record["parameters"].get("preset", ""),
         "partial": record.get("partial"),
         "record": json.dumps(record, indent=2, ensure_ascii=False),
-        "chapter": chapter,
-        "headline": headline,
+        "chapter": pages.cells_html(read_notebook(executed), code=False) if with_chapter else "",
     }

@@ -8,6 +8,7 @@ import platform
 import resource
 import shutil
 import sys
+import textwrap
 import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack
@@ -54,12 +55,14 @@ class Run:
         """Where to write further files of this run."""
         if given := os.environ.get(folders.STAGING_VARIABLE):
             return Path(given)
-        here = Path.cwd()
-        root = here.parent if here.name == "notebooks" else here
-        self._out = root / "outputs" / "interactive"
         until_exit = ExitStack()
         atexit.register(until_exit.close)
-        return until_exit.enter_context(folders.staging_in(self._out))
+        return until_exit.enter_context(folders.staging_in(_interactive_folder()))
+
+    def locate(self, path: str) -> Path:
+        """A relative path starts where `ppce run` did or, in JupyterLab, above notebooks/."""
+        given = Path(path).expanduser()
+        return given if os.environ.get(folders.STAGING_VARIABLE) else _project_root() / given
 
     def record(self, **facts: Any) -> None:
         """Add to run.json."""
@@ -77,9 +80,9 @@ class Run:
         if reason not in self._partial:
             self._partial.append(reason)
 
-    @property
-    def _partial_note(self) -> str:
-        return f"Partial data: {'; '.join(self._partial)}." if self._partial else ""
+    def _partial_note(self, further: Iterable[str]) -> str:
+        reasons = [*self._partial, *further]
+        return f"Partial data: {'; '.join(reasons)}." if reasons else ""
 
     def progress(self, items: Collection[T], label: str, *, unit: str) -> Iterator[T]:
         """Loop over `items`, with a bar in JupyterLab and a line now and then in the terminal."""
@@ -94,10 +97,19 @@ class Run:
         _show(text, f'<p class="reading">{html.escape(text)}</p>')
 
     def table(
-        self, table: pd.DataFrame, caption: str, *, digits: int = 3, fold: bool = False
+        self,
+        table: pd.DataFrame,
+        caption: str,
+        *,
+        digits: int = 3,
+        fold: bool = False,
+        partial: Iterable[str] = (),
     ) -> None:
-        """Show a whole table. With `fold`, only its caption shows until it is clicked."""
-        caption = f"{caption} {self._partial_note}".strip()
+        """Show a whole table. With `fold`, only its caption shows until it is clicked.
+
+        `partial` has reasons, as for `mark_partial`, that hold for this table alone.
+        """
+        caption = f"{caption} {self._partial_note(partial)}".strip()
         with pd.option_context("display.max_colwidth", None):
             body = table.to_html(float_format=f"{{:z.{digits}f}}".format, na_rep="", border=0)
         summary = f"<summary>{html.escape(caption)}</summary>"
@@ -121,10 +133,11 @@ class Run:
         _show(caption, "".join(lines))
         _show_caption(caption)
 
-    def figure(self, figure: Figure, name: str, caption: str) -> None:
+    def figure(
+        self, figure: Figure, name: str, caption: str, *, partial: Iterable[str] = ()
+    ) -> None:
         """Show a figure, and save it as PNG and PDF."""
-        if self._partial:
-            note = plots.literal(self._partial_note)
+        if note := plots.literal(textwrap.fill(self._partial_note(partial), 130)):
             figure.supxlabel(note, x=0.995, ha="right", fontsize=7.5, color="#666666")
         png = io.BytesIO()
         figure.savefig(png, format="png", dpi=_PNG_DPI)
@@ -134,12 +147,24 @@ class Run:
         display(Image(png.getvalue(), width=round(100 * figure.get_figwidth()), alt=caption))
         _show_caption(caption)
 
-    def finish(self, results: pd.DataFrame) -> None:
-        """Write results.csv and, last, run.json."""
-        write_results(results_table(results), self.folder / folders.RESULTS)
+    def finish(self, results: pd.DataFrame | None = None) -> None:
+        """Write results.csv and, last, run.json. A summary of other runs has neither."""
         parameters = self.settings.as_json()
-        record = {
+        if results is not None:
+            write_results(results_table(results), self.folder / folders.RESULTS)
+            folders.write_record(self.folder, self._record(parameters))
+        if not os.environ.get(folders.STAGING_VARIABLE):
+            # A copy, so that cells can be run again after this one.
+            name, source = folders.run_name(self.notebook, parameters), self.folder
+            with folders.staging_in(_interactive_folder()) as copy:
+                shutil.copytree(source, copy, dirs_exist_ok=True)
+                folders.publish(copy, _interactive_folder() / name)
+            self.say(f"Saved in outputs/interactive/{name}.")
+
+    def _record(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        return {
             "notebook": self.notebook,
+            "chapter": self.notebook,
             "parameters": parameters,
             **self._facts,
             "partial": self._partial,
@@ -150,14 +175,16 @@ class Run:
             "peak_memory_mb": round(peak_memory_mb()),
             "seconds": round(time.monotonic() - self._started, 1),
         }
-        folders.write_record(self.folder, record)
-        if not os.environ.get(folders.STAGING_VARIABLE):
-            # A copy, so that cells can be run again after this one.
-            name = folders.run_name(self.notebook, parameters)
-            with folders.staging_in(self._out) as copy:
-                shutil.copytree(self.folder, copy, dirs_exist_ok=True)
-                folders.publish(copy, self._out / name)
-            self.say(f"Saved in outputs/interactive/{name}.")
+
+
+def _interactive_folder() -> Path:
+    return _project_root() / "outputs" / "interactive"
+
+
+def _project_root() -> Path:
+    """JupyterLab starts a kernel in its notebook's folder."""
+    here = Path.cwd()
+    return here.parent if here.name == "notebooks" else here
 
 
 def _show(text: str, markup: str) -> None:

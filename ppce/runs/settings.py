@@ -38,7 +38,7 @@ def _integer(name: str, value: Any, minimum: int = 0) -> int:
     return check_integer(name, int(value) if is_digits else value, minimum=minimum)
 
 
-_count = partial(_integer, minimum=1)
+parse_count = partial(_integer, minimum=1)
 
 
 def _number(name: str, value: Any, *, may_be_zero: bool = False, below: float = math.inf) -> float:
@@ -146,8 +146,8 @@ _PARSERS: dict[str, Parser] = {
     "focus_layer": _integer,
     "methods": _methods,
     "fit_on": _choice("occurrences", "words"),
-    "min_contexts": _count,
-    "max_contexts": _count,
+    "min_contexts": parse_count,
+    "max_contexts": parse_count,
     "sentences": partial(_integer, minimum=2),
     "missing": _choice("skip", "mean"),
     "analogy": _choice("3cosadd", "3cosmul"),
@@ -156,12 +156,12 @@ _PARSERS: dict[str, Parser] = {
     "seed": _integer,
     "train_seed": _list_of(_integer),
     "tasks": _list_of(_text),
-    "vocabulary_size": _count,
-    "max_length": _count,
-    "hidden_size": _count,
-    "lstm_layers": _count,
+    "vocabulary_size": parse_count,
+    "max_length": parse_count,
+    "hidden_size": parse_count,
+    "lstm_layers": parse_count,
     "attention": parse_boolean,
-    "epochs": _count,
+    "epochs": parse_count,
     "learning_rate": _number,
     "treebank": _text,
     "tags": _choice("upos", "xpos"),
@@ -172,6 +172,8 @@ _PARSERS: dict[str, Parser] = {
     "keep": partial(_number, below=1),
     "neuron": _neuron,
     "text": _text,
+    "runs": _text,
+    "base": _model,
 }
 _ENCODER = (
     "tokenizer",
@@ -183,7 +185,7 @@ _ENCODER = (
     "trust_remote_code",
     "layers",
 )
-_SAMPLING = ("min_contexts", "max_contexts", "seed", "language", "case_sensitive", "segmenter")
+SAMPLING = ("min_contexts", "max_contexts", "seed", "language", "case_sensitive", "segmenter")
 
 
 def is_known(name: str) -> bool:
@@ -204,7 +206,7 @@ class Settings(SimpleNamespace):
     @property
     def sampling(self) -> dict[str, Any]:
         """The options for `sample_contexts`."""
-        return self._pick(_SAMPLING)
+        return self._pick(SAMPLING)
 
     def as_json(self) -> dict[str, Any]:
         values = {

@@ -4,6 +4,7 @@ All of an entry's files share the name before the first dot.
 """
 
 import os
+import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +18,17 @@ from ppce.storage import DamagedFileError
 
 T = TypeVar("T")
 
+KINDS = (
+    "embeddings",
+    "shards",
+    "tokens",
+    "trainings",
+    "contexts",
+    "scores",
+    "encoders",
+    "checksums",
+    "receipts",
+)
 _BYTES_HASHED_AFRESH = 32_000_000
 
 
@@ -24,6 +36,12 @@ def entry_path(kind: str, key: object) -> Path:
     # With the format in the key, releases that share a cache never meet each other's entries.
     name = json_sha256([storage.FORMAT_VERSION, key])[:32]
     return cache_root() / kind / f"{name}.safetensors"
+
+
+def entry_name(file: Path) -> str | None:
+    """Of the entry that a file is part of, or was to become. None for a stranger's file."""
+    match = re.match(r"(?:\.[0-9a-f]{8}\.)?([0-9a-f]{32}[\w-]*)\.", file.name)
+    return match[1] if match else None
 
 
 def layered_entry(kind: str, key: object, layers: Iterable[int]) -> Path:

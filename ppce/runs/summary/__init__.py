@@ -1,0 +1,1 @@
+"""What 90_summary needs to read many runs as one experiment."""

@@ -1,0 +1,160 @@
+"""Runs of one notebook under the same conditions, read as one table."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+import pandas as pd
+
+from ppce.data import paper
+from ppce.evaluation.results import KEY, mean_over_tasks
+from ppce.evaluation.significance import holm
+
+SEEDS = ["seed", "train_seed"]
+
+
+@dataclass(frozen=True, eq=False)
+class FinishedRun:
+    name: str
+    record: dict[str, Any]
+    own_results: pd.DataFrame
+
+    @property
+    def chapter(self) -> str:
+        return str(self.record.get("chapter", self.record["notebook"]))
+
+    def _named(self, model: str) -> str:
+        """Two revisions of a model are two models."""
+        given = self.record["parameters"]
+        is_pinned = given.get("revision") and model == given.get("model")
+        return f"{model}@{given['revision']}" if is_pinned else model
+
+    @property
+    def sources(self) -> dict[str, dict[str, Any]]:
+        found = self.record.get("models") or [self.record.get("source", {})]
+        return {self._named(source["model"]): source for source in found if "model" in source}
+
+    @property
+    def results(self) -> pd.DataFrame:
+        return self.own_results.assign(model=self.own_results["model"].map(self._named))
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    label: str
+    runs: list[FinishedRun]
+
+    @property
+    def chapter(self) -> str:
+        return self.runs[0].chapter
+
+    @property
+    def preset(self) -> str:
+        return str(self.runs[0].record["parameters"].get("preset", ""))
+
+    @property
+    def partial(self) -> list[str]:
+        """Why its data is partial."""
+        return list(
+            dict.fromkeys(why for run in self.runs for why in run.record.get("partial", []))
+        )
+
+    @cached_property
+    def sources(self) -> dict[str, dict[str, Any]]:
+        return {model: source for run in self.runs for model, source in run.sources.items()}
+
+    @cached_property
+    def results(self) -> pd.DataFrame:
+        """A row that several runs have counts once. Holm's correction spans all the runs."""
+        newest_first = sorted(self.runs, key=lambda r: r.record.get("finished", ""), reverse=True)
+        rows = pd.concat(run.results.assign(run=run.name) for run in newest_first)
+        rows = rows.drop_duplicates(KEY).query("metric != 'p_holm'")
+        tests = rows[rows["metric"] == "p"].reset_index(drop=True)
+        family = tests.groupby(["model", "task", *SEEDS], dropna=False)["value"]
+        adjusted = tests.assign(metric="p_holm", value=family.transform(holm))
+        return pd.concat([rows, adjusted]).sort_values(KEY).reset_index(drop=True)
+
+    @property
+    def models(self) -> list[str]:
+        return list(self.results["model"].unique())
+
+    @cached_property
+    def methods(self) -> list[str]:
+        """In the order in which they were asked for."""
+        return list(dict.fromkeys(m for run in self.runs for m in run.own_results["method"]))
+
+    def depth(self, model: str) -> int:
+        deepest = self.results.loc[self.results["model"] == model, "layer"].max()
+        return int(self.sources.get(model, {}).get("depth", deepest))
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """The headline rows, without those of the dev split."""
+        return self.results.query("variant == '' and split != 'dev'")
+
+    def of_metric(self, metric: str) -> pd.DataFrame:
+        return self.scores[self.scores["metric"] == metric]
+
+    def averaged_tasks(self, model: str) -> list[str]:
+        """Those that all models have, if any; and of those the paper's, if any."""
+        by_model = self.scores.groupby("model")["task"].agg(set)
+        tasks = set.intersection(*by_model) or by_model[model]
+        return sorted(tasks & paper.tasks() or tasks)
+
+    @cached_property
+    def means(self) -> pd.DataFrame:
+        """Over `averaged_tasks`, for each seed. A cell that lacks one of them has no mean."""
+        parts = []
+        for (model, *seeds), rows in self.scores.groupby(["model", *SEEDS], dropna=False):
+            tasks = self.averaged_tasks(str(model))
+            mean = mean_over_tasks(rows[rows["task"].isin(tasks)], tasks=len(tasks))
+            parts.append(mean.assign(**dict(zip(SEEDS, seeds, strict=True))))
+        means = pd.concat(parts, ignore_index=True).dropna(subset="value")
+        return means.astype(dict.fromkeys(SEEDS, "Int64"))
+
+    def published(self, model: str) -> pd.DataFrame:
+        """The paper's values for this setup's cells.
+
+        Its all-but-the-top stands beside `abtt-literal` or, if that was not run, beside `abtt`.
+        """
+        rows = self.scores[self.scores["model"] == model]
+        values = paper.values(model, rows["task"].unique())
+        if "abtt-literal" not in self.methods:
+            values = values.replace({"method": {"abtt-literal": "abtt"}})
+        cell = ["task", "layer", "method"]
+        return values.merge(rows[cell].drop_duplicates().astype({"layer": int}), on=cell)
+
+    @property
+    def holes(self) -> pd.DataFrame:
+        """The cells that some model, task, layer, method and seed of this setup imply and lack."""
+        cell = ["model", "task", "layer", "method", *SEEDS]
+        scores = self.scores[[*cell, "value"]].fillna(dict.fromkeys(SEEDS, -1))
+        present = set(scores.dropna(subset="value")[cell].itertuples(index=False, name=None))
+        depths = scores["model"].map({model: self.depth(model) for model in self.models})
+        seeds = list(scores[SEEDS].drop_duplicates().itertuples(index=False, name=None))
+        absent = [
+            (*others, *pair)
+            for _, alike in scores.groupby(depths)  # Only models of one depth share their layers.
+            for *others, pair in product(
+                alike["model"].unique(),
+                scores["task"].unique(),
+                sorted(alike["layer"].unique()),
+                self.methods,
+                seeds,
+            )
+            if (*others, *pair) not in present
+        ]
+        return pd.DataFrame(absent, columns=cell)
+
+
+def over_seeds(table: pd.DataFrame, *more: str) -> pd.DataFrame:
+    """By model, layer, method and `more`: the mean `value`, its `sd` and the number of `seeds`.
+
+    `ci_low` and `ci_high` are the seeds' range or, where there is one seed, its own interval.
+    """
+    groups = table.groupby(["model", *more, "layer", "method"], dropna=False)
+    cells = groups["value"].agg(value="mean", sd="std", seeds="count", ci_low="min", ci_high="max")
+    alone = cells["seeds"] == 1
+    cells.loc[alone, ["ci_low", "ci_high"]] = groups[["ci_low", "ci_high"]].mean()[alone]
+    return cells.reset_index()

@@ -1,0 +1,1 @@
+"""A grid of runs: planned, estimated, and carried out on this machine or through a scheduler."""

@@ -1,0 +1,198 @@
+"""The report, from run folders that hold the paper's own values or made-up ones."""
+
+import json
+import os
+import shutil
+import subprocess
+from itertools import product
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ppce.data import paper
+from ppce.errors import InputError
+from ppce.evaluation.results import KEY, read_results, results_table, write_results
+from ppce.runs import cache, folders, latex
+from ppce.runs.summary.collection import collect
+from ppce.runs.summary.lineage import fine_tuned_pairs
+from ppce.runs.summary.setups import over_seeds
+from tests import tiny
+from tests.commands import command
+
+BERT, XLNET = "google-bert/bert-base-cased", "xlnet/xlnet-base-cased"
+GLUE = ["sst2", "mnli", "qnli", "rte", "mrpc", "stsb"]
+HOSTILE = ["<b>", "50%_x", "=1+1", "$a$ \\input{x} & [y] --", "银行é"]
+
+
+def save_run(out, rows, *, notebook="04_lexical", facts=None, **parameters):
+    parameters = {"preset": "quick", "model": "m"} | parameters
+    shared = {"model": parameters["model"], "metric": "accuracy", "seed": parameters.get("seed", 0)}
+    folder = out / f"run-{len(list(out.glob('run-*'))):02}"
+    write_results(results_table(rows, **shared), folder / "results.csv")
+    record = {"notebook": notebook, "parameters": parameters, **(facts or {})}
+    folders.write_record(folder, record | {"results_sha256": folders.results_sha256(folder)})
+    return folder
+
+
+def cells(value, tasks=("a",), layers=(0,), methods=("raw",), **more):
+    return [
+        {"task": task, "layer": layer, "method": method, "value": value, **more}
+        for task, layer, method in product(tasks, layers, methods)
+    ]
+
+
+def test_presets_vocabularies_settings_and_weights_are_never_averaged(tmp_path):
+    def facts(words="w", weights="1"):
+        return {"vocabulary": {"sha256": words}, "source": {"model": "m", "weights": weights}}
+
+    save_run(tmp_path, cells(0.2), facts=facts(), missing="skip")
+    save_run(tmp_path, cells(0.4), facts=facts(), missing="skip", seed=1)
+    save_run(tmp_path, cells(0.5), facts=facts(), missing="skip", seed=2, preset="standard")
+    save_run(tmp_path, cells(0.6), facts=facts(words="v"), missing="skip", seed=3)
+    save_run(tmp_path, cells(0.7), facts=facts(weights="2"), missing="skip", seed=4)
+    save_run(tmp_path, cells(0.8), facts=facts(), missing="mean", seed=5)
+    setups = collect(tmp_path).setups
+    means = pd.concat(over_seeds(setup.means) for setup in setups)
+    assert means["value"].tolist() == pytest.approx([0.3, 0.5, 0.6, 0.7, 0.8])
+    assert means.iloc[0][["sd", "ci_low", "ci_high"]].tolist() == pytest.approx(
+        [0.02**0.5, 0.2, 0.4]
+    )
+    assert len({setup.label for setup in setups}) == 5
+
+
+def test_a_repeated_row_counts_once_and_a_hole_has_no_mean(tmp_path):
+    save_run(tmp_path, cells(0.1, tasks="ab"), facts={"finished": "2020"})
+    save_run(tmp_path, cells(0.3, layers=(0, 1)), facts={"finished": "2021"})
+    (setup,) = collect(tmp_path).setups
+    assert setup.means[["layer", "value"]].to_numpy().tolist() == [[0, pytest.approx(0.2)]]
+    assert setup.holes[["task", "layer"]].to_numpy().tolist() == [["b", 1]]
+
+
+def test_holms_correction_spans_the_runs_of_a_setup(tmp_path):
+    for layer, p in enumerate([0.01, 0.02, 0.04]):
+        rows = [
+            cells(p, layers=[layer], variant="against-raw", metric=m)[0] for m in ("p", "p_holm")
+        ]
+        save_run(tmp_path, rows, notebook="05_glue")
+    adjusted = collect(tmp_path).table.query("metric == 'p_holm'")
+    assert adjusted["value"].tolist() == pytest.approx([0.03, 0.04, 0.04])
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "cause"),
+    [
+        ("results.csv", "model,task", "damaged, edited or gone"),
+        ("run.json", "{", "damaged"),
+        ("run.json", '{"format_version": 2}', "newer ppce"),
+    ],
+)
+def test_a_damaged_or_newer_run_is_named(file, text, cause, tmp_path):
+    (save_run(tmp_path, cells(0.1)) / file).write_text(text)
+    with pytest.raises(InputError, match=f"{file}.*{cause}"):
+        collect(tmp_path)
+
+
+def test_a_fine_tuned_copy_is_told_from_a_stranger(tiny_model, tmp_path):
+    import torch
+    from transformers import AutoModel
+
+    base = tiny_model("bert")
+    copy = shutil.copytree(base, tmp_path / f"{'a' * len(str(base))}")
+    model = AutoModel.from_pretrained(base).requires_grad_(False)
+    for weights in model.parameters():
+        weights += 0.02 * torch.randn(weights.shape, generator=torch.Generator().manual_seed(0))
+    model.save_pretrained(copy)
+    stranger = tiny.save_model("bert", tmp_path / "stranger", seed=1)
+    sources = {str(m): cache.encoder(m).source for m in (copy, stranger, base)}
+    assert fine_tuned_pairs(sources) == [(str(base), str(copy))]
+    assert len(fine_tuned_pairs(sources, str(stranger))) == 2
+
+
+@given(st.text())
+def test_escaped_text_holds_no_command_of_its_own(text):
+    rest = latex.escape(text)
+    for replacement in sorted(latex._SPECIAL.values(), key=len, reverse=True):
+        rest = rest.replace(replacement, "")
+    assert not set(rest.replace("{}", "")) & set("\\{}$&#%_^~\n")
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    out = tmp_path_factory.mktemp("report")
+    lexical = sorted(paper.tasks() - set(GLUE))
+    for model, (notebook, tasks) in product(
+        (BERT, XLNET), (("04_lexical", lexical), ("05_glue", GLUE))
+    ):
+        rows = paper.values(model, tasks).drop(columns="table")
+        save_run(out, rows, notebook=notebook, model=model, preset="paper")
+    for seed in (0, 1):
+        rows = cells(0.5 + seed / 10, HOSTILE, (0, 1)) + cells(0.4, HOSTILE, (0, 1), ["zscore"])
+        save_run(out, rows[seed:], model="=<i>$m$", seed=seed, facts={"partial": ["<u>few"]})
+    done = command("report", out, cwd=out)
+    assert (done.returncode, done.stderr) == (0, "")
+    return out
+
+
+def test_the_papers_values_bear_out_its_claims_and_contrary_ones_do_not(report):
+    from bs4 import BeautifulSoup
+
+    page = BeautifulSoup((report / "report.html").read_text(), "html.parser")
+    rows = page.find("summary", string="The verdicts.").parent.tbody.find_all("tr")
+    verdicts = {}
+    for row in rows:
+        verdict, _, _, setup = (cell.text for cell in row.find_all("td"))
+        verdicts[row.th.text, "paper" in setup] = verdict
+    for claim in (
+        "z-score helps lexical tasks.",
+        "Higher layers gain most.",
+        "SST-2 barely changes.",
+    ):
+        assert verdicts[claim, True] == "holds"
+    assert verdicts["z-score helps lexical tasks.", False] == "does not hold"
+    assert "Over 858 cells, ours lie 0.000 from the paper's" in page.text
+    assert "method and seed: 1." in page.text
+    assert "0.550 ± 0.071" in page.text
+    assert not page.select("b, u, script, link")
+    assert all(word in page.text for word in [*HOSTILE, "=<i>$m$", "Partial data: <u>few"])
+
+
+def test_the_csv_has_every_row_once_and_no_formula(report):
+    table = read_results(report / "report.csv")
+    assert len(table) == 858 + 468 + 39
+    assert not table.duplicated(["setup", *KEY]).any()
+    assert set(HOSTILE) < set(table["task"])
+    as_saved = pd.read_csv(report / "report.csv", dtype=str, keep_default_na=False)
+    assert not as_saved.stack().str.startswith("=").any()
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_the_latex_compiles_and_text_stays_text(report, tmp_path):
+    flags = ["-halt-on-error", "-interaction=nonstopmode", "-no-shell-escape"]
+    done = subprocess.run(
+        ["pdflatex", *flags, report / "report.tex"], cwd=tmp_path, capture_output=True
+    )
+    assert done.returncode == 0, done.stdout[-1500:]
+    text = subprocess.check_output(
+        ["pdftotext", "-layout", tmp_path / "report.pdf", "-"], text=True
+    )
+    assert all(word in text for word in [*HOSTILE[:4], "[U+94F6]"])
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+def test_chromium_shows_it_with_no_outside_request(report, tmp_path):
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
+    flags += " disable-component-update disable-sync" + " no-sandbox" * (os.geteuid() == 0)
+    files = [f"--user-data-dir={tmp_path}", f"--log-net-log={tmp_path}/net.json"]
+    done = subprocess.run(
+        ["chromium", *(f"--{flag}" for flag in flags.split()), *files, "--enable-logging=stderr",
+         "--host-resolver-rules=MAP * ~NOTFOUND", "--dump-dom", (report / "report.html").as_uri()],
+        capture_output=True, text=True, timeout=120,
+    )  # fmt: skip
+    assert "<mfrac>" in done.stdout
+    assert done.stdout.count('src="data:image/png') == 3
+    assert "CONSOLE" not in done.stderr  # Where a load that the page's policy stopped would show.
+    events = json.loads((tmp_path / "net.json").read_text())["events"]
+    initiators = {event.get("params", {}).get("initiator") for event in events}
+    assert initiators <= {None, "not an origin"}  # The browser's own, and none of the page's.

@@ -1,0 +1,182 @@
+"""Sweeps with real processes, which some of these tests kill."""
+
+import getpass
+import os
+import resource
+import shutil
+import signal
+import socket
+import subprocess
+
+import pandas as pd
+import psutil
+import pytest
+
+from ppce.evaluation.results import read_results
+from tests import tiny
+from tests.commands import command, finish, own_notebook, start, until
+
+# Stands still at the file "hold", so that a test can strike in the middle of a run.
+WAITS = """import os, pathlib, time
+with open(f"started-{x}", "a") as log:
+    print(os.getpid(), file=log)
+while x == 2 and pathlib.Path("hold").exists():
+    time.sleep(0.05)"""
+
+
+@pytest.fixture(scope="module")
+def lexical_grid(tiny_model, tmp_path_factory):
+    """Its corpus gives enough blocks for an extraction to be split and interrupted."""
+    folder = tmp_path_factory.mktemp("grid")
+    (folder / "corpus.txt").write_text("\n".join(tiny.sentences(4000)))
+    (folder / "grid.yaml").write_text(
+        f"notebooks: [04]\nextraction_jobs: 2\ngrid: {{layers: [1, 3]}}\nparameters:\n"
+        f"  model: {tiny_model('bert')}\n  corpus: {folder}/corpus.txt\n  max_contexts: 400\n"
+        "  benchmarks: ws353\n  methods: zscore\n  resamples: 10\n"
+    )
+    return folder / "grid.yaml"
+
+
+@pytest.fixture(scope="module")
+def undisturbed(lexical_grid):
+    folder = lexical_grid.parent
+    done = command("sweep", lexical_grid, "--jobs", 2, cwd=folder, PPCE_CACHE=folder / "cache")
+    assert done.returncode == 0, done.stdout + done.stderr
+    return read_results(folder / "outputs/report.csv")
+
+
+def kill_all(process):
+    family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
+    for member in family:
+        member.kill()
+    finish(process)
+
+
+def has_ended(pid):
+    return not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+
+
+def test_one_extraction_serves_all_runs_and_a_rerun_does_nothing(undisturbed, lexical_grid):
+    folder = lexical_grid.parent
+    assert len(undisturbed) == 2 * 2
+    assert len(list(folder.glob("cache/embeddings/*.safetensors"))) == 1
+    assert not list(folder.glob("cache/shards/*.safetensors"))
+    again = command("sweep", lexical_grid, "--dry-run", cwd=folder, PPCE_CACHE=folder / "cache")
+    assert again.stdout == "2 runs: 2 done, 0 to do, after 0 extractions.\n"
+
+
+def test_after_kill_9_shards_give_the_undisturbed_table(undisturbed, lexical_grid, tmp_path):
+    first = start("sweep", lexical_grid, "--shard", "1/2", cwd=tmp_path, PPCE_CHECKPOINT_SECONDS=0)
+    until(lambda: list(tmp_path.glob("cache/shards/[!.]*.checkpoint")))
+    kill_all(first)
+    assert not list(tmp_path.glob("cache/embeddings/*.safetensors"))
+    shards = [start("sweep", lexical_grid, "--shard", f"{n}/2", cwd=tmp_path) for n in (1, 2)]
+    assert [finish(shard).returncode for shard in shards] == [0, 0]
+    pd.testing.assert_frame_equal(read_results(tmp_path / "outputs/report.csv"), undisturbed)
+    assert not list(tmp_path.glob("cache/shards/*.checkpoint"))
+
+
+def test_a_full_disk_gives_one_line_and_costs_nothing(undisturbed, lexical_grid, tmp_path):
+    def small_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+
+    shutil.copytree(lexical_grid.parent / "cache/contexts", tmp_path / "cache/contexts")
+    full = command("sweep", lexical_grid, "--jobs", 2, cwd=tmp_path, preexec_fn=small_files)
+    (line,) = full.stderr.splitlines()
+    assert (full.returncode, "Could not write" in line) == (1, True)
+    assert not list(tmp_path.glob("outputs/*/run.json"))
+    assert command("sweep", lexical_grid, "--jobs", 2, cwd=tmp_path).returncode == 0
+    pd.testing.assert_frame_equal(read_results(tmp_path / "outputs/report.csv"), undisturbed)
+
+
+def test_one_failure_stops_no_other_run_and_an_edit_runs_them_again(tmp_path):
+    own_notebook(tmp_path, "x = 0", WAITS, "1 / x")
+    (tmp_path / "grid.yaml").write_text("notebooks: [mine.ipynb]\ngrid: {x: [0, 1]}")
+
+    def sweep(*flags):
+        return command("sweep", "grid.yaml", "--jobs", 2, *flags, cwd=tmp_path)
+
+    assert sweep("--status").stdout.endswith("0 done, 0 failed, 2 pending\n")
+    assert sweep().returncode == 1
+    status = sweep("--status").stdout
+    assert status.endswith("1 done, 1 failed, 0 pending\n")
+    assert "ZeroDivisionError" in status
+    assert "ZeroDivisionError" in (tmp_path / "outputs/report.html").read_text()
+    own_notebook(tmp_path, "x = 0", WAITS)
+    assert sweep().returncode == 0
+    assert len((tmp_path / "started-1").read_text().split()) == 2
+    assert not list(tmp_path.glob("outputs/*.failed.ipynb"))
+
+
+@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGINT])
+def test_workers_end_with_their_launcher_and_finished_runs_stay(blow, tmp_path):
+    own_notebook(tmp_path, "x = 0", WAITS)
+    (tmp_path / "grid.yaml").write_text("notebooks: [mine.ipynb]\ngrid: {x: [1, 2]}")
+    (tmp_path / "hold").touch()
+    log = tmp_path / "started-2"
+    launcher = start("sweep", "grid.yaml", cwd=tmp_path)
+    kernel = int(until(lambda: log.exists() and log.read_text()))
+    launcher.send_signal(blow)
+    assert finish(launcher).returncode in (-signal.SIGKILL, 130)
+    until(lambda: has_ended(kernel), seconds=10)
+    (tmp_path / "hold").unlink()
+    again = command("sweep", "grid.yaml", cwd=tmp_path)
+    assert (again.returncode, "1 done, 1 to do" in again.stdout) == (0, True)
+    assert len(list(tmp_path.glob("outputs/*/run.json"))) == 2
+    assert not list(tmp_path.glob("outputs/.unfinished*"))
+
+
+@pytest.fixture
+def slurm(tmp_path, monkeypatch):
+    """A real one-node cluster on loopback."""
+    if not (shutil.which("slurmctld") and shutil.which("slurmd")) or os.geteuid():
+        pytest.skip("needs slurmctld and slurmd, and to be root")
+
+    def free_port():
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            return server.getsockname()[1]
+
+    state, host = tmp_path / "slurm", socket.gethostname().partition(".")[0]
+    state.mkdir()
+    lines = f"""ClusterName=test SlurmctldHost={host}(127.0.0.1) SlurmUser={getpass.getuser()}
+        SlurmctldPort={free_port()} SlurmdPort={free_port()} AuthType=auth/none CredType=cred/none
+        CommunicationParameters=NoCtldInAddrAny,NoInAddrAny ProctrackType=proctrack/linuxproc
+        TaskPlugin=task/none MpiDefault=none StateSaveLocation={state} SlurmdSpoolDir={state}
+        SlurmctldPidFile={state}/c.pid SlurmdPidFile={state}/d.pid SelectType=select/cons_tres
+        SelectTypeParameters=CR_CPU SlurmdParameters=config_overrides KillWait=1 MailProg=/bin/true
+        SchedulerParameters=batch_sched_delay=0,sched_interval=1 AuthInfo=cred_expire=5""".split()
+    lines += [
+        f"NodeName={host} NodeAddr=127.0.0.1 CPUs=2",
+        "PartitionName=all Nodes=ALL Default=YES",
+    ]
+    (state / "slurm.conf").write_text("\n".join(lines) + "\n")
+    monkeypatch.setenv("SLURM_CONF", str(state / "slurm.conf"))
+    with (state / "log").open("w") as log:
+        daemons = [subprocess.Popen([d, "-D"], stderr=log) for d in ("slurmctld", "slurmd")]
+
+    def ask(*words):
+        return subprocess.run(words, capture_output=True, text=True).stdout
+
+    try:
+        until(lambda: "idle" in ask("sinfo"), seconds=60)
+        yield ask
+    finally:
+        ask("scancel", "--partition=all")
+        for daemon in daemons:
+            daemon.terminate()
+            daemon.wait()
+
+
+def test_slurm_with_a_requeue_gives_the_local_table(undisturbed, lexical_grid, slurm, tmp_path):
+    launcher = start("sweep", lexical_grid, "--slurm", cwd=tmp_path, PPCE_CHECKPOINT_SECONDS=0)
+    checkpoint, *_ = until(lambda: list(tmp_path.glob("cache/shards/[!.]*.checkpoint")))
+    part = int(checkpoint.stem.rpartition("-")[2].partition("of")[0]) - 1
+    running = slurm("squeue", "--noheader", "--array", "--states=R", "--format=%i").split()
+    (job,) = (job for job in running if job.endswith(f"_{part}"))
+    slurm("scancel", "--signal=USR2", job)  # What Slurm sends before a time limit.
+    done = finish(launcher)
+    assert done.returncode == 0, done.stdout + done.stderr
+    logs = [file.read_text() for file in tmp_path.glob("outputs/sweep/logs/*.log")]
+    assert [log.count("started  extract") for log in logs if "Requeued job" in log] == [2]
+    pd.testing.assert_frame_equal(read_results(tmp_path / "outputs/report.csv"), undisturbed)
+    assert not list(tmp_path.rglob("*.pkl"))
