@@ -152,7 +152,10 @@ def slurm(tmp_path, monkeypatch):
     (state / "slurm.conf").write_text("\n".join(lines) + "\n")
     monkeypatch.setenv("SLURM_CONF", str(state / "slurm.conf"))
     with (state / "log").open("w") as log:
-        daemons = [subprocess.Popen([d, "-D"], stderr=log) for d in ("slurmctld", "slurmd")]
+        daemons = [
+            subprocess.Popen([name, "-D"], stderr=log, start_new_session=True)
+            for name in ("slurmctld", "slurmd")
+        ]
 
     def ask(*words):
         return subprocess.run(words, capture_output=True, text=True).stdout
