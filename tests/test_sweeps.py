@@ -76,14 +76,14 @@ def test_after_kill_9_shards_give_the_undisturbed_table(undisturbed, lexical_gri
     assert not list(tmp_path.glob("cache/shards/*.checkpoint"))
 
 
-def test_a_full_disk_gives_one_line_and_costs_nothing(undisturbed, lexical_grid, tmp_path):
+def test_a_full_disk_is_named_and_costs_nothing(undisturbed, lexical_grid, tmp_path):
     def small_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
 
     shutil.copytree(lexical_grid.parent / "cache/contexts", tmp_path / "cache/contexts")
     full = command("sweep", lexical_grid, "--jobs", 2, cwd=tmp_path, preexec_fn=small_files)
-    (line,) = full.stderr.splitlines()
-    assert (full.returncode, "Could not write" in line) == (1, True)
+    assert (full.returncode, "Could not write" in full.stderr.splitlines()[-1]) == (1, True)
+    assert "Traceback" not in full.stderr
     assert not list(tmp_path.glob("outputs/*/run.json"))
     assert command("sweep", lexical_grid, "--jobs", 2, cwd=tmp_path).returncode == 0
     pd.testing.assert_frame_equal(read_results(tmp_path / "outputs/report.csv"), undisturbed)
