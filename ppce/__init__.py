@@ -13,13 +13,14 @@ __all__ = [
     "load",
     "postprocessor",
     "read_similarity",
+    "read_vectors",
     "sample_contexts",
 ]
 
 if TYPE_CHECKING:
     from ppce.data.benchmark_files import read_similarity
     from ppce.evaluation.lexical import evaluate_lexical
-    from ppce.loading import load
+    from ppce.loading import load, read_vectors
     from ppce.postprocess.transformer import postprocessor
     from ppce.representations.embeddings import Embeddings
     from ppce.representations.encoder import Encoder
@@ -35,6 +36,7 @@ _HOMES = {
     "load": "loading",
     "postprocessor": "postprocess.transformer",
     "read_similarity": "data.benchmark_files",
+    "read_vectors": "loading",
     "sample_contexts": "representations.sampling",
 }
 

@@ -25,6 +25,10 @@ def first_line(error: BaseException) -> str:
     return lines[0][:200].rstrip(".: ") if lines else type(error).__name__
 
 
+def unreadable(file: object, error: BaseException) -> InputError:
+    return InputError(f"Could not read {file} ({first_line(error)}). Check that the file is whole.")
+
+
 def unknown(kind: str, name: object, known: Collection[str]) -> InputError:
     close = get_close_matches(str(name).lower(), known, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""

@@ -1,10 +1,14 @@
-"""Open any file that ppce saved."""
+"""Open any file that ppce saved, or one of static word vectors."""
+
+from collections.abc import Iterable
 
 from ppce import storage
-from ppce.errors import InputError
-from ppce.files import PathLike
+from ppce.data.text import lookup_key
+from ppce.data.vector_files import read_vector_file
+from ppce.errors import InputError, check_integer
+from ppce.files import PathLike, existing_file
 from ppce.postprocess.transformer import Postprocessor
-from ppce.representations.embeddings import Embeddings
+from ppce.representations.embeddings import Embeddings, static_spelling
 
 
 def load(path: PathLike) -> Embeddings | Postprocessor:
@@ -16,3 +20,37 @@ def load(path: PathLike) -> Embeddings | Postprocessor:
         case "postprocessor":
             return Postprocessor._from_stored(header, tensors)
     raise InputError(f"{path} holds {header['kind']}, which ppce.load does not open.")
+
+
+def read_vectors(
+    path: PathLike,
+    *,
+    words: Iterable[str] | None = None,
+    limit: int | None = None,
+    case_sensitive: bool = False,
+) -> Embeddings:
+    """A GloVe or word2vec file as layer 0: text, or binary if its name has .bin; packed or not.
+
+    `words` keeps only those, and `limit` only the first so many. The methods' statistics and the
+    analogy candidates come from the words that are kept.
+    """
+    file = existing_file(path)
+    if isinstance(words, str):
+        raise InputError(f"words must be a list, as in [{words!r}], not a string.")
+
+    def key(word: str) -> str:
+        return lookup_key(static_spelling(word), case_sensitive=case_sensitive)
+
+    wanted = None if words is None else set(map(key, words))
+
+    def keep(word: str) -> bool:
+        if wanted is None:
+            return True
+        # Of "the" and "The" only the first, which is the commoner.
+        is_wanted = key(word) in wanted
+        wanted.discard(key(word))
+        return is_wanted
+
+    most = None if limit is None else check_integer("limit", limit, minimum=1)
+    found, matrix = read_vector_file(file, keep=keep, limit=most)
+    return Embeddings.from_vectors(found, matrix, name=file.name, case_sensitive=case_sensitive)

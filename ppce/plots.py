@@ -1,7 +1,9 @@
 """One theme, and one colour for each method, in every figure."""
 
+import textwrap
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import cycle
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -9,6 +11,7 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
 # Okabe and Ito's and Paul Tol's colour-blind-safe palettes; dashes tell close relatives apart.
@@ -25,6 +28,7 @@ _METHOD_STYLES = {
     "whiten": ("#999933", "-."),
 }
 _OTHER_COLOURS = ["#000000", "#44AA99", "#AA4499", "#661100", "#6699CC", "#117733"]
+_MOST_LAYERS_WITH_NUMBERS = 25
 
 
 def use_theme() -> None:
@@ -111,6 +115,37 @@ def bars_by_layer(
     layer_axis(axes, ylabel=ylabel, title=title)
 
 
+def score_maps(
+    maps: Mapping[str, pd.DataFrame], framed: tuple[str, str, int], *, label: str, direction: int
+) -> Figure:
+    """A (methods, layers) map under each title, on one scale. `framed` is title, method, layer."""
+    methods, layers = next(iter(maps.values())).shape
+    values = pd.concat(maps.values()).to_numpy()
+    figure, grid = panels(len(maps), columns=1, height=0.7 + 0.4 * methods)
+    figure.set_figwidth(10)
+    colours = {"vmin": values.min(), "vmax": values.max()}
+    for axes, (title, table) in zip(grid, maps.items(), strict=True):
+        sns.heatmap(
+            table.rename(index=lambda method: literal(textwrap.fill(method, 28))),
+            ax=axes,
+            annot=layers <= _MOST_LAYERS_WITH_NUMBERS,
+            fmt=".3f" if abs(values).max() < 10 else ".3g",
+            annot_kws={"fontsize": min(9, 110 / layers)},
+            cmap="Blues" if direction > 0 else "Blues_r",
+            cbar_kws={"label": label},
+            linewidths=0.5,
+            yticklabels=True,
+            **colours,
+        )
+        axes.set(xlabel="Layer", ylabel="Method", title=literal(f"Probe: {title}"))
+        axes.tick_params(axis="y", rotation=0)
+        if title == framed[0]:
+            corner = list(table.columns).index(framed[2]), list(table.index).index(framed[1])
+            frame = Rectangle(corner, 1, 1, fill=False, color="#D55E00", lw=2.5, clip_on=False)
+            axes.add_patch(frame)
+    return figure
+
+
 def paper_markers(axes: Axes, table: pd.DataFrame) -> None:
     for method, rows in table.groupby("method", sort=False):
         colour = style(str(method))["color"]
@@ -121,6 +156,16 @@ def paper_markers(axes: Axes, table: pd.DataFrame) -> None:
             "linestyle": "",
         }
         axes.plot(rows["layer"], rows["value"], color=colour, label=f"{method} (paper)", **marker)
+
+
+def baseline_levels(axes: Axes, tables: Iterable[pd.DataFrame]) -> None:
+    """For each table of static vectors' scores, a level line for raw and for its best method."""
+    for table, dashes in zip(tables, cycle([(1, 2), (5, 2, 1, 2), (8, 4)])):
+        values = table.set_index("method")["value"].dropna()
+        for method in dict.fromkeys(["raw", values.idxmax()]):
+            label = literal(f"{table['model'].iloc[0]}, {method}")
+            colour = style(str(method))["color"]
+            axes.axhline(values[method], color=colour, dashes=dashes, linewidth=1.2, label=label)
 
 
 def shared_legend(figure: Figure) -> None:

@@ -16,7 +16,7 @@ from ppce.runs.notebooks import find_notebook
 
 ROOT = Path(__file__).parents[1]
 LEVELS = [
-    {"capacity", "checkpoint_timer", "devices", "errors", "files", "progress", "storage"},
+    {"capacity", "cards", "checkpoint_timer", "devices", "errors", "files", "progress", "storage"},
     {"data", "postprocess"},
     {"representations"},
     {"evaluation", "probes", "loading", "plots"},

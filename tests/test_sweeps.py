@@ -7,6 +7,7 @@ import shutil
 import signal
 import socket
 import subprocess
+from functools import partial
 
 import pandas as pd
 import psutil
@@ -114,7 +115,9 @@ def test_workers_end_with_their_launcher_and_finished_runs_stay(blow, tmp_path):
     (tmp_path / "grid.yaml").write_text("notebooks: [mine.ipynb]\ngrid: {x: [1, 2]}")
     (tmp_path / "hold").touch()
     log = tmp_path / "started-2"
-    launcher = start("sweep", "grid.yaml", cwd=tmp_path)
+    # A shell's background jobs, as these tests may be, inherit a deafness to Ctrl-C.
+    hears = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    launcher = start("sweep", "grid.yaml", cwd=tmp_path, preexec_fn=hears)
     kernel = int(until(lambda: log.exists() and log.read_text()))
     launcher.send_signal(blow)
     assert finish(launcher).returncode in (-signal.SIGKILL, 130)

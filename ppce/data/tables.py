@@ -14,6 +14,7 @@ from ppce.data.text import clean, read_text
 from ppce.errors import InputError, first_line
 
 MAX_TABLE_BYTES = 50_000_000
+WORKBOOKS = (".xlsx", ".xlsm")
 
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 _LINES_SAMPLED = 500
@@ -45,36 +46,37 @@ def parse_number(cell: str) -> float | None:
 
 def read_rows(path: Path) -> list[Row]:
     """Non-empty rows with their line numbers. Cells are trimmed; empty ones at the end go."""
-    _check_size(path, path.stat().st_size)
-    read = _sheet_rows if path.suffix.lower() in (".xlsx", ".xlsm") else _text_rows
-    rows = [Row(line, _trimmed(cells)) for line, cells in read(path)]
+    check_size(path, path.stat().st_size, MAX_TABLE_BYTES)
+    read = _sheet_rows if path.suffix.lower() in WORKBOOKS else _text_rows
+    rows = [Row(line, trimmed(cells)) for line, cells in read(path)]
     for row in rows:
         if any(cell.count('"') == 1 and re.match(r'"\w', cell) for cell in row.cells):
             raise bad_row(path, row, "a quotation mark is not closed on its line")
     return [row for row in rows if row.cells]
 
 
-def _check_size(path: Path, size: int) -> None:
-    if size > MAX_TABLE_BYTES:
+def check_size(path: Path, size: int, limit: int) -> None:
+    if size > limit:
         raise InputError(
-            f"{path} holds over {MAX_TABLE_BYTES // 10**6} MB, the limit for a table. "
+            f"{path} holds over {limit // 10**6} MB, the limit for a table of this kind. "
             "Check that it is the right file, or split it."
         )
 
 
-def _trimmed(cells: list[str]) -> list[str]:
+def trimmed(cells: list[str]) -> list[str]:
     cells = [clean(cell) for cell in cells]
     while cells and not cells[-1]:
         cells.pop()
     return cells
 
 
-def _sheet_rows(path: Path) -> list[Row]:
+def read_sheets(path: Path, limit: int) -> dict[str, list[Row]]:
+    """Every row of a workbook, by its sheet's title. `limit` is of the unpacked bytes."""
     from openpyxl import load_workbook
 
     try:
         with ZipFile(path) as archive:
-            _check_size(path, sum(member.file_size for member in archive.infolist()))
+            check_size(path, sum(member.file_size for member in archive.infolist()), limit)
         with path.open("rb") as file:
             sheets = {}
             for sheet in load_workbook(file, read_only=True, data_only=True).worksheets:
@@ -87,10 +89,14 @@ def _sheet_rows(path: Path) -> list[Row]:
         raise InputError(
             f"{path} is not a readable workbook ({first_line(error)}). Save it again as xlsx."
         ) from error
+    return sheets
+
+
+def _sheet_rows(path: Path) -> list[Row]:
     tables = {
         title: rows
-        for title, rows in sheets.items()
-        if any(len(_trimmed(row.cells)) >= 3 for row in rows)
+        for title, rows in read_sheets(path, MAX_TABLE_BYTES).items()
+        if any(len(trimmed(row.cells)) >= 3 for row in rows)
     }
     if len(tables) > 1:
         raise InputError(f"{path} has a table on several sheets: {', '.join(tables)}. Keep one.")
@@ -124,7 +130,7 @@ def _cells(line: str, separator: str) -> list[str]:
 
 def _rows_in_step(lines: list[str], separator: str) -> float:
     """How well a separator explains the lines: by how many it cuts into three or more cells."""
-    widths = Counter(len(_trimmed(_cells(line, separator))) for line in lines)
+    widths = Counter(len(trimmed(_cells(line, separator))) for line in lines)
     rows = sum(count for width, count in widths.items() if width >= 3)
     # Titles and phrases hold spaces too, so the space wins only by a wide margin.
     return rows / 4 if separator == " " else rows

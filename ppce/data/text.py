@@ -23,6 +23,12 @@ def clean(text: str) -> str:
     return " ".join(text.split())
 
 
+def straight_apostrophes(text: str) -> str:
+    """Word processors curl them as one types."""
+    return text.replace("’", "'")
+
+
 def lookup_key(word: str, *, case_sensitive: bool) -> str:
     # lower(), not casefold(): "Maße" and "Masse" are different words.
-    return clean(word) if case_sensitive else clean(word).lower()
+    key = straight_apostrophes(clean(word))
+    return key if case_sensitive else key.lower()

@@ -1,5 +1,7 @@
 """Percentile bootstrap over a benchmark's items. Every layer and method sees the same resamples."""
 
+from typing import Any
+
 import numpy as np
 
 _SEED = 0
@@ -22,6 +24,10 @@ class Bootstrap:
     def means(self, values: np.ndarray) -> np.ndarray:
         sums = [block.astype(np.float64) @ values.astype(np.float64) for block in self._blocks()]
         return np.concatenate([np.empty(0), *sums]) / len(values)
+
+    def sums(self, values: Any) -> np.ndarray:
+        """(resamples, columns), from (items, columns), which may be sparse."""
+        return np.concatenate([block.astype(np.float64) @ values for block in self._blocks()])
 
     def spearman(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         rank_x, rank_y = _Ranker(x), _Ranker(y)

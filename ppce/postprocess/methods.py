@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from ppce.errors import InputError, unknown
+from ppce.postprocess.estimators import by_label
 
 # A method's name, or a scikit-learn transformer.
 Method = Any
@@ -59,23 +60,7 @@ def method_name(method: str) -> str:
 
 def named_methods(methods: Method | Iterable[Method] | Mapping[str, Method]) -> dict[str, Method]:
     """Each method under the label that it gets in tables and figures."""
-    if isinstance(methods, Mapping):
-        pairs = list(methods.items())
-    else:
-        is_one = isinstance(methods, str) or hasattr(methods, "transform")
-        listed = [methods] if is_one else list(methods)
-        pairs = [
-            (method_name(m) if isinstance(m, str) else " ".join(repr(m).split()), m) for m in listed
-        ]
-    named: dict[str, Method] = {}
-    for label, method in pairs:
-        if isinstance(method, str):
-            method = method_name(method)
-        if named.setdefault(label, method) != method:
-            raise InputError(f"Two methods are called {label}. Pass a dict that names each.")
-    if not named:
-        raise InputError(f"No method was given. Choose from: {', '.join(NAMES)}.")
-    return named
+    return by_label(methods, "method", method_name, needs="transform")
 
 
 def needs_covariance(steps: list[Step]) -> bool:

@@ -1,18 +1,26 @@
 """A chain of methods as a scikit-learn transformer, and its file."""
 
+from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, clone
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ppce import storage
 from ppce.errors import InputError
 from ppce.files import PathLike
+from ppce.postprocess.estimators import fresh_copy
 from ppce.postprocess.fitting import fit_chain
-from ppce.postprocess.methods import Method, needs_covariance, needs_rows, parse_method
+from ppce.postprocess.methods import (
+    Method,
+    named_methods,
+    needs_covariance,
+    needs_rows,
+    parse_method,
+)
 from ppce.postprocess.moments import Moments
 from ppce.postprocess.stages import Affine, Stage, UnitLength
 
@@ -69,15 +77,18 @@ class Postprocessor(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             result[start : start + _BLOCK_ROWS] = block
         return result
 
-    def save(self, path: PathLike) -> None:
-        """Write one safetensors file, which `ppce.load` or NumPy alone can apply."""
+    def save(self, path: PathLike, *, source: Mapping[str, Any] | None = None) -> None:
+        """Write one safetensors file, which `ppce.load` or NumPy alone can apply.
+
+        `source` has facts to record with it, such as the model and layer that it is for.
+        """
         check_is_fitted(self, "stages_")
         header = {
             "kind": "postprocessor",
             "method": self.method,
             "dim": self.n_features_in_,
             "stages": ["affine" if isinstance(s, Affine) else "ulen" for s in self.stages_],
-            "source": self.source_,
+            "source": {**self.source_, **(source or {})},
         }
         tensors = {
             f"{index}.{part}": getattr(stage, part)
@@ -118,8 +129,5 @@ def postprocessor(method: str) -> Postprocessor:
 
 def make_transformer(method: Method) -> Any:
     """An unfitted transformer for a method's name, or a fresh copy of the user's own."""
-    if isinstance(method, str):
-        return postprocessor(method)
-    if not (hasattr(method, "fit") and hasattr(method, "transform")):
-        raise InputError(f"A method is a name or a scikit-learn transformer, not {method!r}.")
-    return clone(method, safe=False)
+    (checked,) = named_methods([method]).values()
+    return postprocessor(checked) if isinstance(checked, str) else fresh_copy(checked)

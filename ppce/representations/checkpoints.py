@@ -49,6 +49,11 @@ def load_config(name: str, **hub: Any) -> Any:
             raise MissingFileError(
                 f"{name} has no config.json. Give the folder that save_pretrained wrote."
             )
+    elif Path(name).is_file():
+        raise InputError(
+            f"{name} is a file, and a model is a folder or a hub id. Static word vectors go in "
+            "baselines, or ppce.read_vectors."
+        )
     elif name.startswith((".", "/")) or name.count("/") > 1:
         raise MissingFileError(f"The model folder {name} does not exist. Check the path.")
     advice = "Give a folder, or a hub id such as google-bert/bert-base-cased and a network."

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from ppce.cards import card, some_of
 from ppce.files import json_sha256
 
 
@@ -35,21 +36,22 @@ class Sample:
 class Contexts:
     """What `sample_contexts` returns.
 
-    `counts` has the contexts found for every word asked for, `words` those with enough of them.
+    `counts` has the contexts found for every word asked for, `words` those with enough of them,
+    and `reasons` says why each of the others was dropped.
     `spaced` is False where the tokens join without spaces. `source` records corpus and settings.
     """
 
     words: list[str]
     sentences: list[Sentence]
     counts: dict[str, int]
+    reasons: dict[str, str]
     spaced: bool
     source: dict[str, Any]
 
     @property
     def dropped(self) -> list[str]:
         """The words with fewer than `min_contexts` contexts."""
-        kept = set(self.words)
-        return [word for word in self.counts if word not in kept]
+        return list(self.reasons)
 
     def __len__(self) -> int:
         return sum(len(sentence.occurrences) for sentence in self.sentences)
@@ -60,6 +62,21 @@ class Contexts:
             f"{len(self.sentences):,} sentences of {self.source['corpus']}; "
             f"{len(self.dropped):,} words dropped>"
         )
+
+    def _repr_html_(self) -> str:
+        source = self.source
+        case = "exact case" if source["case_sensitive"] else "any case"
+        facts = {
+            "Words": some_of(self.words),
+            "Occurrences": f"{len(self):,}, in {len(self.sentences):,} sentences",
+            "Contexts a word": f"{source['min_contexts']} to {source['max_contexts']}",
+            "Corpus": f"{source['corpus']}, {source['corpus_sentences']:,} sentences"
+            + " (partial)" * source["partial"],
+            "Matching": f"{source['language']}, {source['segmenter']}, {case}",
+            "Seed": source["seed"],
+            "Dropped": some_of([f"{word} ({why})" for word, why in self.reasons.items()]),
+        }
+        return card("Contexts", facts)
 
     def to_frame(self) -> pd.DataFrame:
         """A row an occurrence: the word is `tokens[position : position + length]`."""

@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Iterable
+from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ppce import storage
+from ppce.cards import card, layers_text, some_of
 from ppce.data.text import lookup_key
 from ppce.errors import InputError, check_integer, check_layers, unknown
 from ppce.files import PathLike, json_sha256, replacing
@@ -23,6 +25,12 @@ from ppce.representations.sums import LayerSums
 
 _FIT_ON = ("occurrences", "words")
 _WORDS_PER_COMPONENT = 10
+_WORDS_SEARCHED_FOR_A_HINT = 50_000
+
+
+def static_spelling(word: str) -> str:
+    """Files of static vectors write "ice cream" as ice_cream."""
+    return "_".join(word.split())
 
 
 class Embeddings:
@@ -46,6 +54,7 @@ class Embeddings:
         self.source = source
         self.vocabulary_size = vocabulary_size or len(words)
         self._layers = layers
+        self._last_unit_vectors: dict[object, np.ndarray] = {}
 
     @classmethod
     def from_vectors(
@@ -87,12 +96,30 @@ class Embeddings:
             f"{len(self.layers)} layers of {self.dim}, {self.source['model']}>"
         )
 
+    def _repr_html_(self) -> str:
+        source, occurrences = self.source, self.counts.sum()
+        facts = {
+            "Model": source["model"],
+            "Revision": source.get("revision"),
+            "Words": some_of(self.words),
+            "Layers": f"{layers_text(self.layers)}, of {self.dim} neurons",
+        }
+        if not source.get("static"):
+            facts |= {
+                "Contexts": f"{occurrences:,}; {self.counts.min()} to {self.counts.max()} a word",
+                "Corpus": source["corpus"] + " (partial)" * source["partial"],
+                "Pooling": source["pooling"],
+            }
+        example = f"neighbours({self.words[0]!r}, layer={self.layers[-1]}, method='zscore')"
+        return card("Embeddings", facts | {"Try": example})
+
     def rows(self, words: Iterable[str]) -> np.ndarray:
         """Each word's row, or -1. Case is ignored unless the contexts were case-sensitive."""
         return np.array([self._row_of.get(self._key(word), -1) for word in words], dtype=np.int64)
 
     def _key(self, word: str) -> str:
-        return lookup_key(word, case_sensitive=self.source["case_sensitive"])
+        spaced = static_spelling(word) if self.source.get("static") else word
+        return lookup_key(spaced, case_sensitive=self.source["case_sensitive"])
 
     @cached_property
     def _row_of(self) -> dict[str, int]:
@@ -125,7 +152,9 @@ class Embeddings:
             raise unknown("fit_on", fit_on, _FIT_ON)
         sums = self._layers[layer]
         if not isinstance(method, str):
-            return make_transformer(method).fit(self._means(sums)[: self.vocabulary_size])
+            own = make_transformer(method)
+            own.fit(self._means(sums)[: self.vocabulary_size])
+            return own
         removed = sum(step.removes(self.dim) for step in parse_method(method))
         if self.vocabulary_size < _WORDS_PER_COMPONENT * removed:
             warnings.warn(
@@ -161,8 +190,15 @@ class Embeddings:
         """The `count` words with the highest cosine to `word`: columns word and cosine."""
         (row,) = self.rows([word])
         if row < 0:
-            raise InputError(f"{word!r} has no vector. Choose one of embeddings.words.")
-        unit = unit_rows(self.vectors(layer=layer, method=method, fit_on=fit_on))
+            close = get_close_matches(word, self.words[:_WORDS_SEARCHED_FOR_A_HINT], n=1)
+            hint = f" Did you mean {close[0]!r}?" if close else ""
+            raise InputError(f"{word!r} has no vector.{hint} Choose one of embeddings.words.")
+        # Kept for the next word. A transformer of the user's own may have changed by then.
+        asked = (layer, method, fit_on) if isinstance(method, str) else object()
+        if asked not in self._last_unit_vectors:
+            vectors = self.vectors(layer=layer, method=method, fit_on=fit_on)
+            self._last_unit_vectors = {asked: unit_rows(vectors)}
+        unit = self._last_unit_vectors[asked]
         cosines = unit @ unit[row]
         order = np.argsort(-cosines, kind="stable")
         nearest = order[order != row][: check_integer("count", count, minimum=1)]
@@ -202,7 +238,7 @@ class Embeddings:
         from gensim.models import KeyedVectors
 
         vectors = self.vectors(layer=layer, method=method, fit_on=fit_on)
-        names = ["_".join(word.split()) for word in self.words]
+        names = list(map(static_spelling, self.words))
         name, times = Counter(names).most_common(1)[0]
         if times > 1:
             raise InputError(f"Two words would both be written as {name!r}. Keep one of them.")

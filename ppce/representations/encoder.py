@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ppce.cards import card, layers_text
 from ppce.data.model_names import canonical_model
 from ppce.devices import choose_device
 from ppce.errors import InputError, check_layers, unknown
@@ -83,6 +84,18 @@ class Encoder:
             f"<Encoder: {self.name}, {len(self.layers)} layers of {self.dim}, "
             f"{self.pooling} pooling, {self.source['dtype']} on {self.device}>"
         )
+
+    def _repr_html_(self) -> str:
+        reading = "left to right" if self.causal else "in both directions"
+        facts = {
+            "Model": f"{self.name} ({self.model.config.model_type}, reads {reading})",
+            "Revision": self.revision,
+            "Layers": f"{layers_text(self.layers)}, of {self.dim} neurons (0 is the embeddings)",
+            "Weights": f"{self.model.num_parameters():,}, {self.source['dtype']} on {self.device}",
+            "Pooling": f"{self.pooling} of a word's pieces" + ", after a BOS token" * self.bos,
+            "Window": f"{self._network.width:,} pieces",
+        }
+        return card("Encoder", facts)
 
     def encode(
         self, sentences: Iterable[Sequence[str]], *, spaced: bool = True
@@ -166,6 +179,7 @@ class Encoder:
             "revision": self.revision,
             "pooling": self.pooling,
             "bos": self.bos,
+            "prefix": self._pieces.space,
             "dtype": str(self.dtype).removeprefix("torch."),
         }
 

@@ -10,6 +10,7 @@ from ppce.errors import InputError
 Span = tuple[int, int]
 
 _WORDS_REMEMBERED = 200_000
+_LONGEST_REMEMBERED = 40
 
 
 class Pieces(NamedTuple):
@@ -33,7 +34,7 @@ class PieceTokenizer:
         self._known: dict[str, list[int]] = {}
         # Byte-level vocabularies mark a word's start by its space; the others add their own mark.
         once, twice, spaced = self._ids(["a", "a a", " a"])
-        self._space = " " if twice != once * 2 and twice == once + spaced else ""
+        self.space = " " if twice != once * 2 and twice == once + spaced else ""
         stand_ins = (tokenizer.unk_token_id, tokenizer.pad_token_id, tokenizer.eos_token_id, 0)
         self.unknown_id: int = next(token for token in stand_ins if token is not None)
         self.pad_id: int = (
@@ -73,10 +74,13 @@ class PieceTokenizer:
         if len(self._known) > _WORDS_REMEMBERED:
             self._known.clear()
         new = [word for word in set(words) if word not in self._known]
-        for word, ids in zip(new, self._ids([self._space + word for word in new]), strict=True):
+        for word, ids in zip(new, self._ids([self.space + word for word in new]), strict=True):
             # A blank word, or one that the tokenizer deletes, still gets its row.
             self._known[word] = ids if ids and word.strip() else [self.unknown_id]
         by_word = [self._known[word] for word in words]
+        for word in new:
+            if len(word) > _LONGEST_REMEMBERED:  # A whole text, pooled as one word.
+                del self._known[word]
         bounds = [0, *accumulate(map(len, by_word))]
         return Pieces(list(chain(*by_word)), [(bounds[a], bounds[b]) for a, b in spans])
 
@@ -99,7 +103,7 @@ class PieceTokenizer:
 
     def of_text(self, text: str) -> Pieces:
         """Raw text, with one span over all its pieces."""
-        (ids,) = self._ids([self._space + text.strip()])
+        (ids,) = self._ids([self.space + text.strip()])
         ids = ids if ids and text.strip() else [self.unknown_id]
         return Pieces(ids, [(0, len(ids))])
 

@@ -1,7 +1,7 @@
 """One pass over a corpus, in chunks, that can stop and go on."""
 
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from ppce.errors import InputError
 from ppce.progress import progress
 
 SENTENCES_PER_CHUNK = 100_000
+_OPENING_SENTENCES = 100_000
 
 
 class Reading:
@@ -25,9 +26,17 @@ class Reading:
         self._corpus, self._language, self._checkpoint = corpus, language, checkpoint
         self._file = self._within_file = self.count = 0
         self.resumed: Any = None
+        self._opening: list[str] = []
         if checkpoint is not None and checkpoint.exists():
             header, self.resumed = storage.read_json(checkpoint)
             self._file, self._within_file, self.count = header["place"]
+
+    def opening(self) -> list[str]:
+        """The corpus's first sentences, once it has been read."""
+        if self.resumed is None:
+            return self._opening
+        files = (read_sentences(file, self._language) for file in self._corpus.files)
+        return list(islice(chain.from_iterable(files), _OPENING_SENTENCES))
 
     def chunks(self, state: Callable[[], object]) -> Iterator[list[str]]:
         """`state()` is what the caller has made of the chunks so far, as JSON."""
@@ -36,6 +45,8 @@ class Reading:
             for file in self._corpus.files[self._file :]:
                 sentences = islice(read_sentences(file, self._language), self._within_file, None)
                 while chunk := list(islice(sentences, SENTENCES_PER_CHUNK)):
+                    if self.count == len(self._opening):
+                        self._opening += chunk[: _OPENING_SENTENCES - self.count]
                     yield chunk
                     self._within_file += len(chunk)
                     self.count += len(chunk)

@@ -9,19 +9,18 @@ import hashlib
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import lru_cache
 from heapq import nsmallest
 from pathlib import Path
 from typing import Any
 
 from ppce.data.corpora import CorpusLike, find_corpus
-from ppce.data.text import clean, lookup_key
 from ppce.errors import InputError, check_integer
 from ppce.progress import progress
+from ppce.representations.absence import ABSENT, reasons_for_absence
 from ppce.representations.contexts import Contexts, Occurrence, Sample, Sentence
+from ppce.representations.matching import WordFinder
 from ppce.representations.reading import Reading
 from ppce.representations.segmentation import (
-    Segmenter,
     SegmenterLike,
     language_code,
     make_segmenter,
@@ -32,6 +31,10 @@ _ABOVE_EVERY_KEY = 1 << 64
 
 class NoContextsError(InputError):
     """The corpus has text, but too little of it for every word asked for."""
+
+    def __init__(self, message: str, reasons: dict[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.reasons = reasons or {}
 
 
 def sample_contexts(
@@ -56,7 +59,7 @@ def sample_contexts(
     max_contexts = check_integer("max_contexts", max_contexts, minimum=min_contexts)
     seed = check_integer("seed", seed, minimum=0)
     language = language_code(language)
-    finder = _WordFinder(words, make_segmenter(segmenter, language), case_sensitive)
+    finder = WordFinder(words, make_segmenter(segmenter, language), case_sensitive)
     found = find_corpus(corpus)
 
     reading = Reading(found, language, _checkpoint)
@@ -68,10 +71,20 @@ def sample_contexts(
 
     counts = dict(zip(finder.words, map(len, reservoirs.kept), strict=True))
     kept = [index for index, chosen in enumerate(reservoirs.kept) if len(chosen) >= min_contexts]
+    absent = [word for word, count in counts.items() if not count]
+    why_absent = reasons_for_absence(absent, reading.opening, case_sensitive=case_sensitive)
+    reasons = {
+        word: why_absent.get(word, f"only {count} of the {min_contexts} contexts needed")
+        for word, count in counts.items()
+        if count < min_contexts
+    }
     if not kept:
+        word, reason = max(reasons.items(), key=lambda item: item[1] != ABSENT)
         raise NoContextsError(
-            f"No word has {min_contexts} or more contexts in {found.name}. Lower min_contexts, "
-            "give a larger corpus, or check language and case_sensitive."
+            f"No word has {min_contexts} or more contexts in {found.name} ({word}: {reason}). "
+            "Lower min_contexts, give a larger corpus, or check language, segmenter and "
+            "case_sensitive.",
+            reasons,
         )
     source = {
         "corpus": found.name,
@@ -86,7 +99,7 @@ def sample_contexts(
     }
     sentences = _place_words(reservoirs, kept, seed)
     kept_words = [finder.words[index] for index in kept]
-    return Contexts(kept_words, sentences, counts, finder.segmenter.spaced, source)
+    return Contexts(kept_words, sentences, counts, reasons, finder.segmenter.spaced, source)
 
 
 def sample_sentences(
@@ -113,79 +126,10 @@ def _hash(seed: int, text: str) -> int:
     return int.from_bytes(hashlib.blake2b(f"{seed}\n{text}".encode(), digest_size=8).digest())
 
 
-class _WordFinder:
-    """Finds the vocabulary in a sentence, and segments it only where cheaper tests leave doubt."""
-
-    def __init__(self, words: Iterable[str], segmenter: Segmenter, case_sensitive: bool) -> None:
-        self.segmenter = segmenter
-        self._fold = str if case_sensitive else str.lower
-        self.words = _distinct_words(words, case_sensitive)
-        self.keys = [lookup_key(word, case_sensitive=case_sensitive) for word in self.words]
-        self._forms = [self._token_forms(clean(word)) for word in self.words]
-        self._by_clue: dict[str, list[int]] = defaultdict(list)
-        self._clueless: list[int] = []
-        for index, key in enumerate(self.keys):
-            clues = segmenter.clues(_loosely(key))
-            (self._by_clue[max(clues, key=len)] if clues else self._clueless).append(index)
-        self._clues = set(self._by_clue)
-        self.segment = lru_cache(maxsize=1)(self._segment)
-
-    def _token_forms(self, word: str) -> list[list[str]]:
-        # "city's" is two Moses tokens; "etc." is two at the end of a sentence and one inside it.
-        forms = {tuple(self.segmenter.tokens(word)), tuple(word.split())}
-        return [[self._fold(token) for token in form] for form in forms if form]
-
-    def _segment(self, text: str) -> tuple[list[str], list[str]]:
-        tokens = self.segmenter.tokens(text)
-        return tokens, [self._fold(token) for token in tokens]
-
-    def suspects(self, text: str) -> list[int]:
-        """Every word that the sentence holds, and some that it does not."""
-        clues = self._clues.intersection(self.segmenter.clues(_loosely(text)))
-        return [index for clue in clues for index in self._by_clue[clue]] + self._clueless
-
-    def holds(self, text: str, word: int) -> bool:
-        key = self.keys[word]
-        if self.segmenter.surely_holds(self._fold(text), key):
-            return True
-        # The built-in segmenters only move spaces; a user's may change the text itself.
-        keeps_text = type(self.segmenter) is not Segmenter
-        if keeps_text and _loosely(key).replace(" ", "") not in _loosely(text).replace(" ", ""):
-            return False
-        return bool(self.spans(text, word))
-
-    def spans(self, text: str, word: int) -> list[tuple[int, int]]:
-        _, folded = self.segment(text)
-        return sorted(
-            (start, start + len(form))
-            for form in self._forms[word]
-            for start, token in enumerate(folded)
-            if token == form[0] and folded[start : start + len(form)] == form
-        )
-
-
-def _loosely(text: str) -> str:
-    """Lower case that does not depend on neighbours, as that of a Greek sigma otherwise does."""
-    return text.lower().replace("ς", "σ")
-
-
-def _distinct_words(words: Iterable[str], case_sensitive: bool) -> list[str]:
-    if isinstance(words, str):
-        raise InputError(f"words must be a list, as in [{words!r}], not a string.")
-    distinct: dict[str, str] = {}
-    for word in sorted(words, key=str) if isinstance(words, set | frozenset) else words:
-        if not isinstance(word, str) or not clean(word):
-            raise InputError(f"Each word must be a string that is not blank; found {word!r}.")
-        distinct.setdefault(lookup_key(word, case_sensitive=case_sensitive), str(word))
-    if not distinct:
-        raise InputError("words is empty. Give at least one word.")
-    return list(distinct.values())
-
-
 class _Reservoirs:
     """For each word, the (key, sentence) pairs with the smallest keys so far, in key order."""
 
-    def __init__(self, finder: _WordFinder, capacity: int, resumed: Any) -> None:
+    def __init__(self, finder: WordFinder, capacity: int, resumed: Any) -> None:
         self.finder = finder
         self.kept: list[list[tuple[int, str]]] = [[] for _ in finder.words]
         self._capacity = capacity

@@ -48,8 +48,8 @@ class Characters(Segmenter):
 class Whitespace(Segmenter):
     """For text that is tokenised already."""
 
-    def __init__(self) -> None:
-        super().__init__(str.split, spaced=True)
+    def __init__(self, *, spaced: bool) -> None:
+        super().__init__(str.split, spaced=spaced)
 
     def clues(self, lowered: str) -> list[str]:
         return lowered.split()
@@ -93,8 +93,13 @@ def language_code(language: str) -> str:
     return match[1]
 
 
+def is_spaced(language: str) -> bool:
+    """Whether it is written with spaces between words."""
+    return language not in _UNSPACED_LANGUAGES
+
+
 def make_segmenter(segmenter: SegmenterLike, language: str) -> Segmenter:
-    spaced = language not in _UNSPACED_LANGUAGES
+    spaced = is_spaced(language)
     if callable(segmenter):
         return Segmenter(segmenter, spaced=spaced)
     match segmenter or ("moses" if spaced else "characters"):
@@ -103,5 +108,5 @@ def make_segmenter(segmenter: SegmenterLike, language: str) -> Segmenter:
         case "characters":
             return Characters()
         case "whitespace":
-            return Whitespace()
+            return Whitespace(spaced=spaced)
     raise unknown("segmenter", segmenter, ("moses", "characters", "whitespace"))

@@ -35,7 +35,7 @@ __all__ = [
 ]
 
 # Raise it when a change to the code changes which sentences are sampled.
-_CONTEXTS_RECIPE = 1
+_CONTEXTS_RECIPE = 2
 
 encoder = LazyEncoder
 

@@ -54,6 +54,7 @@ def execute(
             "parameters", {}
         )
         record |= {"notebook": notebook.name, "chapter": record.get("chapter", notebook.chapter)}
+        record["notebook_sha256"] = notebook.checksum
         record["seconds"] = round(time.monotonic() - started, 1)
         folders.write_record(staging, {**record, **(facts or {})})
         folder = out / (name or folders.run_name(notebook.name, record["parameters"]))

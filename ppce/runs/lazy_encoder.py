@@ -16,7 +16,7 @@ from ppce.runs.store import cached_json, content_sha256
 if TYPE_CHECKING:
     from ppce.representations.encoder import Encoder
 
-_FACTS_RECIPE = 1
+_FACTS_RECIPE = 2
 _DECIDING_PACKAGES = ("ppce", "transformers", "tokenizers")
 _NOT_THE_MODEL = ("optimizer", "scheduler", "rng_state", "events.out")
 _SIGNS = 256

@@ -4,9 +4,13 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ppce.data.benchmarks import Benchmark, load_benchmarks
 from ppce.data.text import lookup_key
+from ppce.errors import InputError
 from ppce.files import json_sha256
+from ppce.loading import read_vectors
 from ppce.representations.contexts import Contexts
 from ppce.representations.embeddings import Embeddings
 from ppce.representations.sampling import NoContextsError
@@ -62,6 +66,42 @@ class Lexicon(NamedTuple):
     ) -> Embeddings:
         further = self.further_contexts(settings)
         return embeddings.extended(cache.extract(encoder, further)) if further else embeddings
+
+    def static_vectors(self, file: str, like: Embeddings) -> Embeddings:
+        """A file's vectors for the words of `like`, with statistics from the same vocabulary."""
+        exact = like.source["case_sensitive"]
+        found = read_vectors(file, words=like.words, case_sensitive=exact)
+        rows, matrix = found.rows(like.words), found.vectors()
+        own, further = (
+            Embeddings.from_vectors(
+                [like.words[place] for place in places],
+                matrix[rows[places]],
+                name=found.source["model"],
+                case_sensitive=exact,
+            )
+            if len(places := part[rows[part] >= 0])
+            else None
+            for part in np.split(np.arange(len(rows)), [like.vocabulary_size])
+        )
+        if own is None:
+            raise InputError(f"{file} has no word of the vocabulary. Check its language.")
+        return own.extended(further) if further else own
+
+    def dropped(self, settings: Settings) -> dict[str, str]:
+        """The benchmarks' words that get no vector, as the files spell them, with the reasons."""
+        reasons: dict[str, str] = {}
+        for words in filter(None, [self.vocabulary, self.further_words]):
+            try:
+                found = cache.sample_contexts(settings.corpus, words, **settings.sampling)
+                reasons |= found.reasons
+            except NoContextsError as error:
+                reasons |= error.reasons
+        spellings = {
+            lookup_key(word, case_sensitive=settings.case_sensitive): word
+            for benchmark in self.benchmarks
+            for word in benchmark.words
+        }
+        return {word: reasons[key] for key, word in sorted(spellings.items()) if key in reasons}
 
     def describe(self, contexts: Contexts) -> dict[str, Any]:
         """For run.json. The vocabulary recorded is the words that got a vector."""

@@ -12,7 +12,7 @@ from typing import Any
 import nbformat
 
 from ppce.errors import InputError, first_line, unknown
-from ppce.files import existing_file, json_sha256, replacing
+from ppce.files import existing_file, file_sha256, json_sha256, replacing
 
 MAIN_JOB = ("01", "02", "03", "04")
 SUMMARY = "90_summary"
@@ -65,8 +65,21 @@ def find_notebook(name: str) -> Notebook:
         path.resolve(),
         dict(_parameters(path, cells)),
         chapter[1] if chapter else path.stem,
-        json_sha256([[cell.cell_type, cell.source] for cell in cells]),
+        json_sha256([[[cell.cell_type, cell.source] for cell in cells], _own_modules(code)]),
     )
+
+
+def _own_modules(code: str) -> dict[str, str]:
+    """The checksums of the working folder's modules that the code imports, however indirectly."""
+    checksums: dict[str, str] = {}
+    unread = [code]
+    while unread:
+        for name in re.findall(r"^\s*(?:from|import) +(\w+)", unread.pop(), re.MULTILINE):
+            for file in [] if name == "ppce" else [Path(f"{name}.py"), *Path(name).rglob("*.py")]:
+                if file.is_file() and str(file) not in checksums:
+                    checksums[str(file)] = file_sha256(file)
+                    unread.append(file.read_text(encoding="utf-8", errors="replace"))
+    return checksums
 
 
 def read_notebook(path: Path) -> Any:

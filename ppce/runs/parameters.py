@@ -8,6 +8,7 @@ from typing import Any
 
 from ppce.data.benchmarks import load_benchmarks
 from ppce.errors import InputError, unknown
+from ppce.files import existing_file
 from ppce.runs import settings
 from ppce.runs.notebooks import Notebook
 
@@ -37,6 +38,8 @@ def assign_parameters(
             resolved = settings.resolve(notebook.chapter, notebook.defaults | share)
             if "benchmarks" in notebook.defaults:
                 _check_benchmarks(tuple(resolved.benchmarks))
+            for file in vars(resolved).get("baselines") or []:
+                existing_file(file)
         shares.append(share)
     return shares
 
@@ -60,7 +63,7 @@ def _value(name: str, text: Typed, default: Any) -> Any:
         return None
     if settings.is_known(name):
         value = settings.parse(name, text)
-        return list(value) if name == "methods" else "all" if value is None else value
+        return list(value) if name in settings.LABELLED else "all" if value is None else value
     if isinstance(text, list):
         if not isinstance(default, list | tuple | None):
             raise InputError(f"{name} takes one value, not a list. To vary it, put it in grid.")

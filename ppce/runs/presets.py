@@ -91,6 +91,10 @@ _BY_NOTEBOOK: dict[str, dict[str, dict[str, Any]]] = {
         "*": {"methods": ["raw", "zscore"], "train_seed": [0, 1, 2], "sentences": None},
         "quick": {"sentences": 2000, "train_seed": [0, 1]},
     },
+    "07_your_data": {
+        "*": {"methods": ["raw", "zscore", "minmax", "ulen", "abtt", "abtt+zscore", "whiten"]},
+        "quick": {"methods": ["raw", "zscore", "abtt"]},
+    },
 }
 
 

@@ -10,7 +10,7 @@ import shutil
 import sys
 import textwrap
 import time
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from functools import cached_property
@@ -32,6 +32,7 @@ from ppce.runs.settings import resolve
 
 _PACKAGES = ("ppce", "torch", "transformers", "tokenizers", "numpy", "scikit-learn", "sacremoses")
 _PNG_DPI = 150
+_WORDS_LISTED = 200
 
 T = TypeVar("T")
 
@@ -115,6 +116,15 @@ class Run:
         summary = f"<summary>{html.escape(caption)}</summary>"
         _show(f"{caption}\n{table}", f"<details{'' if fold else ' open'}>{summary}{body}</details>")
 
+    def dropped_words(self, reasons: Mapping[str, str]) -> None:
+        """List the words that got no vector, each with its reason."""
+        table = pd.DataFrame(reasons.items(), columns=["word", "reason"])
+        write_results(table, self.folder / "dropped_words.csv")
+        if reasons:
+            some = f"The first {_WORDS_LISTED} of " * (len(table) > _WORDS_LISTED)
+            caption = f"{some}{len(table):,} words with no vector. dropped_words.csv has them all."
+            self.table(table.set_index("word").head(_WORDS_LISTED), caption, fold=len(table) > 12)
+
     def coloured_text(
         self,
         passages: Iterable[tuple[Iterable[str], Iterable[float]]],
@@ -167,6 +177,7 @@ class Run:
             "chapter": self.notebook,
             "parameters": parameters,
             **self._facts,
+            "own_code": self.settings.own_code,
             "partial": self._partial,
             "results_sha256": folders.results_sha256(self.folder),
             "finished": datetime.now(UTC).isoformat(timespec="seconds"),

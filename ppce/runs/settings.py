@@ -14,6 +14,7 @@ from ppce.data.model_names import canonical_model
 from ppce.data.tables import parse_number
 from ppce.errors import InputError, check_integer, check_layers, unknown
 from ppce.postprocess.methods import check_follows_from_sums, named_methods
+from ppce.probes.names import named_probes
 from ppce.representations.segmentation import language_code
 from ppce.runs.presets import PRESETS, preset_values
 
@@ -89,6 +90,8 @@ def _list_of(parse_item: Parser, *, may_be_empty: bool = False) -> Parser:
 
 def choose_layers(layers: Any, available: Sequence[int]) -> list[int]:
     """With "few", the first, the last and one past the middle: 0, 7 and 12 of a base model."""
+    if isinstance(layers, str) and layers == "last":
+        return [available[-1]]
     if isinstance(layers, str) and layers == "few":
         last = len(available) - 1
         return sorted({available[place] for place in (0, round(last * 7 / 12), last)})
@@ -96,15 +99,17 @@ def choose_layers(layers: Any, available: Sequence[int]) -> list[int]:
 
 
 def _layers(name: str, value: Any) -> list[int] | str | None:
-    if isinstance(value, str) and value.strip().lower() == "few":
-        return "few"
+    if isinstance(value, str) and value.strip().lower() in ("few", "last"):
+        return value.strip().lower()
     if isinstance(value, str) and value.strip().lower() == "all":
         return None
     layers: list[int] = []
     for item in split_list(value):
         span = re.fullmatch(r"(\d+)(?:-(\d+))?", str(item))
         if not span or not 0 <= int(span[2] or span[1]) - int(span[1]) <= _MAX_RANGE:
-            raise InputError(f"Unknown layer {item!r}. Give {name} as 8, 0,6,12, 4-8, few or all.")
+            raise InputError(
+                f"Unknown layer {item!r}. Give {name} as 8, 0,6,12, 4-8, few, last or all."
+            )
         layers += range(int(span[1]), int(span[2] or span[1]) + 1)
     return sorted(_list_of(_integer)(name, layers))
 
@@ -121,6 +126,10 @@ def _methods(name: str, value: Any) -> dict[str, Any]:
     return {"raw": "raw"} | named_methods(
         value if isinstance(value, Mapping) else split_list(value)
     )
+
+
+def _probes(name: str, value: Any) -> dict[str, Any]:
+    return named_probes(value if isinstance(value, Mapping) else split_list(value))
 
 
 _PARSERS: dict[str, Parser] = {
@@ -172,6 +181,14 @@ _PARSERS: dict[str, Parser] = {
     "keep": partial(_number, below=1),
     "neuron": _neuron,
     "text": _text,
+    "baselines": _list_of(_text, may_be_empty=True),
+    "data": _list_of(_text),
+    "text_column": _text,
+    "label_column": _text,
+    "split_column": _text,
+    "target": _choice("auto", "classes", "numbers"),
+    "metric": _choice("accuracy", "macro_f1", "f1", "rmse", "r2"),
+    "probes": _probes,
     "runs": _text,
     "base": _model,
 }
@@ -186,6 +203,9 @@ _ENCODER = (
     "layers",
 )
 SAMPLING = ("min_contexts", "max_contexts", "seed", "language", "case_sensitive", "segmenter")
+READING = ("text_column", "label_column", "split_column", "target", "seed")
+# Each holds names, or the user's own objects, by label.
+LABELLED = ("methods", "probes")
 
 
 def is_known(name: str) -> bool:
@@ -208,9 +228,20 @@ class Settings(SimpleNamespace):
         """The options for `sample_contexts`."""
         return self._pick(SAMPLING)
 
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The options for `load_labelled`."""
+        return self._pick(READING)
+
+    @property
+    def own_code(self) -> list[str]:
+        """The labels of the user's own methods and probes."""
+        by_label = (item for one in self._pick(LABELLED).values() for item in one.items())
+        return [label for label, one in by_label if not isinstance(one, str)]
+
     def as_json(self) -> dict[str, Any]:
         values = {
-            name: list(v) if isinstance(v, dict) and name == "methods" else v
+            name: list(v) if isinstance(v, dict) and name in LABELLED else v
             for name, v in vars(self).items()
         }
         return json.loads(json.dumps(values, default=lambda v: getattr(v, "__name__", repr(v))))

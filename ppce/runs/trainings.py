@@ -9,13 +9,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppce import storage
+from ppce.data.labelled import LabelledData
 from ppce.evaluation.glue import Architecture, TokenisedTask
+from ppce.evaluation.task_scores import TaskScorer
 from ppce.postprocess.methods import Method, method_name
 from ppce.probes import neurons as analysis
+from ppce.probes.names import Probe
 from ppce.probes.schedule import Schedule
+from ppce.probes.trials import fit_trial
 from ppce.representations.embeddings import Embeddings
 from ppce.representations.features import Features
-from ppce.runs.store import cached, checkpoint_of, entry_path
+from ppce.representations.tokens import TokenStates
+from ppce.runs.store import cached, cached_json, checkpoint_of, entry_path
 
 # Raise it when a change to the code changes what a training gives.
 _RECIPE = 1
@@ -125,3 +130,26 @@ def linear_probe(
     inputs = [features.tokens.identity, features.tokens.layers, method, columns]
     task = _digest(labels, features.train, *rows.values())
     return _kept(["linear", inputs, task, l1, l2, asdict(schedule), seed], train)
+
+
+def dev_score(
+    tokens: TokenStates,
+    data: LabelledData,
+    *,
+    layer: int,
+    method: Method,
+    probe: Probe,
+    metric: str,
+) -> float:
+    """Of `fit_trial`. Kept unless the method or probe is the user's own, which has no checksum."""
+
+    def compute() -> float:
+        states, dev = tokens.by_layer[layer], TaskScorer(data, "dev")
+        trial = fit_trial(states, data, method=method, probe=probe, metric=metric)
+        return dev.score(metric, trial.predict(states[dev.rows]))
+
+    if not (isinstance(method, str) and isinstance(probe, str)):
+        return compute()
+    task = [data.checksum, _digest(data.rows("train"), data.rows("dev"))]
+    key = [_RECIPE, "trial", tokens.identity, task, layer, method_name(method), probe, metric]
+    return float(cached_json("trainings", key, compute))

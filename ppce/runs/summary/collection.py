@@ -16,7 +16,7 @@ from ppce.runs.sweeps.ledger import Ledger
 _AXES = {
     *("model", "compare_with", "tokenizer", "revision", "trust_remote_code", "activations"),
     *("tasks", "benchmarks", "layers", "methods", "seed", "train_seed", "resamples", "device"),
-    *("focus_layer", "word", "neuron", "text", "export_activations"),
+    *("focus_layer", "word", "neuron", "text", "export_activations", "baselines"),
 }
 
 
@@ -87,6 +87,11 @@ def _conditions(run: FinishedRun) -> dict[str, Any]:
     conditions |= {name: value for name, value in parameters.items() if name not in _AXES}
     if run.chapter == "06_neurons":  # Its probe reads all layers at once.
         conditions["layers"] = parameters.get("layers")
+    if run.chapter == "07_your_data":  # Its choice is among all that it tried.
+        conditions |= {name: parameters.get(name) for name in ("layers", "methods")}
+    if record.get("own_code"):  # A label says nothing of the code behind it.
+        conditions["own code"] = record.get("notebook_sha256", run.name)
+    conditions["data content"] = record.get("data")
     conditions["corpus content"] = record.get("source", {}).get("corpus_sha256")
     conditions["treebank content"] = record.get("treebank")
     vocabulary = record.get("vocabulary", {})

@@ -77,7 +77,7 @@ class Setup:
 
     @property
     def models(self) -> list[str]:
-        return list(self.results["model"].unique())
+        return list(self.results.loc[self.results["variant"] != "baseline", "model"].unique())
 
     @cached_property
     def methods(self) -> list[str]:

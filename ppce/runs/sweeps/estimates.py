@@ -23,6 +23,7 @@ _SECONDS_TO_START = 15
 _EPOCHS_UNTIL_STALLED = 15
 # A probe waits for memory: reading one number costs as much as this many operations.
 _FLOPS_PER_NUMBER_READ = 500
+_PASSES_OF_A_TRIAL = 40
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,7 @@ def _extraction(need: Need, parts: int) -> Cost:
         f"Keeping {size.tokens:,} states at {len(layers)} layers of {need.model}",
         memory,
         cache_disk=4 * size.tokens * len(layers) * shape.dim,
-        flops=size.tokens * _PIECES_PER_TOKEN * flops_per_piece,
+        flops=(size.read or size.tokens) * _PIECES_PER_TOKEN * flops_per_piece,
         advice="layers, sentences",
     )
 
@@ -122,6 +123,9 @@ def _run(run: PlannedRun, needs: list[Need]) -> Cost:
         passes = (len(settings.train_seed) + 3) * settings.epochs
         memory += min(2.1e9, 2 * tokens * layers * shape.dim) + 12 * tokens * shape.dim
         flops = _FLOPS_PER_NUMBER_READ * tokens * shape.dim * cells * passes * 0.7
+    elif chapter == "07_your_data":
+        memory, advice = memory + 12 * tokens * shape.dim, "the size of data"
+        flops += _FLOPS_PER_NUMBER_READ * tokens * shape.dim * cells * _PASSES_OF_A_TRIAL
     saved = sums if chapter == "02_extraction" else 0
     return Cost(
         run.name,

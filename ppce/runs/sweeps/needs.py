@@ -115,6 +115,8 @@ def _texts(chapter: str, settings: Settings) -> Iterator[tuple[str, dict[str, An
         yield from (("task-words", {"task": task}) for task in settings.tasks)
     elif chapter == "06_neurons" and not settings.activations:
         yield "treebank", {}
+    elif chapter == "07_your_data":
+        yield "labelled", {}
 
 
 def needs_of(run: PlannedRun) -> list[Need]:
@@ -133,8 +135,9 @@ def needs_of(run: PlannedRun) -> list[Need]:
     plain |= {"bos": False, "trust_remote_code": False}
     others = [name for name in vars(settings).get("compare_with", []) if name != settings.model]
     models += [(name, plain, None) for name in others]
+    always = ["last"] if run.notebook.chapter == "07_your_data" else []
     return [
-        Need(kind, KINDS[kind](vars(settings) | own).options, model, options, [layers])
+        Need(kind, KINDS[kind](vars(settings) | own).options, model, options, [layers, *always])
         for kind, own in texts
         for model, options, layers in models
     ]

@@ -14,17 +14,21 @@ from ppce.runs.store import content_sha256
 from ppce.runs.sweeps.grid import PlannedRun
 from ppce.runs.sweeps.needs import needs_of
 
+_IN_NEEDS = ("model", "corpus", "data")
+
 
 def stamp(run: PlannedRun) -> str:
     """A checksum of all that goes in: the notebook, the package, the model and the data."""
     needs = [need.checksums() for need in needs_of(run)]
     parameters = run.notebook.defaults | run.parameters
-    named = [] if needs else list(_named_content(parameters))
+    # What the needs cover is not hashed twice.
+    unknown = {name: v for name, v in parameters.items() if not (needs and name in _IN_NEEDS)}
+    named = list(_named_content(unknown))
     return json_sha256([run.notebook.checksum, code_checksum(), run.name, needs, named])
 
 
 def _named_content(parameters: dict[str, Any]) -> Iterator[object]:
-    """For a notebook whose needs are unknown: its model, and the files that its parameters name."""
+    """The model, and the files that the parameters name."""
     for name, value in parameters.items():
         for item in value if isinstance(value, list) else [value]:
             if not isinstance(item, str) or not item:

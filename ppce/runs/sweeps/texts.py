@@ -8,9 +8,12 @@ from typing import Any, ClassVar
 
 from ppce.data.corpora import find_corpus
 from ppce.data.glue import load_tasks
+from ppce.data.labelled import LabelledData, load_labelled
 from ppce.data.treebanks import load_treebank
 from ppce.evaluation.glue import TokenisedTask
+from ppce.files import json_sha256
 from ppce.representations.contexts import Contexts, Sample
+from ppce.representations.segmentation import is_spaced
 from ppce.runs import cache
 from ppce.runs.lexicon import Lexicon
 from ppce.runs.settings import SAMPLING, Settings
@@ -21,10 +24,14 @@ _WORDS_PER_WIKIPEDIA_SENTENCE = 25
 
 @dataclass(frozen=True)
 class Size:
-    """`words` get a vector each; or, where there are none, `tokens` have their states kept."""
+    """`words` get a vector each; or, where there are none, `tokens` have their states kept.
+
+    `read` is the words that the model reads for them, where a token is a whole text.
+    """
 
     words: int = 0
     tokens: int = 0
+    read: int = 0
 
 
 class Text(ABC):
@@ -132,10 +139,32 @@ class TreebankSentences(Text):
         return [load_treebank(self.settings.treebank).checksums]
 
 
+class LabelledTexts(Text):
+    deciding = ("data", "text_column", "label_column", "split_column", "target", "language")
+    gives_word_vectors = False
+
+    def _task(self) -> LabelledData:
+        return load_labelled(self.settings.data, **self.settings.reading)
+
+    def sample(self) -> Sample:
+        task = self._task()
+        spaced = task.unit == "text" or is_spaced(self.settings.language)
+        return Sample(task.sentences, spaced, source={})
+
+    def size(self) -> Size:
+        units = [unit for sentence in self._task().sentences for unit in sentence]
+        return Size(tokens=len(units), read=sum(unit.count(" ") + 1 for unit in units))
+
+    def checksums(self) -> list[Any]:
+        task = self._task()
+        return [task.checksum, json_sha256(task.split.tolist())]
+
+
 KINDS: dict[str, type[Text]] = {
     "vocabulary": Vocabulary,
     "further-words": FurtherWords,
     "task-words": TaskWords,
     "sentences": CorpusSentences,
     "treebank": TreebankSentences,
+    "labelled": LabelledTexts,
 }

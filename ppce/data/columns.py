@@ -1,0 +1,210 @@
+"""Named columns of a CSV, TSV, xlsx, JSONL or parquet file, as text."""
+
+import csv
+import io
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ppce.data.tables import WORKBOOKS, Row, bad_row, check_size, read_sheets, trimmed
+from ppce.data.text import clean, read_text
+from ppce.errors import InputError, unreadable
+
+MAX_BYTES = 500_000_000
+
+_JSON_LINES = (".jsonl", ".ndjson", ".json")
+SUFFIXES = (".csv", ".tsv", ".tab", ".parquet", *WORKBOOKS, *_JSON_LINES)
+_SEPARATORS = "\t;,|"
+_ROWS_ABOVE_HEADER = 50
+_MAX_CELL_CHARS = 10_000_000
+
+
+class NoSuchColumnError(InputError):
+    """No header names the columns that were asked for."""
+
+
+def read_columns(file: Path, names: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:
+    """The columns `names`, and those of `optional` that there are, found in any letter case.
+
+    The index has each row's line or number. Empty rows are left out, and an empty cell is "".
+    """
+    check_size(file, file.stat().st_size, MAX_BYTES)
+    suffix = file.suffix.lower()
+    if suffix == ".parquet":
+        header, rows = _parquet(file, [*names, *optional])
+    elif suffix in _JSON_LINES:
+        header, rows = _json_lines(file, [*names, *optional])
+    elif suffix in WORKBOOKS:
+        header, rows = _workbook(file, names)
+    else:
+        header, rows = _delimited(file, names)
+    if not _has(header.cells, names):
+        raise _no_column(file, names, [header.cells])
+    keys, places = [_key(cell) for cell in header.cells], {}
+    for name in (name for name in [*names, *optional] if _key(name) in keys):
+        if keys.count(_key(name)) > 1:
+            raise InputError(f"{file} has several columns named {name}. Rename all but one.")
+        places[name] = keys.index(_key(name))
+    rows = [row for row in rows if any(row.cells)]
+    lines = pd.Index([row.line for row in rows], name="row" if suffix == ".parquet" else "line")
+    cells = {name: [row.cell(place) for row in rows] for name, place in places.items()}
+    return pd.DataFrame(cells, index=lines, dtype=object)
+
+
+def _key(name: str) -> str:
+    return clean(name).lower()
+
+
+def _has(cells: list[str], names: Sequence[str]) -> bool:
+    return set(map(_key, names)) <= set(map(_key, cells))
+
+
+def _no_column(file: Path, names: Sequence[str], first_rows: Iterable[list[str]]) -> InputError:
+    header = max(map(trimmed, first_rows), key=lambda cells: min(len(cells), 2), default=[])
+    lacking = " or ".join(name for name in names if not _has(header, [name]))
+    found = f"Its header is: {' | '.join(header)[:200]}" if header else "It is empty"
+    return NoSuchColumnError(f"{file} has no column {lacking}. {found}.")
+
+
+def _body(file: Path, header: Row, rows: Iterable[Row]) -> tuple[Row, list[Row]]:
+    """Files that were joined repeat their header, and R writes no name above its row numbers."""
+    header = Row(header.line, trimmed(header.cells))
+    body = [Row(line, trimmed(cells)) for line, cells in rows]
+    body = [row for row in body if row.cells and row.cells != header.cells]
+    width = len(header.cells)
+    if body and all(len(row.cells) == width + 1 and row.cells[0].isdecimal() for row in body):
+        return Row(header.line, ["", *header.cells]), body
+    return header, body
+
+
+def _workbook(file: Path, names: Sequence[str]) -> tuple[Row, list[Row]]:
+    sheets = read_sheets(file, MAX_BYTES)
+    headers = {
+        title: header
+        for title, rows in sheets.items()
+        if (header := next((r for r in rows[:_ROWS_ABOVE_HEADER] if _has(r.cells, names)), None))
+    }
+    if not headers:
+        tops = (row.cells for rows in sheets.values() for row in rows[:_ROWS_ABOVE_HEADER])
+        raise _no_column(file, names, tops)
+    if len(headers) > 1:
+        raise InputError(
+            f"{file} has the table on several sheets: {', '.join(headers)}. Save each as a file."
+        )
+    ((title, header),) = headers.items()
+    return _body(file, header, sheets[title][header.line :])
+
+
+def _delimited(file: Path, names: Sequence[str]) -> tuple[Row, list[Row]]:
+    csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARS))
+    lines = list(io.StringIO(read_text(file)))
+    header, separator = _find_header(file, lines, names)
+    below = list(enumerate(lines[header.line :], start=header.line + 1))
+    plain = [Row(number, line.split(separator)) for number, line in below if line.strip()]
+    is_plain = all(len(row.cells) == len(header.cells) for row in plain)
+    try:
+        rows = list(_quoted_rows(file, below, separator))
+        # Tab-separated files often quote nothing, so that a text's own marks could swallow rows.
+        if is_plain and separator == "\t" and sum(len(row.cells) > 1 for row in rows) < len(plain):
+            rows = plain
+    except InputError:
+        if not is_plain:
+            raise
+        rows = plain
+    header, body = _body(file, header, rows)
+    for row in body:
+        if len(row.cells) > len(header.cells):
+            problem = f"{len(row.cells)} cells where the header has {len(header.cells)}"
+            raise bad_row(file, row, f"{problem}; a cell that holds {separator!r} needs quotes")
+    return header, body
+
+
+def _find_header(file: Path, lines: list[str], names: Sequence[str]) -> tuple[Row, str]:
+    """The separator is the one that makes a header of some line, in the most cells."""
+    seen = []
+    for number, line in enumerate(lines[:_ROWS_ABOVE_HEADER], start=1):
+        splits = {}
+        for separator in _SEPARATORS:
+            with suppress(csv.Error):
+                splits[separator] = next(_reader([line], separator, strict=False), [])
+        by_width = sorted(splits, key=lambda separator: -len(splits[separator]))
+        for separator in by_width:
+            if _has(splits[separator], names):
+                return Row(number, splits[separator]), separator
+        seen += [splits[separator] for separator in by_width[:1]]
+    raise _no_column(file, names, seen)
+
+
+def _reader(lines: Iterable[str], separator: str, *, strict: bool) -> Any:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _quoted_rows(file: Path, lines: list[tuple[int, str]], separator: str) -> Iterator[Row]:
+    reader, start = (
+        _reader((line.rstrip(" \n") + "\n" for _, line in lines), separator, strict=True),
+        0,
+    )
+    try:
+        for cells in reader:
+            yield Row(lines[start][0], cells)
+            start = reader.line_num
+    except csv.Error as error:
+        row = Row(lines[start][0], [lines[start][1].strip()])
+        raise bad_row(file, row, f"its quotation marks do not pair up: {error}") from error
+
+
+def _as_text(file: Path, place: str, name: str, value: Any) -> str:
+    if value is None or (isinstance(value, float) and pd.isna(value)):
+        return ""
+    if isinstance(value, list | dict | bytes):
+        raise InputError(
+            f"{file}, {place}: {name} holds a {type(value).__name__}, not one text or number. "
+            "For a tag on each word, save the data as CoNLL."
+        )
+    return clean(str(value))
+
+
+def _json_lines(file: Path, wanted: Sequence[str]) -> tuple[Row, list[Row]]:
+    keys, records = list(dict.fromkeys(map(_key, wanted))), {}
+    seen: dict[str, None] = {}
+    for number, line in enumerate(io.StringIO(read_text(file)), start=1):
+        if not line.strip():
+            continue
+        try:
+            record = {_key(name): value for name, value in json.loads(line).items()}
+        except (ValueError, AttributeError, RecursionError) as error:
+            row = Row(number, [line.strip()])
+            raise bad_row(file, row, "each line must be one whole JSON object") from error
+        seen |= dict.fromkeys(record)
+        records[number] = {key: record.get(key) for key in keys}
+    keys = [key for key in keys if key in seen]
+    rows = [
+        # The mark keeps a record that has other keys alone from passing as an empty row.
+        Row(number, [*(_as_text(file, f"line {number}", key, record[key]) for key in keys), "."])
+        for number, record in records.items()
+    ]
+    return Row(0, [*keys, *(key for key in seen if key not in keys)]), rows
+
+
+def _parquet(file: Path, wanted: Sequence[str]) -> tuple[Row, list[Row]]:
+    import pyarrow
+    from pyarrow import parquet
+
+    try:
+        with parquet.ParquetFile(file) as table:
+            names = table.schema_arrow.names
+            taken = [name for name in names if _has(list(wanted), [name])]
+            groups = map(table.metadata.row_group, range(table.num_row_groups))
+            check_size(file, sum(group.total_byte_size for group in groups), MAX_BYTES)
+            records = table.read(taken).to_pylist()
+    except (pyarrow.ArrowException, OSError) as error:
+        raise unreadable(file, error) from error
+    rows = [
+        Row(number, [_as_text(file, f"row {number}", name, record[name]) for name in taken])
+        for number, record in enumerate(records, start=1)
+    ]
+    return Row(0, [*taken, *(name for name in names if name not in taken)]), rows

@@ -1,0 +1,152 @@
+"""Scores of a user's task. Each follows from sums over examples, so one bootstrap serves all."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ppce.data.labelled import LabelledData
+from ppce.errors import InputError
+from ppce.evaluation.bootstrap import Bootstrap, interval
+from ppce.evaluation.significance import bootstrap_p_value, mcnemar
+
+_RESAMPLES = 2_000
+_SPAN_TAG = re.compile(r"O|[BIESLU]-.+")
+
+
+def _f1(sums: np.ndarray) -> np.ndarray:
+    """From hits, guesses and truths of each class; the mean over those guessed or true."""
+    hits, guesses, truths = np.split(sums, 3, axis=-1)
+    seen = guesses + truths
+    return (2 * hits / seen.clip(1)).sum(-1) / (seen > 0).sum(-1).clip(1)
+
+
+def _r2(sums: np.ndarray) -> np.ndarray:
+    error, count, total, squares = np.moveaxis(sums, -1, 0)
+    spread = squares - total**2 / count
+    return 1 - error / np.where(spread > 1e-9 * squares, spread, np.nan)
+
+
+_FROM_SUMS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "accuracy": lambda sums: sums[..., 0] / sums[..., 1],
+    "macro_f1": _f1,
+    "f1": _f1,
+    "rmse": lambda sums: np.sqrt(sums[..., 0] / sums[..., 1]),
+    "r2": _r2,
+}
+
+
+def metrics_of(data: LabelledData) -> list[str]:
+    """Those that apply, the usual one first."""
+    if data.is_numeric:
+        return ["rmse", "r2"]
+    marks_spans = data.unit == "word" and all(map(_SPAN_TAG.fullmatch, data.classes))
+    return ["f1", "accuracy", "macro_f1"] if marks_spans else ["accuracy", "macro_f1"]
+
+
+def choose_metric(data: LabelledData, metric: str | None) -> str:
+    if metric is not None and metric not in metrics_of(data):
+        choices = " or ".join(metrics_of(data))
+        raise InputError(f"The metric {metric} does not suit {data.name}. Choose {choices}.")
+    return metric or metrics_of(data)[0]
+
+
+def direction(metric: str) -> int:
+    """1 if higher is better, else -1."""
+    return -1 if metric == "rmse" else 1
+
+
+def spans(tags: Sequence[str], sentence: np.ndarray) -> Iterator[tuple[int, int, str]]:
+    """Each span's start, end and type. As in CoNLL's scorer, an I- tag may start one."""
+    start, kind = 0, ""
+    for place, tag in enumerate([*tags, "O"]):
+        goes_on = (
+            bool(kind)
+            and tag[:1] in "IEL"
+            and tag[2:] == kind
+            and sentence[place] == sentence[place - 1]
+            and tags[place - 1][:1] in "BI"
+        )
+        if not goes_on:
+            if kind:
+                yield start, place, kind
+            start, kind = place, tag[2:]
+
+
+class TaskScorer:
+    """Of one split. Predictions are numbers, or places in `data.classes`, for `data.rows(split)`.
+
+    What is resampled is the distinct sentence, as its words and its copies are not independent.
+    """
+
+    def __init__(self, data: LabelledData, split: str) -> None:
+        self.rows = data.rows(split)
+        self._sentence = data.sentence[self.rows]
+        self._group = pd.factorize(data.keys[self._sentence], sort=True)[0]
+        self._gold = data.labels[self.rows]
+        if not data.is_numeric:
+            # A class that training lacks is numbered too, and is always missed.
+            self._names = pd.Index([*data.classes, *sorted(set(self._gold) - set(data.classes))])
+            self._gold = self._names.get_indexer(self._gold)
+
+    def _counts(self, *columns: tuple[Any, Any], classes: int = 1) -> Any:
+        """(groups, columns x classes), from each column's rows and their classes."""
+        shape = (self._group.max() + 1, classes)
+        return sparse.hstack(
+            [
+                sparse.coo_array((np.ones(len(rows)), (self._group[rows], kinds)), shape)
+                for rows, kinds in columns
+            ]
+        )
+
+    def _sums(self, metric: str, predicted: np.ndarray) -> Any:
+        """(groups, sums)."""
+        gold, everything = self._gold, np.arange(len(self.rows))
+        if metric == "macro_f1":
+            hits = everything[predicted == gold]
+            columns = (hits, gold[hits]), (everything, predicted), (everything, gold)
+            return self._counts(*columns, classes=len(self._names))
+        if metric == "f1":
+            guessed, true = (
+                set(spans(self._names[tags].tolist(), self._sentence)) for tags in (predicted, gold)
+            )
+            starts = (
+                np.array([s[0] for s in some], int) for some in (guessed & true, guessed, true)
+            )
+            return self._counts(*((rows, 0 * rows) for rows in starts))
+        if metric == "accuracy":
+            parts = [predicted == gold, np.ones(len(gold))]
+        else:
+            centred = gold - gold.mean()
+            parts = [(predicted - gold) ** 2, np.ones(len(gold)), centred, centred**2]
+        return np.column_stack([np.bincount(self._group, part) for part in parts])
+
+    def score(self, metric: str, predicted: np.ndarray) -> float:
+        return float(_FROM_SUMS[metric](np.asarray(self._sums(metric, predicted).sum(axis=0))))
+
+    @cached_property
+    def _bootstrap(self) -> Bootstrap:
+        return Bootstrap(self._group.max() + 1, _RESAMPLES)
+
+    def _draws(self, metric: str, predicted: np.ndarray) -> np.ndarray:
+        return _FROM_SUMS[metric](self._bootstrap.sums(self._sums(metric, predicted)))
+
+    def row(self, metric: str, predicted: np.ndarray) -> dict[str, Any]:
+        """For the results table."""
+        cell = {"metric": metric, "value": self.score(metric, predicted), "n": len(self.rows)}
+        return cell | interval(self._draws(metric, predicted))
+
+    def gain(self, metric: str, predicted: np.ndarray, baseline: np.ndarray) -> dict[str, float]:
+        """How much better than `baseline`, on the same items: value, interval and two-sided p."""
+        sign = direction(metric)
+        draws = sign * (self._draws(metric, predicted) - self._draws(metric, baseline))
+        if metric == "accuracy" and self._group.max() + 1 == len(self.rows):
+            p = mcnemar(predicted == self._gold, baseline == self._gold)
+        else:
+            p = bootstrap_p_value(np.nan_to_num(draws))
+        value = sign * (self.score(metric, predicted) - self.score(metric, baseline))
+        return {"value": value, **interval(draws), "p": p}

@@ -1,0 +1,96 @@
+"""Ridge and logistic regression along a path of L2 penalties, whatever the features' scale.
+
+A probe with one fixed penalty, or one that stops before it has converged, would favour the method
+whose scale suits it. So penalties are multiples of the median neuron's variance, and each problem
+is solved in the basis of the features' covariance, where it is well conditioned.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax
+
+from ppce.postprocess.moments import Moments
+
+RIDGE_PENALTIES = 1000 / 3.0 ** np.arange(16)
+LOGISTIC_PENALTIES = 10 / 4.0 ** np.arange(10)
+
+
+class Linear(NamedTuple):
+    """`weights` is (dim,) for a number, or (dim, classes)."""
+
+    mean: np.ndarray
+    weights: np.ndarray
+    bias: np.ndarray
+    penalty: float
+
+    def outputs(self, X: np.ndarray) -> np.ndarray:
+        return (X - self.mean) @ self.weights.astype(np.float32) + self.bias
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return self.outputs(X) if self.weights.ndim == 1 else self.outputs(X).argmax(axis=1)
+
+
+class _Problem:
+    def __init__(self, X: np.ndarray) -> None:
+        moments = Moments.of(X)
+        self.mean = moments.mean.astype(np.float32)
+        self.centred = X - self.mean
+        self.values, self.basis = moments.spectrum
+        varying = moments.variance[moments.maximum > moments.minimum]
+        self.typical_variance = float(np.median(varying)) if len(varying) else 1.0
+
+
+def ridge_path(
+    X: np.ndarray, y: np.ndarray, penalties: Iterable[float] = RIDGE_PENALTIES
+) -> Iterator[Linear]:
+    """Each minimises the mean squared error plus penalty * |w|^2."""
+    problem = _Problem(X)
+    covariance = np.einsum("i,ij->j", y - y.mean(), problem.centred) @ problem.basis / len(y)
+    for penalty in (multiple * problem.typical_variance for multiple in penalties):
+        weights = problem.basis @ (covariance / (problem.values + penalty))
+        yield Linear(problem.mean, weights, np.float64(y.mean()), penalty)
+
+
+def logistic_path(
+    X: np.ndarray, y: np.ndarray, penalties: Iterable[float] = LOGISTIC_PENALTIES
+) -> Iterator[Linear]:
+    """Each minimises the mean cross-entropy plus penalty / 2 * |W|^2. `y` has class numbers."""
+    problem = _Problem(X)
+    # In the covariance's basis, with the bias as a last row.
+    solution = np.zeros((X.shape[1] + 1, y.max() + 1))
+    solution[-1] = np.log(np.bincount(y) / len(y))
+    for penalty in (multiple * problem.typical_variance for multiple in penalties):
+        solution = _solve_logistic(problem, y, penalty, solution)
+        yield Linear(problem.mean, problem.basis @ solution[:-1], solution[-1], penalty)
+
+
+def _solve_logistic(
+    problem: _Problem, y: np.ndarray, penalty: float, start: np.ndarray
+) -> np.ndarray:
+    X, basis, rows = problem.centred, problem.basis, np.arange(len(y))
+
+    def log_chances(solution: np.ndarray) -> np.ndarray:
+        weights = (basis @ solution[:-1]).astype(np.float32)
+        return log_softmax(X @ weights + solution[-1], axis=1)
+
+    chances = np.exp(log_chances(start))
+    curvature = (chances * (1 - chances)).mean(axis=0) + 1e-6
+    step = np.vstack([np.outer(problem.values, curvature) + penalty, curvature]) ** -0.5
+
+    def loss_and_gradient(moves: np.ndarray) -> tuple[float, np.ndarray]:
+        solution = start + step * moves.reshape(step.shape)
+        logs = log_chances(solution)
+        errors = np.exp(logs)
+        errors[rows, y] -= 1
+        slope = basis.T @ (errors.T.astype(np.float32) @ X).T / len(y) + penalty * solution[:-1]
+        loss = penalty / 2 * np.sum(solution[:-1] ** 2) - logs[rows, y].mean()
+        return loss, (step * np.vstack([slope, errors.mean(axis=0)])).ravel()
+
+    options = {"ftol": 1e-6, "gtol": 1e-5, "maxiter": 500}
+    found = minimize(
+        loss_and_gradient, np.zeros(step.size), jac=True, method="L-BFGS-B", options=options
+    )
+    return start + step * found.x.reshape(step.shape)

@@ -1,0 +1,110 @@
+"""One layer, one method and one probe, tried on a user's task."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import log_softmax
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+
+from ppce.capacity import require_memory
+from ppce.data.labelled import LabelledData
+from ppce.errors import InputError
+from ppce.evaluation.task_scores import TaskScorer, direction
+from ppce.postprocess.estimators import fresh_copy
+from ppce.postprocess.methods import Method
+from ppce.postprocess.transformer import make_transformer
+from ppce.probes.names import Probe
+from ppce.probes.penalised import Linear, logistic_path, ridge_path
+
+_NEIGHBOURS = 10
+_PENALTIES_WITHOUT_GAIN = 2
+_COPIES_OF_A_LAYER = 3
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`transform` and `probe` have seen the training split alone; dev has chosen the penalty."""
+
+    transform: Any
+    probe: Any
+    classes: int
+
+    def predict(self, states: np.ndarray) -> np.ndarray:
+        """For (rows, dim) as the model gave them."""
+        guesses = np.ravel(self.probe.predict(_transformed(self.transform, states)))
+        valid = np.isin(guesses, range(self.classes)) if self.classes else np.isfinite(guesses)
+        if len(guesses) != len(states) or not valid.all():
+            kind = "classifier" if self.classes else "regressor"
+            raise InputError(f"{self.probe!r} must give each row one label. Use a {kind}.")
+        return guesses.astype(int if self.classes else float)
+
+
+def _transformed(transform: Any, states: np.ndarray) -> np.ndarray:
+    # A copy, as a transformer of the user's own may write into its input.
+    features = np.asarray(transform.transform(np.array(states)), dtype=np.float32)
+    if features.ndim != 2 or len(features) != len(states) or not np.isfinite(features).all():
+        raise InputError(f"{transform!r} must give one finite vector for each row.")
+    return features
+
+
+def _targets(data: LabelledData, split: str) -> np.ndarray:
+    labels = data.labels[data.rows(split)]
+    return labels if data.is_numeric else pd.Index(data.classes).get_indexer(labels)
+
+
+def constant_guess(data: LabelledData, split: str) -> np.ndarray:
+    """For each row of `split`: the commonest training class, or the mean of numbers."""
+    train = _targets(data, "train")
+    guess = train.mean() if data.is_numeric else np.bincount(train).argmax()
+    return np.full(len(data.rows(split)), guess)
+
+
+def fit_trial(
+    states: np.ndarray, data: LabelledData, *, method: Method, probe: Probe, metric: str
+) -> Trial:
+    """`states` is one layer's (units, dim)."""
+    train, y = data.rows("train"), _targets(data, "train")
+    require_memory(
+        4 * len(train) * (_COPIES_OF_A_LAYER * states.shape[1] + 8 * len(data.classes)),
+        f"A probe on {len(train):,} examples",
+        "Give a smaller training split.",
+    )
+    transform = make_transformer(method)
+    transform.fit(states[train], y)
+    X = _transformed(transform, states[train])
+    if probe == "linear":
+        dev = TaskScorer(data, "dev")
+        fitted = _best_on_dev(
+            (ridge_path if data.is_numeric else logistic_path)(X, y),
+            _transformed(transform, states[dev.rows]),
+            _targets(data, "dev"),
+            lambda predicted: direction(metric) * dev.score(metric, predicted),
+        )
+    else:
+        if probe == "knn":
+            kind = KNeighborsRegressor if data.is_numeric else KNeighborsClassifier
+            probe = kind(min(_NEIGHBOURS, len(y)), metric="cosine")
+        fitted = fresh_copy(probe)
+        fitted.fit(X, y)
+    return Trial(transform, fitted, len(data.classes))
+
+
+def _best_on_dev(
+    path: Iterable[Linear], X: np.ndarray, y: np.ndarray, score: Callable[[np.ndarray], float]
+) -> Linear:
+    """From the strongest penalty down, until neither dev's score nor its loss gets better."""
+    tried: list[tuple[float, float, Linear]] = []
+    for model in path:
+        outputs = model.outputs(X)
+        if outputs.ndim == 1:
+            loss = 0.0  # Each further ridge costs next to nothing.
+        else:
+            loss = -log_softmax(outputs, axis=1)[np.flatnonzero(y >= 0), y[y >= 0]].mean()
+        tried.append((score(model.predict(X)), -loss, model))
+        best_score, least_loss = (np.argmax([one[part] for one in tried]) for part in (0, 1))
+        if loss and len(tried) - 1 - max(best_score, least_loss) >= _PENALTIES_WITHOUT_GAIN:
+            break
+    return max(tried, key=lambda one: one[:2])[2]
