@@ -27,6 +27,9 @@ def read(file):
         ("a.bz2", bz2.compress(TEXT.encode())),
         ("a.txt.xz", lzma.compress(TEXT.encode())),
         ("windows.txt", TEXT.replace("\n", "\r\n\r\n").encode("utf-8-sig")),
+        ("a.csv", f"Sample\nid;Text\n1;{LINES[0]}\n;\n2;{LINES[1]}".encode()),
+        ("a.jsonl", "".join(f'{{"text": "{line}"}}\n' for line in LINES).encode()),
+        ("a.conllu", "".join(f"# text = {line}\n1\tx\n\n" for line in LINES).encode()),
         ("old-mac.txt", TEXT.replace("\n", " \r").encode()),
         ("decomposed.txt", TEXT.replace("é", "e\u0301").replace(" ", "\u00a0 ").encode()),
     ],
@@ -85,10 +88,12 @@ It was {{convert|3|m}} wide. Dr.&nbsp;Lee kept a [[cat]].
         ("a.gz", gzip.compress(TEXT.encode())[:-9], "is whole"),
         ("a.xz", b"not xz at all", "is whole"),
         ("a.parquet", b"not parquet", "is whole"),
-        ("a.jsonl", b'{"text": "A cat."}', "one a line"),
+        ("a.jsonl.gz", gzip.compress(b'{"text": "A cat."}'), "one a line"),
+        ("a.csv", b"id,body\n1,A cat.", "no column text"),
+        ("a.conllu", b"1\tcat", "line 1: the sentence has no"),
         ("a.txt", b"cat " * 500, "line of its own"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_bad_files_name_the_cause(name, content, message, tmp_path, monkeypatch):
     monkeypatch.setattr(sentences, "MAX_LINE_CHARS", 1500)

@@ -221,3 +221,24 @@ def test_neighbours_equal_gensims(embeddings):
 def test_an_unknown_layer_is_refused(layer, embeddings):
     with pytest.raises(ValueError, match="layer"):
         embeddings.vectors(layer=layer)
+
+
+def test_summaries_in_jupyter_keep_text_as_text(encoder, tmp_path):
+    (tmp_path / "<i>.txt").write_text("The <b> cat")
+    contexts = ppce.sample_contexts(tmp_path / "<i>.txt", ["<b>", "<u>"], segmenter="whitespace")
+    static = ppce.Embeddings.from_vectors(["<b>"], [[1.0]])
+    for shown in (contexts, ppce.extract(encoder, contexts), static):
+        assert "1: &lt;b&gt;" in shown._repr_html_()
+        assert "<i>" not in shown._repr_html_()
+    assert "&lt;u&gt; (not in the corpus)" in contexts._repr_html_()
+    assert "0 to 3, of 16 neurons" in encoder._repr_html_()
+
+
+def test_neighbours_follow_the_layer_and_method_asked_for(embeddings):
+    for layer, method in [(1, "raw"), (2, "raw"), (2, "zscore"), (2, "zscore"), (1, "raw")]:
+        keyed = KeyedVectors(embeddings.dim)
+        keyed.add_vectors(embeddings.words, embeddings.vectors(layer=layer, method=method))
+        found = embeddings.neighbours("cat", layer=layer, method=method)["word"]
+        assert found.tolist() == [word for word, _ in keyed.most_similar("cat")]
+    with pytest.raises(ValueError, match="Did you mean 'river'"):
+        embeddings.neighbours("rivr", layer=1)

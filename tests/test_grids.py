@@ -148,3 +148,14 @@ def test_what_cannot_fit_is_refused_before_it_starts(
         cli._sweep(cli._parser().parse_args(["sweep", "grid.yaml"]))
     assert not (tmp_path / "outputs").exists()
     assert not (cache_root() / "contexts").exists()
+
+
+def test_editing_an_imported_module_changes_the_notebooks_checksum(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    notebook = str(own_notebook(tmp_path, "x = 0", "from my_methods import Clipped"))
+    (tmp_path / "my_methods.py").write_text("import helpers")
+    before = notebooks.find_notebook(notebook).checksum
+    (tmp_path / "unrelated.py").write_text("x = 1")
+    assert notebooks.find_notebook(notebook).checksum == before
+    (tmp_path / "helpers.py").write_text("LIMIT = 2")
+    assert notebooks.find_notebook(notebook).checksum != before

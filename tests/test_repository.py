@@ -7,10 +7,8 @@ import sys
 from pathlib import Path
 
 import nbformat
-import numpy as np
 import pytest
 
-import ppce
 from ppce.runs import settings
 from ppce.runs.notebooks import find_notebook
 
@@ -50,12 +48,13 @@ def test_a_notebook_is_clean_and_checks_every_parameter(file):
         assert f"`{name}`" in documented, name
 
 
-def test_the_docs_apply_a_transform_with_numpy_alone(tmp_path, monkeypatch):
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/formats.md").read_text(), re.DOTALL)
-    X = np.random.default_rng(0).normal(size=(50, 8))
-    step = ppce.postprocessor("abtt:2+ulen+zscore").fit(X)
-    monkeypatch.chdir(tmp_path)
-    step.save("step.safetensors")
-    names = {"X": X}
-    exec(code, names)
-    np.testing.assert_allclose(names["X"], step.transform(X), atol=1e-12)
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
+)
+def test_the_docs_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings], anchor

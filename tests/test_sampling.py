@@ -150,3 +150,35 @@ def test_an_interrupted_sampling_goes_on_to_the_same_contexts(corpus, tmp_path, 
         corpus, tiny.WORDS, max_contexts=4, _checkpoint=tmp_path / "part"
     )
     assert resumed == expected
+
+
+def test_chinese_under_each_segmenter_gives_the_same_vector(tiny_model, tmp_path):
+    encoder = ppce.Encoder(tiny_model("xlm-roberta"))
+    whole, split = write(tmp_path, ["我去银行取钱"]), write(tmp_path, ["我 去 银行 取 钱"], "b.txt")
+    ways = [(whole, None), (split, "whitespace"), (whole, lambda text: text.partition("银行"))]
+    inputs = encoder.tokenizer("我去银行取钱", return_tensors="pt")
+    pieces = sorted({inputs.char_to_token(2), inputs.char_to_token(3)})
+    expected = encoder.model(**inputs).last_hidden_state[0, pieces].mean(dim=0)
+    for corpus, segmenter in ways:
+        contexts = ppce.sample_contexts(corpus, ["银行"], language="zh", segmenter=segmenter)
+        found = ppce.extract(encoder, contexts).vectors(layer=tiny.DEPTH)[0]
+        assert found == pytest.approx(expected.numpy(), abs=1e-5)
+    with pytest.raises(ValueError, match="银行: only inside a longer token"):
+        ppce.sample_contexts(whole, ["河岸", "银行"], segmenter="whitespace")
+
+
+def test_curled_and_straight_apostrophes_are_one(tmp_path):
+    corpus = write(tmp_path, ["The city's bank.", "The city’s river.", "A city bank."])
+    for word in ("city's", "City’s"):
+        assert ppce.sample_contexts(corpus, [word]).counts == {word: 2}
+
+
+def test_reasons_for_phrases_and_rare_words(tmp_path):
+    corpus = write(tmp_path, ["An Ice Cream van.", "A van, a cat."])
+    words = ["van", "cat", "ice cream", "ice age"]
+    contexts = ppce.sample_contexts(corpus, words, min_contexts=2, case_sensitive=True)
+    assert contexts.reasons == {
+        "cat": "only 1 of the 2 contexts needed",
+        "ice cream": "only in another letter case, as in “Ice Cream”",
+        "ice age": "not in the corpus",
+    }

@@ -79,7 +79,7 @@ def test_after_kill_9_shards_give_the_undisturbed_table(undisturbed, lexical_gri
 
 def test_a_full_disk_is_named_and_costs_nothing(undisturbed, lexical_grid, tmp_path):
     def small_files():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (8_000, 8_000))
 
     shutil.copytree(lexical_grid.parent / "cache/contexts", tmp_path / "cache/contexts")
     full = command("sweep", lexical_grid, "--jobs", 2, cwd=tmp_path, preexec_fn=small_files)

@@ -127,7 +127,7 @@ def _find_header(file: Path, lines: list[str], names: Sequence[str]) -> tuple[Ro
     """The separator is the one that makes a header of some line, in the most cells."""
     seen = []
     for number, line in enumerate(lines[:_ROWS_ABOVE_HEADER], start=1):
-        splits = {}
+        splits: dict[str, list[str]] = {}
         for separator in _SEPARATORS:
             with suppress(csv.Error):
                 splits[separator] = next(_reader([line], separator, strict=False), [])

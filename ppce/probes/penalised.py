@@ -51,7 +51,7 @@ def ridge_path(
     covariance = np.einsum("i,ij->j", y - y.mean(), problem.centred) @ problem.basis / len(y)
     for penalty in (multiple * problem.typical_variance for multiple in penalties):
         weights = problem.basis @ (covariance / (problem.values + penalty))
-        yield Linear(problem.mean, weights, np.float64(y.mean()), penalty)
+        yield Linear(problem.mean, weights, np.array(y.mean()), penalty)
 
 
 def logistic_path(

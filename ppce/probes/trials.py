@@ -104,7 +104,7 @@ def _best_on_dev(
         else:
             loss = -log_softmax(outputs, axis=1)[np.flatnonzero(y >= 0), y[y >= 0]].mean()
         tried.append((score(model.predict(X)), -loss, model))
-        best_score, least_loss = (np.argmax([one[part] for one in tried]) for part in (0, 1))
-        if loss and len(tried) - 1 - max(best_score, least_loss) >= _PENALTIES_WITHOUT_GAIN:
+        last_gain = np.argmax([one[:2] for one in tried], axis=0).max()
+        if loss and len(tried) - 1 - last_gain >= _PENALTIES_WITHOUT_GAIN:
             break
     return max(tried, key=lambda one: one[:2])[2]

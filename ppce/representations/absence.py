@@ -54,7 +54,8 @@ def reasons_for_absence(
 
 
 def _reason(word: str, near_misses: Iterator[str], case_sensitive: bool) -> str:
-    key, reasons = lookup_key(word, case_sensitive=True), {}
+    key = lookup_key(word, case_sensitive=True)
+    reasons: dict[int, str] = {}  # By rank: the lowest is the nearest miss.
     for text in islice(near_misses, _NEAR_MISSES_READ):
         runs = re.findall(r"\w+", text)
         length = len(re.findall(r"\w+", key)) or 1

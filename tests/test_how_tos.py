@@ -1,0 +1,140 @@
+"""The how-to pages' own code, with tiny models in place of the real ones."""
+
+import re
+import shlex
+from pathlib import Path
+
+import nbformat
+import numpy as np
+import pandas as pd
+import pytest
+from gensim.models import KeyedVectors
+
+import ppce
+from ppce.data.labelled import load_labelled
+from ppce.evaluation.results import read_results
+from ppce.runs.notebooks import find_notebook
+from tests import tiny
+from tests.commands import command, options
+
+
+@pytest.fixture
+def page(tiny_model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    texts = [f"{line} {['hard', 'happy'][n % 2] * 3}" for n, line in enumerate(tiny.sentences(120))]
+    verdicts = ["<b>", "=1+1"] * 60
+    pd.DataFrame({"Review": texts, "Verdict": verdicts}).to_csv("reviews.csv", index=False)
+
+    def blocks(name, language):
+        text = (Path(__file__).parents[1] / "docs" / name).read_text(encoding="utf-8")
+        text = text.replace("bert-base-cased", str(tiny_model("roberta")))
+        text = text.replace("xlm-roberta-base", str(tiny_model("xlm-roberta")))
+        return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+
+    return blocks
+
+
+def run(line, **more):
+    done = command(*shlex.split(line)[1:], *options(**more), cwd=".")
+    assert (done.returncode, done.stderr) == (0, "")
+    (file,) = Path("outputs").glob("*/results.csv")
+    return read_results(file), Path("outputs/report.html").read_text(encoding="utf-8")
+
+
+def executed(code):
+    names = {}
+    exec(code, names)
+    return names
+
+
+def test_your_data(page, tiny_model):
+    results, report = run(*page("your-data.md", "sh"), methods="abtt+zscore,ulen", layers="1,2")
+    dev, test = (results[results["split"] == split] for split in ("dev", "test"))
+    assert len(dev) == 3 * 3
+    chosen = test.query("variant == '' and metric == 'accuracy'").squeeze()
+    assert dev.set_index(["layer", "method"])["value"][chosen.layer, chosen.method] == max(
+        dev.value
+    )
+    assert test.query("variant == 'raw-last-layer'")["layer"].unique().tolist() == [tiny.DEPTH]
+    assert test.query("variant == 'majority' and metric == 'accuracy'")["value"].item() == 0.5
+    assert "clearly better than always guessing the majority" in report
+    assert "&lt;b&gt;" in report
+
+    (path,) = Path("outputs").glob("07_*/transform.safetensors")
+    encoder, saved = ppce.Encoder(tiny_model("roberta"), layers=[chosen.layer]), ppce.load(path)
+    assert (saved.method, saved.source_["layer"]) == (chosen.method, chosen.layer)
+    task = load_labelled(["reviews.csv"], text_column="review", label_column="verdict")
+    assert saved.source_["rows"] == len(task.rows("train"))
+
+    # Whatever dev chose, the page's code must apply a whole chain.
+    train = encoder.embed([task.sentences[row][0] for row in task.rows("train")])[:, 0]
+    chain = ppce.postprocessor("abtt+ulen+zscore").fit(train)
+    chain.save(path, source=saved.source_)
+    names = executed(*page("your-data.md", "python"))
+    expected = chain.transform(encoder.embed([names["text"]])[:, 0])
+    np.testing.assert_allclose(names["features"], expected, atol=1e-3)
+
+
+def test_another_language(page):
+    nouns = ["eau", "rivière", "chat", "chien", "école", "élève", "pomme de terre", "pain"]
+    lines = [f"Aujourd’hui l'{a} et le {b}." for a in nouns[::4] for b in nouns]
+    Path("corpus.txt").write_text("\n".join(lines), encoding="utf-8")
+    pairs = (
+        "eau;rivière;8\nchat;chien;7,5\npomme de terre;pain;5\naujourd'hui;école;1\neleve;pain;2"
+    )
+    Path("paires.csv").write_text(pairs, encoding="utf-8")
+    results, report = run(*page("languages.md", "sh"), methods="zscore", layers=1)
+    assert results["coverage"].tolist() == [4 / 5] * 2
+    assert "only in another spelling, as in “élève”" in report
+
+    names = executed(*page("languages.md", "python"))
+    assert names["chinese"].counts == {"银行": 2, "河岸": 0}
+    assert names["german"].reasons == {
+        "essen": "only in another letter case, as in “Essen”",
+        "Fluss": "only inside a longer token, as in “Flussufer.”",
+        "Hund": "not in the corpus",
+    }
+
+
+def test_own_benchmarks(page, corpus):
+    Path("ratings.csv").write_text(*page("benchmarks.md", "csv"))
+    Path("questions.txt").write_text(*page("benchmarks.md", "txt"))
+    Path("more.txt").write_text("The ice cream was good.")
+    results, _ = run(*page("benchmarks.md", "sh"), corpus=f"{corpus},more.txt", layers=1)
+    assert results.groupby("task")["n"].first()[["ratings", "questions"]].tolist() == [4, 2]
+    pairs = executed(*page("benchmarks.md", "python"))["pairs"]
+    assert pairs["score"].tolist() == [7.5, 4, 6.25, 0.5]
+
+
+def test_an_own_method_and_probe_are_never_stale(page):
+    def with_cell(code):
+        node = nbformat.read(find_notebook("your_data").path, 4)
+        node.cells.insert(2, nbformat.v4.new_code_cell(code))
+        nbformat.write(node, "my.ipynb")
+        results, _ = run(page("own-methods.md", "sh")[0], layers=3)
+        return results.query("split == 'dev'").set_index(["variant", "method"])["value"]
+
+    cell = page("own-methods.md", "python")[0]
+    first = with_cell(cell)
+    assert set(first.index) == {
+        (p, m) for p in ("linear", "svm") for m in ("raw", "zscore", "clipped")
+    }
+    second = with_cell(cell.replace("return np.clip(", "return 0 * np.clip("))
+    assert first["linear", "clipped"] > second["linear", "clipped"] == 0.5
+    assert first["linear", "zscore"] == second["linear", "zscore"]
+
+
+def test_static_baselines(page, corpus):
+    rows = np.random.default_rng(0).normal(size=(len(tiny.WORDS), 8))
+    lines = (" ".join([word, *map(str, row)]) for word, row in zip(tiny.WORDS, rows, strict=True))
+    Path("glove.txt").write_text("\n".join(lines))
+    names = executed(page("own-methods.md", "python")[1])
+    exported = KeyedVectors.load_word2vec_format("glove-abtt.bin", binary=True)
+    np.testing.assert_array_equal(exported.vectors, names["static"].vectors(method="abtt"))
+
+    results, report = run(
+        page("own-methods.md", "sh")[1], corpus=corpus, layers=1, benchmarks="ws353"
+    )
+    baseline = results.query("variant == 'baseline' and method == 'raw'").squeeze()
+    assert baseline["value"] == pytest.approx(names["scores"]["value"][0])
+    assert "The baseline glove.txt." in report

@@ -1,0 +1,196 @@
+import csv
+import json
+import random
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ppce.data import columns
+from ppce.data.labelled import load_labelled
+from tests import tiny
+
+ODD = ['She said "no", twice', "#1; really", "null", "NA", "Größe", "007"]
+TEXTS = [*ODD, *tiny.sentences(34)]
+LABELS = ["None", "good"] * 20
+TABLE = pd.DataFrame({"text": TEXTS, "label": LABELS})
+
+
+def load(*files, **options):
+    return load_labelled([str(file) for file in files], **options)
+
+
+def saved(folder, text, name="data.csv"):
+    (folder / name).write_bytes(text.encode())
+    return folder / name
+
+
+def examples(task):
+    return list(zip(task.sentences, task.labels, task.split, strict=True))
+
+
+SAME = {
+    "semicolons.csv": TABLE.to_csv(sep=";", index=False),
+    "quoted.tsv": TABLE.to_csv(sep="\t", index=False, quoting=csv.QUOTE_ALL),
+    "unquoted.tsv": "text\tlabel\n" + "".join(f"{t}\t{y}\n" for t, y in TABLE.to_numpy()),
+    "windows.csv": "\ufeff" + TABLE.to_csv(lineterminator="\r\n", header=[" Text", "LABEL"]),
+    "title.csv": "Reviews, 2024\n\n,\n" + TABLE.to_csv(index=False, lineterminator="\n\n"),
+    "joined.csv": TABLE[:9].to_csv(index=False) + TABLE[9:].to_csv(index=False),
+    "from-r.txt": TABLE.to_csv(sep="\t", index_label=False),
+    "typed.csv": TABLE.assign(label=["none ", "Good", *LABELS[2:]])[["label", "text"]].to_csv(),
+    "lines.jsonl": "\n\n".join(
+        json.dumps({"id": [1], "Text": t, "label": y}) for t, y in TABLE.values
+    ),
+}
+
+
+@pytest.mark.parametrize("name", [*SAME, "book.xlsx", "table.parquet"])
+def test_a_table_as_people_save_it_gives_the_clean_examples(name, tmp_path):
+    clean = load(saved(tmp_path, TABLE.to_csv(index=False)))
+    assert (clean.sentences, clean.labels.tolist()) == ([[text] for text in TEXTS], LABELS)
+    if name in SAME:
+        saved(tmp_path, SAME[name], name)
+    elif name == "book.xlsx":
+        TABLE.to_excel(tmp_path / name, startrow=2, startcol=1)
+    else:
+        TABLE.astype({"label": "category"}).to_parquet(tmp_path / name)
+    assert examples(load(tmp_path / name)) == examples(clean)
+
+
+cells = st.text(st.sampled_from('ab ,;\t"\n#'), max_size=8).map(lambda text: f"{text}x")
+
+
+@given(st.lists(st.tuples(cells, cells), min_size=1, max_size=5), st.sampled_from(",;"))
+def test_whatever_a_csv_writer_writes_comes_back(tmp_path_factory, rows, separator):
+    file = tmp_path_factory.getbasetemp() / "columns.csv"
+    with file.open("w", newline="") as stream:
+        csv.writer(stream, delimiter=separator).writerows([("text", "label"), *rows])
+    found = columns.read_columns(file, ["text", "label"]).to_numpy().tolist()
+    assert found == [[" ".join(cell.split()) for cell in row] for row in rows]
+
+
+@pytest.mark.parametrize("texts", [['"Open', "plain", 'shut"'], ['"Never shut', "a", "b"]])
+def test_a_lone_quotation_mark_swallows_no_row(texts, tmp_path):
+    file = saved(tmp_path, "text\tlabel\n" + "".join(f"{text}\t1\n" for text in texts), "a.tsv")
+    assert columns.read_columns(file, ["text"])["text"].tolist() == texts
+
+
+def with_labels(folder, labels, **options):
+    table = pd.DataFrame({"text": tiny.sentences(len(labels)), "label": labels})
+    return load(saved(folder, table.to_csv(sep=";", index=False)), **options)
+
+
+def test_classes_and_numbers(tmp_path):
+    assert with_labels(tmp_path, ["1", "2", "3", "1.0"] * 10).classes == ["1", "2", "3"]
+    assert with_labels(tmp_path, ["1", "2"] * 20, target="numbers").labels.sum() == 60
+    assert with_labels(tmp_path, ["1,5", "2,125"] * 20).labels[:2].tolist() == [1.5, 2.125]
+    assert with_labels(tmp_path, range(40)).is_numeric
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        (["a", "", "b"] * 10, "line 3: the label is empty, as in 9 more"),
+        ([*range(30), "n/a"], "line 32: the label 'n/a' is not a plain number"),
+        ([*range(30), "1,200"], "line 32: the comma in 1,200"),
+        ([f"{n}%" for n in range(40)], "not a plain number"),
+        (["a"] * 40, "Every training label"),
+        ([f"id{n}" for n in range(40)], "Check label_column"),
+        (["a", "b"] * 2, "Give more"),
+    ],
+)
+def test_bad_labels_name_the_cause(labels, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        with_labels(tmp_path, labels)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.csv", "Title\nreview,label\nx,y", r"no column text. Its header is: review \| label"),
+        ("a.csv", "text,label\nGood, really,yes", "line 2: 3 cells where the header has 2"),
+        ("a.csv", 'text,label\na,1\n"Open,1\n"b, c",0', "line 3: its quotation marks"),
+        ("a.csv", "text,label,Label\na,1,2", "several columns named label"),
+        ("a.csv", "text,label,split\na,1,train\nb,1,spare", "line 3: the split 'spare'"),
+        ("a.csv", "", "It is empty"),
+        ("a.jsonl", '{"text": "a", "label": 1}\n{"text": "b",', "line 2: each line"),
+        ("a.jsonl", '{"text": "a", "label": 1}\n{"body": "b"}', "line 2: the text is empty"),
+        ("a.jsonl", '{"text": "a", "label": [1, 2]}', "line 1: label holds a list"),
+        ("a.parquet", "text,label", "is whole"),
+        ("a.txt", "A good film\tyes\nA bad one\tno", "no header"),
+        ("a.conll", "The O\ncat O\nNew York B-LOC", "line 3: 3 cells where the other lines have 2"),
+    ],
+)
+def test_bad_files_name_the_cause(name, text, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        load(saved(tmp_path, text, name))
+
+
+def test_a_drawn_split_is_stratified_seeded_and_blind_to_order(tmp_path):
+    rows = [(f"text {n}", "rare" if n < 100 else "common") for n in range(1000)]
+    rows += [("Text 5", "rare"), ("text 5", "rare"), ("alone", "single")]
+
+    def splits(rows, **options):
+        table = pd.DataFrame(rows, columns=["text", "label"])
+        return table.assign(split=load(saved(tmp_path, table.to_csv()), **options).split)
+
+    table = splits(rows)
+    counts = table[:1000].value_counts(["label", "split"])
+    assert [counts["rare", split] for split in ("train", "dev", "test")] == [70, 15, 15]
+    assert [counts["common", split] for split in ("train", "dev", "test")] == [630, 135, 135]
+    assert table["split"][[5, 1000, 1001]].nunique() == 1
+    assert table["split"][1002] == "train"
+    shuffled = splits(random.Random(0).sample(rows, len(rows)))
+    assert set(map(tuple, shuffled.values)) == set(map(tuple, table.values))
+    assert (splits(rows, seed=1)["split"] != table["split"]).mean() > 0.3
+
+
+def test_the_users_splits_are_kept(tmp_path):
+    given = np.repeat(["train", "dev", "test"], [20, 10, 10])
+    files = {
+        split: saved(tmp_path, TABLE[given == split].to_csv(), f"x_{split}.csv")
+        for split in ("test", "dev", "train")
+    }
+    in_a_column = TABLE.assign(Split=np.repeat(["Train", "validation", "TEST"], [20, 10, 10]))
+    expected = sorted(zip([[text] for text in TEXTS], LABELS, given, strict=True))
+    for data in ([tmp_path], files.values(), [saved(tmp_path, in_a_column.to_csv())]):
+        assert sorted(examples(load(*data))) == expected
+    two = load(files["train"], files["dev"])
+    assert [two.sentences[row][0] for row in two.rows("test")] == TEXTS[20:30]
+    assert len(two.rows("dev")) in (2, 3, 4)
+    saved(tmp_path, TABLE[30:].assign(label=-1).to_csv(), "x_test.csv")
+    with pytest.raises(ValueError, match="labels are hidden"):
+        load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("start", "line", "gap"),
+    [
+        ("", "{word}\t{tag}\n", "\t\n"),
+        ("-DOCSTART- -X- -X- O\n\n", "{word} NN I-NP {tag}\n", "\n\n"),
+        ("Token\tLabel\n", "{word}\t{tag}\r\n", "\r\n"),
+        ("# sent_id = 1\n", "{number}\t{word}\t{tag}\n", "\n# A comment\n"),
+    ],
+)
+def test_conll(start, line, gap, tmp_path):
+    sentences = [["#", "#tag", f"word{n}", "_"] for n in range(20)]
+    tags = ["O", "B-X", "I-X", "O"]
+    text = gap.join(
+        "".join(line.format(number=n + 1, word=words[n], tag=tags[n]) for n in range(4))
+        for words in sentences
+    )
+    task = load(saved(tmp_path, start + text, "a.conll"))
+    assert (task.sentences, task.labels.tolist()) == (sentences, tags * 20)
+
+
+def test_real_conll_and_conllu(real_data):
+    wnut = load(real_data / "edge/ner_wnut17")
+    assert pd.Series(wnut.split).value_counts().to_dict() == {
+        "train": 3394,
+        "test": 1287,
+        "dev": 1009,
+    }
+    french = load(real_data / "ud/UD_French-ParTUT", label_column="UPOS")
+    assert [len(french.rows(split)) for split in ("train", "dev", "test")] == [24107, 1870, 2603]
