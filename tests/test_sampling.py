@@ -49,7 +49,9 @@ FRAGMENTS = [
 @given(st.lists(st.sampled_from(FRAGMENTS), min_size=1, max_size=10).map("".join), st.booleans())
 @example("5, 5,5 cat, dog,cat", False)
 def test_the_filter_finds_what_moses_would(tmp_path_factory, text, case_sensitive):
-    fold = str if case_sensitive else str.lower
+    def fold(token):
+        return (token if case_sensitive else token.lower()).replace("’", "'")
+
     tokens = MOSES.tokenize(clean(f"A {text}"), escape=False)
     words = [token for token in tokens if clean(token) == token] + ["cat", "dog", "5"]
     corpus = write(tmp_path_factory.getbasetemp(), [f"A {text}"], "property.txt")

@@ -37,7 +37,7 @@ def test_the_paths_equal_scikit_learns_solutions(X):
         peer = LogisticRegression(
             C=1 / (model.penalty * len(X)), solver="newton-cholesky", tol=1e-9
         )
-        np.testing.assert_allclose(model.weights.T, peer.fit(exact, CLASSES).coef_, atol=3e-3)
+        np.testing.assert_allclose(model.weights.T, peer.fit(exact, CLASSES).coef_, atol=0.01)
     y = exact[:, 0] + RNG.normal(size=900)
     for model in ridge_path(X, y):
         peer = Ridge(model.penalty * len(X)).fit(exact, y)

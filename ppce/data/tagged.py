@@ -35,12 +35,7 @@ def read_conll(file: Path, text_column: str | None, label_column: str | None) ->
     """By default the word is the first column, or the second after an index; the tag the last."""
     sentences = _sentences(file)
     width = len(sentences[0][0].cells)
-    is_indexed = width > 2 and all(
-        row.cells[0] == str(first + place)
-        for rows in sentences
-        for first in [int(rows[0].cells[0] != "0")]
-        for place, row in enumerate(rows)
-    )
+    is_indexed = width > 2 and _count_their_words(sentences)
     word = _place(file, "text_column", text_column, width, default=int(is_indexed))
     tag = _place(file, "label_column", label_column, width, default=width - 1)
     if word == tag:
@@ -51,6 +46,12 @@ def read_conll(file: Path, text_column: str | None, label_column: str | None) ->
             "text and label, or set text_column and label_column."
         )
     return [[(row.cells[word], row.cells[tag]) for row in rows] for rows in sentences]
+
+
+def _count_their_words(sentences: list[list[Row]]) -> bool:
+    """Whether the first column mostly does, from 0 or from 1."""
+    places = [(row.cells[0], place) for rows in sentences for place, row in enumerate(rows)]
+    return 2 * sum(cell in (str(place), str(place + 1)) for cell, place in places) > len(places)
 
 
 def _place(file: Path, setting: str, column: str | None, width: int, *, default: int) -> int:
@@ -80,10 +81,12 @@ def _sentences(file: Path) -> list[list[Row]]:
             f"{file} is no table with a header, nor CoNLL: a word and its tag on each line, parted "
             "by tabs or spaces, and an empty line after each sentence."
         )
+    has_tabs = 2 * sum("\t" in line.strip() for line in lines) > widths[width]
     sentences: list[list[Row]] = [[]]
     for row, line in zip(rows, lines, strict=True):
         # "#" and "#hashtag" are words too, so a comment is known by its place and its form.
-        is_comment = line.startswith("#") and len(row.cells) != width
+        is_like_a_word = len(row.cells) == width and ("\t" in line) == has_tabs
+        is_comment = line.startswith("#") and not is_like_a_word
         is_header = sentences == [[]] and _HEADER.fullmatch(line.strip())
         if not row.cells:
             sentences += [[]] * bool(sentences[-1])

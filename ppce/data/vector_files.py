@@ -86,7 +86,7 @@ def _text(stream: IO[bytes], file: Path) -> Iterator[Entry]:
         numbers = f"{dim} finite numbers" if dim > 1 else "its numbers"
         raise InputError(
             f"{file}, line {number}: a line is a word and {numbers}, parted by spaces or tabs and "
-            "with decimal points. Correct or remove it."
+            "with decimal points. Correct or remove it; or, if the file is binary, name it *.bin."
         )
 
     def vector(number: int, cells: list[bytes]) -> np.ndarray:
