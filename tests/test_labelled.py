@@ -39,7 +39,8 @@ SAME = {
     "title.csv": "Reviews, 2024\n\n,\n" + TABLE.to_csv(index=False, lineterminator="\n\n"),
     "joined.csv": TABLE[:9].to_csv(index=False) + TABLE[9:].to_csv(index=False),
     "from-r.txt": TABLE.to_csv(sep="\t", index_label=False),
-    "typed.csv": TABLE.assign(label=["none ", "Good", *LABELS[2:]])[["label", "text"]].to_csv(),
+    "typed.csv": TABLE.assign(label=["none. ", "Ｇood", *LABELS[2:]])[["label", "text"]].to_csv(),
+    "array.json": TABLE.to_json(orient="records", indent=2),
     "lines.jsonl": "\n\n".join(
         json.dumps({"id": [1], "Text": t, "label": y}) for t, y in TABLE.values
     ),
@@ -115,7 +116,7 @@ def test_bad_labels_name_the_cause(labels, message, tmp_path):
         ("a.csv", "text,label,Label\na,1,2", "several columns named label"),
         ("a.csv", "text,label,split\na,1,train\nb,1,spare", "line 3: the split 'spare'"),
         ("a.csv", "", "It is empty"),
-        ("a.jsonl", '{"text": "a", "label": 1}\n{"text": "b",', "line 2: each line"),
+        ("a.jsonl", '{"text": "a", "label": 1}\n{"text": "b",', "line 2: each example"),
         ("a.jsonl", '{"text": "a", "label": 1}\n{"body": "b"}', "line 2: the text is empty"),
         ("a.jsonl", '{"text": "a", "label": [1, 2]}', "line 1: label holds a list"),
         ("a.parquet", "text,label", "is whole"),

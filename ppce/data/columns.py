@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -16,8 +17,9 @@ from ppce.errors import InputError, unreadable
 
 MAX_BYTES = 500_000_000
 
-_JSON_LINES = (".jsonl", ".ndjson", ".json")
-SUFFIXES = (".csv", ".tsv", ".tab", ".parquet", *WORKBOOKS, *_JSON_LINES)
+_JSON = (".jsonl", ".ndjson", ".json")
+SUFFIXES = (".csv", ".tsv", ".tab", ".parquet", *WORKBOOKS, *_JSON)
+_JSON_VALUE = re.compile(r"[^\s,\[\]]")
 _SEPARATORS = "\t;,|"
 _ROWS_ABOVE_HEADER = 50
 _MAX_CELL_CHARS = 10_000_000
@@ -36,8 +38,8 @@ def read_columns(file: Path, names: Sequence[str], optional: Sequence[str] = ())
     suffix = file.suffix.lower()
     if suffix == ".parquet":
         header, rows = _parquet(file, [*names, *optional])
-    elif suffix in _JSON_LINES:
-        header, rows = _json_lines(file, [*names, *optional])
+    elif suffix in _JSON:
+        header, rows = _json(file, [*names, *optional])
     elif suffix in WORKBOOKS:
         header, rows = _workbook(file, names)
     else:
@@ -66,7 +68,7 @@ def _has(cells: list[str], names: Sequence[str]) -> bool:
 def _no_column(file: Path, names: Sequence[str], first_rows: Iterable[list[str]]) -> InputError:
     header = max(map(trimmed, first_rows), key=lambda cells: min(len(cells), 2), default=[])
     lacking = " or ".join(name for name in names if not _has(header, [name]))
-    found = f"Its header is: {' | '.join(header)[:200]}" if header else "It is empty"
+    found = f"Its header is: {' | '.join(filter(None, header))[:200]}" if header else "It is empty"
     return NoSuchColumnError(f"{file} has no column {lacking}. {found}.")
 
 
@@ -168,26 +170,30 @@ def _as_text(file: Path, place: str, name: str, value: Any) -> str:
     return clean(str(value))
 
 
-def _json_lines(file: Path, wanted: Sequence[str]) -> tuple[Row, list[Row]]:
-    keys, records = list(dict.fromkeys(map(_key, wanted))), {}
-    seen: dict[str, None] = {}
-    for number, line in enumerate(io.StringIO(read_text(file)), start=1):
-        if not line.strip():
-            continue
+def _json_objects(file: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each with its line: one after another, as in JSONL, or in one array."""
+    text, decoder = read_text(file), json.JSONDecoder()
+    place, line, counted = 0, 1, 0
+    while start := _JSON_VALUE.search(text, place):
+        line, counted = line + text.count("\n", counted, start.start()), start.start()
         try:
-            record = {_key(name): value for name, value in json.loads(line).items()}
+            record, place = decoder.raw_decode(text, start.start())
+            yield line, {_key(name): value for name, value in record.items()}
         except (ValueError, AttributeError, RecursionError) as error:
-            row = Row(number, [line.strip()])
-            raise bad_row(file, row, "each line must be one whole JSON object") from error
+            row = Row(line, [text[counted : counted + 80].partition("\n")[0]])
+            raise bad_row(file, row, "each example must be one whole JSON object") from error
+
+
+def _json(file: Path, wanted: Sequence[str]) -> tuple[Row, list[Row]]:
+    keys, rows = list(dict.fromkeys(map(_key, wanted))), []
+    seen: dict[str, None] = {}
+    for line, record in _json_objects(file):
         seen |= dict.fromkeys(record)
-        records[number] = {key: record.get(key) for key in keys}
-    keys = [key for key in keys if key in seen]
-    rows = [
+        cells = [_as_text(file, f"line {line}", key, record.get(key)) for key in keys]
         # The mark keeps a record that has other keys alone from passing as an empty row.
-        Row(number, [*(_as_text(file, f"line {number}", key, record[key]) for key in keys), "."])
-        for number, record in records.items()
-    ]
-    return Row(0, [*keys, *(key for key in seen if key not in keys)]), rows
+        rows.append(Row(line, [*cells, "."]))
+    header = [key if key in seen else "" for key in keys]
+    return Row(0, [*header, *(key for key in seen if key not in keys)]), rows
 
 
 def _parquet(file: Path, wanted: Sequence[str]) -> tuple[Row, list[Row]]:

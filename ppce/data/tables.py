@@ -19,6 +19,7 @@ WORKBOOKS = (".xlsx", ".xlsm")
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 _LINES_SAMPLED = 500
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+_SIGNS = str.maketrans("\u2212－．，", "--.,")
 _COMMENT = re.compile(r"#(\s|#|$)")
 
 
@@ -37,7 +38,7 @@ def bad_row(file: Path, row: Row, problem: str) -> InputError:
 
 def parse_number(cell: str) -> float | None:
     """A finite number, with a decimal point or comma. "nan" and "infinity" are words."""
-    text = cell.replace("\u2212", "-")
+    text = cell.translate(_SIGNS)
     if not _NUMBER.fullmatch(text):
         return None
     number = float(text.replace(",", "."))

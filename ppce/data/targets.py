@@ -1,6 +1,7 @@
 """A column of labels as classes or as numbers."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 
@@ -44,11 +45,13 @@ def as_numbers(labels: Sequence[str], where: Where) -> np.ndarray:
 
 
 def as_classes(labels: Sequence[str]) -> np.ndarray:
-    """One spelling for each class: "Spam" is "spam", and "1.0" is "1"."""
+    """One spelling for each class: "Spam." is "spam", and "1.0" is "1"."""
 
     def key(label: str) -> object:
         number = parse_number(label)
-        return int(number) if number is not None and number.is_integer() else label.lower()
+        if number is not None and number.is_integer():
+            return int(number)
+        return re.sub(r"(?<=\w)\.$", "", unicodedata.normalize("NFKC", label).lower())
 
     spellings: dict[object, str] = {}
     counts = Counter(labels)

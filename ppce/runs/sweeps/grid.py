@@ -67,7 +67,7 @@ def _load(file: Path) -> Any:
     try:
         # Every value stays text until its parameter's type is known: YAML reads 04 as 4, and the
         # language "no" as false.
-        return YAML(typ="base").load(read_text(file))
+        return YAML(typ="base").load(read_text(file).replace("\u00a0", " "))
     except YAMLError as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None)
         place = f"Line {mark.line + 1}" if mark else "It"
