@@ -1,18 +1,24 @@
 """Whole-or-nothing writes, checksums, and the folders that ppce uses."""
 
+import bz2
+import gzip
 import hashlib
 import json
+import lzma
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
 from ppce.errors import MissingFileError
 
 PathLike = str | os.PathLike[str]
+
+COMPRESSED: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
 def cache_root() -> Path:

@@ -46,6 +46,8 @@ SAME_PAIRS = {
     "R's row names": '"word1" "word2" "score"\n' + lines('"{index}" "{a}" "{b}" {score}'),
     "extra columns": "ID,WORD1,WORD2,POS,SD,Similarity\n" + lines("p{index},{a},{b},N,0.3,{score}"),
     "tags with no header": lines("{a}\t{b}\tV\t{score}\tSYNONYMS"),
+    "raters' columns": "Word 1,Word 2,Human (mean),1,2\n" + lines("{a},{b},{score},3,4"),
+    "Chinese commas": lines("{a}，{b}，{score}"),
     "the score first": "score,word1,word2\n" + lines("{score},{a},{b}"),
     "columns out of order": "word2,word1,score\n" + lines("{b},{a},{score}"),
 }
@@ -105,6 +107,7 @@ def test_whatever_a_csv_writer_writes_comes_back(tmp_path_factory, rows, separat
         ("word1,word2,score\na,b,high\nc,d,2\ne,f,3\n", "line 2"),
         ("a,b,1\n,d,2\ne,f,3\n", "line 2: a word is missing"),
         ("a,b,7,5\nc,d,2,5\n", "decimal comma"),
+        ("word1,word2,score,sd\ncat,dog,7,5\ncup,mug,4\n", "line 2: .*decimal comma"),
         ("a,b,7\nc,d,2,5\ne,f,3\n", "line 2: 4 cells where 3"),
         ("word1,word2,score\na,b,7,5\nc,d,2,5\n", "line 2: 4 cells where 3"),
         ("a b 1\nice cream cone 2\ne f 3\n", "line 2: .*phrase"),
@@ -148,6 +151,12 @@ def test_other_encodings_and_huge_files_are_refused(tmp_path, monkeypatch):
 def test_analogy_files(text, tmp_path):
     found = read_benchmark_file(saved(tmp_path, text))[list("abcd")].to_numpy().tolist()
     assert found == [["man", "king", "woman", "queen"], ["big", "bigger", "old", "older"]]
+
+
+@pytest.mark.parametrize("start", ["x1 y1 x2 y2\n", "My own analogy questions\n: royal\n"])
+def test_an_unfamiliar_first_line_is_no_analogy(start, tmp_path):
+    with pytest.warns(UserWarning, match="line 1 is taken for a"):
+        assert len(read_benchmark_file(saved(tmp_path, start + "man king woman queen\n"))) == 1
 
 
 def test_a_short_analogy_names_its_line(tmp_path):

@@ -69,7 +69,7 @@ def test_your_data(page, tiny_model):
     # Whatever dev chose, the page's code must apply a whole chain.
     train = encoder.embed([task.sentences[row][0] for row in task.rows("train")])[:, 0]
     chain = ppce.postprocessor("abtt+ulen+zscore").fit(train)
-    chain.save(path, source=saved.source_)
+    chain.save("transform.safetensors", source=saved.source_)
     names = executed(*page("your-data.md", "python"))
     expected = chain.transform(encoder.embed([names["text"]])[:, 0])
     np.testing.assert_allclose(names["features"], expected, atol=1e-3)

@@ -1,6 +1,7 @@
 import csv
 import json
 import random
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -74,7 +75,9 @@ def test_whatever_a_csv_writer_writes_comes_back(tmp_path_factory, rows, separat
 
 @pytest.mark.parametrize("texts", [['"Open', "plain", 'shut"'], ['"Never shut', "a", "b"]])
 def test_a_lone_quotation_mark_swallows_no_row(texts, tmp_path):
-    file = saved(tmp_path, "text\tlabel\n" + "".join(f"{text}\t1\n" for text in texts), "a.tsv")
+    file = saved(
+        tmp_path, "text\tlabel\tnote\n" + "".join(f"{text}\t1\n" for text in texts), "a.tsv"
+    )
     assert columns.read_columns(file, ["text"])["text"].tolist() == texts
 
 
@@ -95,7 +98,8 @@ def test_classes_and_numbers(tmp_path):
     [
         (["a", "", "b"] * 10, "line 3: the label is empty, as in 9 more"),
         ([*range(30), "n/a"], "line 32: the label 'n/a' is not a plain number"),
-        ([*range(30), "1,200"], "line 32: the comma in 1,200"),
+        ([*range(30), "1,200"], "line 32: the mark in 1,200"),
+        ([*range(30), "1.200"], "line 32: the mark in 1.200"),
         ([f"{n}%" for n in range(40)], "not a plain number"),
         (["a"] * 40, "Every training label"),
         ([f"id{n}" for n in range(40)], "Check label_column"),
@@ -121,6 +125,9 @@ def test_bad_labels_name_the_cause(labels, message, tmp_path):
         ("a.jsonl", '{"text": "a", "label": [1, 2]}', "line 1: label holds a list"),
         ("a.parquet", "text,label", "is whole"),
         ("a.txt", "A good film\tyes\nA bad one\tno", "no header"),
+        ("a.txt", "A good film\tyes\n\nA bad one\tno", "no header"),
+        ("a.csv.gz", "", "Unpack it"),
+        ("a.conll", "a B-X\nb I-X\n\nc 0\nd O", "'0' does not"),
         ("a.conll", "The O\ncat O\nNew York B-LOC", "line 3: 3 cells where the other lines have 2"),
     ],
 )
@@ -148,6 +155,43 @@ def test_a_drawn_split_is_stratified_seeded_and_blind_to_order(tmp_path):
     assert (splits(rows, seed=1)["split"] != table["split"]).mean() > 0.3
 
 
+def test_a_much_repeated_text_stays_in_train(tmp_path):
+    table = pd.DataFrame(
+        {"text": ["The same"] * 300 + tiny.sentences(100), "label": ["a", "b"] * 200}
+    )
+    file = saved(tmp_path, table.to_csv())
+    assert all(len(load(file, seed=seed).rows("test")) < 20 for seed in range(10))
+
+
+@pytest.mark.parametrize("name", ["{}/data.csv", "{}Data.csv", "my{}set.csv", "{}ing.csv"])
+def test_files_are_known_by_their_names_whatever_their_order(name, tmp_path):
+    files = [tmp_path / name.format(split).replace("my", "my_") for split in ("test", "train")]
+    for file, rows in zip(files, (TABLE[:8], TABLE[8:]), strict=True):
+        file.parent.mkdir(exist_ok=True)
+        rows.to_csv(file)
+    assert len(load(*files).rows("test")) == 8
+
+
+def test_a_split_column_that_contradicts_its_file_needs_the_users_word(tmp_path):
+    rows = TABLE.assign(split=np.repeat(["train", "dev", "test"], [20, 10, 10]))
+    files = [
+        saved(tmp_path, rows[:30].to_csv(), "train.csv"),
+        saved(tmp_path, rows[30:].to_csv(), "test.csv"),
+    ]
+    with pytest.raises(ValueError, match="line 22: the split 'dev' must be train"):
+        load(*files)
+    assert load(*files, split_column="split").split.tolist() == rows["split"].tolist()
+
+
+def test_a_large_table_takes_a_few_times_its_size(tmp_path):
+    file = saved(tmp_path, "text,label\n" + f"{'some words ' * 20},1\n" * 10_000)
+    tracemalloc.start()
+    columns.read_columns(file, ["text", "label"])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3 * file.stat().st_size
+
+
 def test_the_users_splits_are_kept(tmp_path):
     given = np.repeat(["train", "dev", "test"], [20, 10, 10])
     files = {
@@ -171,6 +215,10 @@ def test_the_users_splits_are_kept(tmp_path):
     [
         ("", "{word}\t{tag}\n", "\t\n"),
         ("-DOCSTART- -X- -X- O\n\n", "{word} NN I-NP {tag}\n", "\n\n"),
+        ("", "7 {number} {word} {tag}\n", "\n"),
+        ("", "{number}\t{word}\t_\t{tag}\t_\t_\t0\troot\t_\tSpaceAfter=No\n", "\n"),
+        ("text\tlabel\n", "{word}\t{tag}\n", "\n"),
+        ("label,text\n", "{tag},{word}\n", ",\n"),
         ("Token\tLabel\n", "{word}\t{tag}\r\n", "\r\n"),
         ("# sent_id = 1\n", "{number}\t{word}\t{tag}\n", "\n# A comment\n"),
     ],

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sklearn import metrics
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
-from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, KBinsDiscretizer, StandardScaler
 
 from ppce.data.labelled import LabelledData
 from ppce.evaluation.task_scores import TaskScorer, metrics_of, spans
@@ -15,6 +15,8 @@ from ppce.postprocess.methods import named_methods
 from ppce.postprocess.transformer import make_transformer
 from ppce.probes.penalised import logistic_path, ridge_path
 from ppce.probes.trials import fit_trial
+from ppce.representations.features import Features
+from ppce.representations.tokens import TokenStates
 
 RNG = np.random.default_rng(0)
 CLASSES = RNG.integers(3, size=900)
@@ -77,6 +79,24 @@ def test_nothing_is_learnt_from_test_and_the_states_stay_as_they_are():
     np.testing.assert_array_equal(states[:600], STATES[:600])
 
 
+def test_an_own_probe_sees_the_labels_as_written():
+    for labels, favoured in [(CLASSES + 1, 1), (np.array(["z", "y", "x"])[CLASSES], "z")]:
+        data, probe = task(labels), LogisticRegression(C=1e-4, class_weight={favoured: 100})
+        trial = fit_trial(STATES, data, method="raw", probe=probe, metric="accuracy")
+        assert {data.classes[guess] for guess in trial.predict(STATES)} == {str(favoured)}
+    assert accuracy(STATES, task(CLASSES), method=KBinsDiscretizer(3)) > 0.8
+
+
+def test_an_own_method_is_known_by_every_row_that_it_gives():
+    def identity(limit):
+        clipped = FunctionTransformer(lambda X: X.clip(max=limit))
+        return Features(
+            TokenStates.of(STATES[:, None]), clipped, train=np.arange(9)
+        ).method_identity
+
+    assert identity(99) == identity(100) != identity(STATES.max() - 1e-3)
+
+
 def test_own_estimators_are_checked_seeded_and_named_alike_in_every_run():
     with pytest.raises(ValueError, match="Use a classifier"):
         accuracy(STATES, task(CLASSES), probe=LinearRegression())
@@ -110,6 +130,11 @@ def test_spans_and_their_f1():
     sentence = np.array([0] * 6 + [1] * 5)
     ends = [(0, 2), (2, 3), (3, 4), (5, 6), (6, 7), (7, 8), (8, 10), (10, 11)]
     assert [span[:2] for span in spans(tags, sentence)] == ends
+    assert list(spans(["B", "M", "E", "S", "b_x", "I_X"], np.zeros(6))) == [
+        (0, 3, ""),
+        (3, 4, ""),
+        (4, 6, "x"),
+    ]
 
     gold = np.array(["B-A", "I-A", "O", "B-A"] * 2, dtype=object)
     data = LabelledData("toy", "word", [list("abcd")] * 2, gold, np.array(["train", "test"]))

@@ -9,7 +9,14 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from ppce.data.tables import Row, bad_row, parse_number, read_rows
+from ppce.data.tables import (
+    ROWS_ABOVE_HEADER,
+    Row,
+    bad_row,
+    has_row_number,
+    parse_number,
+    read_rows,
+)
 from ppce.errors import InputError
 from ppce.files import PathLike, existing_file
 
@@ -24,10 +31,10 @@ _SCORE_HEADER = re.compile(
     r"score|sim(ilarity)?(score)?|relatedness|rating|gold|mean|average|avg|humanmean|simlex999"
 )
 _CATEGORY_HEADER = re.compile(r"category|type|relation|section")
+_NUMBERED_NAME = re.compile(r"[^\W\d]+ ?[1-4]")
 _NO_VALUE = re.compile(
     r"|#.*|n/?a|nan|null|none|[+-]?inf|\W+|.*\d[.,]\d.*|[+-]?\d+\D{0,3}", re.IGNORECASE
 )
-_ROWS_ABOVE_HEADER = 50
 
 
 class _Table(NamedTuple):
@@ -39,7 +46,7 @@ class _Table(NamedTuple):
 
 
 def read_similarity(path: PathLike) -> pd.DataFrame:
-    """The pairs of a word-similarity file: word1, word2, score. docs/data.md has the layouts."""
+    """A similarity file's pairs: word1, word2, score. docs/benchmarks.md has the forms."""
     file = existing_file(path)
     return _similarity(file, read_rows(file))
 
@@ -85,12 +92,13 @@ def _named(pattern: re.Pattern[str], names: list[str]) -> list[int]:
 
 def _under_header(file: Path, rows: list[Row], *, words: int) -> _Table | None:
     """The rows below a header that names each word column."""
-    for index, header in enumerate(rows[:_ROWS_ABOVE_HEADER]):
+    for index, header in enumerate(rows[:ROWS_ABOVE_HEADER]):
         names = _names(header)
         columns = [_named(pattern, names) for pattern in _WORD_HEADERS[:words]]
         if any(len(found) != 1 for found in columns):
             continue
-        if words == 2 and (_looks_like_pair(header) or _NO_VALUE.fullmatch(header.cell(2))):
+        is_pair = _looks_like_pair(header) or _NO_VALUE.fullmatch(header.cell(2))
+        if words == 2 and is_pair and not _named(_SCORE_HEADER, names):
             continue  # No header, but a rated pair such as "first" and "second".
         for row in rows[:index]:
             if len(row.cells) == len(names) and (
@@ -98,8 +106,7 @@ def _under_header(file: Path, rows: list[Row], *, words: int) -> _Table | None:
             ):
                 raise bad_row(file, row, f"an item above the header on line {header.line}")
         body = [row for row in rows[index + 1 :] if row.cells != header.cells]
-        # R writes no name above its row numbers.
-        shift = all(len(row.cells) > len(names) and row.cells[0].isdecimal() for row in body)
+        shift = all(has_row_number(row, header) for row in body)
         return _Table(body, [""] * shift + names, [column + shift for (column,) in columns])
     return None
 
@@ -139,7 +146,10 @@ def _similarity(file: Path, rows: list[Row]) -> pd.DataFrame:
     score = _score_column(file, table)
     first, second = table.words
     records = []
+    some_end_at_the_score = any(len(row.cells) == score + 1 for row in table.rows)
     for row in table.rows:
+        if some_end_at_the_score and all(row.cell(score + n).isdecimal() for n in (0, 1)):
+            raise bad_row(file, row, "this may be one score, whose decimal comma needs quotes")
         value = parse_number(row.cell(score))
         if value is None:
             raise bad_row(file, row, "the score is not a number")
@@ -173,8 +183,9 @@ def _unfamiliar_header(file: Path, above: list[Row], numbers: list[int]) -> Row 
     if _names(header)[:3] == ["word", "1", "word"]:
         return None  # Spaces part its names too, so they name no column.
     scores = [header.cell(column) for column in numbers if column > 0]
+    advice = "a phrase needs quotes, and a title may start with '# '"
     if _looks_like_pair(header) or any(map(_NO_VALUE.fullmatch, scores)):
-        raise bad_row(file, header, "neither a header nor a pair; a title may start with '# '")
+        raise bad_row(file, header, f"neither a header nor a pair; {advice}")
     if not _named(_SCORE_HEADER, _names(header)):
         if titles and len(titles[-1].cells) == len(header.cells):
             raise bad_row(file, header, "the score is not a number")
@@ -207,7 +218,7 @@ def _counts_rows(rows: list[Row], column: int) -> bool:
 
 
 def _analogies(file: Path, rows: list[Row]) -> pd.DataFrame:
-    table = _under_header(file, rows, words=4) or _Table(_below_title(rows), [], [])
+    table = _under_header(file, rows, words=4) or _Table(_below_title(file, rows), [], [])
     section, questions, sections = "", [], []
     for row in table.rows:
         if _section_name(row):
@@ -227,8 +238,19 @@ def _analogies(file: Path, rows: list[Row]) -> pd.DataFrame:
     return pd.DataFrame(cells, columns=list("abcd")).assign(category=sections)
 
 
-def _below_title(rows: list[Row]) -> list[Row]:
+def _below_title(file: Path, rows: list[Row]) -> list[Row]:
     for index, row in enumerate(rows[:3]):
-        if _section_name(row) and not any(map(_looks_like_question, rows[:index])):
+        like_questions = [above for above in rows[:index] if _looks_like_question(above)]
+        if _section_name(row) and len(like_questions) <= 1:
+            for title in like_questions:
+                warnings.warn(f"{file}: line {title.line} is taken for a title.", stacklevel=4)
             return rows[index:]
-    return list(dropwhile(lambda row: sum(map(bool, row.cells)) == 1, rows))
+    body = list(dropwhile(lambda row: sum(map(bool, row.cells)) == 1, rows))
+    numbered_names = sum(bool(_NUMBERED_NAME.fullmatch(c)) for row in body[:1] for c in row.cells)
+    if numbered_names >= 3:
+        warnings.warn(f"{file}: line {body[0].line} is taken for a header.", stacklevel=4)
+        return body[1:]
+    widths = [len(row.cells) for row in body[:3] if not _section_name(row)]
+    if len(widths) == 3 and widths[0] != widths[1] == widths[2]:
+        raise bad_row(file, body[0], "unlike the rows below it; a title may start with '# '")
+    return body

@@ -1,18 +1,28 @@
 """Named columns of a CSV, TSV, xlsx, JSONL or parquet file, as text."""
 
 import csv
-import io
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from ppce.data.tables import WORKBOOKS, Row, bad_row, check_size, read_sheets, trimmed
-from ppce.data.text import clean, read_text
+from ppce.data.tables import (
+    ROWS_ABOVE_HEADER,
+    WORKBOOKS,
+    Row,
+    bad_row,
+    check_file,
+    check_size,
+    has_row_number,
+    read_sheets,
+    trimmed,
+)
+from ppce.data.text import clean, read_lines, read_text
 from ppce.errors import InputError, unreadable
 
 MAX_BYTES = 500_000_000
@@ -21,8 +31,10 @@ _JSON = (".jsonl", ".ndjson", ".json")
 SUFFIXES = (".csv", ".tsv", ".tab", ".parquet", *WORKBOOKS, *_JSON)
 _JSON_VALUE = re.compile(r"[^\s,\[\]]")
 _SEPARATORS = "\t;,|"
-_ROWS_ABOVE_HEADER = 50
 _MAX_CELL_CHARS = 10_000_000
+
+# The header, and the rows below it.
+Table = tuple[Row, Iterable[Row]]
 
 
 class NoSuchColumnError(InputError):
@@ -34,7 +46,7 @@ def read_columns(file: Path, names: Sequence[str], optional: Sequence[str] = ())
 
     The index has each row's line or number. Empty rows are left out, and an empty cell is "".
     """
-    check_size(file, file.stat().st_size, MAX_BYTES)
+    check_file(file, MAX_BYTES)
     suffix = file.suffix.lower()
     if suffix == ".parquet":
         header, rows = _parquet(file, [*names, *optional])
@@ -51,10 +63,14 @@ def read_columns(file: Path, names: Sequence[str], optional: Sequence[str] = ())
         if keys.count(_key(name)) > 1:
             raise InputError(f"{file} has several columns named {name}. Rename all but one.")
         places[name] = keys.index(_key(name))
-    rows = [row for row in rows if any(row.cells)]
-    lines = pd.Index([row.line for row in rows], name="row" if suffix == ".parquet" else "line")
-    cells = {name: [row.cell(place) for row in rows] for name, place in places.items()}
-    return pd.DataFrame(cells, index=lines, dtype=object)
+    lines: list[int] = []
+    cells: dict[str, list[str]] = {name: [] for name in places}
+    for row in (row for row in rows if any(row.cells)):
+        lines.append(row.line)
+        for name, place in places.items():
+            cells[name].append(row.cell(place))
+    index = pd.Index(lines, name="row" if suffix == ".parquet" else "line")
+    return pd.DataFrame(cells, index=index, dtype=object)
 
 
 def _key(name: str) -> str:
@@ -72,63 +88,73 @@ def _no_column(file: Path, names: Sequence[str], first_rows: Iterable[list[str]]
     return NoSuchColumnError(f"{file} has no column {lacking}. {found}.")
 
 
-def _body(file: Path, header: Row, rows: Iterable[Row]) -> tuple[Row, list[Row]]:
-    """Files that were joined repeat their header, and R writes no name above its row numbers."""
+def _body(header: Row, rows: Iterable[Row]) -> Table:
+    """Without empty rows, and the header's repeats in files that were joined."""
     header = Row(header.line, trimmed(header.cells))
-    body = [Row(line, trimmed(cells)) for line, cells in rows]
-    body = [row for row in body if row.cells and row.cells != header.cells]
-    width = len(header.cells)
-    if body and all(len(row.cells) == width + 1 and row.cells[0].isdecimal() for row in body):
-        return Row(header.line, ["", *header.cells]), body
-    return header, body
+    body = (Row(line, trimmed(cells)) for line, cells in rows)
+    body = (row for row in body if row.cells and row.cells != header.cells)
+    first = list(islice(body, ROWS_ABOVE_HEADER))
+    shift = bool(first) and all(has_row_number(row, header) for row in first)
+    return Row(header.line, [""] * shift + header.cells), chain(first, body)
 
 
-def _workbook(file: Path, names: Sequence[str]) -> tuple[Row, list[Row]]:
+def _workbook(file: Path, names: Sequence[str]) -> Table:
     sheets = read_sheets(file, MAX_BYTES)
     headers = {
         title: header
         for title, rows in sheets.items()
-        if (header := next((r for r in rows[:_ROWS_ABOVE_HEADER] if _has(r.cells, names)), None))
+        if (header := next((r for r in rows[:ROWS_ABOVE_HEADER] if _has(r.cells, names)), None))
     }
     if not headers:
-        tops = (row.cells for rows in sheets.values() for row in rows[:_ROWS_ABOVE_HEADER])
+        tops = (row.cells for rows in sheets.values() for row in rows[:ROWS_ABOVE_HEADER])
         raise _no_column(file, names, tops)
     if len(headers) > 1:
         raise InputError(
             f"{file} has the table on several sheets: {', '.join(headers)}. Save each as a file."
         )
     ((title, header),) = headers.items()
-    return _body(file, header, sheets[title][header.line :])
+    return _body(header, sheets[title][header.line :])
 
 
-def _delimited(file: Path, names: Sequence[str]) -> tuple[Row, list[Row]]:
+def _delimited(file: Path, names: Sequence[str]) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARS))
-    lines = list(io.StringIO(read_text(file)))
-    header, separator = _find_header(file, lines, names)
-    below = list(enumerate(lines[header.line :], start=header.line + 1))
-    plain = [Row(number, line.split(separator)) for number, line in below if line.strip()]
-    is_plain = all(len(row.cells) == len(header.cells) for row in plain)
-    try:
-        rows = list(_quoted_rows(file, below, separator))
-        # Tab-separated files often quote nothing, so that a text's own marks could swallow rows.
-        if is_plain and separator == "\t" and sum(len(row.cells) > 1 for row in rows) < len(plain):
-            rows = plain
-    except InputError:
-        if not is_plain:
-            raise
-        rows = plain
-    header, body = _body(file, header, rows)
-    for row in body:
+    header, separator = _find_header(file, names)
+    read = _plain_rows if _quotes_nothing(file, header, separator, names) else _quoted_rows
+    header, body = _body(header, read(file, header, separator))
+
+    def checked(row: Row) -> Row:
         if len(row.cells) > len(header.cells):
             problem = f"{len(row.cells)} cells where the header has {len(header.cells)}"
             raise bad_row(file, row, f"{problem}; a cell that holds {separator!r} needs quotes")
-    return header, body
+        return row
+
+    return header, map(checked, body)
 
 
-def _find_header(file: Path, lines: list[str], names: Sequence[str]) -> tuple[Row, str]:
+def _quotes_nothing(file: Path, header: Row, separator: str, names: Sequence[str]) -> bool:
+    """Whether the quotation marks are the texts' own, which a CSV reader would swallow rows for."""
+    needed = [place for place, cell in enumerate(header.cells, start=1) if _has([*names], [cell])]
+    fitting = range(max(*needed, min(2, len(header.cells))), len(header.cells) + 1)
+    widths = [len(row.cells) for row in _plain_rows(file, header, separator)]
+    if not all(width in fitting for width in widths):
+        return False
+    try:
+        rows = sum(len(row.cells) >= fitting[0] for row in _quoted_rows(file, header, separator))
+    except InputError:
+        return True
+    # With commas, a quoted text of two lines can look like two rows, and quoting is the rule.
+    return separator == "\t" and rows < len(widths)
+
+
+def _plain_rows(file: Path, header: Row, separator: str) -> Iterator[Row]:
+    lines = islice(enumerate(read_lines(file), start=1), header.line, None)
+    return (Row(number, line.split(separator)) for number, line in lines if line.strip())
+
+
+def _find_header(file: Path, names: Sequence[str]) -> tuple[Row, str]:
     """The separator is the one that makes a header of some line, in the most cells."""
     seen = []
-    for number, line in enumerate(lines[:_ROWS_ABOVE_HEADER], start=1):
+    for number, line in enumerate(islice(read_lines(file), ROWS_ABOVE_HEADER), start=1):
         splits: dict[str, list[str]] = {}
         for separator in _SEPARATORS:
             with suppress(csv.Error):
@@ -145,17 +171,15 @@ def _reader(lines: Iterable[str], separator: str, *, strict: bool) -> Any:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
-def _quoted_rows(file: Path, lines: list[tuple[int, str]], separator: str) -> Iterator[Row]:
-    reader, start = (
-        _reader((line.rstrip(" \n") + "\n" for _, line in lines), separator, strict=True),
-        0,
-    )
+def _quoted_rows(file: Path, header: Row, separator: str) -> Iterator[Row]:
+    lines = (line.rstrip(" \n") + "\n" for line in islice(read_lines(file), header.line, None))
+    reader, number = _reader(lines, separator, strict=True), header.line + 1
     try:
         for cells in reader:
-            yield Row(lines[start][0], cells)
-            start = reader.line_num
+            yield Row(number, cells)
+            number = header.line + reader.line_num + 1
     except csv.Error as error:
-        row = Row(lines[start][0], [lines[start][1].strip()])
+        row = Row(number, [next(islice(read_lines(file), number - 1, None)).strip()])
         raise bad_row(file, row, f"its quotation marks do not pair up: {error}") from error
 
 
@@ -184,7 +208,7 @@ def _json_objects(file: Path) -> Iterator[tuple[int, dict[str, Any]]]:
             raise bad_row(file, row, "each example must be one whole JSON object") from error
 
 
-def _json(file: Path, wanted: Sequence[str]) -> tuple[Row, list[Row]]:
+def _json(file: Path, wanted: Sequence[str]) -> Table:
     keys, rows = list(dict.fromkeys(map(_key, wanted))), []
     seen: dict[str, None] = {}
     for line, record in _json_objects(file):
@@ -196,7 +220,7 @@ def _json(file: Path, wanted: Sequence[str]) -> tuple[Row, list[Row]]:
     return Row(0, [*header, *(key for key in seen if key not in keys)]), rows
 
 
-def _parquet(file: Path, wanted: Sequence[str]) -> tuple[Row, list[Row]]:
+def _parquet(file: Path, wanted: Sequence[str]) -> Table:
     import pyarrow
     from pyarrow import parquet
 

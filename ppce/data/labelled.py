@@ -1,7 +1,7 @@
 """A user's labelled texts or tagged words, split into train, dev and test."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,20 +9,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ppce.data import columns, splits, targets
+from ppce.data import columns, splits, tagged, targets
 from ppce.data.glue import load_tasks
 from ppce.data.splits import SPLITS
-from ppce.data.tables import check_size
-from ppce.data.tagged import Tagged, read_conll, read_tagged_conllu
-from ppce.errors import InputError, MissingFileError
-from ppce.files import existing_file, json_sha256
+from ppce.data.tables import check_file
+from ppce.data.tagged import Tagged
+from ppce.errors import InputError
+from ppce.files import json_sha256
 
 EXAMPLE = "sst2-sample"
 
 _EXAMPLE_ROWS = 2_000
 _FEWEST_IN_A_SPLIT = 2
 _MOST_CLASSES = 1_000
-_STRATA_OF_NUMBERS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,21 +87,12 @@ def load_labelled(
 ) -> LabelledData:
     """`data` is one file, one for each split, or their folder. docs/your-data.md has the forms."""
     if list(data) == [EXAMPLE]:
-        return _checked(_with_all_splits(_example(), seed))
-    files = _files(data)
-    name = files[0].stem if len(files) == 1 else files[0].resolve().parent.name
-    given = splits.splits_of_files(files) if len(files) > 1 else [""]
-    parts = [_read(file, text_column, label_column, split_column) for file in files]
-    tables = [part for part in parts if isinstance(part, pd.DataFrame)]
-    if tables and len(tables) < len(parts):
-        raise InputError("Some of the files hold texts and others tagged words. Give one kind.")
-    if tables:
-        found = _of_texts(name, files, tables, given, target)
+        found = _example()
     else:
-        if target == "numbers":
-            raise InputError("The tags of CoNLL files are classes. Leave out target.")
-        found = _of_words(name, parts, given)
-    return _checked(_with_all_splits(found, seed))
+        found = _from_files(data, text_column, label_column, split_column, target)
+    strata = splits.strata(found.labels, found.sentence)
+    split, notes = splits.completed(found.split, found.keys, strata, seed)
+    return _checked(replace(found, split=split, notes=(*found.notes, *notes)))
 
 
 def _example() -> LabelledData:
@@ -117,24 +107,40 @@ def _example() -> LabelledData:
     return LabelledData(EXAMPLE, "text", texts, labels, rows["split"].to_numpy(), (note,), True)
 
 
-def _files(data: Sequence[str]) -> list[Path]:
-    if len(data) > 1 or not (folder := Path(data[0]).expanduser()).is_dir():
-        return [existing_file(path) for path in data]
-    files = [f for f in sorted(folder.glob("[!.~]*")) if f.is_file() and splits.split_in_name(f)]
-    if not files:
-        raise MissingFileError(f"No file in {folder} has train, dev or test in its name. Name one.")
-    split, count = Counter(map(splits.split_in_name, files)).most_common(1)[0]
-    if count > 1:
-        raise InputError(f"{folder} has {count} files for {split}. List the ones to use in data.")
-    return files
+def _from_files(
+    data: Sequence[str],
+    text_column: str | None,
+    label_column: str | None,
+    split_column: str | None,
+    target: str,
+) -> LabelledData:
+    given, notes = splits.files_and_splits(data)
+    parts = {file: _read(file, text_column, label_column, split_column, notes) for file in given}
+    tables = {file: part for file, part in parts.items() if isinstance(part, pd.DataFrame)}
+    if tables and len(tables) < len(parts):
+        raise InputError("Some of the files hold texts and others tagged words. Give one kind.")
+    if tables:
+        found = _of_texts(tables, given if split_column is None else {}, target)
+    elif target == "numbers" or split_column:
+        raise InputError("Tagged words take neither target nor split_column. Leave those out.")
+    else:
+        found = _of_words(parts, given)
+    first = next(iter(given))
+    name = first.stem if len(given) == 1 else first.resolve().parent.name
+    return replace(found, name=name, notes=(*dict.fromkeys(notes), *found.notes))
 
 
 def _read(
-    file: Path, text_column: str | None, label_column: str | None, split_column: str | None
+    file: Path,
+    text_column: str | None,
+    label_column: str | None,
+    split_column: str | None,
+    notes: list[str],
 ) -> pd.DataFrame | list[Tagged]:
-    check_size(file, file.stat().st_size, columns.MAX_BYTES)
+    """Adds to `notes` what it had to decide."""
+    check_file(file, columns.MAX_BYTES)
     if file.suffix.lower() == ".conllu":
-        return read_tagged_conllu(file, label_column)
+        return tagged.read_tagged_conllu(file, label_column)
     names = [text_column or "text", label_column or "label", *filter(None, [split_column])]
     if len({name.lower() for name in names}) < len(names):
         raise InputError("text_column, label_column and split_column must be different columns.")
@@ -145,110 +151,111 @@ def _read(
         if file.suffix.lower() in columns.SUFFIXES:
             advice = "Set text_column and label_column; or, if it is CoNLL, name it *.conll."
             raise InputError(f"{error} {advice}") from error
-        return read_conll(file, text_column, label_column)
+        sentences, note = tagged.read_conll(file, text_column, label_column)
+        notes.append(note)
+        return sentences
     if table.empty:
         raise InputError(f"{file} has no row below its header. Check that it is whole.")
-    return table.set_axis(["text", "label", "split"][: table.shape[1]], axis=1)
+    table = table.set_axis(["text", "label", "split"][: table.shape[1]], axis=1)
+    for column in table:
+        if len(empty := table.index[table[column] == ""]):
+            more = f", as in {len(empty) - 1:,} more rows" if len(empty) > 1 else ""
+            raise InputError(
+                f"{file}, {empty.name} {empty[0]}: the {column} is empty{more}. Fill or remove it."
+            )
+    if "split" not in table and (in_rows := tagged.sentences_in_table(table)):
+        notes.append("Each row is taken for a word, and each empty row for a sentence's end.")
+        return in_rows
+    return table
+
+
+def _split_of_rows(file: Path, table: pd.DataFrame, of_file: str) -> pd.Series:
+    if "split" not in table:
+        return pd.Series(of_file, table.index, dtype=object)
+    split = table["split"].map(splits.split_named)
+    if len(odd := table.index[~split.isin([of_file] if of_file else SPLITS)]):
+        expected = (
+            f"{of_file}, as the file is; or set split_column" if of_file else "train, dev or test"
+        )
+        raise InputError(
+            f"{file}, {odd.name} {odd[0]}: the split {table['split'][odd].iloc[0]!r} "
+            f"must be {expected}."
+        )
+    return split
 
 
 def _of_texts(
-    name: str, files: list[Path], tables: list[pd.DataFrame], given: list[str], target: str
+    tables: dict[Path, pd.DataFrame], given: dict[Path, str], target: str
 ) -> LabelledData:
-    places = [
-        (f, t.index.name, line) for f, t in zip(files, tables, strict=True) for line in t.index
-    ]
-
-    def where(place: int) -> str:
-        return "{}, {} {}".format(*places[place])
-
-    if len(tables) > 1:
-        tables = [table.assign(split=split) for table, split in zip(tables, given, strict=True)]
-    rows = pd.concat(tables, ignore_index=True)
-    for column in rows:
-        if len(empty := np.flatnonzero(rows[column] == "")):
-            more = f", as in {len(empty) - 1:,} more rows" if len(empty) > 1 else ""
-            raise InputError(f"{where(empty[0])}: the {column} is empty{more}. Fill or remove it.")
-    split = np.full(len(rows), "", dtype=object)
-    if "split" in rows:
-        split = np.array([splits.split_named(cell) for cell in rows["split"]], dtype=object)
-        if len(odd := np.flatnonzero(pd.isna(split))):
-            raise InputError(
-                f"{where(odd[0])}: the split {rows['split'][odd[0]]!r} must be train, dev or test."
-            )
-
+    rows = pd.concat(
+        table.assign(
+            split=_split_of_rows(file, table, given.get(file, "")),
+            file=f"{file}, {table.index.name}",
+        )
+        for file, table in tables.items()
+    )
     cells, notes = rows["label"].tolist(), []
     if (targets.guess_target(cells) if target == "auto" else target) == "numbers":
-        labels = targets.as_numbers(cells, where)
+        labels = targets.as_numbers(cells, lambda n: f"{rows['file'].iloc[n]} {rows.index[n]}")
+        if target == "auto":
+            notes.append("If these numbers are the ids of classes, set target to classes.")
     else:
         labels = targets.as_classes(cells)
-        if respelt := int((labels != rows["label"].to_numpy()).sum()):
-            notes.append(
-                f"{respelt:,} labels spelt their class another way, and were joined to it."
-            )
+        notes += _notes_on_classes(labels, cells)
         if target == "auto" and len(set(labels)) > 2 and all(map(str.isdecimal, labels)):
-            notes.append("The labels are taken as classes; set target to numbers for a scale.")
-    return LabelledData(name, "text", [[text] for text in rows["text"]], labels, split, (*notes,))
-
-
-def _of_words(name: str, parts: list[list[Tagged]], given: list[str]) -> LabelledData:
-    sentences = [sentence for part in parts for sentence in part]
-    tags = np.array([tag for sentence in sentences for _, tag in sentence], dtype=object)
-    split = np.repeat(np.array(given, dtype=object), list(map(len, parts)))
-    return LabelledData(name, "word", [[word for word, _ in one] for one in sentences], tags, split)
-
-
-def _strata(data: LabelledData) -> np.ndarray:
-    """By sentence: its rarest class, or its number's tenth."""
-    labels = pd.Series(data.labels)
-    if data.is_numeric:
-        return np.ceil(_STRATA_OF_NUMBERS * labels.rank(pct=True).to_numpy()).astype(int)
-    names = labels.fillna("").str.lower()
-    rarest_first = names.value_counts().sort_index().sort_values(kind="stable").index
-    rarity = pd.Series(rarest_first.get_indexer(names))
-    return rarity.groupby(data.sentence).min().to_numpy()
-
-
-def _with_all_splits(data: LabelledData, seed: int) -> LabelledData:
-    split = np.where(data.split == "", "train", data.split).astype(object)
-    notes = list(data.notes)
-    if "train" not in split:
-        raise InputError(f"{data.name} has no training split. Give one, or give one file alone.")
-    if "dev" in split and "test" not in split:
-        split[split == "dev"] = "test"
-        notes.append("There is no test split, so your dev split serves as test.")
-    if lacking := [name for name in SPLITS if name not in split]:
-        pool = split == "train"
-        split[pool] = splits.draw(data.keys[pool], _strata(data)[pool], lacking, seed)
+            notes.append("If these classes are points on a scale, set target to numbers.")
+    if rows["text"].str.fullmatch("[!-~]+").mean() > 0.9:
         notes.append(
-            f"{' and '.join(lacking).capitalize()} {'are each' if lacking[1:] else 'is'} "
-            f"{splits.HELD_OUT_SHARE:.0%} of the {'' if lacking[1:] else 'training '}data, "
-            f"stratified and drawn with seed {seed}."
+            "Each text is one word, read with no context; for tags in sentences, use CoNLL."
         )
-    else:
-        notes.append("The splits are yours.")
-    return replace(data, split=split, notes=(*notes,))
+    texts = [[text] for text in rows["text"]]
+    return LabelledData("", "text", texts, labels, rows["split"].to_numpy(object), (*notes,))
+
+
+def _notes_on_classes(labels: np.ndarray, as_written: Sequence[str | None]) -> Iterator[str]:
+    if respelt := int((labels != np.array(as_written, dtype=object)).sum()):
+        yield f"{respelt:,} labels spelt their class another way, and were joined to it."
+    if lone := [name for name, count in Counter(labels).items() if count == 1]:
+        yield f"Classes with one example, which may be slips: {', '.join(map(repr, lone[:10]))}."
+
+
+def _of_words(parts: dict[Path, list[Tagged]], given: dict[Path, str]) -> LabelledData:
+    sentences = [sentence for part in parts.values() for sentence in part]
+    written = [tag for sentence in sentences for _, tag in sentence]
+    tags, distinct = np.array(written, dtype=object), sorted(set(filter(None, written)))
+    if tagged.marks_spans(distinct):
+        if odd := [tag for tag in distinct if not tagged.SPAN_TAG.fullmatch(tag)]:
+            raise InputError(
+                f"Most tags mark spans, as O and B-PER do, and {odd[0]!r} does not. Correct it."
+            )
+        tags[pd.notna(tags)] = targets.as_classes(list(filter(None, written)))
+    split = np.repeat(np.array([*given.values()], dtype=object), list(map(len, parts.values())))
+    words = [[word for word, _ in sentence] for sentence in sentences]
+    return LabelledData("", "word", words, tags, split, (*_notes_on_classes(tags, written),))
 
 
 def _checked(data: LabelledData) -> LabelledData:
-    train = data.labels[data.rows("train")]
-    if len(data.classes) > _MOST_CLASSES or len(data.classes) > max(20, 0.7 * len(train)):
+    train, classes = data.labels[data.rows("train")], len(data.classes)
+    if classes > _MOST_CLASSES or classes > max(20, 0.7 * len(train)):
+        cause = f"over {_MOST_CLASSES:,}" if classes > _MOST_CLASSES else "too few examples of each"
         raise InputError(
-            f"{data.name} has {len(data.classes):,} classes for {len(train):,} training examples, "
-            f"and at most {_MOST_CLASSES:,} can be learnt. Check label_column and target."
+            f"{data.name} has {classes:,} classes in {len(train):,} training examples: {cause}. "
+            "Check label_column and target."
         )
     for split in SPLITS:
         if (count := len(set(data.sentence[data.rows(split)]))) < _FEWEST_IN_A_SPLIT:
             raise InputError(
                 f"The {split} split of {data.name} has {count} labelled examples, of "
-                f"{len(data.sentences):,} in all. Give more; a useful answer takes hundreds."
+                f"{len(set(data.keys)):,} distinct ones. Give more; a useful answer takes hundreds."
             )
     if len(set(train)) < 2:
         raise InputError(f"Every training label of {data.name} is {train[0]}. Check label_column.")
-    for split in () if data.is_numeric else SPLITS[1:]:
+    for split in SPLITS[1:]:
         labels = pd.Index(data.labels[data.rows(split)])
-        if 2 * len(unseen := labels[~labels.isin(data.classes)]) > len(labels):
+        unseen = labels[~labels.isin(train)]
+        if 2 * len(unseen) > len(labels) and (classes or labels.nunique() == 1):
             raise InputError(
-                f"Most {split} labels of {data.name}, such as {unseen[0]!r}, are not among the "
+                f"Most {split} labels of {data.name}, such as {unseen[0]}, are not among the "
                 f"training labels. If the {split} labels are hidden, leave that split out."
             )
     return data

@@ -1,14 +1,12 @@
 """The sentences of a corpus file: text, a Wikipedia dump, a table or a treebank."""
 
-import bz2
-import gzip
 import io
 import lzma
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 from xml.etree.ElementTree import ParseError
 
 import sentencex
@@ -16,12 +14,12 @@ import sentencex
 from ppce.data import columns, wikitext
 from ppce.data.text import clean
 from ppce.errors import InputError, unreadable
+from ppce.files import COMPRESSED
 
 # A text file's line up to this long is one sentence; a longer one is a paragraph, and is split.
 MAX_SENTENCE_CHARS = 1_000
 MAX_LINE_CHARS = 10_000_000
 
-COMPRESSED: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _NOT_PLAIN_TEXT = (*columns.SUFFIXES, ".conll", ".xls", ".doc", ".docx", ".html", ".pdf", ".zip")
 _SENTENCE_TEXT = re.compile(r"#\s*text\s*=(.*)")
 _PIECE_OF_RUN_ON = re.compile(

@@ -2,43 +2,70 @@
 
 import hashlib
 import re
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from ppce.errors import InputError
+from ppce.errors import InputError, MissingFileError
+from ppce.files import existing_file
 
 SPLITS = ("train", "dev", "test")
 HELD_OUT_SHARE = 0.15
 
-_NAMES = {
-    **dict.fromkeys(("train", "training", "tr"), "train"),
-    **dict.fromkeys(("dev", "development", "val", "valid", "validation", "va", "testa"), "dev"),
-    **dict.fromkeys(("test", "testing", "te", "testb"), "test"),
+_SPELLINGS = {
+    "train": re.compile(r"tr|train(ing)?"),
+    "dev": re.compile(r"va|dev(el|elopment)?|val(id|idation)?|eval|testa"),
+    "test": re.compile(r"te|test(ing|b)?"),
 }
+_LARGEST_HELD_OUT_GROUP = 0.02
+_EXAMPLES_PER_STRATUM = 25
 
 
 def split_named(name: str) -> str | None:
-    return _NAMES.get(name.lower())
+    bare = re.sub(r"[ _-]?(set|data|split)$", "", name.lower())
+    return next((split for split, pattern in _SPELLINGS.items() if pattern.fullmatch(bare)), None)
 
 
-def split_in_name(file: Path) -> str | None:
-    """By the last word of the name that is a split's: en_ewt-ud-dev.conllu, wnut17train.conll."""
-    words = [word for word in re.findall(r"[a-z]+", file.name.lower()) if len(word) > 2]
+def _split_in_name(name: str) -> str | None:
+    """By the last word that is a split's: en_ewt-ud-dev.conllu, wnut17train.conll, myTest.csv."""
+    words = [word for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name) if len(word) > 2]
     return next(filter(None, map(split_named, reversed(words))), None)
 
 
-def splits_of_files(files: Sequence[Path]) -> list[str]:
-    """By their names or, if no name says, by their order."""
-    named = [split_in_name(file) for file in files]
+def files_and_splits(data: Sequence[str]) -> tuple[dict[Path, str], list[str]]:
+    """Each file's split, which is "" for a file alone; and notes on how they were told."""
+    notes = []
+    if len(data) == 1 and (folder := Path(data[0]).expanduser()).is_dir():
+        inside = [file for file in sorted(folder.glob("[!.~]*")) if file.is_file()]
+        files = [file for file in inside if _split_in_name(file.name)]
+        if not files:
+            raise MissingFileError(f"No file in {folder} has train, dev or test in its name.")
+        split, count = Counter(_split_in_name(file.name) for file in files).most_common(1)[0]
+        if count > 1:
+            raise InputError(f"{folder} has {count} files for {split}. List those to use in data.")
+        if others := [file.name for file in inside if file not in files]:
+            notes.append(f"Not read, as their names have no split: {', '.join(others[:10])}.")
+    else:
+        files = list(dict.fromkeys(map(existing_file, data)))
+    if len(files) == 1:
+        return {files[0]: ""}, notes
+    found = dict(zip(files, _splits_of(files), strict=True))
+    names = [file.name for file in files]
+    shown = names if len(set(names)) == len(names) else [f"{f.parent.name}/{f.name}" for f in files]
+    pairs = zip(shown, found.values(), strict=True)
+    return found, ["; ".join(f"{name} is {split}" for name, split in pairs) + ".", *notes]
+
+
+def _splits_of(files: Sequence[Path]) -> list[str]:
+    """By their names, their folders' or, if none says, by their order."""
+    named = [_split_in_name(file.name) or split_named(file.parent.name) for file in files]
     if all(named):
         return list(filter(None, named))
     by_order = {2: ["train", "test"], 3: list(SPLITS)}.get(len(files), [])
-    if not by_order or any(
-        name not in (None, own) for name, own in zip(named, by_order, strict=True)
-    ):
+    if not by_order or any(n not in (None, own) for n, own in zip(named, by_order, strict=True)):
         raise InputError(
             f"It is unclear which split each of {', '.join(file.name for file in files)} is. Put "
             "train, dev or test in each name."
@@ -46,7 +73,35 @@ def splits_of_files(files: Sequence[Path]) -> list[str]:
     return by_order
 
 
-def draw(keys: Sequence[str], strata: np.ndarray, held_out: Sequence[str], seed: int) -> np.ndarray:
+def strata(labels: np.ndarray, sentence: np.ndarray) -> np.ndarray:
+    """By sentence: its rarest class, or where its number lies among all."""
+    if labels.dtype.kind == "f":
+        count = np.clip(len(labels) // _EXAMPLES_PER_STRATUM, 1, 10)
+        return np.ceil(count * pd.Series(labels).rank(pct=True).to_numpy()).astype(int)
+    names = pd.Series(labels).fillna("").str.lower()
+    rarest_first = names.value_counts().sort_index().sort_values(kind="stable").index
+    return pd.Series(rarest_first.get_indexer(names)).groupby(sentence).min().to_numpy()
+
+
+def completed(
+    given: np.ndarray, keys: np.ndarray, strata: np.ndarray, seed: int
+) -> tuple[np.ndarray, list[str]]:
+    """`given` with those of the three splits that it lacks, and notes on them."""
+    split, notes = np.where(given == "", "train", given).astype(object), []
+    if "train" not in split:
+        raise InputError("The data has no training split. Give one, or give one file alone.")
+    if "dev" in split and "test" not in split:
+        split[split == "dev"] = "test"
+        notes.append("There is no test split, so your dev split serves as test.")
+    if not (lacking := [name for name in SPLITS if name not in split]):
+        return split, ["The splits are yours."]
+    pool = split == "train"
+    split[pool] = _draw(keys[pool], strata[pool], lacking, seed)
+    drawn = "Dev and test were drawn" if lacking[1:] else "Dev was drawn from train"
+    return split, [*notes, f"{drawn}, stratified and with seed {seed}."]
+
+
+def _draw(keys: np.ndarray, strata: np.ndarray, held_out: Sequence[str], seed: int) -> np.ndarray:
     """Each example's split: `HELD_OUT_SHARE` of each stratum for each of `held_out`, else train.
 
     Examples with the same key stay together, and their order makes no difference.
@@ -56,11 +111,15 @@ def draw(keys: Sequence[str], strata: np.ndarray, held_out: Sequence[str], seed:
         return int.from_bytes(hashlib.sha256(f"{seed}\n{text}".encode()).digest()[:6]) / 2**48
 
     groups = pd.Series(strata, index=keys).sort_values()
-    groups = groups[~groups.index.duplicated()]
+    copies = groups.index.value_counts()
+    # A text that is much of the data would be most of a small split, so it stays in train.
+    few = copies.index[copies <= max(1, _LARGEST_HELD_OUT_GROUP * len(keys))]
+    groups = groups[~groups.index.duplicated() & groups.index.isin(few)]
     by_stratum = pd.Series(groups.index.map(chance), groups.index).groupby(groups.to_numpy())
     rank = by_stratum.rank(method="first") - 1
     # The offset rounds each stratum's share up or down at random, so small ones are not left out.
     place = (rank + groups.map(chance)) / by_stratum.transform("size")
     number = ((1 - place) / HELD_OUT_SHARE).astype(int).clip(upper=len(held_out))
     number[rank == 0] = len(held_out)  # Every class is trained on.
-    return np.array([*reversed(held_out), "train"], dtype=object)[number.loc[list(keys)].to_numpy()]
+    places = number.reindex(keys, fill_value=len(held_out)).to_numpy(int)
+    return np.array([*reversed(held_out), "train"], dtype=object)[places]

@@ -12,11 +12,13 @@ from zipfile import BadZipFile, ZipFile
 
 from ppce.data.text import clean, read_text
 from ppce.errors import InputError, first_line
+from ppce.files import COMPRESSED
 
 MAX_TABLE_BYTES = 50_000_000
+ROWS_ABOVE_HEADER = 50
 WORKBOOKS = (".xlsx", ".xlsm")
 
-_SEPARATORS = ("\t", ";", ",", "|", " ")
+_SEPARATORS = ("\t", ";", ",", "|", "，", " ")
 _LINES_SAMPLED = 500
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 _SIGNS = str.maketrans("\u2212－．，", "--.,")
@@ -47,13 +49,26 @@ def parse_number(cell: str) -> float | None:
 
 def read_rows(path: Path) -> list[Row]:
     """Non-empty rows with their line numbers. Cells are trimmed; empty ones at the end go."""
-    check_size(path, path.stat().st_size, MAX_TABLE_BYTES)
+    check_file(path, MAX_TABLE_BYTES)
     read = _sheet_rows if path.suffix.lower() in WORKBOOKS else _text_rows
     rows = [Row(line, trimmed(cells)) for line, cells in read(path)]
     for row in rows:
         if any(cell.count('"') == 1 and re.match(r'"\w', cell) for cell in row.cells):
             raise bad_row(path, row, "a quotation mark is not closed on its line")
     return [row for row in rows if row.cells]
+
+
+def has_row_number(row: Row, header: Row) -> bool:
+    """R writes no name above its row numbers."""
+    return len(row.cells) > len(header.cells) and row.cells[0].isdecimal()
+
+
+def check_file(path: Path, limit: int) -> None:
+    if (suffix := path.suffix.lower()) in (*COMPRESSED, ".zip"):
+        raise InputError(f"{path} is packed. Unpack it first.")
+    if suffix in (".xls", ".ods", ".numbers"):
+        raise InputError(f"{path} is a {suffix} workbook. Save it as xlsx or CSV.")
+    check_size(path, path.stat().st_size, limit)
 
 
 def check_size(path: Path, size: int, limit: int) -> None:

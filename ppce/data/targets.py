@@ -11,7 +11,7 @@ from ppce.data.tables import parse_number
 from ppce.errors import InputError
 
 _MOST_NUMBERED_CLASSES = 20
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[,.]\d{3}")
 
 # The file and line of a label, by its place in the column.
 Where = Callable[[int], str]
@@ -36,10 +36,13 @@ def as_numbers(labels: Sequence[str], where: Where) -> np.ndarray:
             "or set target to classes."
         )
     commas, dots = ([p for p, label in enumerate(labels) if mark in label] for mark in ",.")
-    if commas and (dots or all(_THOUSANDS.fullmatch(labels[place]) for place in commas)):
+    marked = commas or dots
+    like_thousands = all(_THOUSANDS.fullmatch(labels[place]) for place in marked)
+    has_tens = any(label.isdecimal() and len(label) > 1 for label in labels)
+    if (commas and dots) or (marked and like_thousands and (commas or has_tens)):
         raise InputError(
-            f"{where(commas[0])}: the comma in {labels[commas[0]]} may mark decimals or thousands. "
-            "Write all labels with a decimal point and no mark for thousands."
+            f"{where(marked[0])}: the mark in {labels[marked[0]]} may mean decimals or thousands. "
+            "Write every label with a decimal point, and none with a mark for thousands."
         )
     return np.array(numbers, dtype=np.float64)
 

@@ -12,8 +12,8 @@ from typing import IO, NoReturn
 import numpy as np
 
 from ppce.capacity import require_memory
-from ppce.data.sentences import COMPRESSED
 from ppce.errors import InputError, unreadable
+from ppce.files import COMPRESSED
 from ppce.progress import progress
 
 _MAX_LINE_BYTES = 10_000_000

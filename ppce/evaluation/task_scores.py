@@ -1,6 +1,5 @@
 """Scores of a user's task. Each follows from sums over examples, so one bootstrap serves all."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -10,12 +9,12 @@ import pandas as pd
 from scipy import sparse
 
 from ppce.data.labelled import LabelledData
+from ppce.data.tagged import marks_spans
 from ppce.errors import InputError
 from ppce.evaluation.bootstrap import Bootstrap, interval
 from ppce.evaluation.significance import bootstrap_p_value, mcnemar
 
 _RESAMPLES = 2_000
-_SPAN_TAG = re.compile(r"O|[BIESLU]-.+")
 
 
 def _f1(sums: np.ndarray) -> np.ndarray:
@@ -44,8 +43,8 @@ def metrics_of(data: LabelledData) -> list[str]:
     """Those that apply, the usual one first."""
     if data.is_numeric:
         return ["rmse", "r2"]
-    marks_spans = data.unit == "word" and all(map(_SPAN_TAG.fullmatch, data.classes))
-    return ["f1", "accuracy", "macro_f1"] if marks_spans else ["accuracy", "macro_f1"]
+    has_spans = data.unit == "word" and marks_spans(data.classes)
+    return ["f1", "accuracy", "macro_f1"] if has_spans else ["accuracy", "macro_f1"]
 
 
 def choose_metric(data: LabelledData, metric: str | None) -> str:
@@ -62,19 +61,20 @@ def direction(metric: str) -> int:
 
 def spans(tags: Sequence[str], sentence: np.ndarray) -> Iterator[tuple[int, int, str]]:
     """Each span's start, end and type. As in CoNLL's scorer, an I- tag may start one."""
-    start, kind = 0, ""
+    start, kind, last_mark = 0, "", "O"
     for place, tag in enumerate([*tags, "O"]):
+        mark = tag[0].upper()
         goes_on = (
-            bool(kind)
-            and tag[:1] in "IEL"
-            and tag[2:] == kind
+            last_mark in "BIM"
+            and mark in "IMEL"
+            and tag[2:].lower() == kind
             and sentence[place] == sentence[place - 1]
-            and tags[place - 1][:1] in "BI"
         )
         if not goes_on:
-            if kind:
+            if last_mark != "O":
                 yield start, place, kind
-            start, kind = place, tag[2:]
+            start, kind = place, tag[2:].lower()
+        last_mark = mark
 
 
 class TaskScorer:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 from ppce.errors import InputError
 
 
@@ -55,3 +57,8 @@ def fresh_copy(estimator: Any) -> Any:
     if open_seeds := [n for n, v in settings.items() if n.endswith("random_state") and v is None]:
         copy.set_params(**dict.fromkeys(open_seeds, 0))
     return copy
+
+
+def dense(features: Any) -> np.ndarray:
+    """A transformer's output, which may be sparse or a DataFrame, in float32."""
+    return np.asarray(features.toarray() if hasattr(features, "toarray") else features, np.float32)

@@ -1,5 +1,6 @@
 """One layer, one method and one probe, tried on a user's task."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -7,13 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.special import log_softmax
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from ppce.capacity import require_memory
 from ppce.data.labelled import LabelledData
 from ppce.errors import InputError
 from ppce.evaluation.task_scores import TaskScorer, direction
-from ppce.postprocess.estimators import fresh_copy
+from ppce.postprocess.estimators import dense, fresh_copy
 from ppce.postprocess.methods import Method
 from ppce.postprocess.transformer import make_transformer
 from ppce.probes.names import Probe
@@ -30,21 +32,24 @@ class Trial:
 
     transform: Any
     probe: Any
-    classes: int
+    classes: pd.Index | None
 
     def predict(self, states: np.ndarray) -> np.ndarray:
-        """For (rows, dim) as the model gave them."""
+        """For (rows, dim) as the model gave them: numbers, or places among the classes."""
         guesses = np.ravel(self.probe.predict(_transformed(self.transform, states)))
-        valid = np.isin(guesses, range(self.classes)) if self.classes else np.isfinite(guesses)
-        if len(guesses) != len(states) or not valid.all():
-            kind = "classifier" if self.classes else "regressor"
-            raise InputError(f"{self.probe!r} must give each row one label. Use a {kind}.")
-        return guesses.astype(int if self.classes else float)
+        if self.classes is None:
+            guesses = guesses.astype(float)
+        elif not isinstance(self.probe, Linear):
+            guesses = self.classes.get_indexer(guesses)
+        is_valid = np.isfinite(guesses) if self.classes is None else guesses >= 0
+        if len(guesses) != len(states) or not is_valid.all():
+            raise InputError(f"{self.probe!r} must give each row one label of the task's kind.")
+        return guesses
 
 
 def _transformed(transform: Any, states: np.ndarray) -> np.ndarray:
     # A copy, as a transformer of the user's own may write into its input.
-    features = np.asarray(transform.transform(np.array(states)), dtype=np.float32)
+    features = dense(transform.transform(np.array(states)))
     if features.ndim != 2 or len(features) != len(states) or not np.isfinite(features).all():
         raise InputError(f"{transform!r} must give one finite vector for each row.")
     return features
@@ -72,8 +77,14 @@ def fit_trial(
         f"A probe on {len(train):,} examples",
         "Give a smaller training split.",
     )
+    if isinstance(probe, ClassifierMixin if data.is_numeric else RegressorMixin):
+        target, kind = ("numbers", "regressor") if data.is_numeric else ("classes", "classifier")
+        raise InputError(f"{probe!r} does not predict {target}. Use a {kind}, or set target.")
+    # The user's own objects see the labels as written: a class_weight names them so.
+    classes = None if data.is_numeric else _as_written(data.classes)
+    labels = y if classes is None else classes.to_numpy()[y]
     transform = make_transformer(method)
-    transform.fit(states[train], y)
+    transform.fit(states[train], labels)
     X = _transformed(transform, states[train])
     if probe == "linear":
         dev = TaskScorer(data, "dev")
@@ -85,11 +96,16 @@ def fit_trial(
         )
     else:
         if probe == "knn":
-            kind = KNeighborsRegressor if data.is_numeric else KNeighborsClassifier
-            probe = kind(min(_NEIGHBOURS, len(y)), metric="cosine")
+            nearest = KNeighborsRegressor if data.is_numeric else KNeighborsClassifier
+            probe = nearest(min(_NEIGHBOURS, len(y)), metric="cosine")
         fitted = fresh_copy(probe)
-        fitted.fit(X, y)
-    return Trial(transform, fitted, len(data.classes))
+        fitted.fit(X, labels)
+    return Trial(transform, fitted, classes)
+
+
+def _as_written(classes: list[str]) -> pd.Index:
+    are_whole_numbers = all(re.fullmatch(r"0|-?[1-9]\d{0,17}", name) for name in classes)
+    return pd.Index(list(map(int, classes))) if are_whole_numbers else pd.Index(classes, object)
 
 
 def _best_on_dev(

@@ -11,13 +11,17 @@ from ppce.data.text import lookup_key
 ABSENT = "not in the corpus"
 
 _NEAR_MISSES_READ = 100
-_ACCENTS = re.compile("[\u0300-\u036f]")
+_ACCENTS = re.compile("[\u0300-\u036f\u00ad]")  # And the soft hyphen.
+_LOOKALIKES = {"’": "'", "œ": "oe", "æ": "ae"}
 _AROUND = re.compile(r"^\W+|\W+$")
 _CHARACTERS_SHOWN = 12
 
 
 def _plain(text: str) -> str:
-    return _ACCENTS.sub("", unicodedata.normalize("NFD", text.casefold())).replace("’", "'")
+    plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", text.casefold()))
+    for character, usual in _LOOKALIKES.items():
+        plain = plain.replace(character, usual)
+    return plain
 
 
 class _Texts:

@@ -1,11 +1,13 @@
 """A probe's input: all layers' token states side by side, post-processed a batch at a time."""
 
+import hashlib
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ppce.errors import InputError, check_layers
+from ppce.postprocess.estimators import dense
 from ppce.postprocess.methods import Method, method_name
 from ppce.postprocess.stages import Affine
 from ppce.postprocess.transformer import Postprocessor, make_transformer
@@ -70,11 +72,21 @@ class Features:
             flat += offset
             return flat
         for index, step in enumerate(self._steps):
-            layer = np.asarray(step.transform(states[:, index]))
+            layer = dense(step.transform(states[:, index]))
             if layer.shape != (len(states), self.dim):
                 raise InputError(f"{self.method!r} must keep a layer's {self.dim} neurons.")
             states[:, index] = layer
         return flat
+
+    @cached_property
+    def method_identity(self) -> str:
+        """Its name or, for a transformer of the user's own, a checksum of all that it gives."""
+        if isinstance(self.method, str):
+            return method_name(self.method)
+        digest = hashlib.sha256()
+        for block in blocks(np.arange(self.count)):
+            digest.update(self[block].data)
+        return digest.hexdigest()
 
     def columns(self, neurons: np.ndarray) -> "np.ndarray | _Columns":
         """Some neurons of every token. Held in memory if they fit, which trains far faster."""

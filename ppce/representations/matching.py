@@ -20,7 +20,13 @@ class WordFinder:
         self._forms = [self._token_forms(clean(word)) for word in self.words]
         self._by_clue: dict[str, list[int]] = defaultdict(list)
         self._clueless: list[int] = []
+        # Nothing is known of a user's function, so its tokens are the only clues.
+        self._is_users_own = type(segmenter) is Segmenter
         for index, key in enumerate(self.keys):
+            if self._is_users_own:
+                for first in {form[0] for form in self._forms[index]}:
+                    self._by_clue[first].append(index)
+                continue
             clues = segmenter.clues(_loosely(key))
             (self._by_clue[max(clues, key=len)] if clues else self._clueless).append(index)
         self._clues = set(self._by_clue)
@@ -39,6 +45,9 @@ class WordFinder:
 
     def suspects(self, text: str) -> list[int]:
         """Every word that the sentence holds, and some that it does not."""
+        if self._is_users_own:
+            firsts = self._clues.intersection(self.segment(text)[1])
+            return list({index for first in firsts for index in self._by_clue[first]})
         clues = self._clues.intersection(self.segmenter.clues(_loosely(text)))
         return [index for clue in clues for index in self._by_clue[clue]] + self._clueless
 
@@ -47,7 +56,7 @@ class WordFinder:
         if self.segmenter.surely_holds(self._fold(text), key):
             return True
         # The built-in segmenters only move spaces; a user's may change the text itself.
-        keeps_text = type(self.segmenter) is not Segmenter
+        keeps_text = not self._is_users_own
         if keeps_text and _loosely(key).replace(" ", "") not in _loosely(text).replace(" ", ""):
             return False
         return bool(self.spans(text, word))

@@ -14,7 +14,7 @@ _ASCII_SEPARATORS = bytes(c if chr(c).isalnum() and c < 128 else 32 for c in ran
 
 
 class Segmenter:
-    """Splits with the user's function. Nothing is known of it, so no sentence is ruled out."""
+    """Splits with the user's function."""
 
     def __init__(self, split: Callable[[str], Iterable[str]], *, spaced: bool) -> None:
         self._split = split

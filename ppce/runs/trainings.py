@@ -20,6 +20,7 @@ from ppce.probes.trials import fit_trial
 from ppce.representations.embeddings import Embeddings
 from ppce.representations.features import Features
 from ppce.representations.tokens import TokenStates
+from ppce.runs.cache import code_checksum
 from ppce.runs.store import cached, cached_json, checkpoint_of, entry_path
 
 # Raise it when a change to the code changes what a training gives.
@@ -122,12 +123,8 @@ def linear_probe(
             "predictions": analysis.predict(inputs, rows["test"], probe["weights"], probe["bias"])
         }
 
-    # A transformer of the user's own is known by what it makes of some tokens.
-    is_named = isinstance(features.method, str)
-    spread_rows = np.linspace(0, features.count - 1, 256, dtype=int)
-    method = method_name(features.method) if is_named else _digest(features[spread_rows])
     columns = None if neurons is None else _digest(neurons)
-    inputs = [features.tokens.identity, features.tokens.layers, method, columns]
+    inputs = [features.tokens.identity, features.tokens.layers, features.method_identity, columns]
     task = _digest(labels, features.train, *rows.values())
     return _kept(["linear", inputs, task, l1, l2, asdict(schedule), seed], train)
 
@@ -151,5 +148,14 @@ def dev_score(
     if not (isinstance(method, str) and isinstance(probe, str)):
         return compute()
     task = [data.checksum, _digest(data.rows("train"), data.rows("dev"))]
-    key = [_RECIPE, "trial", tokens.identity, task, layer, method_name(method), probe, metric]
-    return float(cached_json("trainings", key, compute))
+    key = [
+        code_checksum(),
+        "trial",
+        tokens.identity,
+        task,
+        layer,
+        method_name(method),
+        probe,
+        metric,
+    ]
+    return float(cached_json("scores", key, compute))
