@@ -11,6 +11,8 @@ from ppce.errors import InputError
 
 
 def size_text(size: float) -> str:
+    if size < 1e6:
+        return f"{size / 1e3:.0f} kB"
     return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.0f} MB"
 
 

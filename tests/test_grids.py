@@ -60,7 +60,7 @@ def test_values_take_their_parameters_types_not_yamls(grid, tmp_path):
         ("- lexical", "a name, a colon"),
         ("notebook: lexical", "Did you mean 'notebooks'"),
         ("notebooks: 04\ngrid:\n\tseed: [1]", "Line 3 is not valid YAML"),
-        ("notebooks: 04\ngrid:\n  seed: [1]\n  seed: [2]", "duplicate key"),
+        ("notebooks: 04\ngrid:\n  seed: [1]\n  seed: [2]", "line 4 is given twice"),
         ("notebooks: 04\ngrid: {sed: [1]}", "Did you mean 'seed'"),
         ("notebooks: 04\ngrid: {seed: []}", "no value"),
         ("notebooks: 04\ngrid: {seed: [1, x]}", "whole number"),
@@ -159,3 +159,19 @@ def test_editing_an_imported_module_changes_the_notebooks_checksum(tmp_path, mon
     assert notebooks.find_notebook(notebook).checksum == before
     (tmp_path / "helpers.py").write_text("LIMIT = 2")
     assert notebooks.find_notebook(notebook).checksum != before
+
+
+@pytest.mark.parametrize("given", ["treebank = 'bank'", "corpus = 'bank/*.conllu'"])
+def test_a_folder_or_glob_of_a_users_notebook_is_in_its_stamp(given, grid, tmp_path):
+    own_notebook(tmp_path, given)
+    bank = tiny.save_treebank(tmp_path / "bank")
+    (run,) = grid("notebooks: mine.ipynb").runs
+    before = stamp(run)
+    (bank / "xx-dev.conllu").write_text("changed")
+    assert stamp(run) != before
+
+
+def test_a_range_in_the_grid_is_a_run_for_each(grid):
+    assert [run.label for run in grid("notebooks: 04\ngrid: {seed: 1-3}").runs] == [
+        f"seed={seed}" for seed in (1, 2, 3)
+    ]

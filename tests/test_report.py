@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 
 from ppce.data import paper
 from ppce.errors import InputError
-from ppce.evaluation.results import KEY, read_results, results_table, write_results
+from ppce.evaluation.results import KEY, over_seeds, read_results, results_table, write_results
 from ppce.runs import cache, folders, latex
 from ppce.runs.summary.collection import collect
 from ppce.runs.summary.lineage import fine_tuned_pairs
-from ppce.runs.summary.setups import over_seeds
+from ppce.runs.sweeps.ledger import Ledger
 from tests import tiny
 from tests.commands import command
 
@@ -60,6 +60,26 @@ def test_presets_vocabularies_settings_and_weights_are_never_averaged(tmp_path):
         [0.02**0.5, 0.2, 0.4]
     )
     assert len({setup.label for setup in setups}) == 5
+
+
+def test_runs_of_an_edited_notebook_are_kept_apart_and_old_ones_are_named(tmp_path):
+    old = save_run(tmp_path, cells(0.2), facts={"notebook_sha256": "before"})
+    new = save_run(tmp_path, cells(0.9), facts={"notebook_sha256": "after"}, seed=1)
+    plan = {old.name: ("", folders.record_sha256(old)), new.name: ("", "since replaced")}
+    Ledger(tmp_path).record_plan("grid", plan)
+    Ledger(tmp_path).record_failure(new.name, "since mended", launch="")
+    found = collect(tmp_path)
+    assert [setup.means["value"].item() for setup in found.setups] == [0.2, 0.9]
+    assert found.unfinished[["run", "state"]].to_numpy().tolist() == [
+        [old.name, "an out-of-date run stands in; pending"]
+    ]
+
+
+def test_a_newer_releases_folder_is_not_replaced(tmp_path):
+    theirs, ours = save_run(tmp_path, cells(0.1)), save_run(tmp_path, cells(0.2))
+    (theirs / "run.json").write_text('{"format_version": 2}')
+    with pytest.raises(InputError, match="newer ppce"):
+        folders.publish(ours, theirs)
 
 
 def test_a_repeated_row_counts_once_and_a_hole_has_no_mean(tmp_path):

@@ -88,3 +88,15 @@ def mean_over_tasks(table: pd.DataFrame, *, tasks: int | None = None) -> pd.Data
     mean = sums["value"] / count
     low, high = mean - np.sqrt(sums["below"]) / count, mean + np.sqrt(sums["above"]) / count
     return pd.DataFrame({"value": mean, "ci_low": low, "ci_high": high}).reset_index()
+
+
+def over_seeds(table: pd.DataFrame, *more: str) -> pd.DataFrame:
+    """By model, layer, method and `more`: the mean `value`, its `sd` and the number of `seeds`.
+
+    `ci_low` and `ci_high` are the seeds' range or, where there is one seed, its own interval.
+    """
+    groups = table.groupby(["model", *more, "layer", "method"], sort=False, dropna=False)
+    cells = groups["value"].agg(value="mean", sd="std", seeds="count", ci_low="min", ci_high="max")
+    alone = cells["seeds"] == 1
+    cells.loc[alone, ["ci_low", "ci_high"]] = groups[["ci_low", "ci_high"]].mean()[alone]
+    return cells.reset_index()

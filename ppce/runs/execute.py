@@ -25,6 +25,7 @@ from ppce.runs.pages import notebook_page
 from ppce.runs.parameters import recorded_parameters
 
 _START_ATTEMPTS = 3
+_WIDGET = "application/vnd.jupyter.widget-view+json"
 _USERS_TO_MEND = {
     errors.InputError.__name__,
     errors.MissingFileError.__name__,
@@ -54,7 +55,7 @@ def execute(
             "parameters", {}
         )
         record |= {"notebook": notebook.name, "chapter": record.get("chapter", notebook.chapter)}
-        record["notebook_sha256"] = notebook.checksum
+        record["notebook_sha256"] = notebook.code_checksum
         record["seconds"] = round(time.monotonic() - started, 1)
         folders.write_record(staging, {**record, **(facts or {})})
         folder = out / (name or folders.run_name(notebook.name, record["parameters"]))
@@ -77,13 +78,17 @@ def execute_into(
         raise RunFailedError(f"{notebook.name}: {cause}") from error
     except DeadKernelError as error:
         raise RunFailedError(f"{notebook.name}: the kernel {errors.KILLED}") from error
-    node = _without_local_paths(read_notebook(executed))
+    node = _for_readers(read_notebook(executed))
     write_text(executed, nbformat.writes(node))
     write_text(executed.with_suffix(".html"), notebook_page(node, notebook.name))
     keep_failed_as.unlink(missing_ok=True)
 
 
-def _without_local_paths(node: Any) -> Any:
+def _for_readers(node: Any) -> Any:
+    """Without this machine's paths, and the bars that downloads leave standing at 0%."""
+    node.metadata.pop("widgets", None)
+    for cell in (cell for cell in node.cells if "outputs" in cell):
+        cell.outputs = [shown for shown in cell.outputs if _WIDGET not in shown.get("data", {})]
     for name in ("input_path", "output_path"):
         node.metadata.get("papermill", {}).pop(name, None)
     return node

@@ -76,8 +76,21 @@ def read_record(folder: Path) -> dict[str, Any]:
     return record
 
 
+def record_sha256(folder: Path) -> str:
+    """Tells a run from the one that replaces it. Empty if there is none."""
+    return (
+        json_sha256((folder / RECORD).read_text("latin-1")) if (folder / RECORD).is_file() else ""
+    )
+
+
 def publish(staging: Path, folder: Path) -> None:
     """Put `staging` in the place of an earlier run with the same parameters."""
+    try:
+        read_record(folder)
+    except NewerFormatError:
+        raise
+    except (InputError, OSError):
+        pass  # There is none, or none worth keeping.
     with suppress(FileNotFoundError):
         folder.rename(staging.with_name("replaced"))
     staging.rename(folder)

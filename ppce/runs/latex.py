@@ -20,10 +20,11 @@ _SPECIAL = {
 }
 _TABLES_PER_FLUSH = 6  # LaTeX holds only so many floats.
 _LONG_TEXT = 30
+_RAGGED = r">{\raggedright\arraybackslash}"
 _PREAMBLE = r"""\documentclass{article}
 \usepackage[T1]{fontenc}
 \usepackage[margin=2cm]{geometry}
-\usepackage{booktabs,graphicx,iftex,longtable}
+\usepackage{array,booktabs,graphicx,iftex,longtable}
 % Shrinks a table that is wider than the text.
 \newcommand{\fit}[1]{\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{#1}}
 """
@@ -57,7 +58,9 @@ def table(frame: pd.DataFrame, caption: str, *, digits: int = 3) -> str:
         return f"{start}\n{tabular}\n\\end{{table}}"
     # Sentences wrap, and may run over pages.
     shares = [max(14, min(width, 40)) for width in widths]
-    columns = "".join(f"p{{{0.86 * share / sum(shares):.2f}\\linewidth}}" for share in shares)
+    columns = "".join(
+        f"{_RAGGED}p{{{0.86 * share / sum(shares):.2f}\\linewidth}}" for share in shares
+    )
     start = f"\\begin{{longtable}}{{{columns}}}\n\\caption{{{escape(caption)}}} \\\\"
     return f"{{\\footnotesize\n{start}\n{body}\n\\end{{longtable}}}}"
 

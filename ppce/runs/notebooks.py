@@ -20,12 +20,16 @@ SUMMARY = "90_summary"
 
 @dataclass(frozen=True)
 class Notebook:
-    """`chapter` is the name that it gives to `Run`, which a renamed copy keeps."""
+    """`chapter` is the name that it gives to `Run`, which a renamed copy keeps.
+
+    `checksum` changes with any edit; `code_checksum` with none to the prose or to the defaults.
+    """
 
     path: Path
     defaults: dict[str, Any]
     chapter: str
     checksum: str
+    code_checksum: str
 
     @property
     def name(self) -> str:
@@ -61,11 +65,14 @@ def find_notebook(name: str) -> Notebook:
     cells = read_notebook(path).cells
     code = "\n".join(cell.source for cell in cells if cell.cell_type == "code")
     chapter = re.search(r"""\bRun\(\s*["'](\w+)["']""", code)
+    modules = _own_modules(code)
+    experiment = [c.source for c in cells if c.cell_type == "code" and not _has_parameters(c)]
     return Notebook(
         path.resolve(),
         dict(_parameters(path, cells)),
         chapter[1] if chapter else path.stem,
-        json_sha256([[[cell.cell_type, cell.source] for cell in cells], _own_modules(code)]),
+        json_sha256([[[cell.cell_type, cell.source] for cell in cells], modules]),
+        json_sha256([experiment, modules]),
     )
 
 
@@ -91,10 +98,14 @@ def read_notebook(path: Path) -> Any:
         ) from error
 
 
+def _has_parameters(cell: Any) -> bool:
+    return "parameters" in cell.metadata.get("tags", [])
+
+
 def _parameters(path: Path, cells: list[Any]) -> Iterator[tuple[str, Any]]:
     # Parsed as Python: papermill's own reading loses a parameter whose default holds "=".
     for cell in cells:
-        if "parameters" not in cell.metadata.get("tags", []):
+        if not _has_parameters(cell):
             continue
         try:
             statements = ast.parse(cell.source).body

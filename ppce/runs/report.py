@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ppce.errors import InputError
 from ppce.files import write_text
 from ppce.runs import folders, pages
 from ppce.runs.execute import execute_into
@@ -48,8 +50,11 @@ def _described(run_folders: list[Path]) -> list[dict[str, Any]]:
 
 
 def _describe(folder: Path, record: dict[str, Any], with_chapter: bool) -> dict[str, Any]:
-    executed = folder / f"{record['notebook']}.ipynb"
-    with_chapter &= executed.exists()
+    chapter = ""
+    if with_chapter:
+        with suppress(InputError, FileNotFoundError):  # Its numbers are safe in results.csv.
+            executed = read_notebook(folder / f"{record['notebook']}.ipynb")
+            chapter = pages.cells_html(executed, code=False)
     return {
         "name": folder.name,
         "notebook": record["notebook"],
@@ -57,5 +62,5 @@ def _describe(folder: Path, record: dict[str, Any], with_chapter: bool) -> dict[
         "preset": record["parameters"].get("preset", ""),
         "partial": record.get("partial"),
         "record": json.dumps(record, indent=2, ensure_ascii=False),
-        "chapter": pages.cells_html(read_notebook(executed), code=False) if with_chapter else "",
+        "chapter": chapter,
     }

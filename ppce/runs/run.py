@@ -10,6 +10,7 @@ import shutil
 import sys
 import textwrap
 import time
+import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from datetime import UTC, datetime
@@ -28,6 +29,7 @@ from ppce import plots
 from ppce.evaluation.results import results_table, write_results
 from ppce.progress import progress
 from ppce.runs import folders
+from ppce.runs.cache import code_checksum
 from ppce.runs.settings import resolve
 
 _PACKAGES = ("ppce", "torch", "transformers", "tokenizers", "numpy", "scikit-learn", "sacremoses")
@@ -50,6 +52,7 @@ class Run:
         self._facts: dict[str, Any] = {}
         self._partial: list[str] = []
         plots.use_theme()
+        _show_each_warning_once()
 
     @cached_property
     def folder(self) -> Path:
@@ -182,10 +185,23 @@ class Run:
             "results_sha256": folders.results_sha256(self.folder),
             "finished": datetime.now(UTC).isoformat(timespec="seconds"),
             "versions": {"python": platform.python_version(), **{p: version(p) for p in _PACKAGES}},
+            "package_sha256": code_checksum(),
             "hardware": _hardware(),
             "peak_memory_mb": round(peak_memory_mb()),
             "seconds": round(time.monotonic() - self._started, 1),
         }
+
+
+def _show_each_warning_once() -> None:
+    """Not once a layer, and without the file's path, which a report's reader has no use for."""
+    seen: set[str] = set()
+
+    def show(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
+        if (text := f"{category.__name__}: {message}") not in seen:
+            seen.add(text)
+            print(text, file=sys.stderr)
+
+    warnings.showwarning = show
 
 
 def _interactive_folder() -> Path:

@@ -26,7 +26,8 @@ _MAX_RANGE = 1000
 
 def _text(name: str, value: Any) -> str:
     if not isinstance(value, str | os.PathLike | int) or not str(value).strip():
-        raise InputError(f"{name} must be one name or path, not {value!r}.")
+        hint = " To vary it, put it in a sweep's grid." * isinstance(value, list)
+        raise InputError(f"{name} must be one name or path, not {value!r}.{hint}")
     return str(value).strip()
 
 

@@ -43,7 +43,8 @@ class Entry:
         if header.get("kind") != "embeddings":
             return str(header.get("about", ""))
         sizes = f"{len(header['words']):,} words at {len(header['layers'])} layers"
-        return f"{header['source']['model']}, {sizes}"
+        about = "{model} on {corpus}, {max_contexts} contexts, seed {seed}"
+        return f"{about.format(**header['source'])}, {sizes}"
 
 
 def entries(kinds: Iterable[str] = ()) -> Iterator[Entry]:

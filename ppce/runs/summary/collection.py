@@ -39,13 +39,14 @@ class Collection:
 
     @property
     def unfinished(self) -> pd.DataFrame:
-        """The runs that a sweep planned and that failed or have not ended."""
-        ledger = Ledger(self.out)
-        rows = [
-            (name, label, f"failed: {error}" if error else "pending")
-            for name, label in ledger.planned().items()
-            if (error := ledger.failure(name)) or not (self.out / name / folders.RECORD).exists()
-        ]
+        """The runs that a sweep planned and that failed, have not ended or are out of date."""
+        ledger, rows = Ledger(self.out), []
+        for name, (label, outdated) in ledger.planned().items():
+            found, error = folders.record_sha256(self.out / name), ledger.failure(name)
+            if found == outdated or not found:
+                state = f"failed: {error}" if error else "pending"
+                older = "an out-of-date run stands in; " * bool(found)
+                rows.append((name, label, older + state))
         return pd.DataFrame(rows, columns=["run", "values", "state"])
 
 
@@ -89,8 +90,9 @@ def _conditions(run: FinishedRun) -> dict[str, Any]:
         conditions["layers"] = parameters.get("layers")
     if run.chapter == "07_your_data":  # Its choice is among all that it tried.
         conditions |= {name: parameters.get(name) for name in ("layers", "methods")}
-    if record.get("own_code"):  # A label says nothing of the code behind it.
-        conditions["own code"] = record.get("notebook_sha256", run.name)
+    # A run in JupyterLab has no checksum, and the label of an own method says nothing of its code.
+    if "notebook_sha256" in record or record.get("own_code"):
+        conditions["notebook code"] = record.get("notebook_sha256", run.name)
     conditions["data content"] = record.get("data")
     conditions["corpus content"] = record.get("source", {}).get("corpus_sha256")
     conditions["treebank content"] = record.get("treebank")

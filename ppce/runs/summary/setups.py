@@ -60,6 +60,11 @@ class Setup:
             dict.fromkeys(why for run in self.runs for why in run.record.get("partial", []))
         )
 
+    @property
+    def has_mixed_code(self) -> bool:
+        """Whether ppce itself changed between its runs."""
+        return len({run.record.get("package_sha256") for run in self.runs}) > 1
+
     @cached_property
     def sources(self) -> dict[str, dict[str, Any]]:
         return {model: source for run in self.runs for model, source in run.sources.items()}
@@ -146,15 +151,3 @@ class Setup:
             if (*others, *pair) not in present
         ]
         return pd.DataFrame(absent, columns=cell)
-
-
-def over_seeds(table: pd.DataFrame, *more: str) -> pd.DataFrame:
-    """By model, layer, method and `more`: the mean `value`, its `sd` and the number of `seeds`.
-
-    `ci_low` and `ci_high` are the seeds' range or, where there is one seed, its own interval.
-    """
-    groups = table.groupby(["model", *more, "layer", "method"], dropna=False)
-    cells = groups["value"].agg(value="mean", sd="std", seeds="count", ci_low="min", ci_high="max")
-    alone = cells["seeds"] == 1
-    cells.loc[alone, ["ci_low", "ci_high"]] = groups[["ci_low", "ci_high"]].mean()[alone]
-    return cells.reset_index()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
+from ppce.data.corpora import find_local_corpus
 from ppce.errors import InputError
 from ppce.probes.schedule import BYTES_PER_WEIGHT
 from ppce.representations.sums import tally_bytes
@@ -37,6 +38,7 @@ class Cost:
     flops: float = 0
     advice: str = ""
     is_known: bool = True
+    problem: str = ""
 
 
 class _Shape(NamedTuple):
@@ -46,22 +48,25 @@ class _Shape(NamedTuple):
 
 
 @cache
-def _shape(model: str, revision: str | None, trust_remote_code: bool) -> _Shape | None:
+def _shape(model: str, revision: str | None, trust_remote_code: bool) -> _Shape | str:
+    """Or what keeps it from being known."""
     from ppce.representations.checkpoints import load_config
 
     try:
         config = load_config(model, revision=revision, trust_remote_code=trust_remote_code)
         dim, depth = config.hidden_size, config.num_hidden_layers
         return _Shape(dim, depth, 4 * dim * (12 * dim * depth + config.vocab_size))
-    except (InputError, OSError, AttributeError):
-        return None
+    except (InputError, OSError) as error:
+        return str(error)
+    except AttributeError:  # The model may load all the same.
+        return ""
 
 
 def _shape_of(need: Need) -> _Shape:
     options = need.encoding
     shape = _shape(need.model, options.get("revision"), options.get("trust_remote_code", False))
-    if shape is None:
-        raise InputError(f"The size of {need.model} is unknown.")
+    if isinstance(shape, str):
+        raise InputError(shape)
     return shape
 
 
@@ -70,8 +75,8 @@ def costs(plan: Plan) -> Iterator[Cost]:
     for need in plan.needs:
         try:
             yield _extraction(need, plan.parts_of(need))
-        except (InputError, OSError):
-            yield Cost(need.name, is_known=False)
+        except (InputError, OSError) as error:
+            yield Cost(need.name, is_known=False, problem=str(error))
     for run in plan.runs:
         try:
             yield _run(run, plan.needs_by_run[run.name])
@@ -81,6 +86,7 @@ def costs(plan: Plan) -> Iterator[Cost]:
 
 def _extraction(need: Need, parts: int) -> Cost:
     shape, size = _shape_of(need), need.size
+    find_local_corpus(need.options.get("corpus", []))
     layers = need.layers_of(shape.depth)
     flops_per_piece = 24 * shape.dim**2 * max(layers, default=0)
     memory = _BYTES_OF_A_PROCESS + shape.weight_bytes

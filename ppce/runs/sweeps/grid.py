@@ -1,5 +1,7 @@
 """Read a grid file into the runs that it asks for, each checked before any starts."""
 
+import os
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
@@ -8,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.constructor import DuplicateKeyError
 
 from ppce.data.text import read_text
 from ppce.errors import InputError, first_line, unknown
-from ppce.files import existing_file
+from ppce.files import existing_file, json_sha256
 from ppce.runs import folders, settings
 from ppce.runs.notebooks import SUMMARY, Notebook, find_notebook
 from ppce.runs.parameters import assign_parameters, check_names, recorded_parameters
@@ -52,7 +55,7 @@ def read_grid(path: Path) -> Grid:
             runs.setdefault(run.name, run)
         jobs = top.get("extraction_jobs")
         return Grid(
-            file.stem,
+            f"{file.stem}-{json_sha256(os.path.relpath(file))[:6]}",
             list(runs.values()),
             settings.parse_count("extraction_jobs", jobs) if jobs else None,
             section(top.get("slurm"), "slurm"),
@@ -68,6 +71,9 @@ def _load(file: Path) -> Any:
         # Every value stays text until its parameter's type is known: YAML reads 04 as 4, and the
         # language "no" as false.
         return YAML(typ="base").load(read_text(file).replace("\u00a0", " "))
+    except DuplicateKeyError as error:
+        line = error.problem_mark.line + 1
+        raise InputError(f"The key on line {line} is given twice. Give each once.") from error
     except YAMLError as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None)
         place = f"Line {mark.line + 1}" if mark else "It"
@@ -81,6 +87,8 @@ def section(value: Any, where: str, keys: tuple[str, ...] | None = None) -> dict
         return {}
     if not isinstance(value, dict) or not all(isinstance(key, str) for key in value):
         raise InputError(f"In {where}, each line must be a name, a colon, a space and a value.")
+    if "<<" in value:
+        raise InputError(f"In {where}, << is not read. Put shared values in the top parameters.")
     if keys is None:
         return value
     lowered = {key.lower(): item for key, item in value.items()}
@@ -142,7 +150,9 @@ def _axes(block: Mapping[str, Any]) -> dict[str, list[Any]]:
     for name, values in section(block.get("grid"), "grid").items():
         if name in fixed:
             raise InputError(f"{name} is in both parameters and grid. Keep one.")
-        axes[name] = settings.split_list(values)
+        span = re.fullmatch(r"(\d{1,4})-(\d{1,4})", values) if isinstance(values, str) else None
+        each = map(str, range(int(span[1]), int(span[2]) + 1)) if span else None
+        axes[name] = list(each) if each else settings.split_list(values)
         if not axes[name]:
             raise InputError(f"{name} has no value in grid. Give a list, as in {name}: [a, b].")
     for name, values in axes.items():

@@ -11,7 +11,7 @@ from ppce.runs.sweeps.grid import Grid, PlannedRun
 from ppce.runs.sweeps.ledger import Ledger
 from ppce.runs.sweeps.plan import REPORT, Plan
 from ppce.runs.sweeps.processes import cores, run_steps
-from ppce.runs.sweeps.room import check_room
+from ppce.runs.sweeps.room import check_room, print_problems
 from ppce.runs.sweeps.stamps import is_done
 from ppce.runs.sweeps.status import state
 
@@ -57,8 +57,12 @@ def run_on_slurm(grid: Grid, out: Path) -> None:
 
 def _begin(plan: Plan, *, jobs: int, memory: float) -> str:
     """Returns the launch's id."""
-    check_room(list(estimates.costs(plan)), plan.out, jobs=jobs, memory=memory)
-    Ledger(plan.out).record_plan(plan.grid.name, {run.name: run.label for run in plan.grid.runs})
+    costs = list(estimates.costs(plan))
+    check_room(costs, plan.out, jobs=jobs, memory=memory)
+    print_problems(costs)
+    outdated = {run.name: folders.record_sha256(plan.out / run.name) for run in plan.runs}
+    runs = {run.name: (run.label, outdated.get(run.name, "")) for run in plan.grid.runs}
+    Ledger(plan.out).record_plan(plan.grid.name, runs)
     print(plan.outline, flush=True)
     return uuid.uuid4().hex
 

@@ -38,16 +38,16 @@ class Ledger:
         record = _read(self._failure_file(step))
         return record.get("error") if launch in (None, record.get("launch")) else None
 
-    def record_plan(self, grid: str, labels: Mapping[str, str]) -> None:
-        _write(self.folder / f"{grid}.plan.json", labels)
+    def record_plan(self, grid: str, runs: Mapping[str, tuple[str, str]]) -> None:
+        _write(self.folder / f"{grid}.plan.json", runs)
 
-    def planned(self) -> dict[str, str]:
-        """Each run's label by its name, from the last launch of each grid."""
+    def planned(self) -> dict[str, tuple[str, str]]:
+        """From each grid's last launch, by run: its label, and the record that it is to replace."""
         plans = map(_read, sorted(self.folder.glob("[!.]*.plan.json")))
-        return {name: label for plan in plans for name, label in plan.items()}
+        return {name: tuple(entry) for plan in plans for name, entry in plan.items()}
 
 
-def _write(file: Path, content: Mapping[str, str]) -> None:
+def _write(file: Path, content: Mapping[str, Any]) -> None:
     write_text(file, json.dumps(content, indent=1, ensure_ascii=False))
 
 

@@ -99,11 +99,11 @@ class Plan:
         )
 
     def _run(self, run: PlannedRun, extractions: list[Step]) -> Step:
-        own = tuple(f"extract-{need.name}" for need in self.needs_by_run[run.name])
+        own = [asdict(need) for need in self.needs_by_run[run.name]]
         return Step(
             run.name,
             "run",
             {"notebook": str(run.notebook.path), "parameters": run.parameters, "name": run.name},
             run.label,
-            after=tuple(step.name for step in extractions if step.name.startswith(own)),
+            after=tuple(step.name for step in extractions if step.arguments["need"] in own),
         )

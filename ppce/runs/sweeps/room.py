@@ -31,6 +31,11 @@ def check_room(costs: list[Cost], out: Path, *, jobs: int, memory: float) -> Non
     capacity.require_disk(out, in_out, "This sweep", "Make the grid smaller, or move --out.")
 
 
+def print_problems(costs: list[Cost]) -> None:
+    for problem in dict.fromkeys(cost.problem for cost in costs if cost.problem):
+        print(f"Some runs will fail: {problem}", flush=True)
+
+
 def dry_run(grid: Grid, out: Path, *, jobs: int, memory: float, shards: int) -> None:
     plan = Plan(grid, out, default_parts=shards)
     costs = list(estimates.costs(plan))
@@ -52,6 +57,7 @@ def dry_run(grid: Grid, out: Path, *, jobs: int, memory: float, shards: int) -> 
     )
     if unknown := [cost.work for cost in costs if not cost.is_known]:
         print(f"Not counted, as their size is unknown: {len(unknown)} steps, such as {unknown[0]}.")
+    print_problems(costs)
     try:
         check_room(costs, out, jobs=jobs, memory=memory)
     except InputError as error:

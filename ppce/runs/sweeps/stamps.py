@@ -1,10 +1,9 @@
 """Whether a run's folder is what running it now would give."""
 
-import os
-from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
+from ppce.data.corpora import find_corpus
 from ppce.errors import InputError
 from ppce.files import json_sha256
 from ppce.runs import folders
@@ -14,29 +13,37 @@ from ppce.runs.store import content_sha256
 from ppce.runs.sweeps.grid import PlannedRun
 from ppce.runs.sweeps.needs import needs_of
 
-_IN_NEEDS = ("model", "corpus", "data")
+_MODELS = ("model", "tokenizer", "compare_with")
+_FOLDERS_OF_DATA = ("treebank", "tasks", "data")
 
 
 def stamp(run: PlannedRun) -> str:
     """A checksum of all that goes in: the notebook, the package, the model and the data."""
-    needs = [need.checksums() for need in needs_of(run)]
+    needs = needs_of(run)
+    covered = {name for need in needs for name in (*need.options, *_MODELS)}
     parameters = run.notebook.defaults | run.parameters
-    # What the needs cover is not hashed twice.
-    unknown = {name: v for name, v in parameters.items() if not (needs and name in _IN_NEEDS)}
-    named = list(_named_content(unknown))
-    return json_sha256([run.notebook.checksum, code_checksum(), run.name, needs, named])
+    named = [
+        _content(name, item, parameters.get("revision") if name == "model" else None)
+        for name, value in parameters.items()
+        for item in (value if isinstance(value, list) else [value])
+        if name not in covered and isinstance(item, str) and item
+    ]
+    inputs = [need.checksums() for need in needs]
+    return json_sha256([run.notebook.checksum, code_checksum(), run.name, inputs, named])
 
 
-def _named_content(parameters: dict[str, Any]) -> Iterator[object]:
-    """The model, and the files that the parameters name."""
-    for name, value in parameters.items():
-        for item in value if isinstance(value, list) else [value]:
-            if not isinstance(item, str) or not item:
-                continue
-            if name == "model":
-                yield content_id(item, parameters.get("revision"))
-            elif os.path.isfile(file := os.path.expanduser(item)):  # noqa: PTH111, PTH113
-                yield content_sha256(Path(file))
+def _content(name: str, item: str, revision: str | None) -> object:
+    """Of the model or the files that a parameter names, if it does."""
+    if name in _MODELS:
+        return content_id(item, revision)
+    with suppress(OSError, RuntimeError, ValueError):  # Most text is no path.
+        path = Path(item).expanduser()
+        if name == "corpus":
+            files = list(find_corpus(item).files)
+        else:
+            files = sorted(path.iterdir()) if name in _FOLDERS_OF_DATA and path.is_dir() else [path]
+        return [content_sha256(file) for file in files if file.is_file()]
+    return None
 
 
 def is_done(run: PlannedRun, out: Path) -> bool:
