@@ -16,7 +16,8 @@ settings.load_profile("seeded")
 torch.set_num_threads(1)
 os.environ["OMP_NUM_THREADS"] = "1"
 
-REAL_DATA = os.environ.pop("PPCE_DATA", None)
+# Hidden from tests that don't ask for it, but handed on to pytest-xdist's workers.
+REAL_DATA = os.environ.setdefault("PPCE_DATA_OF_TESTS", os.environ.pop("PPCE_DATA", ""))
 
 
 @pytest.fixture(autouse=True)
