@@ -26,6 +26,7 @@ _METHOD_STYLES = {
     "zscore+abtt": ("#332288", ":"),
     "center": ("#CC79A7", "-"),
     "whiten": ("#999933", "-."),
+    "untrained": ("#555555", "--"),
 }
 _OTHER_COLOURS = ["#000000", "#44AA99", "#AA4499", "#661100", "#6699CC", "#117733"]
 _MOST_LAYERS_WITH_NUMBERS = 25
@@ -166,6 +167,11 @@ def baseline_levels(axes: Axes, tables: Iterable[pd.DataFrame]) -> None:
             label = literal(f"{table['model'].iloc[0]}, {method}")
             colour = style(str(method))["color"]
             axes.axhline(values[method], color=colour, dashes=dashes, linewidth=1.2, label=label)
+
+
+def level(axes: Axes, value: float, label: str) -> None:
+    """A baseline that no layer changes."""
+    axes.axhline(value, color="#000000", linestyle=":", linewidth=1, label=label)
 
 
 def shared_legend(figure: Figure) -> None:

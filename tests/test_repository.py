@@ -17,7 +17,7 @@ LEVELS = [
     {"capacity", "cards", "checkpoint_timer", "devices", "errors", "files", "progress", "storage"},
     {"data", "postprocess"},
     {"representations"},
-    {"evaluation", "probes", "loading", "plots"},
+    {"evaluation", "probes", "loading", "plots", "diagrams"},
     {"runs"},
 ]
 

@@ -10,7 +10,8 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.preprocessing import FunctionTransformer, KBinsDiscretizer, StandardScaler
 
 from ppce.data.labelled import LabelledData
-from ppce.evaluation.task_scores import TaskScorer, metrics_of, spans
+from ppce.data.tagged import spans_of
+from ppce.evaluation.task_scores import TaskScorer, metrics_of
 from ppce.postprocess.methods import named_methods
 from ppce.postprocess.transformer import make_transformer
 from ppce.probes.penalised import logistic_path, ridge_path
@@ -129,8 +130,8 @@ def test_spans_and_their_f1():
     tags = ["B-A", "I-A", "B-A", "I-B", "O", "I-A", "I-A", "S-A", "B-A", "E-A", "I-A"]
     sentence = np.array([0] * 6 + [1] * 5)
     ends = [(0, 2), (2, 3), (3, 4), (5, 6), (6, 7), (7, 8), (8, 10), (10, 11)]
-    assert [span[:2] for span in spans(tags, sentence)] == ends
-    assert list(spans(["B", "M", "E", "S", "b_x", "I_X"], np.zeros(6))) == [
+    assert [span[:2] for span in spans_of(tags, sentence)] == ends
+    assert list(spans_of(["B", "M", "E", "S", "b_x", "I_X"], np.zeros(6))) == [
         (0, 3, ""),
         (3, 4, ""),
         (4, 6, "x"),

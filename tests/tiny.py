@@ -149,3 +149,25 @@ def save_treebank(folder, count=40):
 def stacked(tokens):
     """(tokens, layers, dim)"""
     return np.stack(list(tokens.by_layer.values()), axis=1)
+
+
+def save_parsed(folder, count=60):
+    """Random trees with features and coreference, in CoNLL-U."""
+    folder.mkdir()
+    for seed, split in enumerate(("train", "dev", "test")):
+        rng, lines = random.Random(seed), []
+        for sentence in sentences(count, seed):
+            lines.append("# newdoc")
+            for number, word in enumerate(["$Cat$", "dog", *sentence.split(), "it"], start=1):
+                tag = "NOUN" if len(word) > 2 else "DET"
+                head = rng.randrange(1, number) if number > 1 else 0
+                relation = rng.choice(["nsubj", "obj"]) if head else "root"
+                feats = rng.choice(["Number=Sing|Tense=Past", "Number=Plur|Tense=Pres"])
+                entity = {1: 1, 2: 2, 3: 2}.get(number, 1 if word == "it" else None)
+                cells = [number, word, "_", tag, "_", f"{feats}|VerbForm=Fin", head, relation, "_"]
+                lines.append(
+                    "\t".join(map(str, [*cells, f"Entity=({entity}-x)" if entity else "_"]))
+                )
+            lines.append("")
+        (folder / f"xx-{split}.conllu").write_text("\n".join(lines))
+    return folder

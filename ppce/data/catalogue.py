@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from ppce.data import benchmarks, glue, treebanks
+from ppce.data import benchmarks, glue, span_tasks, treebanks
 from ppce.data.corpora import EXCERPT, find_corpus, local_wikipedia
 from ppce.data.sources import data_root, fetch, find_local
 from ppce.errors import unknown
 from ppce.files import cache_root
+
+_SPAN_TASKS = ("entities", "constituents", "srl", "coreference")
 
 
 def _files_by_name() -> dict[str, list[str]]:
@@ -15,6 +17,7 @@ def _files_by_name() -> dict[str, list[str]]:
         **{name: benchmarks.files_of(name) for name in benchmarks.NAMES},
         **{name: glue.files_of(name) for name in glue.NAMES},
         "ewt": treebanks.EWT_FILES,
+        **{name: span_tasks.files_of(name) for name in _SPAN_TASKS},
     }
 
 
@@ -37,6 +40,8 @@ def _place(file: Path | None) -> str:
 
 def fetch_data_set(name: str) -> list[Path]:
     files = _files_by_name()
+    if name.lower() in _SPAN_TASKS:
+        return span_tasks.named_files(name.lower())
     if name.lower() in files:
         return [fetch(path) for path in files[name.lower()]]
     if name.lower().partition(":")[0] in (EXCERPT, "wikipedia"):

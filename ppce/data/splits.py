@@ -29,7 +29,7 @@ def split_named(name: str) -> str | None:
     return next((split for split, pattern in _SPELLINGS.items() if pattern.fullmatch(bare)), None)
 
 
-def _split_in_name(name: str) -> str | None:
+def split_in_name(name: str) -> str | None:
     """By the last word that is a split's: en_ewt-ud-dev.conllu, wnut17train.conll, myTest.csv."""
     words = [word for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name) if len(word) > 2]
     return next(filter(None, map(split_named, reversed(words))), None)
@@ -40,10 +40,10 @@ def files_and_splits(data: Sequence[str]) -> tuple[dict[Path, str], list[str]]:
     notes = []
     if len(data) == 1 and (folder := Path(data[0]).expanduser()).is_dir():
         inside = [file for file in sorted(folder.glob("[!.~]*")) if file.is_file()]
-        files = [file for file in inside if _split_in_name(file.name)]
+        files = [file for file in inside if split_in_name(file.name)]
         if not files:
             raise MissingFileError(f"No file in {folder} has train, dev or test in its name.")
-        split, count = Counter(_split_in_name(file.name) for file in files).most_common(1)[0]
+        split, count = Counter(split_in_name(file.name) for file in files).most_common(1)[0]
         if count > 1:
             raise InputError(f"{folder} has {count} files for {split}. List those to use in data.")
         if others := [file.name for file in inside if file not in files]:
@@ -61,7 +61,7 @@ def files_and_splits(data: Sequence[str]) -> tuple[dict[Path, str], list[str]]:
 
 def _splits_of(files: Sequence[Path]) -> list[str]:
     """By their names, their folders' or, if none says, by their order."""
-    named = [_split_in_name(file.name) or split_named(file.parent.name) for file in files]
+    named = [split_in_name(file.name) or split_named(file.parent.name) for file in files]
     if all(named):
         return list(filter(None, named))
     by_order = {2: ["train", "test"], 3: list(SPLITS)}.get(len(files), [])

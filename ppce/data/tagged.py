@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
 
@@ -153,3 +153,23 @@ def _sentences(file: Path, names: list[str]) -> tuple[list[str], list[list[Row]]
     if sentences == [[]]:
         raise InputError(f"{file} has no tagged word. Check that it is whole.")
     return header, [rows for rows in sentences if rows]
+
+
+def spans_of(
+    tags: Sequence[str], sentence: np.ndarray | None = None
+) -> Iterator[tuple[int, int, str]]:
+    """Each span's start, end and type. As in CoNLL's scorer, an I- tag may start one."""
+    start, kind, last_mark = 0, "", "O"
+    for place, tag in enumerate([*tags, "O"]):
+        mark = tag[0].upper()
+        goes_on = (
+            last_mark in "BIM"
+            and mark in "IMEL"
+            and tag[2:].lower() == kind
+            and (sentence is None or sentence[place] == sentence[place - 1])
+        )
+        if not goes_on:
+            if last_mark != "O":
+                yield start, place, kind
+            start, kind = place, tag[2:].lower()
+        last_mark = mark

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ppce.data.sources import fetch
+from ppce.data.splits import SPLITS
 from ppce.data.text import read_text
 from ppce.errors import InputError, MissingFileError
 from ppce.files import file_sha256
 
-SPLITS = ("train", "dev", "test")
 EWT_FILES = [f"ud/UD_English-EWT/en_ewt-ud-{split}.conllu" for split in SPLITS]
 
 _EWT_SENTENCES = (12_544, 2_001, 2_077)
@@ -41,15 +41,22 @@ class Treebank:
     checksums: dict[str, str]
 
     @property
+    def annotated(self) -> list[list[Token]]:
+        return [tokens for split in self.splits.values() for tokens in split]
+
+    @property
     def sentences(self) -> list[list[str]]:
-        return [
-            [token.form for token in tokens] for split in self.splits.values() for tokens in split
-        ]
+        return [[token.form for token in tokens] for tokens in self.annotated]
+
+    @property
+    def split_of_sentences(self) -> np.ndarray:
+        return np.repeat(list(self.splits), list(map(len, self.splits.values())))
 
     def column(self, name: str) -> np.ndarray:
         """One of `Token`'s fields, for every token."""
-        sentences = (tokens for split in self.splits.values() for tokens in split)
-        return np.array([getattr(t, name) for tokens in sentences for t in tokens], dtype=object)
+        return np.array(
+            [getattr(t, name) for tokens in self.annotated for t in tokens], dtype=object
+        )
 
     def rows(self, column: str) -> dict[str, np.ndarray]:
         """By split, the numbers of the tokens that are annotated in `column`."""
@@ -61,15 +68,20 @@ class Treebank:
         return dict(zip(self.splits, parts, strict=True))
 
     def sample(self, sentences: int | None, *, seed: int) -> "Treebank":
-        """That many training sentences at random, and a quarter as many of each other split."""
+        """`sample_size` sentences of each split, at random."""
         if sentences is None or sentences >= len(self.splits["train"]):
             return self
         rng = random.Random(seed)
         splits = {}
         for name, split in self.splits.items():
-            count = min(len(split), sentences if name == "train" else -(-sentences // 4))
+            count = min(len(split), sample_size(name, sentences) or 0)
             splits[name] = [split[index] for index in sorted(rng.sample(range(len(split)), count))]
         return replace(self, splits=splits, partial=True)
+
+
+def sample_size(split: str, sentences: int | None) -> int | None:
+    """That many for training, and a quarter as many for each other split."""
+    return sentences if split == "train" or sentences is None else -(-sentences // 4)
 
 
 def load_treebank(treebank: str) -> Treebank:

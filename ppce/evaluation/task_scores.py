@@ -1,6 +1,6 @@
 """Scores of a user's task. Each follows from sums over examples, so one bootstrap serves all."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from ppce.data.labelled import LabelledData
-from ppce.data.tagged import marks_spans
+from ppce.data.tagged import marks_spans, spans_of
 from ppce.errors import InputError
 from ppce.evaluation.bootstrap import Bootstrap, interval
 from ppce.evaluation.significance import bootstrap_p_value, mcnemar
@@ -59,24 +59,6 @@ def direction(metric: str) -> int:
     return -1 if metric == "rmse" else 1
 
 
-def spans(tags: Sequence[str], sentence: np.ndarray) -> Iterator[tuple[int, int, str]]:
-    """Each span's start, end and type. As in CoNLL's scorer, an I- tag may start one."""
-    start, kind, last_mark = 0, "", "O"
-    for place, tag in enumerate([*tags, "O"]):
-        mark = tag[0].upper()
-        goes_on = (
-            last_mark in "BIM"
-            and mark in "IMEL"
-            and tag[2:].lower() == kind
-            and sentence[place] == sentence[place - 1]
-        )
-        if not goes_on:
-            if last_mark != "O":
-                yield start, place, kind
-            start, kind = place, tag[2:].lower()
-        last_mark = mark
-
-
 class TaskScorer:
     """Of one split. Predictions are numbers, or places in `data.classes`, for `data.rows(split)`.
 
@@ -112,7 +94,8 @@ class TaskScorer:
             return self._counts(*columns, classes=len(self._names))
         if metric == "f1":
             guessed, true = (
-                set(spans(self._names[tags].tolist(), self._sentence)) for tags in (predicted, gold)
+                set(spans_of(self._names[tags].tolist(), self._sentence))
+                for tags in (predicted, gold)
             )
             starts = (
                 np.array([s[0] for s in some], int) for some in (guessed & true, guessed, true)

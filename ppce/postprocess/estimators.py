@@ -62,3 +62,11 @@ def fresh_copy(estimator: Any) -> Any:
 def dense(features: Any) -> np.ndarray:
     """A transformer's output, which may be sparse or a DataFrame, in float32."""
     return np.asarray(features.toarray() if hasattr(features, "toarray") else features, np.float32)
+
+
+def applied(transform: Any, states: np.ndarray) -> np.ndarray:
+    # A copy, as a transformer of the user's own may write into its input.
+    features = dense(transform.transform(np.array(states)))
+    if features.ndim != 2 or len(features) != len(states) or not np.isfinite(features).all():
+        raise InputError(f"{transform!r} must give one finite vector for each row.")
+    return features

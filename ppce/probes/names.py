@@ -1,15 +1,18 @@
-"""The probes that a task of the user's own can be tried with."""
+"""The probes that can be asked for by name."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ppce.errors import unknown
 from ppce.postprocess.estimators import by_label
+from ppce.probes.schedule import Capacity
 
 # A probe's name, or a scikit-learn estimator.
 Probe = Any
 
-NAMES = ("linear", "knn")
+HIDDEN_LAYERS = {"linear": 0, "mlp1": 1, "mlp2": 2}
+NAMES = (*HIDDEN_LAYERS, "knn")
+_NEIGHBOURS = 10
 
 
 def probe_name(name: str) -> str:
@@ -21,3 +24,16 @@ def probe_name(name: str) -> str:
 def named_probes(probes: Probe | Iterable[Probe] | Mapping[str, Probe]) -> dict[str, Probe]:
     """Each probe under the label that it gets in tables and figures."""
     return by_label(probes, "probe", probe_name, needs="predict")
+
+
+def estimator_named(probe: Probe, *, numeric: bool, rows: int) -> Any:
+    """scikit-learn's for knn, mlp1 and mlp2, on that many training rows. The user's own passes."""
+    from sklearn import neighbors, neural_network
+
+    if not isinstance(probe, str):
+        return probe
+    if probe == "knn":
+        nearest = neighbors.KNeighborsRegressor if numeric else neighbors.KNeighborsClassifier
+        return nearest(min(_NEIGHBOURS, rows), metric="cosine")
+    network = neural_network.MLPRegressor if numeric else neural_network.MLPClassifier
+    return network([Capacity.width] * HIDDEN_LAYERS[probe])

@@ -9,19 +9,17 @@ import numpy as np
 import pandas as pd
 from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from ppce.capacity import require_memory
 from ppce.data.labelled import LabelledData
 from ppce.errors import InputError
 from ppce.evaluation.task_scores import TaskScorer, direction
-from ppce.postprocess.estimators import dense, fresh_copy
+from ppce.postprocess.estimators import applied, fresh_copy
 from ppce.postprocess.methods import Method
 from ppce.postprocess.transformer import make_transformer
-from ppce.probes.names import Probe
+from ppce.probes.names import Probe, estimator_named
 from ppce.probes.penalised import Linear, logistic_path, ridge_path
 
-_NEIGHBOURS = 10
 _PENALTIES_WITHOUT_GAIN = 2
 _COPIES_OF_A_LAYER = 3
 
@@ -36,7 +34,7 @@ class Trial:
 
     def predict(self, states: np.ndarray) -> np.ndarray:
         """For (rows, dim) as the model gave them: numbers, or places among the classes."""
-        guesses = np.ravel(self.probe.predict(_transformed(self.transform, states)))
+        guesses = np.ravel(self.probe.predict(applied(self.transform, states)))
         if self.classes is None:
             guesses = guesses.astype(float)
         elif not isinstance(self.probe, Linear):
@@ -45,14 +43,6 @@ class Trial:
         if len(guesses) != len(states) or not is_valid.all():
             raise InputError(f"{self.probe!r} must give each row one label of the task's kind.")
         return guesses
-
-
-def _transformed(transform: Any, states: np.ndarray) -> np.ndarray:
-    # A copy, as a transformer of the user's own may write into its input.
-    features = dense(transform.transform(np.array(states)))
-    if features.ndim != 2 or len(features) != len(states) or not np.isfinite(features).all():
-        raise InputError(f"{transform!r} must give one finite vector for each row.")
-    return features
 
 
 def _targets(data: LabelledData, split: str) -> np.ndarray:
@@ -85,20 +75,17 @@ def fit_trial(
     labels = y if classes is None else classes.to_numpy()[y]
     transform = make_transformer(method)
     transform.fit(states[train], labels)
-    X = _transformed(transform, states[train])
+    X = applied(transform, states[train])
     if probe == "linear":
         dev = TaskScorer(data, "dev")
         fitted = _best_on_dev(
             (ridge_path if data.is_numeric else logistic_path)(X, y),
-            _transformed(transform, states[dev.rows]),
+            applied(transform, states[dev.rows]),
             _targets(data, "dev"),
             lambda predicted: direction(metric) * dev.score(metric, predicted),
         )
     else:
-        if probe == "knn":
-            nearest = KNeighborsRegressor if data.is_numeric else KNeighborsClassifier
-            probe = nearest(min(_NEIGHBOURS, len(y)), metric="cosine")
-        fitted = fresh_copy(probe)
+        fitted = fresh_copy(estimator_named(probe, numeric=data.is_numeric, rows=len(y)))
         fitted.fit(X, labels)
     return Trial(transform, fitted, classes)
 

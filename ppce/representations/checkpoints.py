@@ -67,19 +67,34 @@ def load_model(name: str, config: Any, dtype: torch.dtype, **hub: Any) -> Any:
         model, report = AutoModel.from_pretrained(
             name, config=config, dtype=dtype, output_loading_info=True, **hub
         )
-    has_decoder = hasattr(model, "decoder") and hasattr(model, "encoder")
-    unused = ("pooler.", "decoder.") if has_decoder else ("pooler.",)
+    unused = ("pooler.", "decoder.") if _has_decoder(model) else ("pooler.",)
     missing = sorted(key for key in report["missing_keys"] if not key.startswith(unused))
     if missing:
         raise InputError(
             f"{name} lacks {len(missing)} weights, such as {missing[0]}, which would be random. "
             "If their names carry a prefix, remove it; or save the model with save_pretrained."
         )
+    return _for_reading(model)
+
+
+def build_untrained(name: str, config: Any, dtype: torch.dtype, **hub: Any) -> Any:
+    """From the config: `init_weights` would leave a loaded model as it is."""
+    with _loading("the model", name, "Check its config.json."), torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        trust = hub.get("trust_remote_code", False)
+        return _for_reading(AutoModel.from_config(config, dtype=dtype, trust_remote_code=trust))
+
+
+def _has_decoder(model: Any) -> bool:
+    return hasattr(model, "decoder") and hasattr(model, "encoder")
+
+
+def _for_reading(model: Any) -> Any:
     if getattr(model, "pooler", None) is not None:
         # Unused, and random in many checkpoints, which would change the model's fingerprint.
         for parameter in model.pooler.parameters():
             parameter.data = torch.zeros_like(parameter)
-    return (model.get_encoder() if has_decoder else model).eval().requires_grad_(False)
+    return (model.get_encoder() if _has_decoder(model) else model).eval().requires_grad_(False)
 
 
 def load_tokenizer(name: str, **hub: Any) -> Any:

@@ -207,7 +207,16 @@ class Embeddings:
 
     def extended(self, further: "Embeddings") -> "Embeddings":
         """These embeddings with `further`'s new words on top, which move no statistic."""
-        settings = ("model", "revision", "pooling", "bos", "dtype", "corpus", "case_sensitive")
+        settings = (
+            "model",
+            "revision",
+            "pooling",
+            "bos",
+            "dtype",
+            "corpus",
+            "case_sensitive",
+            "untrained",
+        )
         if further.layers != self.layers or any(
             further.source.get(name) != self.source.get(name) for name in settings
         ):

@@ -35,6 +35,7 @@ class Encoder:
     `pooling` ("mean", "first" or "last") joins a word's pieces. `layers` defaults to all, and the
     pass stops at the deepest. `tokenizer` names another model's, for a checkpoint without one.
     `bos` starts each sentence with the BOS token, for tokenizers that, like GPT-2's, add none.
+    `untrained` builds the model from its config, with seeded random weights, as a baseline.
     """
 
     def __init__(
@@ -48,6 +49,7 @@ class Encoder:
         device: str | torch.device | None = None,
         dtype: str | torch.dtype = "float32",
         bos: bool = False,
+        untrained: bool = False,
         trust_remote_code: bool = False,
     ) -> None:
         if pooling not in _POOLINGS:
@@ -55,6 +57,7 @@ class Encoder:
         self.name = canonical_model(model)
         self.pooling = pooling
         self.bos = bos
+        self.untrained = untrained
         self.device = choose_device(device)
         self.dtype = checkpoints.choose_dtype(dtype)
 
@@ -67,7 +70,8 @@ class Encoder:
             self.tokenizer = checkpoints.load_tokenizer(
                 canonical_model(tokenizer), trust_remote_code=trust_remote_code
             )
-        self.model = checkpoints.load_model(self.name, config, self.dtype, **hub).to(self.device)
+        load = checkpoints.build_untrained if untrained else checkpoints.load_model
+        self.model = load(self.name, config, self.dtype, **hub).to(self.device)
         checkpoints.check_tokenizer_fits(self.name, self.model, self.tokenizer)
 
         self._pieces = PieceTokenizer(self.tokenizer, bos=bos)
@@ -89,7 +93,7 @@ class Encoder:
         reading = "left to right" if self.causal else "in both directions"
         facts = {
             "Model": f"{self.name} ({self.model.config.model_type}, reads {reading})",
-            "Revision": self.revision,
+            "Revision": "untrained" if self.untrained else self.revision,
             "Layers": f"{layers_text(self.layers)}, of {self.dim} neurons (0 is the embeddings)",
             "Weights": f"{self.model.num_parameters():,}, {self.source['dtype']} on {self.device}",
             "Pooling": f"{self.pooling} of a word's pieces" + ", after a BOS token" * self.bos,
@@ -181,6 +185,7 @@ class Encoder:
             "bos": self.bos,
             "prefix": self._pieces.space,
             "dtype": str(self.dtype).removeprefix("torch."),
+            **({"untrained": True} if self.untrained else {}),
         }
 
     def _fingerprint(self) -> str:

@@ -51,6 +51,11 @@ class TokenStates:
         """(tokens, dim), in memory."""
         return np.array(self.by_layer[layer])
 
+    def sentence_means(self, layer: int) -> np.ndarray:
+        """(sentences, dim)."""
+        sums = np.add.reduceat(self.by_layer[layer], self.starts)
+        return sums / self.lengths[:, None].astype(np.float32)
+
     @property
     def starts(self) -> np.ndarray:
         """Each sentence's first token."""

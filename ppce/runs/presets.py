@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from ppce.data import glue
+from ppce.data import glue, span_tasks
 from ppce.data.benchmarks import EMBEDDED, IN_THE_PAPER
 from ppce.data.corpora import EXCERPT
+from ppce.probes import tasks as probing_tasks
 
 _LEXICAL_METHODS = [
     "raw",
@@ -45,6 +46,8 @@ _PAPER = _STANDARD | {
     "sentences": 2000,
 }
 PRESETS = {"quick": _QUICK, "standard": _STANDARD, "paper": _PAPER}
+
+_PROBING: dict[str, Any] = {"methods": ["raw", "zscore"], "sentences": None}
 
 # Where a notebook departs from the above: by notebook, then by preset or "*" for all.
 _BY_NOTEBOOK: dict[str, dict[str, dict[str, Any]]] = {
@@ -94,6 +97,34 @@ _BY_NOTEBOOK: dict[str, dict[str, dict[str, Any]]] = {
     "07_your_data": {
         "*": {"methods": ["raw", "zscore", "minmax", "ulen", "abtt", "abtt+zscore", "whiten"]},
         "quick": {"methods": ["raw", "zscore", "abtt"]},
+    },
+    "11_probing": {
+        "*": _PROBING
+        | {
+            "tasks": list(probing_tasks.NAMES),
+            "probes": ["linear", "mlp1", "mlp2"],
+            "complexity": True,
+            "epochs": 10,
+        },
+        "quick": {"sentences": 1000, "layers": "few", "complexity": False},
+        "paper": {"epochs": 40},
+    },
+    "12_edge_probing": {
+        "*": _PROBING
+        | {
+            "tasks": list(span_tasks.NAMES),
+            "cumulative": True,
+            "learning_rate": 1e-3,
+            "mix_speed": 20,
+        },
+        "quick": {"sentences": 400, "epochs": 12, "cumulative": False},
+        "standard": {"sentences": 3000, "epochs": 8},
+        "paper": {"epochs": 100, "learning_rate": 1e-4, "mix_speed": 1},
+    },
+    "13_structural_probe": {
+        "*": _PROBING | {"rank": 128, "ranks": [2, 4, 8, 16, 32, 64, 256], "epochs": 10},
+        "quick": {"sentences": 1500, "layers": "few", "ranks": [2, 8, 32]},
+        "paper": {"rank": 1024, "epochs": 40},
     },
 }
 

@@ -190,6 +190,12 @@ _PARSERS: dict[str, Parser] = {
     "target": _choice("auto", "classes", "numbers"),
     "metric": _choice("accuracy", "macro_f1", "f1", "rmse", "r2"),
     "probes": _probes,
+    "untrained": parse_boolean,
+    "complexity": parse_boolean,
+    "cumulative": parse_boolean,
+    "mix_speed": _number,
+    "rank": parse_count,
+    "ranks": _list_of(parse_count, may_be_empty=True),
     "runs": _text,
     "base": _model,
 }
@@ -223,6 +229,12 @@ class Settings(SimpleNamespace):
     def encoding(self) -> dict[str, Any]:
         """The options for `Encoder`."""
         return self._pick(_ENCODER)
+
+    @property
+    def encoding_of_others(self) -> dict[str, Any]:
+        """Those that suit any model, for `compare_with`. Layer numbers do not."""
+        options = self._pick(("pooling", "device", "dtype"))
+        return options | {"layers": self.layers if isinstance(self.layers, str) else None}
 
     @property
     def sampling(self) -> dict[str, Any]:

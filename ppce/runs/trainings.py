@@ -36,20 +36,22 @@ class Trained(NamedTuple):
     checks: np.ndarray
     weights: np.ndarray = np.empty(0)
     bias: np.ndarray = np.empty(0)
+    bits: np.ndarray = np.empty(0)
 
     @property
     def dev_score(self) -> float:
         return float(self.checks[:, 1].max())
 
 
-def _digest(*arrays: np.ndarray) -> str:
-    digest = hashlib.sha256()
+def digest(*arrays: np.ndarray) -> str:
+    checksum = hashlib.sha256()
     for array in arrays:
-        digest.update(f"{array.dtype} {array.shape}".encode() + array.tobytes())
-    return digest.hexdigest()
+        checksum.update(f"{array.dtype} {array.shape}".encode())
+        checksum.update(np.ascontiguousarray(array).data)
+    return checksum.hexdigest()
 
 
-def _kept(key: list[Any], train: Callable[[Path], Arrays]) -> Trained:
+def kept(key: list[Any], train: Callable[[Path], Arrays]) -> Trained:
     def make(path: Path) -> None:
         storage.write(path, {"kind": "a cache entry", "about": key[0]}, train(checkpoint_of(path)))
 
@@ -89,14 +91,14 @@ def glue_classifier(
             fit_on,
         ]
     else:
-        inputs = _digest(vectors())
+        inputs = digest(vectors())
     texts = [text for column in data.texts for text in column]
     examples = [
         data.vocabulary,
-        _digest(np.concatenate(texts), np.array([len(text) for text in texts])),
-        _digest(data.task.examples["label"].to_numpy(), *map(data.task.rows, ("dev", "test"))),
+        digest(np.concatenate(texts), np.array([len(text) for text in texts])),
+        digest(data.task.examples["label"].to_numpy(), *map(data.task.rows, ("dev", "test"))),
     ]
-    return _kept(["glue", inputs, examples, asdict(architecture), asdict(schedule), seed], train)
+    return kept(["glue", inputs, examples, asdict(architecture), asdict(schedule), seed], train)
 
 
 def linear_probe(
@@ -123,10 +125,10 @@ def linear_probe(
             "predictions": analysis.predict(inputs, rows["test"], probe["weights"], probe["bias"])
         }
 
-    columns = None if neurons is None else _digest(neurons)
+    columns = None if neurons is None else digest(neurons)
     inputs = [features.tokens.identity, features.tokens.layers, features.method_identity, columns]
-    task = _digest(labels, features.train, *rows.values())
-    return _kept(["linear", inputs, task, l1, l2, asdict(schedule), seed], train)
+    task = digest(labels, features.train, *rows.values())
+    return kept(["linear", inputs, task, l1, l2, asdict(schedule), seed], train)
 
 
 def dev_score(
@@ -147,7 +149,7 @@ def dev_score(
 
     if not (isinstance(method, str) and isinstance(probe, str)):
         return compute()
-    task = [data.checksum, _digest(data.rows("train"), data.rows("dev"))]
+    task = [data.checksum, digest(data.rows("train"), data.rows("dev"))]
     key = [
         code_checksum(),
         "trial",

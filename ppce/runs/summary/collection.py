@@ -17,6 +17,7 @@ _AXES = {
     *("model", "compare_with", "tokenizer", "revision", "trust_remote_code", "activations"),
     *("tasks", "benchmarks", "layers", "methods", "seed", "train_seed", "resamples", "device"),
     *("focus_layer", "word", "neuron", "text", "export_activations", "baselines"),
+    *("untrained", "complexity", "cumulative", "ranks"),
 }
 
 
@@ -86,7 +87,7 @@ def _conditions(run: FinishedRun) -> dict[str, Any]:
     record, parameters = run.record, run.record["parameters"]
     conditions = {"notebook": record["notebook"], "preset": parameters.get("preset")}
     conditions |= {name: value for name, value in parameters.items() if name not in _AXES}
-    if run.chapter == "06_neurons":  # Its probe reads all layers at once.
+    if run.chapter in ("06_neurons", "12_edge_probing"):  # Its probe reads all layers at once.
         conditions["layers"] = parameters.get("layers")
     if run.chapter == "07_your_data":  # Its choice is among all that it tried.
         conditions |= {name: parameters.get(name) for name in ("layers", "methods")}

@@ -139,6 +139,7 @@ def _run(run: PlannedRun, needs: list[Need]) -> Cost:
         out_disk=_BYTES_OF_A_FOLDER + saved,
         flops=flops,
         advice=advice,
+        is_known=not chapter.startswith("1"),  # The lecture's probes stop when dev says so.
     )
 
 

@@ -117,6 +117,10 @@ def _texts(chapter: str, settings: Settings) -> Iterator[tuple[str, dict[str, An
         yield "treebank", {}
     elif chapter == "07_your_data":
         yield "labelled", {}
+    elif chapter in ("11_probing", "13_structural_probe"):
+        yield "treebank", {}
+    elif chapter == "12_edge_probing":
+        yield from (("spans", {"task": task}) for task in settings.tasks)
 
 
 def needs_of(run: PlannedRun) -> list[Need]:
@@ -134,7 +138,12 @@ def needs_of(run: PlannedRun) -> list[Need]:
     plain = {name: value for name, value in encoding.items() if name not in alone}
     plain |= {"bos": False, "trust_remote_code": False}
     others = [name for name in vars(settings).get("compare_with", []) if name != settings.model]
-    models += [(name, plain, None) for name in others]
+    if run.notebook.chapter == "13_structural_probe":
+        plain = settings.encoding_of_others
+    their_layers = plain.pop("layers", None)
+    models += [(name, plain, their_layers) for name in others]
+    if vars(settings).get("untrained"):
+        models.append((settings.model, encoding | {"untrained": True}, settings.layers))
     always = ["last"] if run.notebook.chapter == "07_your_data" else []
     return [
         Need(kind, KINDS[kind](vars(settings) | own).options, model, options, [layers, *always])

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 from ppce.data.corpora import find_corpus
 from ppce.data.glue import load_tasks
 from ppce.data.labelled import LabelledData, load_labelled
+from ppce.data.span_tasks import SpanTask, load_span_task
 from ppce.data.treebanks import load_treebank
 from ppce.evaluation.glue import TokenisedTask
 from ppce.files import json_sha256
@@ -160,6 +161,24 @@ class LabelledTexts(Text):
         return [task.checksum, json_sha256(task.split.tolist())]
 
 
+class SpanSentences(Text):
+    deciding = ("task", "sentences", "seed")
+    gives_word_vectors = False
+
+    def _task(self) -> SpanTask:
+        settings = self.settings
+        return load_span_task(settings.task, sentences=settings.sentences, seed=settings.seed)
+
+    def sample(self) -> Sample:
+        return Sample(self._task().sentences, spaced=True, source={})
+
+    def size(self) -> Size:
+        return Size(tokens=sum(map(len, self._task().sentences)))
+
+    def checksums(self) -> list[Any]:
+        return self._task().checksums
+
+
 KINDS: dict[str, type[Text]] = {
     "vocabulary": Vocabulary,
     "further-words": FurtherWords,
@@ -167,4 +186,5 @@ KINDS: dict[str, type[Text]] = {
     "sentences": CorpusSentences,
     "treebank": TreebankSentences,
     "labelled": LabelledTexts,
+    "spans": SpanSentences,
 }

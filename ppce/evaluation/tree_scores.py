@@ -1,0 +1,78 @@
+"""Hewitt and Manning's (2019) scores of predicted tree distances and depths."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+from scipy.spatial.distance import cdist
+from scipy.stats import rankdata
+
+from ppce.data.trees import Tree
+from ppce.evaluation.bootstrap import Bootstrap, interval
+
+_LENGTHS = range(5, 51)
+_RESAMPLES = 1000
+
+
+def squared_distances(points: np.ndarray) -> np.ndarray:
+    return np.asarray(cdist(points, points, "sqeuclidean"))
+
+
+def spanning_tree(distances: np.ndarray, left_out: np.ndarray) -> set[tuple[int, int]]:
+    """The edges (i < j) of the minimum spanning tree of the other words, by Prim's algorithm."""
+    words = np.flatnonzero(~left_out)
+    costs = distances[np.ix_(words, words)].astype(np.float64)
+    edges, newest = set(), 0
+    cheapest, source = np.full(len(words), np.inf), np.zeros(len(words), int)
+    for _ in range(len(words) - 1):
+        costs[:, newest] = cheapest[newest] = np.inf
+        source[costs[newest] < cheapest] = newest
+        cheapest = np.minimum(cheapest, costs[newest])
+        newest = int(cheapest.argmin())
+        first, second = sorted(words[[source[newest], newest]].tolist())
+        edges.add((first, second))
+    return edges
+
+
+def uuas(predicted: Iterable[np.ndarray], trees: Sequence[Tree]) -> dict[str, float]:
+    """The share of undirected edges found, punctuation aside; the interval is over sentences."""
+    counts = []
+    for distances, tree in zip(predicted, trees, strict=True):
+        guess, gold = (
+            spanning_tree(one, tree.is_punctuation) for one in (distances, tree.distances)
+        )
+        counts.append((len(guess & gold), len(gold)))
+    found, edges = np.sum(counts, axis=0)
+    draws = Bootstrap(len(trees), _RESAMPLES).sums(np.array(counts))
+    return {"value": found / edges, "n": edges, **interval(draws[:, 0] / draws[:, 1].clip(1))}
+
+
+def root_accuracy(depths: Iterable[np.ndarray], trees: Sequence[Tree]) -> float:
+    """How often the shallowest word is the root, punctuation aside."""
+    hits = [
+        tree.heads[np.where(tree.is_punctuation, np.inf, guess).argmin()] == -1
+        for guess, tree in zip(depths, trees, strict=True)
+        if not tree.is_punctuation.all()
+    ]
+    return float(np.mean(hits))
+
+
+def _spearman_of_rows(guess: np.ndarray, gold: np.ndarray) -> Iterator[float]:
+    a, b = (rankdata(np.atleast_2d(x), axis=1) - (x.shape[-1] + 1) / 2 for x in (guess, gold))
+    spread = np.sqrt(np.vecdot(a, a) * np.vecdot(b, b))
+    yield from np.vecdot(a, b) / np.where(spread > 0, spread, np.inf)  # A constant earns 0.
+
+
+def spearman_by_length(predicted: Iterable[np.ndarray], gold: Iterable[np.ndarray]) -> float:
+    """DSpr, of each word's distances, or NSpr, of each sentence's depths.
+
+    Averaged within each length, and then over the lengths from 5 to 50.
+    """
+    rows = [
+        (len(truth), rho)
+        for guess, truth in zip(predicted, gold, strict=True)
+        if len(truth) in _LENGTHS
+        for rho in _spearman_of_rows(guess, truth)
+    ]
+    table = pd.DataFrame(rows, columns=["length", "rho"], dtype=float)
+    return float(table.groupby("length")["rho"].mean().mean())

@@ -1,0 +1,182 @@
+"""What 11_probing asks of words and of sentences, from a treebank or from SentEval's files."""
+
+import random
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from ppce.data.splits import SPLITS, split_named
+from ppce.data.text import read_lines
+from ppce.data.treebanks import Token, Treebank, sample_size
+from ppce.data.trees import tree_of
+from ppce.errors import InputError, unknown
+from ppce.files import existing_file, file_sha256
+from ppce.probes.labels import number_labels
+from ppce.representations.tokens import TokenStates
+
+Sentence = list[Token]
+
+_COLUMNS = {"pos": "upos", "morphology": "feats", "dependency-label": "deprel"}
+_BINS = 6
+_SENTENCES_PER_CONTENT_WORD = 50
+_MOST_CONTENT_WORDS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class ProbeTask:
+    """`labels` are class numbers, and `rows` has each split's places in them.
+
+    A task of words has their `words`. In one of sentences, `picks` has each row's sentence,
+    counted through the treebank's and then the task's `own_sentences`.
+    """
+
+    name: str
+    classes: list[str]
+    labels: np.ndarray
+    rows: dict[str, np.ndarray]
+    words: np.ndarray | None = None
+    picks: np.ndarray | None = None
+    own_sentences: list[list[str]] = field(default_factory=list)
+    checksum: str | None = None
+
+    def states(self, tokens: Sequence[TokenStates], layer: int) -> np.ndarray:
+        """(rows, dim), from the treebank's states and its own. A sentence is its words' mean."""
+        if self.picks is None:
+            return tokens[0].by_layer[layer]
+        return np.concatenate([some.sentence_means(layer) for some in tokens])[self.picks]
+
+    @property
+    def majority(self) -> float:
+        """The test accuracy of always guessing the commonest training class."""
+        commonest = np.bincount(self.labels[self.rows["train"]]).argmax()
+        return float(np.mean(self.labels[self.rows["test"]] == commonest))
+
+
+def _binned(measure: Callable[[Sentence], int]) -> Callable[[Treebank], list[str | None]]:
+    def labels(bank: Treebank) -> list[str | None]:
+        values = np.array([measure(sentence) for sentence in bank.annotated])
+        train = values[: len(bank.splits["train"])]
+        edges = np.unique(np.quantile(train, np.arange(1, _BINS) / _BINS, method="lower"))
+        return [str(number) for number in np.searchsorted(edges, values)]
+
+    return labels
+
+
+def _content_words(bank: Treebank) -> list[str | None]:
+    """Which of the commonest nouns, verbs and adjectives a sentence holds, if it is just one."""
+    train = bank.splits["train"]
+    counts = Counter(
+        t.form.lower() for one in train for t in one if t.upos in ("NOUN", "VERB", "ADJ")
+    )
+    count = np.clip(len(train) // _SENTENCES_PER_CONTENT_WORD, 2, _MOST_CONTENT_WORDS)
+    wanted = {word for word, _ in counts.most_common(count)}
+    held = (wanted.intersection(t.form.lower() for t in one) for one in bank.annotated)
+    return [words.pop() if len(words) == 1 else None for words in held]
+
+
+def _of_main_clause(
+    feature: str, relations: tuple[str, ...], holder: Callable[[Token], bool]
+) -> Callable[[Treebank], list[str | None]]:
+    """A feature of the first fitting word among the root and its dependents."""
+
+    def label(sentence: Sentence) -> str | None:
+        roots = [str(place) for place, t in enumerate(sentence, start=1) if t.head == "0"]
+        for token in sentence:
+            if token.head in ("0", *roots) and token.deprel.partition(":")[0] in relations:
+                values = dict(pair.partition("=")[::2] for pair in token.feats.split("|"))
+                if holder(token) and feature in values:
+                    return values[feature]
+        return None
+
+    return lambda bank: list(map(label, bank.annotated))
+
+
+_OF_SENTENCES = {
+    "length": _binned(len),
+    "word-content": _content_words,
+    "tree-depth": _binned(lambda sentence: int(tree_of(sentence).depths.max())),
+    "tense": _of_main_clause("Tense", ("root", "aux", "cop"), lambda t: "VerbForm=Fin" in t.feats),
+    "subject-number": _of_main_clause("Number", ("nsubj",), lambda t: t.upos == "NOUN"),
+    "object-number": _of_main_clause("Number", ("obj",), lambda t: t.upos == "NOUN"),
+}
+NAMES = (*_COLUMNS, *_OF_SENTENCES, "word-order")
+
+
+def load_probe_task(task: str, bank: Treebank, *, sentences: int | None, seed: int) -> ProbeTask:
+    """By name, from the treebank; or from the path of a SentEval file, cut to `sentences`."""
+    name = task.lower().replace("_", "-")
+    if name in _COLUMNS:
+        # In feats alone, "_" is an annotation: the word has no features.
+        rows = bank.rows("upos" if name == "morphology" else _COLUMNS[name])
+        classes, labels = number_labels(bank.column(_COLUMNS[name]), rows["train"])
+        return ProbeTask(name, classes, labels, rows, words=bank.column("form"))
+    if name in _OF_SENTENCES:
+        return _of_sentences(name, _OF_SENTENCES[name](bank), bank.split_of_sentences)
+    if name == "word-order":
+        return _word_order(bank, seed)
+    if not Path(task).suffix and "/" not in task:
+        raise unknown("task", task, NAMES)
+    return _senteval(existing_file(task), len(bank.annotated), sentences, seed)
+
+
+def _of_sentences(
+    name: str,
+    labels: Sequence[str | None],
+    split: np.ndarray,
+    picks: np.ndarray | None = None,
+    own_sentences: Sequence[list[str]] = (),
+    checksum: str | None = None,
+) -> ProbeTask:
+    kept = np.flatnonzero([label is not None for label in labels])
+    rows = {one: np.flatnonzero(split[kept] == one) for one in SPLITS}
+    names = np.array(labels, dtype=object)[kept]
+    if not all(map(len, rows.values())) or len(set(names[rows["train"]])) < 2:
+        raise InputError(f"Too few sentences suit {name}. Raise sentences, or choose other tasks.")
+    classes, numbers = number_labels(names, rows["train"])
+    picked = kept if picks is None else picks[kept]
+    return ProbeTask(name, classes, numbers, rows, None, picked, list(own_sentences), checksum)
+
+
+def _word_order(bank: Treebank, seed: int) -> ProbeTask:
+    """Half of the sentences have two neighbours swapped. Not the first: its capital would tell."""
+    rng, count = random.Random(seed), len(bank.annotated)
+    labels: list[str | None] = [None] * count
+    picks, shifted = np.arange(count), list[list[str]]()
+    for number, words in enumerate(bank.sentences):
+        places = [
+            n
+            for n in range(1, len(words) - 1)
+            if words[n] != words[n + 1] and words[n].isalnum() and words[n + 1].isalnum()
+        ]
+        if places and rng.random() < 0.5:
+            n = rng.choice(places)
+            labels[number], picks[number] = "shifted", count + len(shifted)
+            shifted.append([*words[:n], words[n + 1], words[n], *words[n + 2 :]])
+        elif places:
+            labels[number] = "original"
+    return _of_sentences("word-order", labels, bank.split_of_sentences, picks, shifted)
+
+
+def _senteval(file: Path, first: int, sentences: int | None, seed: int) -> ProbeTask:
+    by_split: dict[str, list[tuple[str, list[str]]]] = {split: [] for split in SPLITS}
+    for number, line in enumerate(read_lines(file), start=1):
+        if cells := [cell.strip() for cell in line.split("\t") if cell.strip()]:
+            if (split := split_named(cells[0])) is None or len(cells) < 3:
+                raise InputError(
+                    f"{file}, line {number}: SentEval's lines have tr, va or te, the class and, "
+                    "last, the sentence, parted by tabs. Correct or remove the line."
+                )
+            by_split[split].append((cells[1], cells[-1].split()))
+    rng = random.Random(seed)
+    rows = [
+        (split, *row)
+        for split, own in by_split.items()
+        for row in rng.sample(own, min(len(own), sample_size(split, sentences) or len(own)))
+    ]
+    splits, labels, texts = ([row[n] for row in rows] for n in range(3))
+    name = f"{file.stem} (file)" if file.stem.lower() in NAMES else file.stem
+    picks = first + np.arange(len(rows))
+    return _of_sentences(name, labels, np.array(splits), picks, texts, file_sha256(file))  # type: ignore[arg-type]

@@ -1,0 +1,126 @@
+"""Span files with known answers, and the edge probe on planted and shuffled labels."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sklearn.metrics import f1_score
+
+from ppce.data import span_files
+from ppce.data.span_tasks import SpanTask, load_span_task
+from ppce.evaluation import span_scores
+from ppce.probes.schedule import Schedule
+from ppce.representations.features import Features
+from ppce.representations.tokens import TokenStates
+from ppce.runs import probings
+
+
+def read(reader, text, folder):
+    (folder / "file").write_text(text)
+    return reader(folder / "file")
+
+
+def conllu(*rows):
+    return "".join(
+        f"{n}\t{w}\t_\t{tag}\t_\t_\t{h}\tdep\t_\t{misc}\n" for n, w, tag, h, misc in rows
+    )
+
+
+def test_constituents(tmp_path):
+    text = "( (S (NP-SBJ=1 (DT The)\n (NN -LRB-a)) (NP (-NONE- *)) (S (VP (VBD ran)))))"
+    text += "\n(ROOT (X (X x)))"
+    first, second = read(span_files.constituents, text, tmp_path)
+    assert (first.words, second.words) == (["The", "(a", "ran"], ["x"])
+    expected = {("NP", (0, 2)), ("VP", (2, 3)), ("S", (2, 3)), ("S", (0, 3))}
+    assert {(label, span) for (span,), label in first.targets} == expected
+    for broken in (text[:-1], text + ")"):
+        with pytest.raises(ValueError, match="tree"):
+            read(span_files.constituents, broken, tmp_path)
+
+
+def test_semantic_roles(tmp_path):
+    rows = [("Old", "(ARG0*", "(V*)"), ("(", "*)", "(ARG1*)"), ("ran", "(V*)", "*")]
+    text = "".join(f"d 0 {n} {w} X (NP* - - {a} {b}\n" for n, (w, a, b) in enumerate(rows))
+    (sentence,) = read(span_files.semantic_roles, text, tmp_path)
+    assert sentence.targets == [(((2, 3), (0, 2)), "ARG0"), (((0, 1), (1, 2)), "ARG1")]
+    with pytest.raises(ValueError, match="line 1"):
+        read(span_files.semantic_roles, text.replace("*) (ARG1", "* (ARG1"), tmp_path)
+
+
+def test_coreference_and_pronouns(tmp_path):
+    first = conllu(
+        (1, "The", "DET", 2, "Entity=(1-animal"),
+        (2, "cat", "NOUN", 3, "SpaceAfter=No|Entity=1)"),
+        (3, "saw", "VERB", 0, "_"),
+        (4, "food", "NOUN", 3, "Entity=(9-alone)"),
+        (5, "its", "PRON", 6, "Entity=(2-object(1-animal)"),
+        (6, "bowl", "NOUN", 3, "Entity=2)"),
+    )
+    later = conllu((1, "It", "PRON", 0, "Entity=(2-object)"))
+    text = f"{first}\n{later}\n# newdoc\n{conllu((1, 'A', 'X', 0, 'Entity=(9-other)'))}"
+    assert read(span_files.coreference, text, tmp_path)[0].targets == [
+        (((0, 2), (4, 5)), "same"),
+        (((0, 2), (4, 6)), "different"),
+        (((4, 5), (4, 6)), "different"),
+    ]
+    assert read(span_files.pronouns, text, tmp_path)[0].targets == [
+        (((4, 5), (1, 2)), "same"),
+        (((4, 5), (3, 4)), "different"),
+    ]
+
+
+def test_the_real_files_have_their_published_counts(real_data):
+    def count(reader, path):
+        return sum(len(sentence.targets) for sentence in reader(real_data / "edge" / path))
+
+    assert count(span_files.entities, "ner_wnut17/wnut17train.conll") == 1975
+    assert count(span_files.semantic_roles, "srl_propbank_ewt/dev.conll") == 9547
+    trees, mentions = (
+        load_span_task(name, sentences=200) for name in ("constituents", "coreference")
+    )
+    assert trees.sentences == mentions.sentences
+    assert trees.labels.sum(axis=1).max() > 1
+
+
+def test_data_that_cannot_be_downloaded_says_where_it_goes():
+    with pytest.raises(FileNotFoundError, match=r"edge/gum/gum-train.ptb under .*amir-zeldes"):
+        load_span_task("constituents")
+
+
+def test_the_probe_finds_a_planted_pair_and_its_layer_and_no_shuffled_one():
+    rng = np.random.default_rng(0)
+    marks = rng.integers(2, size=3000)
+    states = rng.normal(size=(3000, 3, 8)).astype(np.float32)
+    states[:, 2, 0] += 6 * marks - 3
+    words, other = np.arange(3000), np.arange(3000) // 5 * 5 + rng.integers(5, size=3000)
+    pairs = np.stack([words, words + 1, other, other + 1], axis=1).reshape(-1, 2, 2)
+    features = Features(TokenStates.of(states), "zscore", train=words[:1800])
+    found = []
+    for labels in (2 * marks + marks[other], rng.permutation(2 * marks + marks[other])):
+        task = replace(SpanTask.of_words("pairs", labels), spans=pairs)
+        schedule = Schedule(epochs=5, batch_size=16, learning_rate=0.002)
+        trained = probings.edge(features, task, mix_speed=20, schedule=schedule, seed=0)
+        score = span_scores.f1_on_test(task, trained.predictions)["value"]
+        assert score == pytest.approx(
+            f1_score(task.labels[2400:], trained.predictions, average="micro")
+        )
+        found.append((score, trained.weights[2]))
+    assert (found[0][0] > 0.95, found[0][1] > 0.6, found[1][0] < 0.4) == (True, True, True)
+
+
+def test_where_a_task_lies():
+    assert span_scores.centre_of_gravity([0, 4, 8], np.array([0.5, 0.25, 0.25])) == 3
+    assert span_scores.expected_layer([0, 1, 2, 3], [0.5, 0.8, 0.8, 0.9]) == pytest.approx(1.5)
+    assert np.isnan(span_scores.expected_layer([0, 1, 2], [0.9, 0.95, 0.89]))
+
+
+def test_a_pronoun_takes_the_noun_most_like_it():
+    spans = np.array([[[4, 5], [noun, noun + 1]] for noun in range(5)])[:3]
+    task = replace(
+        SpanTask.of_words("p", np.array([0, 1, 0, 0, 0])),
+        spans=spans,
+        classes=["different", "same"],
+    )
+    states = np.array([[90, 50], [0.1, 1], [1, 0], [1, 1], [0, 1]])
+    assert span_scores.resolved_pronouns(task, states)["value"] == 1
+    assert span_scores.resolved_pronouns(task, None)["value"] == 0
