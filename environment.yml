@@ -5,6 +5,7 @@ channels:
   - nodefaults
 dependencies:
   - python=3.11
+  - captum>=0.7
   - filelock>=3.20
   - gensim>=4.4,<5
   - h5py>=3.11

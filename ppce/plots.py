@@ -2,11 +2,12 @@
 
 import textwrap
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import cycle
 from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
@@ -114,6 +115,27 @@ def bars_by_layer(
         colour, label = style(method)["color"], literal(method)
         axes.bar(places, mean, width, yerr=whiskers, color=colour, label=label, linewidth=0)
     layer_axis(axes, ylabel=ylabel, title=title)
+
+
+def bars_by_task(
+    axes: Axes,
+    tables: Mapping[str, pd.DataFrame],
+    tasks: Sequence[str],
+    *,
+    ylabel: str,
+    are_methods: bool = False,
+) -> None:
+    """A bar for each label's `value` at each task, with its interval where it has one."""
+    width = 0.8 / len(tables)
+    for number, (label, table) in enumerate(tables.items()):
+        value, low, high = table.reindex(tasks, columns=["value", "ci_low", "ci_high"]).T.values
+        places = np.arange(len(tasks)) - 0.4 + (number + 0.5) * width
+        colour = style(label)["color"] if are_methods else model_colour(number + 1)
+        axes.bar(places, value, width, color=colour, label=literal(label), linewidth=0)
+        axes.vlines(places, low, high, color="#000000", linewidth=1)
+    axes.set_xticks(range(len(tasks)), [literal(task) for task in tasks])
+    axes.set_ylabel(ylabel)
+    axes.grid(visible=False, axis="x")
 
 
 def score_maps(

@@ -40,6 +40,11 @@ def tiny_model(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def tiny_lm(tmp_path_factory):
+    return cache(lambda family: tiny.save_language_model(family, tmp_path_factory.mktemp(family)))
+
+
+@pytest.fixture(scope="session")
 def encoder(tiny_model):
     return ppce.Encoder(tiny_model("bert"), device="cpu")
 

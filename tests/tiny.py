@@ -104,11 +104,21 @@ def _config(family, vocab_size):
     return hf.AutoConfig.for_model(family, **ids, **special.get(family, sizes))
 
 
-def save_model(family, folder, seed=0):
+def save_model(family, folder, seed=0, auto=hf.AutoModel):
     tokenizer = _tokenizer(family)
     torch.manual_seed(seed)
-    hf.AutoModel.from_config(_config(family, len(tokenizer))).save_pretrained(folder)
+    auto.from_config(_config(family, len(tokenizer))).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
+    return folder
+
+
+def save_language_model(family, folder):
+    """With its head. <unk> serves as the mask, so that the vocabulary stays the same."""
+    is_causal = family in ("gpt2", "llama", "xlnet")
+    save_model(
+        family, folder, auto=hf.AutoModelForCausalLM if is_causal else hf.AutoModelForMaskedLM
+    )
+    hf.AutoTokenizer.from_pretrained(folder, mask_token="<unk>").save_pretrained(folder)
     return folder
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from ppce.data import benchmarks, glue, span_tasks, treebanks
+from ppce.data import benchmarks, glue, lama, span_tasks, treebanks
 from ppce.data.corpora import EXCERPT, find_corpus, local_wikipedia
 from ppce.data.sources import data_root, fetch, find_local
 from ppce.errors import unknown
@@ -17,6 +17,7 @@ def _files_by_name() -> dict[str, list[str]]:
         **{name: benchmarks.files_of(name) for name in benchmarks.NAMES},
         **{name: glue.files_of(name) for name in glue.NAMES},
         "ewt": treebanks.EWT_FILES,
+        **{name: lama.files_of(name) for name in lama.NAMES if name != "trex"},
         **{name: span_tasks.files_of(name) for name in _SPAN_TASKS},
     }
 

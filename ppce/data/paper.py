@@ -11,7 +11,7 @@ from ppce.data.model_names import canonical_model
 
 @cache
 def _table() -> pd.DataFrame:
-    return pd.concat(map(pd.read_csv, sorted(Path(__file__).parent.glob("reference/*.csv"))))
+    return pd.concat(map(pd.read_csv, sorted(Path(__file__).parent.glob("reference/paper_*.csv"))))
 
 
 def tasks() -> set[str]:

@@ -4,15 +4,14 @@ from typing import Any
 
 import numpy as np
 
-_SEED = 0
 _WEIGHTS_PER_BLOCK = 1 << 17
 
 
 class Bootstrap:
     """Resamples are kept as counts per item, so a statistic needs one sort, not one a resample."""
 
-    def __init__(self, items: int, resamples: int) -> None:
-        rng = np.random.default_rng(_SEED)
+    def __init__(self, items: int, resamples: int, *, seed: int = 0) -> None:
+        rng = np.random.default_rng(seed)
         self.counts = np.empty((resamples, items), dtype=np.uint8)
         for row in self.counts:
             row[:] = np.bincount(rng.integers(items, size=items), minlength=items)

@@ -3,11 +3,12 @@
 import random
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
+from ppce.data.labelled import LabelledData
 from ppce.data.splits import SPLITS, split_named
 from ppce.data.text import read_lines
 from ppce.data.treebanks import Token, Treebank, sample_size
@@ -120,6 +121,20 @@ def load_probe_task(task: str, bank: Treebank, *, sentences: int | None, seed: i
     if not Path(task).suffix and "/" not in task:
         raise unknown("task", task, NAMES)
     return _senteval(existing_file(task), len(bank.annotated), sentences, seed)
+
+
+def held_out(bank: Treebank, task: str, *, seed: int) -> tuple[Treebank, LabelledData]:
+    """The treebank with two thirds of its training sentences, and a task of words on the rest."""
+    train = random.Random(seed).sample(bank.splits["train"], len(bank.splits["train"]))
+    first, second = (
+        replace(bank, splits=bank.splits | {"train": part})
+        for part in (train[: len(train) * 2 // 3], train[len(train) * 2 // 3 :])
+    )
+    labels = second.column(_COLUMNS[task])
+    if task != "morphology":
+        labels[labels == "_"] = None
+    split = second.split_of_sentences
+    return first, LabelledData(task, "word", second.sentences, labels, split, partial=bank.partial)
 
 
 def _of_sentences(

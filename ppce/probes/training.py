@@ -36,7 +36,7 @@ class History:
 def train(
     build: Callable[[], Any],
     loss: Callable[[Any, np.ndarray], torch.Tensor],
-    dev_score: Callable[[Any], float],
+    dev_score: Callable[[Any], float] | None,
     *,
     rows: np.ndarray,
     schedule: Schedule,
@@ -48,10 +48,10 @@ def train(
 ) -> tuple[Any, History]:
     """Train `build()` on batches of `rows`, and return it as it was at its best dev score.
 
-    `loss(model, batch)` is minimised and `dev_score(model)` maximised. With `lengths`, parallel
-    to `rows`, a batch holds rows of like length. Each step's batch and dropout follow from the
-    seed and the step's number, so a resumed training equals an undisturbed one. Remove the
-    `checkpoint` file once the result is stored.
+    `loss(model, batch)` is minimised and `dev_score(model)` maximised; without that, the last
+    step's model is returned. With `lengths`, parallel to `rows`, a batch holds rows of like
+    length. Each step's batch and dropout follow from the seed and the step's number, so a resumed
+    training equals an undisturbed one. Remove the `checkpoint` file once the result is stored.
     """
     _check_that_it_fits(build, device)
     accelerators = [] if device.type == "cpu" else [device]
@@ -72,7 +72,7 @@ def train(
                     int(np.random.default_rng([seed, epoch, number + 1]).integers(2**63))
                 )
                 state.step(loss(state.model.train(), rows[batches[number]]))
-                if (
+                if dev_score is not None and (
                     number + 1 == per_epoch
                     or (number + 1) % (schedule.check_every or per_epoch) == 0
                 ):
@@ -80,7 +80,8 @@ def train(
                         state.check(dev_score(state.model.eval()))
                 state.save_if_due()
                 advance(1)
-    state.model.load_state_dict(state.best)
+    if dev_score is not None:
+        state.model.load_state_dict(state.best)
     return state.model.eval(), history
 
 

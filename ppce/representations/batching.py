@@ -7,6 +7,8 @@ import numpy as np
 
 from ppce.representations.pieces import Pieces
 
+PIECES_PER_BATCH = {"cpu": 1024, "mps": 4096, "cuda": 8192}
+
 
 class Window(NamedTuple):
     """One model input. State `positions[i]`, times `weights[i]`, adds to result `rows[i]`."""
@@ -65,9 +67,19 @@ def _layout(length: int, width: int, causal: bool) -> Iterator[tuple[int, int, i
 
 def batches(all_windows: list[Window], budget: int) -> Iterator[list[Window]]:
     """Longest first, each of at most `budget` pieces with its padding, or of one window."""
-    ordered = sorted(all_windows, key=lambda window: -len(window.ids))
+    for places in _packed([len(window.ids) for window in all_windows], budget):
+        yield [all_windows[place] for place in places]
+
+
+def by_length(lengths: Sequence[int], device: str) -> Iterator[list[int]]:
+    """As `batches`, of places in `lengths`, under the budget of that kind of device."""
+    return _packed(lengths, PIECES_PER_BATCH[device])
+
+
+def _packed(lengths: Sequence[int], budget: int) -> Iterator[list[int]]:
+    ordered = sorted(range(len(lengths)), key=lambda place: -lengths[place])
     start = 0
     while start < len(ordered):
-        size = max(1, budget // len(ordered[start].ids))
+        size = max(1, budget // max(1, lengths[ordered[start]]))
         yield ordered[start : start + size]
         start += size

@@ -7,12 +7,26 @@ from typing import Any
 
 import torch
 from huggingface_hub import try_to_load_from_cache
-from transformers import AutoConfig, AutoModel, AutoTokenizer
+from transformers import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    MODEL_FOR_MASKED_LM_MAPPING,
+    AutoConfig,
+    AutoModel,
+    AutoModelForCausalLM,
+    AutoModelForMaskedLM,
+    AutoTokenizer,
+)
 from transformers.utils import logging
 
+from ppce.data.model_names import canonical_model
 from ppce.errors import InputError, MissingFileError, first_line, unknown
+from ppce.files import PathLike
 
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+
+
+class NoHeadError(InputError):
+    """The model can give states, but can't guess a word."""
 
 
 def choose_dtype(dtype: Any) -> torch.dtype:
@@ -23,8 +37,8 @@ def choose_dtype(dtype: Any) -> torch.dtype:
 
 
 @contextmanager
-def _loading(what: str, name: str, advice: str) -> Iterator[None]:
-    """Turn any failure into one line, and keep out the load report that our checks replace."""
+def _quietly() -> Iterator[None]:
+    """Without bars, and the load report that our checks replace."""
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()
     previous_hook = logging.set_tqdm_hook(
@@ -32,15 +46,23 @@ def _loading(what: str, name: str, advice: str) -> Iterator[None]:
     )
     try:
         yield
+    finally:
+        logging.set_verbosity(verbosity)
+        logging.set_tqdm_hook(previous_hook)
+
+
+@contextmanager
+def _loading(what: str, name: str, advice: str) -> Iterator[None]:
+    """Turn any failure into one line."""
+    try:
+        with _quietly():
+            yield
     except MemoryError:
         raise
     except Exception as error:  # transformers lets the errors of a dozen libraries through.
         if "trust_remote_code" in str(error):
             advice = "If you trust its code, pass trust_remote_code=True."
         raise InputError(f"Could not load {what} {name} ({first_line(error)}). {advice}") from error
-    finally:
-        logging.set_verbosity(verbosity)
-        logging.set_tqdm_hook(previous_hook)
 
 
 def load_config(name: str, **hub: Any) -> Any:
@@ -77,6 +99,44 @@ def load_model(name: str, config: Any, dtype: torch.dtype, **hub: Any) -> Any:
     return _for_reading(model)
 
 
+def fills_masks(config: Any) -> bool:
+    return type(config) in MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False)
+
+
+def no_head(name: str, reason: str) -> NoHeadError:
+    return NoHeadError(
+        f"{name} has no language-model head to use: {reason}. Choose a masked or causal model, "
+        "such as google-bert/bert-base-cased or openai-community/gpt2."
+    )
+
+
+def load_with_head(name: str, config: Any, dtype: torch.dtype, **hub: Any) -> Any:
+    if getattr(config, "is_encoder_decoder", False):
+        raise no_head(name, "it is an encoder-decoder")
+    # A head that is tied to the embeddings would load without a weight missing.
+    if (saved_as := (config.architectures or [""])[0]).endswith(("Classification", "Answering")):
+        raise no_head(name, f"it was saved as {saved_as}")
+    is_known = type(config) in MODEL_FOR_CAUSAL_LM_MAPPING or hub.get("trust_remote_code")
+    if not (fills_masks(config) or is_known):
+        raise no_head(name, f"transformers has none for {config.model_type}")
+    auto = AutoModelForMaskedLM if fills_masks(config) else AutoModelForCausalLM
+    with _loading("the weights of", name, "Download or save the checkpoint again."):
+        model, report = auto.from_pretrained(
+            name, config=config, dtype=dtype, output_loading_info=True, **hub
+        )
+    if report["missing_keys"]:
+        raise no_head(name, f"it lacks weights such as {min(report['missing_keys'])}")
+    return model.eval().requires_grad_(False)
+
+
+def save(model: Any, tokenizer: Any, folder: Path) -> None:
+    with _quietly():
+        model.save_pretrained(folder)
+        tokenizer.save_pretrained(folder)
+    for weights in folder.glob("*.safetensors"):  # safetensors makes its files private.
+        weights.chmod((folder / "config.json").stat().st_mode)
+
+
 def build_untrained(name: str, config: Any, dtype: torch.dtype, **hub: Any) -> Any:
     """From the config: `init_weights` would leave a loaded model as it is."""
     with _loading("the model", name, "Check its config.json."), torch.random.fork_rng([]):
@@ -105,6 +165,13 @@ def load_tokenizer(name: str, **hub: Any) -> Any:
     if len(set(tokenizer.get_vocab()) - set(tokenizer.all_special_tokens)) <= 2:
         raise InputError(f"{name} has no tokenizer files. {advice}")
     return tokenizer
+
+
+def tokenizer_for(name: str, other: PathLike | None, **hub: Any) -> Any:
+    """The model's own, or that of `other`, to which the model's revision does not apply."""
+    if other is None:
+        return load_tokenizer(name, **hub)
+    return load_tokenizer(canonical_model(other), **hub | {"revision": None})
 
 
 def check_tokenizer_fits(name: str, model: Any, tokenizer: Any) -> None:

@@ -16,14 +16,13 @@ from ppce.errors import InputError, check_layers, unknown
 from ppce.files import PathLike, json_sha256
 from ppce.progress import progress
 from ppce.representations import checkpoints
-from ppce.representations.batching import batches, windows
+from ppce.representations.batching import PIECES_PER_BATCH, batches, windows
 from ppce.representations.network import Network
 from ppce.representations.pieces import Pieces, PieceTokenizer, each_word
 
 _POOLINGS = ("mean", "first", "last")
 # Enough sentences to sort into even batches, and 160 MB of states for a base-size model.
 _PIECES_PER_CHUNK = 4096
-_PIECES_PER_BATCH = {"cpu": 1024, "mps": 4096, "cuda": 8192}
 
 
 class Encoder:
@@ -64,12 +63,7 @@ class Encoder:
         hub: dict[str, Any] = {"revision": revision, "trust_remote_code": trust_remote_code}
         config = checkpoints.load_config(self.name, **hub)
         self.revision: str | None = checkpoints.commit_of(self.name, revision)
-        if tokenizer is None:
-            self.tokenizer = checkpoints.load_tokenizer(self.name, **hub)
-        else:
-            self.tokenizer = checkpoints.load_tokenizer(
-                canonical_model(tokenizer), trust_remote_code=trust_remote_code
-            )
+        self.tokenizer = checkpoints.tokenizer_for(self.name, tokenizer, **hub)
         load = checkpoints.build_untrained if untrained else checkpoints.load_model
         self.model = load(self.name, config, self.dtype, **hub).to(self.device)
         checkpoints.check_tokenizer_fits(self.name, self.model, self.tokenizer)
@@ -133,7 +127,7 @@ class Encoder:
     def _stream(
         self, sentences: Iterable[Pieces], pooling: str, total: int | None
     ) -> Iterator[np.ndarray]:
-        size = max(_PIECES_PER_CHUNK, 4 * _PIECES_PER_BATCH[self.device.type])
+        size = max(_PIECES_PER_CHUNK, 4 * PIECES_PER_BATCH[self.device.type])
         with progress("Encoding", unit="sentences", total=total) as advance:
             for chunk in _chunks(sentences, size):
                 states = self._pool(chunk, pooling)
@@ -153,7 +147,7 @@ class Encoder:
         )
         inputs = windows(sentences, pooling=pooling, width=network.width, causal=network.causal)
         reported, done = 0, 0.0
-        for batch in batches(inputs, _PIECES_PER_BATCH[self.device.type]):
+        for batch in batches(inputs, PIECES_PER_BATCH[self.device.type]):
             _, positions, rows, weights = zip(*batch, strict=True)
             members = [np.full(len(part), number) for number, part in enumerate(positions)]
             member, position, row, weight = (

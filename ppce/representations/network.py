@@ -30,10 +30,10 @@ class Network:
         self.width = _max_length(model, max_length) - len(frame.before) - len(frame.after)
         accepted = inspect.signature(model.forward).parameters
         self._input_names = [name for name in pieces.frames if name in accepted]
-        self._options = {"use_cache": False} if "use_cache" in accepted else {}
+        self.options = {"use_cache": False} if "use_cache" in accepted else {}
 
         # Two sentences, of a length other than two, so that a swap of axes shows.
-        probe = self._inputs([[5, 6, 7], [7, 6, 5]])
+        probe = self.inputs([[5, 6, 7], [7, 6, 5]])
         try:
             states = self._all_states(probe)
         except (TypeError, ValueError, AttributeError, IndexError, RuntimeError) as error:
@@ -50,7 +50,7 @@ class Network:
         self.causal = self._is_causal(states[-1])
         self._blocks, self._time_major = self._find_blocks(probe, states)
 
-    def _inputs(self, batch: Sequence[list[int]]) -> dict[str, torch.Tensor]:
+    def inputs(self, batch: Sequence[list[int]]) -> dict[str, torch.Tensor]:
         """Padded on the right, whatever the tokenizer prefers, so that no position shifts."""
         rows = {
             name: [
@@ -77,11 +77,11 @@ class Network:
 
     @torch.inference_mode()
     def _all_states(self, inputs: dict[str, torch.Tensor]) -> Sequence[torch.Tensor]:
-        output = self.model(**inputs, **self._options, output_hidden_states=True, return_dict=True)
+        output = self.model(**inputs, **self.options, output_hidden_states=True, return_dict=True)
         return output.hidden_states
 
     def _is_causal(self, last_states: torch.Tensor) -> bool:
-        changed = self._all_states(self._inputs([[5, 6, 4], [7, 6, 4]]))[-1]
+        changed = self._all_states(self.inputs([[5, 6, 4], [7, 6, 4]]))[-1]
         kept = self.offset + 2
         noticed = not torch.equal(changed[:, kept], last_states[:, kept])
         return noticed and torch.equal(changed[:, :kept], last_states[:, :kept])
@@ -116,12 +116,12 @@ class Network:
             for layer in range(deepest + 1):
                 hook = partial(record, layer)
                 hooks.enter_context(blocks[layer].register_forward_pre_hook(hook, with_kwargs=True))
-            self.model(**inputs, **self._options)
+            self.model(**inputs, **self.options)
         return seen
 
     def states(self, batch: Sequence[list[int]], layers: Sequence[int]) -> list[torch.Tensor]:
         """For each layer, (batch, length, dim), with a sentence's first piece at `offset`."""
-        inputs = self._inputs(batch)
+        inputs = self.inputs(batch)
         if self._blocks is None or max(layers) == self.depth:
             states = self._all_states(inputs)
         else:

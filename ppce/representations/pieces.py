@@ -33,7 +33,7 @@ class PieceTokenizer:
         self._tokenizer = tokenizer
         self._known: dict[str, list[int]] = {}
         # Byte-level vocabularies mark a word's start by its space; the others add their own mark.
-        once, twice, spaced = self._ids(["a", "a a", " a"])
+        once, twice, spaced = self.ids(["a", "a a", " a"])
         self.space = " " if twice != once * 2 and twice == once + spaced else ""
         stand_ins = (tokenizer.unk_token_id, tokenizer.pad_token_id, tokenizer.eos_token_id, 0)
         self.unknown_id: int = next(token for token in stand_ins if token is not None)
@@ -44,7 +44,7 @@ class PieceTokenizer:
         starts_bare = not self.frames["input_ids"].before
         self.takes_bos = starts_bare and tokenizer.bos_token_id is not None
 
-    def _ids(self, texts: list[str]) -> list[list[int]]:
+    def ids(self, texts: list[str]) -> list[list[int]]:
         if not texts:
             return []
         return self._tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
@@ -74,7 +74,7 @@ class PieceTokenizer:
         if len(self._known) > _WORDS_REMEMBERED:
             self._known.clear()
         new = [word for word in set(words) if word not in self._known]
-        for word, ids in zip(new, self._ids([self.space + word for word in new]), strict=True):
+        for word, ids in zip(new, self.ids([self.space + word for word in new]), strict=True):
             # A blank word, or one that the tokenizer deletes, still gets its row.
             self._known[word] = ids if ids and word.strip() else [self.unknown_id]
         by_word = [self._known[word] for word in words]
@@ -103,7 +103,7 @@ class PieceTokenizer:
 
     def of_text(self, text: str) -> Pieces:
         """Raw text, with one span over all its pieces."""
-        (ids,) = self._ids([self.space + text.strip()])
+        (ids,) = self.ids([self.space + text.strip()])
         ids = ids if ids and text.strip() else [self.unknown_id]
         return Pieces(ids, [(0, len(ids))])
 

@@ -22,6 +22,7 @@ from ppce.representations.contexts import Contexts, Sample
 from ppce.representations.embeddings import Embeddings
 from ppce.runs.extractions import extract, imported_token_states, token_states
 from ppce.runs.lazy_encoder import LazyEncoder
+from ppce.runs.lazy_model import LazyModel
 from ppce.runs.store import cached_json, content_sha256, entry_path, from_checkpoint
 
 __all__ = [
@@ -29,6 +30,7 @@ __all__ = [
     "evaluate_lexical",
     "extract",
     "imported_token_states",
+    "language_model",
     "sample_contexts",
     "sample_sentences",
     "token_states",
@@ -38,6 +40,7 @@ __all__ = [
 _CONTEXTS_RECIPE = 2
 
 encoder = LazyEncoder
+language_model = LazyModel
 
 
 @cache

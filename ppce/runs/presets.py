@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ppce.data import glue, span_tasks
+from ppce.data import glue, lama, numbers, span_tasks
 from ppce.data.benchmarks import EMBEDDED, IN_THE_PAPER
 from ppce.data.corpora import EXCERPT
 from ppce.probes import tasks as probing_tasks
@@ -125,6 +125,34 @@ _BY_NOTEBOOK: dict[str, dict[str, dict[str, Any]]] = {
         "*": _PROBING | {"rank": 128, "ranks": [2, 4, 8, 16, 32, 64, 256], "epochs": 10},
         "quick": {"sentences": 1500, "layers": "few", "ranks": [2, 8, 32]},
         "paper": {"rank": 1024, "epochs": 40},
+    },
+    "14_numeracy": {
+        "*": _PROBING
+        | {
+            "tasks": list(numbers.TASKS),
+            "ranges": ["0..99", "0..999", "0..9999", "0.0..99.9", "0.0..999.9", "-50..50"],
+            "examples": 10_000,
+            "epochs": 10,
+        },
+        "quick": {
+            "ranges": ["0..99", "0..999", "0.0..99.9", "-50..50"],
+            "layers": "few",
+            "examples": 3_000,
+            "epochs": 6,
+        },
+        "paper": {"examples": 100_000, "epochs": 40},
+    },
+    "15_factual_knowledge": {"*": {"tasks": list(lama.NAMES)}, "quick": {"facts": 100}},
+    "16_attention": {"*": {"sentences": None}, "quick": {"sentences": 1000}},
+    "17_saliency": {
+        "quick": {"sentences": 30},
+        "standard": {"sentences": 200},
+        "paper": {"sentences": 1000},
+    },
+    "18_probe_objective": {
+        "*": _PROBING | {"epochs": 1},
+        "quick": {"sentences": 1200},
+        "paper": {"epochs": 3},
     },
 }
 

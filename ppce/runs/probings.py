@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ppce.data.numbers import NumberTask
 from ppce.data.span_tasks import SpanTask
 from ppce.data.trees import Tree
 from ppce.postprocess.estimators import applied, fresh_copy
@@ -135,3 +136,22 @@ def edge(
     inputs = [features.tokens.identity, features.tokens.layers, features.method_identity]
     targets = digest(features.train, task.spans, task.labels, *task.splits.values())
     return kept(["edge", inputs, targets, mix_speed, asdict(schedule), seed], train)
+
+
+def numeracy(
+    task: NumberTask,
+    embedder: np.ndarray | str,
+    *,
+    schedule: Schedule,
+    seed: int,
+    device: Any = None,
+) -> Trained:
+    def train(checkpoint: Path) -> Arrays:
+        from ppce.probes.numeracy import train_numeracy
+
+        options: dict[str, Any] = {"schedule": schedule, "seed": seed, "device": device}
+        return train_numeracy(task, embedder, checkpoint=checkpoint, **options)
+
+    inputs = [task.numbers, embedder if isinstance(embedder, str) else digest(embedder)]
+    examples = digest(task.inputs, task.targets, *task.rows.values())
+    return kept(["numeracy", inputs, examples, asdict(schedule), seed], train)

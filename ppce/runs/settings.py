@@ -11,6 +11,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from ppce.data.model_names import canonical_model
+from ppce.data.numbers import numbers_in
 from ppce.data.tables import parse_number
 from ppce.errors import InputError, check_integer, check_layers, unknown
 from ppce.postprocess.methods import check_follows_from_sums, named_methods
@@ -122,6 +123,11 @@ def _neuron(name: str, value: Any) -> list[int]:
     return parts
 
 
+def _range(name: str, value: Any) -> str:
+    numbers = numbers_in(str(value))
+    return f"{numbers[0]}..{numbers[-1]}"
+
+
 def _methods(name: str, value: Any) -> dict[str, Any]:
     """By label, with raw first: every analysis shows the methods beside it."""
     return {"raw": "raw"} | named_methods(
@@ -196,6 +202,14 @@ _PARSERS: dict[str, Parser] = {
     "mix_speed": _number,
     "rank": parse_count,
     "ranks": _list_of(parse_count, may_be_empty=True),
+    "ranges": _list_of(_range),
+    "examples": parse_count,
+    "facts": parse_count,
+    "evidence": parse_boolean,
+    "pruning": parse_boolean,
+    "answer": _text,
+    "objective": _choice("pos", "morphology", "dependency-label"),
+    "alpha": _list_of(partial(_number, may_be_zero=True)),
     "runs": _text,
     "base": _model,
 }
@@ -235,6 +249,11 @@ class Settings(SimpleNamespace):
         """Those that suit any model, for `compare_with`. Layer numbers do not."""
         options = self._pick(("pooling", "device", "dtype"))
         return options | {"layers": self.layers if isinstance(self.layers, str) else None}
+
+    @property
+    def modelling(self) -> dict[str, Any]:
+        """The options for `LanguageModel`."""
+        return self._pick(tuple(name for name in _ENCODER if name not in ("pooling", "layers")))
 
     @property
     def sampling(self) -> dict[str, Any]:

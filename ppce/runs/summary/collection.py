@@ -17,7 +17,8 @@ _AXES = {
     *("model", "compare_with", "tokenizer", "revision", "trust_remote_code", "activations"),
     *("tasks", "benchmarks", "layers", "methods", "seed", "train_seed", "resamples", "device"),
     *("focus_layer", "word", "neuron", "text", "export_activations", "baselines"),
-    *("untrained", "complexity", "cumulative", "ranks"),
+    *("untrained", "complexity", "cumulative", "ranks", "ranges", "evidence", "pruning"),
+    *("answer", "alpha"),
 }
 
 
@@ -94,6 +95,8 @@ def _conditions(run: FinishedRun) -> dict[str, Any]:
     # A run in JupyterLab has no checksum, and the label of an own method says nothing of its code.
     if "notebook_sha256" in record or record.get("own_code"):
         conditions["notebook code"] = record.get("notebook_sha256", run.name)
+    if run.chapter == "18_probe_objective":  # Elsewhere it only says what is drawn.
+        conditions["focus_layer"] = parameters.get("focus_layer")
     conditions["data content"] = record.get("data")
     conditions["corpus content"] = record.get("source", {}).get("corpus_sha256")
     conditions["treebank content"] = record.get("treebank")

@@ -5,7 +5,7 @@ from typing import Any
 
 from ppce.errors import InputError, RunFailedError
 from ppce.runs.sweeps.grid import Grid
-from ppce.runs.sweeps.needs import needs_of
+from ppce.runs.sweeps.needs import further_data, needs_of
 
 
 def fetch(grid: Grid) -> None:
@@ -18,6 +18,7 @@ def fetch(grid: Grid) -> None:
         given = run.notebook.defaults | run.parameters
         if isinstance(given.get("model"), str) and not (needs_of(run) or given.get("activations")):
             sources.append((given["model"], given))
+            sources += [(other, {}) for other in given.get("compare_with") or []]
     downloads = ("tokenizer", "revision", "trust_remote_code")
     models: set[tuple[Any, ...]] = {
         (model, *map(options.get, downloads)) for model, options in sources
@@ -39,6 +40,11 @@ def fetch(grid: Grid) -> None:
         try:
             need.text.checksums()
             print(f"fetched  the data of {name}", flush=True)
+        except (InputError, OSError) as error:
+            failures.append(str(error))
+    for run in grid.runs:
+        try:
+            further_data(run)
         except (InputError, OSError) as error:
             failures.append(str(error))
     for failure in dict.fromkeys(failures[1:]):

@@ -8,6 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from ppce.data import lama
+from ppce.data.numbers import local_glove
 from ppce.errors import InputError
 from ppce.files import cache_root, json_sha256
 from ppce.representations.contexts import Contexts
@@ -16,7 +18,7 @@ from ppce.runs.lazy_encoder import LazyEncoder, model_contents
 from ppce.runs.presets import PRESETS
 from ppce.runs.settings import Settings, choose_layers
 from ppce.runs.sweeps.grid import PlannedRun
-from ppce.runs.sweeps.texts import KINDS, Size, Text
+from ppce.runs.sweeps.texts import KINDS, LabelledTexts, Size, Text, TreebankSentences
 
 
 @dataclass
@@ -150,6 +152,28 @@ def needs_of(run: PlannedRun) -> list[Need]:
         for kind, own in texts
         for model, options, layers in models
     ]
+
+
+def further_data(run: PlannedRun) -> list[Any]:
+    """Checksums of the data of a notebook that shares no extraction, downloaded if need be."""
+    chapter = run.notebook.chapter
+    with suppress(AttributeError):
+        if chapter == "14_numeracy" and run.settings.baselines is None:
+            return [store.content_sha256(Path(file)) for file in local_glove()]
+        if chapter == "15_factual_knowledge":
+            kinds = {False, run.settings.evidence}
+            sets = [lama.load_facts(task, evidence=e) for task in run.settings.tasks for e in kinds]
+            is_own = all(one.is_own for one in sets)
+            return [[one.checksum for one in sets], None if is_own else lama.candidates()]
+        if chapter in ("16_attention", "17_saliency"):
+            return TreebankSentences(vars(run.settings)).checksums()
+        if chapter == "18_probe_objective":
+            texts = (
+                TreebankSentences(vars(run.settings)),
+                LabelledTexts({"target": "auto"} | vars(run.settings)),
+            )
+            return [text.checksums() for text in texts]
+    return []
 
 
 def shared_needs(runs: Iterable[PlannedRun]) -> dict[str, list[Need]]:

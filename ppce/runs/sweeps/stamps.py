@@ -11,7 +11,7 @@ from ppce.runs.cache import code_checksum
 from ppce.runs.lazy_encoder import content_id
 from ppce.runs.store import content_sha256
 from ppce.runs.sweeps.grid import PlannedRun
-from ppce.runs.sweeps.needs import needs_of
+from ppce.runs.sweeps.needs import further_data, needs_of
 
 _MODELS = ("model", "tokenizer", "compare_with")
 _FOLDERS_OF_DATA = ("treebank", "tasks", "data")
@@ -28,7 +28,7 @@ def stamp(run: PlannedRun) -> str:
         for item in (value if isinstance(value, list) else [value])
         if name not in covered and isinstance(item, str) and item
     ]
-    inputs = [need.checksums() for need in needs]
+    inputs = [need.checksums() for need in needs] + further_data(run)
     return json_sha256([run.notebook.checksum, code_checksum(), run.name, inputs, named])
 
 

@@ -1,0 +1,215 @@
+"""LAMA's sets of facts (Petroni et al., 2019), and a user's own, as cloze queries."""
+
+import json
+import random
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ppce.data.columns import read_columns
+from ppce.data.queries import BLANK, with_one_blank
+from ppce.data.sources import data_root, fetch, find_local
+from ppce.data.text import read_lines, read_text
+from ppce.errors import InputError, MissingFileError, first_line, unknown
+from ppce.files import existing_file, json_sha256
+
+NAMES = ("google-re", "trex", "squad", "conceptnet")
+# The flaws of rows that are no facts of their own, and so do not count against coverage.
+NOT_FACTS = ("judged false", "a repeat")
+# Petroni et al.'s P@1 for bert-base-cased, by set and kind of relation.
+PUBLISHED = {
+    ("google-re", ""): 0.098,
+    ("trex", ""): 0.311,
+    ("trex", "1-1"): 0.680,
+    ("trex", "N-1"): 0.324,
+    ("trex", "N-M"): 0.247,
+    ("squad", ""): 0.141,
+    ("conceptnet", ""): 0.156,
+}
+
+_ARCHIVE = "https://dl.fbaipublicfiles.com/LAMA/data.zip"
+_PUBLISHED_FACTS = {"google-re": 5_527, "trex": 34_039, "squad": 305, "conceptnet": 11_458}
+_GOOGLE_TEMPLATES = {
+    "place_of_birth": "[X] was born in [Y] .",
+    "date_of_birth": "[X] (born [Y]).",
+    "place_of_death": "[X] died in [Y] .",
+}
+_CANDIDATES = "lama/common_vocab_cased.txt"
+_FILES = {
+    "google-re": [f"lama/Google_RE/{name}_test.jsonl" for name in _GOOGLE_TEMPLATES],
+    "trex": ["lama/relations.jsonl"],
+    "squad": ["lama/Squad/test.jsonl"],
+    "conceptnet": ["lama/ConceptNet/test_subset.jsonl"],
+}
+
+
+class Fact(NamedTuple):
+    """`kind` is T-REx's 1-1, N-1 or N-M. `flaw` says why the fact is left out, if it is."""
+
+    relation: str
+    query: str
+    answer: str
+    kind: str = ""
+    flaw: str = ""
+
+
+@dataclass(frozen=True)
+class FactSet:
+    """`partial` says how it falls short of the published set, if it does."""
+
+    name: str
+    facts: list[Fact]
+    partial: str = ""
+    is_own: bool = False
+
+    @property
+    def checksum(self) -> str:
+        return json_sha256(self.facts)
+
+    @property
+    def by_relation(self) -> dict[str, list[Fact]]:
+        groups: dict[str, list[Fact]] = {}
+        for fact in self.facts:
+            groups.setdefault(fact.relation, []).append(fact)
+        return groups
+
+
+def files_of(name: str) -> list[str]:
+    """Those that can be downloaded."""
+    return [_CANDIDATES, *_FILES[name]]
+
+
+def candidates() -> list[str]:
+    return read_text(fetch(_CANDIDATES)).split()
+
+
+def load_sets(tasks: Iterable[str], **options: Any) -> list[FactSet]:
+    """`load_facts` of each."""
+    sets = [load_facts(task, **options) for task in tasks]
+    for name, count in Counter(one.name for one in sets).items():
+        if count > 1:
+            raise InputError(f"Several tasks are called {name}. Rename or drop all but one.")
+    return sets
+
+
+def load_facts(
+    task: str, *, evidence: bool = False, most: int | None = None, seed: int = 0
+) -> FactSet:
+    """By name, with at most `most` facts a relation; or all those of a file of the user's.
+
+    With `evidence`, T-REx and Google-RE ask a sentence that states the fact, not a template.
+    """
+    name = task.lower().replace("_", "-").replace("t-rex", "trex")
+    if name not in NAMES:
+        if not Path(task).suffix and "/" not in task:
+            raise unknown("task", task, NAMES)
+        file = existing_file(task)
+        # Never a published set's name, or it would be compared with that set's scores.
+        return FactSet(file.name if file.suffix else f"./{file.name}", _own(file), is_own=True)
+    readers = {"google-re": _google_re, "trex": _trex, "squad": _squad, "conceptnet": _conceptnet}
+    facts, published = list(readers[name](evidence)), _PUBLISHED_FACTS[name]
+    relations = FactSet(name, facts).by_relation.values()
+    drawn = [fact for some in relations for fact in _sample(some, most, seed)]
+    is_whole = len(drawn) == len(facts) >= published
+    return FactSet(
+        name, drawn, "" if is_whole else f"{len(drawn):,} of {name}'s {published:,} facts"
+    )
+
+
+def _sample(facts: list[Fact], most: int | None, seed: int) -> list[Fact]:
+    if most is None or len(facts) <= most:
+        return facts
+    return [facts[n] for n in sorted(random.Random(seed).sample(range(len(facts)), most))]
+
+
+def _records(file: Path, read: Callable[[Any], Any]) -> Iterator[Any]:
+    for number, line in enumerate(read_lines(file), start=1):
+        try:
+            if line.strip():
+                yield read(json.loads(line))
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(
+                f"{file}, line {number}: not one of LAMA's records ({first_line(error)}). "
+                f"Take the file from {_ARCHIVE} again."
+            ) from error
+
+
+def _from_sentences(relation: str, record: Any, kind: str = "") -> Fact:
+    """The first sentence that has one blank."""
+    sentences = record.get("masked_sentences") or [
+        one["masked_sentence"] for one in record.get("evidences", [])
+    ]
+    query = next((one for one in sentences if one.count(BLANK) == 1), "")
+    flaw = "" if query else "no sentence with one blank"
+    return Fact(relation, query, record["obj_label"], kind, flaw)
+
+
+def _relation(file: Path, name: str, template: str | None, kind: str = "") -> Iterator[Fact]:
+    seen = set()
+
+    def read(record: Any) -> Fact:
+        subject, answer = record["sub_label"].strip(), record["obj_label"]
+        if template is None:
+            fact = _from_sentences(name, record, kind)
+        else:
+            fact = Fact(name, template.replace("[Y]", BLANK).replace("[X]", subject), answer, kind)
+        votes = Counter(one["judgment"] == "yes" for one in record.get("judgments", []))
+        if votes[False] > votes[True]:
+            return fact._replace(flaw="judged false")
+        is_repeat = (subject, answer) in seen
+        seen.add((subject, answer))
+        return fact._replace(flaw="a repeat") if is_repeat else fact
+
+    return _records(file, read)
+
+
+def _google_re(evidence: bool) -> Iterator[Fact]:
+    for (name, template), path in zip(_GOOGLE_TEMPLATES.items(), _FILES["google-re"], strict=True):
+        yield from _relation(fetch(path), name, None if evidence else template)
+
+
+def _trex(evidence: bool) -> Iterator[Fact]:
+    relations = _records(
+        fetch(*_FILES["trex"]), lambda r: (r["relation"], r["template"], r["type"])
+    )
+    folders = ["TREx_with_evidence", "TREx"] if evidence else ["TREx"]
+    has_any = False
+    for name, template, kind in relations:
+        file = next(filter(None, (find_local(f"lama/{one}/{name}.jsonl") for one in folders)), None)
+        facts = list(_relation(file, name, None if evidence else template, kind)) if file else []
+        if any(fact.query for fact in facts):
+            has_any = True
+            yield from facts
+    if not has_any:
+        raise MissingFileError(
+            f"trex needs lama/TREx/P*.jsonl{', with their evidences,' * evidence} under "
+            f"{data_root() or 'the folder that PPCE_DATA names'}. Unpack data/TREx there from "
+            f"{_ARCHIVE}, or give other tasks."
+        )
+
+
+def _squad(_: bool) -> Iterator[Fact]:
+    return _records(fetch(*_FILES["squad"]), lambda record: _from_sentences("squad", record))
+
+
+def _conceptnet(_: bool) -> Iterator[Fact]:
+    file = find_local("lama/ConceptNet/test.jsonl") or fetch(*_FILES["conceptnet"])
+    return _records(file, lambda record: _from_sentences(record["pred"], record))
+
+
+def _own(file: Path) -> list[Fact]:
+    table = read_columns(file, ["query", "answer"], optional=["relation"])
+    facts = []
+    for line, row in zip(table.index, table.to_dict("records"), strict=True):
+        query, relation = with_one_blank(row["query"]), row.get("relation", file.stem)
+        if not (query and row["answer"] and relation):
+            raise InputError(
+                f"{file}, {table.index.name} {line}: a row needs every cell, and one blank in its "
+                f"query, written {BLANK} or ___. Correct or remove it."
+            )
+        facts.append(Fact(relation, query, row["answer"]))
+    if not facts:
+        raise InputError(f"{file} has no query below its header.")
+    return facts

@@ -1,0 +1,113 @@
+"""Maps between words, heads that follow syntax, and gates."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+import transformers as hf
+
+import ppce
+from ppce.evaluation import attention_scores, language_loss
+from ppce.representations.attention import word_maps
+from ppce.representations.language_model import LanguageModel
+from tests import tiny
+
+SENTENCES = [["the", "riverbank", "was", "old"], ["catdog", "in", "a", "bigger", "city", "town"]]
+
+
+@pytest.mark.parametrize("family", tiny.FAMILIES)
+def test_batched_maps_equal_the_slow_way(tiny_model, family):
+    encoder = ppce.Encoder(tiny_model(family))
+    for number, found in word_maps(encoder, SENTENCES):
+        words = [encoder._pieces.space + word for word in SENTENCES[number]]
+        inputs = encoder.tokenizer(words, is_split_into_words=True, return_tensors="pt")
+        weights = torch.cat(encoder.model(**inputs, output_attentions=True).attentions).numpy()
+        owners = np.array(inputs.word_ids())
+        for v, w in np.ndindex(len(words), len(words)):
+            expected = weights[:, :, owners == v][..., owners == w].sum(-1).mean(-1)
+            np.testing.assert_allclose(found[:, :, v, w + 1], expected, atol=1e-5)
+        np.testing.assert_allclose(found.sum(-1), 1, atol=1e-5)
+
+
+def test_a_model_without_attention_is_refused(tiny_model, tmp_path):
+    tokenizer = hf.AutoTokenizer.from_pretrained(tiny_model("bert"))
+    sizes = {"hidden_size": 8, "num_hidden_layers": 2, "intermediate_size": 8}
+    hf.FNetModel(hf.FNetConfig(vocab_size=len(tokenizer), **sizes)).save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    with pytest.raises(ValueError, match="no attention weights"):
+        list(word_maps(ppce.Encoder(tmp_path), SENTENCES))
+
+
+def test_statistics_of_even_attention():
+    found = attention_scores.statistics(np.full((1, 1, 3, 5), 0.2), np.array([0, 1, 1], bool))
+    assert found.ravel() == pytest.approx([0.6, 0.4, 0.4, 0.6, 0.6, 0.6, 1.2, 3 * np.log(5)])
+
+
+@pytest.mark.parametrize("is_planted", [True, False])
+def test_a_planted_head_is_found_and_noise_is_not(is_planted):
+    rng, guesses, words = np.random.default_rng(0), [], []
+    for sentence in range(200):
+        heads = np.roll(order := rng.permutation(8), 1)[np.argsort(order)]
+        attention = rng.random((3, 2, 8, 10), np.float32)
+        attention[2, 1, heads, 1 + np.arange(8)] += 5 * is_planted
+        guesses.append(attention_scores.guessed_heads(attention))
+        split = ["train", "test"][sentence % 2]
+        words += [(sentence, split, place, head, "obj") for place, head in enumerate(heads)]
+    table = pd.DataFrame(words, columns=["sentence", "split", "position", "head", "relation"])
+    best = attention_scores.best_heads(np.concatenate(guesses), table).loc["obj"]
+    if is_planted:
+        assert best[["layer", "head", "direction", "value"]].tolist() == [
+            3,
+            1,
+            "head to dependent",
+            1,
+        ]
+    assert (best["p"] < 0.01) == is_planted
+
+
+def exercise(model):
+    return language_loss.exercises(model, [line.split() for line in tiny.sentences(5)], seed=0)
+
+
+@pytest.mark.parametrize(
+    ("family", "values"),
+    [
+        ("bert", "encoder.layer.1.attention.self.value"),
+        ("roberta", "encoder.layer.1.attention.self.value"),
+        ("llama", "layers.1.self_attn.v_proj"),
+        ("modernbert", "layers.1.attn.Wqkv"),
+        ("gpt2", "h.1.attn.c_attn"),
+    ],
+)
+def test_a_gated_head_equals_one_with_no_values(tiny_lm, family, values):
+    model = LanguageModel(tiny_lm(family))
+    blanks, kept = exercise(model), language_loss.all_heads(model)
+    whole = language_loss.mean_loss(model, blanks)
+    assert language_loss.mean_loss(model, blanks, kept) == pytest.approx(whole)
+    kept[1, 1] = False
+    gated = language_loss.mean_loss(model, blanks, kept)
+    for parameter in model.model.base_model.get_submodule(values).parameters():
+        parameter.movedim(-1 if family == "gpt2" else 0, 0)[-tiny.DIM // 2 :] = 0
+    assert gated == pytest.approx(language_loss.mean_loss(model, blanks), abs=1e-6)
+    assert abs(gated - whole) > 1e-5
+
+
+def test_importance_equals_finite_differences(tiny_lm):
+    model = LanguageModel(tiny_lm("bert"))
+    blanks, kept = exercise(model), language_loss.all_heads(model)
+    expected = np.zeros(kept.shape)
+    for head in np.ndindex(kept.shape):
+        step = np.zeros(kept.shape, np.float32)
+        step[head] = 0.01
+        for one in blanks:
+            up, down = (language_loss.mean_loss(model, [one], kept + s) for s in (step, -step))
+            expected[head] += abs(up - down) * len(one.places)
+    expected /= np.linalg.norm(expected, axis=1, keepdims=True)
+    np.testing.assert_allclose(
+        language_loss.head_importance(model, blanks, kept), expected, atol=5e-3
+    )
+
+
+def test_pruning_takes_the_least_important_and_brings_none_back():
+    kept, importance = np.array([[False, True], [True, True]]), np.array([[9, 3], [1, 2]])
+    assert language_loss.pruned(kept, importance, 0.5).tolist() == [[False, True], [False, True]]
