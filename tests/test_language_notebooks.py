@@ -11,7 +11,7 @@ from tests.commands import command, options
 
 @pytest.fixture
 def run(tiny_lm, tmp_path):
-    tiny.save_parsed(tmp_path / "bank")
+    tiny.save_parsed(tmp_path / "bank", longest=7)  # Attention can't pass the window.
 
     def results(notebook, **parameters):
         done = command("run", notebook, *options(model=tiny_lm("bert"), **parameters), cwd=tmp_path)
@@ -37,11 +37,14 @@ def test_numeracy(run, tmp_path):
 
 
 def test_factual_knowledge(run, tiny_lm, tmp_path):
-    rows = ["<b> was ___ .,a,one", "=1+1 ___,a,one", "the ___,xyzzy,one", "old ___,a,two"]
+    bert, gpt2 = (set(LanguageModel(tiny_lm(one)).piece_of(tiny.WORDS)) for one in ("bert", "gpt2"))
+    word = min(bert & gpt2)
+    rows = [f"<b> was ___ .,{word},one", f"=1+1 ___,{word},one", f"old ___,{word},two"]
+    rows += ["the ___,xyzzy,one", f"___ was old,{word},two"]  # The last is for BERT alone.
     (tmp_path / "mine.csv").write_text("\n".join(["query,answer,relation", *rows]))
     results = run("15", tasks="mine.csv", compare_with=tiny_lm("gpt2"), text="the ___ was")
     headline = results.query("variant == '' and metric == 'mrr'")
-    assert headline[["n", "coverage"]].values.tolist() == [[3, 0.75]] * 2
+    assert headline[["n", "coverage"]].values.tolist() == [[3, 0.6]] * 2
     assert "'=1+1" in next(tmp_path.glob("outputs/*/predictions.csv")).read_text()
 
 

@@ -20,7 +20,7 @@ def labels_of(texts):
     return np.array([tiny.WORDS.index(word) % 2 for words in texts for word in words])
 
 
-def tune(model, folder, alpha, epochs=6, labels=None):
+def tune(model, folder, alpha, epochs=12, labels=None):
     schedule = Schedule(epochs=epochs, batch_size=16, learning_rate=0.005)
     labels = labels_of(TEXTS) if labels is None else labels
     model.save_fine_tuned(folder, TEXTS, labels, layer=2, alpha=alpha, schedule=schedule, seed=0)

@@ -161,14 +161,16 @@ def stacked(tokens):
     return np.stack(list(tokens.by_layer.values()), axis=1)
 
 
-def save_parsed(folder, count=60):
+def save_parsed(folder, count=60, longest=None):
     """Random trees with features and coreference, in CoNLL-U."""
     folder.mkdir()
     for seed, split in enumerate(("train", "dev", "test")):
         rng, lines = random.Random(seed), []
         for sentence in sentences(count, seed):
             lines.append("# newdoc")
-            for number, word in enumerate(["$Cat$", "dog", *sentence.split(), "it"], start=1):
+            for number, word in enumerate(
+                ["$Cat$", "dog", *sentence.split()[:longest], "it"], start=1
+            ):
                 tag = "NOUN" if len(word) > 2 else "DET"
                 head = rng.randrange(1, number) if number > 1 else 0
                 relation = rng.choice(["nsubj", "obj"]) if head else "root"
