@@ -1,6 +1,8 @@
 """Which words a guess rests on, by Captum's gradients, and whether deleting them shows it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +16,8 @@ from ppce.representations.language_model import Blanks, LanguageModel
 
 KINDS = ("gradient", "integrated", "smoothgrad")
 
-_STEPS = (32, 128, 512)
+_STEPS_OF_A_STRETCH = 4
+_FIRST_STRETCHES, _MOST_STRETCHES = 4, 40
 _TOLERANCE = 0.02
 _NOISY_COPIES = 16
 _NOISE = 0.15
@@ -59,6 +62,42 @@ def _target(model: LanguageModel, blanks: Blanks, answer: str | None) -> int:
     return found[answer]
 
 
+def _integrate(
+    score: Callable[[torch.Tensor], torch.Tensor], baseline: torch.Tensor, inputs: torch.Tensor
+) -> tuple[torch.Tensor, float]:
+    """Each piece's integrated gradient, and the score's change.
+
+    A guess flips within a tiny part of the path, which even steps miss. So the path is cut into
+    stretches, and the one whose sum is furthest from its own change is halved.
+    """
+
+    def point(share: float) -> torch.Tensor:
+        return torch.lerp(baseline, inputs, share)
+
+    @cache
+    @torch.no_grad()
+    def height(share: float) -> float:
+        return float(score(point(share)))
+
+    @cache
+    def by_piece(start: float, end: float) -> torch.Tensor:
+        found = IntegratedGradients(score).attribute(
+            point(end), point(start), n_steps=_STEPS_OF_A_STRETCH
+        )
+        return found.detach()[0].float().sum(dim=1)
+
+    cuts, change = np.linspace(0, 1, _FIRST_STRETCHES + 1).tolist(), height(1) - height(0)
+    while True:
+        errors = [
+            abs(float(by_piece(a, b).sum()) - height(b) + height(a)) for a, b in pairwise(cuts)
+        ]
+        # By the sum of sizes, so that two errors can't cancel.
+        if _is_close(change + sum(errors), change) or len(errors) == _MOST_STRETCHES:
+            return torch.stack([by_piece(a, b) for a, b in pairwise(cuts)]).sum(dim=0), change
+        worst = int(np.argmax(errors))
+        cuts.insert(worst + 1, (cuts[worst] + cuts[worst + 1]) / 2)
+
+
 def explain(
     model: LanguageModel, words: Sequence[str], *, answer: str | None = None, seed: int = 0
 ) -> Explanation:
@@ -84,15 +123,8 @@ def explain(
         sizes = members @ attributions.detach()[0].float().sum(dim=1).abs()
         return (sizes / sizes.sum().clamp(min=1e-30)).tolist()
 
-    with torch.no_grad():
-        change = float(score(inputs) - score(baseline))
-    for steps in _STEPS:
-        path = IntegratedGradients(score).attribute(
-            inputs, baseline, n_steps=steps, internal_batch_size=at_once
-        )
-        integrated = (members @ path.detach()[0].float().sum(dim=1)).tolist()
-        if _is_close(sum(integrated), change):
-            break
+    by_piece, change = _integrate(score, baseline, inputs)
+    integrated = (members @ by_piece).tolist()
     inputs = inputs.detach().requires_grad_()
     with torch.random.fork_rng([model.device] if model.device.type == "cuda" else []):
         torch.manual_seed(seed)
