@@ -145,7 +145,7 @@ _BY_NOTEBOOK: dict[str, dict[str, dict[str, Any]]] = {
     "15_factual_knowledge": {"*": {"tasks": list(lama.NAMES)}, "quick": {"facts": 100}},
     "16_attention": {"*": {"sentences": None}, "quick": {"sentences": 1000}},
     "17_saliency": {
-        "quick": {"sentences": 30},
+        "quick": {"sentences": 20},
         "standard": {"sentences": 200},
         "paper": {"sentences": 1000},
     },
