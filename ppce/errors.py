@@ -1,5 +1,6 @@
 """Errors that the user can mend. The command line prints them as one line, with no traceback."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from numbers import Integral
@@ -33,6 +34,12 @@ def unknown(kind: str, name: object, known: Collection[str]) -> InputError:
     close = get_close_matches(str(name).lower(), known, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
     return InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(known)}.")
+
+
+def check_distinct_tasks(names: Iterable[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise InputError(f"Several tasks are called {name}. Rename or drop all but one.")
 
 
 def check_integer(name: str, value: object, *, minimum: int) -> int:

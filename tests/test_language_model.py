@@ -155,3 +155,12 @@ def test_real_bert_answers_as_the_fill_mask_pipeline_does():
     assert found["guesses"] == ", ".join(
         f"{e['token_str']} [{np.log(e['score']):.1f}]" for e in expected
     )
+
+
+def test_an_answer_that_is_another_piece_with_no_space_before_it_is_left_out(tiny_lm):
+    model = LanguageModel(tiny_lm("gpt2"))
+    word = min(model.piece_of(tiny.WORDS))
+    assert word in model.vocabulary()
+    facts = [lama.Fact("", query, word) for query in ("it was [MASK]", 'it was "[MASK]')]
+    spaced, unspaced = cloze.answer(model, facts, None)
+    assert (spaced["flaw"], unspaced["flaw"]) == ("", "its answer needs a space before the blank")

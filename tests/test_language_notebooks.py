@@ -72,7 +72,9 @@ def test_saliency(run):
 def test_probe_objective(run, tmp_path):
     lines = (f"{line},{'cat' in line}" for line in tiny.sentences(200))
     (tmp_path / "mine.csv").write_text("\n".join(["text,label", *lines]))
-    results = run("18", treebank="bank", data="mine.csv", alpha="0.5", focus_layer=2)
+    results = run(
+        "18", treebank="bank", data="mine.csv", alpha="0.5", focus_layer=2, dtype="bfloat16"
+    )
     assert results.groupby("variant").size().to_dict() == {
         "alpha-0": 5,
         "alpha-0.5": 5,

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.linear_model import Ridge
 
 import ppce
 from ppce.data.treebanks import Token, Treebank, load_treebank
@@ -126,3 +127,11 @@ def test_an_untrained_model_is_seeded_and_not_the_trained_one(family, tmp_path):
     )
     np.testing.assert_array_equal(first, second)
     assert np.abs(first - trained).mean() > 0.1
+
+
+def test_a_probe_that_gives_no_classes_is_refused():
+    states, labels = np.random.default_rng(0).normal(size=(90, 4)), np.arange(90) % 3
+    rows = dict(zip(["train", "dev", "test"], np.split(np.arange(90), 3), strict=True))
+    inputs = probings.Inputs(states, "raw", train=rows["train"])
+    with pytest.raises(ValueError, match="Use a classifier"):
+        probings.classifier(inputs, labels, rows, probe=Ridge(), schedule=None, seed=0)

@@ -13,6 +13,7 @@ from ppce.probes.schedule import Schedule
 from ppce.representations.features import Features
 from ppce.representations.tokens import TokenStates
 from ppce.runs import probings
+from tests import tiny
 
 
 def read(reader, text, folder):
@@ -43,8 +44,11 @@ def test_semantic_roles(tmp_path):
     text = "".join(f"d 0 {n} {w} X (NP* - - {a} {b}\n" for n, (w, a, b) in enumerate(rows))
     (sentence,) = read(span_files.semantic_roles, text, tmp_path)
     assert sentence.targets == [(((2, 3), (0, 2)), "ARG0"), (((0, 1), (1, 2)), "ARG1")]
-    with pytest.raises(ValueError, match="line 1"):
-        read(span_files.semantic_roles, text.replace("*) (ARG1", "* (ARG1"), tmp_path)
+    for broken in ("* (ARG1", ") (ARG1"):
+        with pytest.raises(ValueError, match="line 1"):
+            read(span_files.semantic_roles, text.replace("*) (ARG1", broken), tmp_path)
+    with pytest.raises(ValueError, match="skeleton"):
+        read(span_files.semantic_roles, text.replace("Old", "[WORD]"), tmp_path)
 
 
 def test_coreference_and_pronouns(tmp_path):
@@ -82,6 +86,14 @@ def test_the_real_files_have_their_published_counts(real_data):
     assert trees.labels.sum(axis=1).max() > 1
 
 
+def test_a_task_whose_test_split_alone_is_cut_is_partial(tmp_path):
+    folder = tiny.save_parsed(tmp_path / "bank", count=60)
+    assert [load_span_task(f"pos:{folder}", sentences=n).partial for n in (100, 240)] == [
+        True,
+        False,
+    ]
+
+
 def test_data_that_cannot_be_downloaded_says_where_it_goes():
     with pytest.raises(FileNotFoundError, match=r"edge/gum/gum-train.ptb under .*amir-zeldes"):
         load_span_task("constituents")
@@ -112,6 +124,7 @@ def test_where_a_task_lies():
     assert span_scores.centre_of_gravity([0, 4, 8], np.array([0.5, 0.25, 0.25])) == 3
     assert span_scores.expected_layer([0, 1, 2, 3], [0.5, 0.8, 0.8, 0.9]) == pytest.approx(1.5)
     assert np.isnan(span_scores.expected_layer([0, 1, 2], [0.9, 0.95, 0.89]))
+    assert np.isnan(span_scores.expected_layer([0, 1, 2], [0.9, 0.95, 0.912]))
 
 
 def test_a_pronoun_takes_the_noun_most_like_it():

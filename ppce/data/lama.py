@@ -12,13 +12,14 @@ from ppce.data.columns import read_columns
 from ppce.data.queries import BLANK, with_one_blank
 from ppce.data.sources import data_root, fetch, find_local
 from ppce.data.text import read_lines, read_text
-from ppce.errors import InputError, MissingFileError, first_line, unknown
+from ppce.errors import InputError, MissingFileError, check_distinct_tasks, first_line, unknown
 from ppce.files import existing_file, json_sha256
 
 NAMES = ("google-re", "trex", "squad", "conceptnet")
 # The flaws of rows that are no facts of their own, and so do not count against coverage.
 NOT_FACTS = ("judged false", "a repeat")
-# Petroni et al.'s P@1 for bert-base-cased, by set and kind of relation.
+# Petroni et al.'s P@1 for bert-base-cased, by set and kind of relation. Their ConceptNet
+# score pools all facts, and so is not ours.
 PUBLISHED = {
     ("google-re", ""): 0.098,
     ("trex", ""): 0.311,
@@ -26,7 +27,6 @@ PUBLISHED = {
     ("trex", "N-1"): 0.324,
     ("trex", "N-M"): 0.247,
     ("squad", ""): 0.141,
-    ("conceptnet", ""): 0.156,
 }
 
 _ARCHIVE = "https://dl.fbaipublicfiles.com/LAMA/data.zip"
@@ -57,16 +57,13 @@ class Fact(NamedTuple):
 
 @dataclass(frozen=True)
 class FactSet:
-    """`partial` says how it falls short of the published set, if it does."""
+    """`checksum` is of the facts before any draw; `partial` says how they fall short, if so."""
 
     name: str
     facts: list[Fact]
+    checksum: str = ""
     partial: str = ""
     is_own: bool = False
-
-    @property
-    def checksum(self) -> str:
-        return json_sha256(self.facts)
 
     @property
     def by_relation(self) -> dict[str, list[Fact]]:
@@ -88,9 +85,7 @@ def candidates() -> list[str]:
 def load_sets(tasks: Iterable[str], **options: Any) -> list[FactSet]:
     """`load_facts` of each."""
     sets = [load_facts(task, **options) for task in tasks]
-    for name, count in Counter(one.name for one in sets).items():
-        if count > 1:
-            raise InputError(f"Several tasks are called {name}. Rename or drop all but one.")
+    check_distinct_tasks(one.name for one in sets)
     return sets
 
 
@@ -107,15 +102,15 @@ def load_facts(
             raise unknown("task", task, NAMES)
         file = existing_file(task)
         # Never a published set's name, or it would be compared with that set's scores.
-        return FactSet(file.name if file.suffix else f"./{file.name}", _own(file), is_own=True)
+        name, facts = file.name if file.suffix else f"./{file.name}", _own(file)
+        return FactSet(name, facts, json_sha256(facts), is_own=True)
     readers = {"google-re": _google_re, "trex": _trex, "squad": _squad, "conceptnet": _conceptnet}
     facts, published = list(readers[name](evidence)), _PUBLISHED_FACTS[name]
     relations = FactSet(name, facts).by_relation.values()
     drawn = [fact for some in relations for fact in _sample(some, most, seed)]
     is_whole = len(drawn) == len(facts) >= published
-    return FactSet(
-        name, drawn, "" if is_whole else f"{len(drawn):,} of {name}'s {published:,} facts"
-    )
+    partial = "" if is_whole else f"{len(drawn):,} of {name}'s {published:,} facts"
+    return FactSet(name, drawn, json_sha256(facts), partial)
 
 
 def _sample(facts: list[Fact], most: int | None, seed: int) -> list[Fact]:
@@ -186,7 +181,7 @@ def _trex(evidence: bool) -> Iterator[Fact]:
         raise MissingFileError(
             f"trex needs lama/TREx/P*.jsonl{', with their evidences,' * evidence} under "
             f"{data_root() or 'the folder that PPCE_DATA names'}. Unpack data/TREx there from "
-            f"{_ARCHIVE}, or give other tasks."
+            f"{_ARCHIVE}, or leave it out: -p tasks google-re,squad,conceptnet"
         )
 
 

@@ -15,7 +15,7 @@ from ppce.errors import InputError
 
 Span = tuple[int, int]
 
-_BRACKETS = {"-LRB-": "(", "-RRB-": ")"}
+_BRACKETS = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
 _ROLE_CELL = re.compile(r"(\([^()*]+)*\*\)*")
 _ENTITY_MARK = re.compile(r"\(([^-()]+)[^()]*(\)?)|([^-()]+)\)")
 _VERB = ("V", "C-V")
@@ -47,7 +47,7 @@ def dependencies(file: Path) -> list[Annotated]:
 
     def arcs(sentence: list[Token]) -> Iterator[Target]:
         for word, head in enumerate(tree_of(sentence).heads.tolist()):
-            if head >= 0:
+            if head >= 0 and sentence[word].deprel != "_":
                 yield Target(((word, word + 1), (head, head + 1)), sentence[word].deprel)
 
     return [Annotated([t.form for t in one], list(arcs(one))) for one in read_conllu(file)]
@@ -99,6 +99,8 @@ def semantic_roles(file: Path) -> list[Annotated]:
         if not is_filled:
             continue
         numbers, rows = zip(*group, strict=True)
+        if "[WORD]" in rows[0]:
+            raise InputError(f"{file} is a skeleton, with [WORD] for each word. Fill them in.")
         try:
             columns = list(zip(*rows, strict=True))
             targets = [target for column in columns[4:] for target in _arguments(column)]
@@ -112,8 +114,10 @@ def semantic_roles(file: Path) -> list[Annotated]:
 
 
 def _arguments(column: tuple[str, ...]) -> Iterator[Target]:
-    if not (all(map(_ROLE_CELL.fullmatch, column)) and any("(V*" in cell for cell in column)):
+    if not any("(V*" in cell for cell in column):
         return
+    if not all(map(_ROLE_CELL.fullmatch, column)):
+        raise ValueError(column)
     opened: list[tuple[str, int]] = []
     found = []
     for place, cell in enumerate(column):
@@ -146,7 +150,8 @@ def _mentions(file: Path) -> list[dict[Span, tuple[int, str]]]:
                 if not opened[entity]:
                     raise InputError(f"{file}, line {number}: entity {entity} was never opened.")
                 counts[document, entity] += 1
-                if (start := opened[entity].pop()) < words:
+                # CorefUD writes the parts of a mention with a gap as e1[1/2] and e1[2/2].
+                if (start := opened[entity].pop()) < words and not entity.endswith("]"):
                     sentences[-1][start, words] = (document, entity)
     if not counts:
         raise InputError(f"{file} has no Entity= marks of coreference. Give one that has.")

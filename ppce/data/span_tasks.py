@@ -118,9 +118,13 @@ def load_span_task(task: str, *, sentences: int | None = None, seed: int = 0) ->
     files = _files_in(Path(folder).expanduser(), kind) if folder else named_files(name)
     if name == "pronouns" and sentences:  # Its sentences are long, and it trains nothing.
         sentences = -(-sentences // 4)
-    whole = [kind.read(file) for file in files]
+    is_sparse = name in ("entities", "pronouns")
+    whole = [
+        [one for one in kind.read(file) if one.words and (one.targets or not is_sparse)]
+        for file in files
+    ]
     parts = [
-        _sample(part, sample_size(split, sentences), seed, sparse=name in ("entities", "pronouns"))
+        _sample(part, sample_size(split, sentences), seed)
         for split, part in zip(SPLITS, whole, strict=True)
     ]
     chosen = [sentence for part in parts for sentence in part]
@@ -147,16 +151,13 @@ def load_span_task(task: str, *, sentences: int | None = None, seed: int = 0) ->
         np.array([spans for _, spans in labels]) + starts[numbers, None, None],
         np.array([[one in own for one in classes] for own in labels.values()]),
         classes,
-        partial=sentences is not None and len(parts[0]) == sentences,
+        partial=len(chosen) < sum(map(len, whole)),
         checksums=[file_sha256(file) for file in files],
     )
 
 
-def _sample(
-    part: list[Annotated], count: int | None, seed: int, *, sparse: bool
-) -> list[Annotated]:
+def _sample(pool: list[Annotated], count: int | None, seed: int) -> list[Annotated]:
     """By their words, so that two tasks on one corpus draw the same and share their states."""
-    pool = [sentence for sentence in part if sentence.words and (sentence.targets or not sparse)]
     keys = [hashlib.sha256(f"{seed} {sentence.words}".encode()).digest() for sentence in pool]
     return [pool[n] for n in sorted(sorted(range(len(pool)), key=keys.__getitem__)[:count])]
 
@@ -167,7 +168,8 @@ def named_files(name: str) -> list[Path]:
         if path not in sources() and find_local(path) is None:
             raise MissingFileError(
                 f"{name} needs {path} under {data_root() or 'the folder that PPCE_DATA names'}. It "
-                f"can't be downloaded: it is {kind.origin}. Or give {name}:FOLDER, or other tasks."
+                f"can't be downloaded: it is {kind.origin}. Or give {name}:FOLDER, or "
+                "-p tasks pos,dependencies,entities"
             )
     return [
         fetch(path) if path in sources() else Path(str(find_local(path))) for path in kind.files

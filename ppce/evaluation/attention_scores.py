@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import entr
 
 from ppce.errors import InputError
-from ppce.evaluation.bootstrap import Bootstrap, interval
+from ppce.evaluation.bootstrap import ratio_by_group
 from ppce.evaluation.significance import holm, mcnemar
 
 STATISTICS = ("self", "previous", "next", "first-word", "start", "end", "punctuation", "entropy")
@@ -57,16 +57,11 @@ def best_heads(guesses: np.ndarray, words: pd.DataFrame) -> pd.DataFrame:
         best = np.unravel_index(right[train].sum(axis=0).argmax(), right.shape[1:])
         offset = by_offset[train].sum(axis=0).argmax()
         hits, baseline = right[test][:, *best], by_offset[test, offset]
-        sentence = pd.factorize(words.loc[test, "sentence"])[0]
-        sums = np.column_stack([np.bincount(sentence, hits), np.bincount(sentence)])
-        draws = Bootstrap(len(sums), 1000).sums(sums)
         rows[relation] = {
-            "n": len(test),
             "layer": best[1] + 1,
             "head": best[2],
             "direction": DIRECTIONS[best[0]],
-            "value": hits.mean(),
-            **interval(draws[:, 0] / draws[:, 1]),
+            **ratio_by_group(hits, np.ones(len(test)), words.loc[test, "sentence"].to_numpy()),
             "offset": _OFFSETS[offset],
             "baseline": baseline.mean(),
             "p": mcnemar(hits, baseline),

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 _WEIGHTS_PER_BLOCK = 1 << 17
+_RESAMPLES_OF_GROUPS = 1000
 
 
 class Bootstrap:
@@ -86,3 +87,12 @@ def interval(draws: np.ndarray) -> dict[str, float]:
     defined = draws[np.isfinite(draws)]
     low, high = np.percentile(defined, [2.5, 97.5]) if len(defined) else (np.nan, np.nan)
     return {"ci_low": float(low), "ci_high": float(high)}
+
+
+def ratio_by_group(above: np.ndarray, below: np.ndarray, groups: np.ndarray) -> dict[str, Any]:
+    """Of two sums over items, with an interval from resampling whole `groups`, as sentences."""
+    numbers = np.unique(groups, return_inverse=True)[1]
+    sums = np.column_stack([np.bincount(numbers, part) for part in (above, below)])
+    draws = Bootstrap(len(sums), _RESAMPLES_OF_GROUPS).sums(sums)
+    value = above.sum() / below.sum()
+    return {"n": len(groups), "value": value, **interval(draws[:, 0] / draws[:, 1])}

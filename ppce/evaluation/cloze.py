@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ppce.data.lama import Fact
+from ppce.data.queries import BLANK
 from ppce.evaluation.bootstrap import Bootstrap, interval
 from ppce.representations.batching import by_length
 
@@ -51,11 +52,16 @@ def answer(
         scores = logits.log_softmax(dim=1)[:, pieces].cpu()
         best = scores.topk(min(_GUESSES, len(pieces))).indices.tolist()
         for place, row, top in zip(batch, scores.numpy(), best, strict=True):
-            outcome, wanted = found[numbers[place]], piece_of.get(facts[numbers[place]].answer)
+            outcome, fact = found[numbers[place]], facts[numbers[place]]
+            wanted, left = piece_of.get(fact.answer), fact.query.partition(BLANK)[0]
             guesses = (f"{model.spelling(int(pieces[n]))} [{row[n]:.1f}]" for n in top)
             outcome["guesses"] = ", ".join(guesses)
             if wanted is None:
                 outcome["flaw"] = "its answer is no candidate of one piece"
+            elif not left.endswith(" ") and not model.is_next_piece(
+                wanted, fact.answer, after=left
+            ):
+                outcome["flaw"] = "its answer needs a space before the blank"
             else:
                 outcome["rank"] = int((row >= row[np.searchsorted(pieces, wanted)]).sum())
     return found

@@ -107,4 +107,4 @@ def untrained_as_variant(row: Mapping[str, Any]) -> dict[str, Any]:
     if row.get("method") != "untrained":
         return dict(row)
     variant = "-".join(filter(None, ["untrained", row.get("variant")]))
-    return {**row, "method": "raw", "variant": variant}
+    return {**row, "method": "zscore", "variant": variant}

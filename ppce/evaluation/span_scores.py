@@ -7,10 +7,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ppce.data.span_tasks import SpanTask
-from ppce.evaluation.bootstrap import Bootstrap, interval
+from ppce.evaluation.bootstrap import ratio_by_group
 from ppce.postprocess.stages import unit_rows
 
-_RESAMPLES = 1000
 _LEAST_GAIN = 0.01
 
 
@@ -19,20 +18,12 @@ def micro_f1(predicted: np.ndarray, gold: np.ndarray) -> float:
     return float(2 * (predicted & gold).sum() / (predicted.sum() + gold.sum()))
 
 
-def _ratio(above: np.ndarray, below: np.ndarray, groups: np.ndarray) -> dict[str, Any]:
-    numbers = pd.factorize(groups)[0]
-    sums = np.column_stack([np.bincount(numbers, part) for part in (above, below)])
-    draws = Bootstrap(len(sums), _RESAMPLES).sums(sums)
-    value = above.sum() / below.sum()
-    return {"value": value, "n": len(groups), **interval(draws[:, 0] / draws[:, 1])}
-
-
 def f1_on_test(task: SpanTask, predicted: np.ndarray) -> dict[str, Any]:
     """For the results table. The interval is over sentences."""
     targets = task.targets_in(task.splits["test"])
     gold = task.labels[targets]
     hits, both = (predicted & gold).sum(axis=1), predicted.sum(axis=1) + gold.sum(axis=1)
-    return _ratio(2 * hits, both, task.sentence[targets])
+    return ratio_by_group(2 * hits, both, task.sentence[targets])
 
 
 def majority_guess(task: SpanTask) -> np.ndarray:
@@ -47,9 +38,15 @@ def centre_of_gravity(layers: ArrayLike, weights: np.ndarray) -> float:
 
 
 def expected_layer(layers: ArrayLike, scores: ArrayLike) -> float:
-    """From the scores with all layers up to each. NaN where they gain too little to divide by."""
+    """From the scores with all layers up to each.
+
+    NaN where they gain too little to divide by, or where losses throw it outside the layers.
+    """
     gains, later = np.diff(np.asarray(scores)), np.asarray(layers)[1:]
-    return float(later @ gains / gains.sum()) if gains.sum() >= _LEAST_GAIN else float("nan")
+    if gains.sum() < _LEAST_GAIN:
+        return float("nan")
+    expected = round(float(later @ gains / gains.sum()), 9)
+    return expected if np.min(layers) <= expected <= later[-1] else float("nan")
 
 
 def resolved_pronouns(task: SpanTask, states: np.ndarray | None) -> dict[str, Any]:
@@ -60,4 +57,4 @@ def resolved_pronouns(task: SpanTask, states: np.ndarray | None) -> dict[str, An
     )
     picked = pd.Series(likeness).groupby(pronoun).idxmax().to_numpy()
     right = task.labels[picked, task.classes.index("same")]
-    return _ratio(right, np.ones(len(picked)), task.sentence[picked])
+    return ratio_by_group(right, np.ones(len(picked)), task.sentence[picked])

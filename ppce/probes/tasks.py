@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -31,7 +31,8 @@ class ProbeTask:
     """`labels` are class numbers, and `rows` has each split's places in them.
 
     A task of words has their `words`. In one of sentences, `picks` has each row's sentence,
-    counted through the treebank's and then the task's `own_sentences`.
+    counted through the treebank's and then the task's `own_sentences`. A task from a file has
+    its `checksum`, and `is_cut` if it is a part of that file.
     """
 
     name: str
@@ -42,6 +43,7 @@ class ProbeTask:
     picks: np.ndarray | None = None
     own_sentences: list[list[str]] = field(default_factory=list)
     checksum: str | None = None
+    is_cut: bool = False
 
     def states(self, tokens: Sequence[TokenStates], layer: int) -> np.ndarray:
         """(rows, dim), from the treebank's states and its own. A sentence is its words' mean."""
@@ -106,9 +108,17 @@ _OF_SENTENCES = {
 NAMES = (*_COLUMNS, *_OF_SENTENCES, "word-order")
 
 
+def _as_name(task: str) -> str:
+    return task.lower().replace("_", "-")
+
+
+def files_among(tasks: Iterable[str]) -> list[Path]:
+    return [existing_file(task) for task in tasks if _as_name(task) not in NAMES]
+
+
 def load_probe_task(task: str, bank: Treebank, *, sentences: int | None, seed: int) -> ProbeTask:
     """By name, from the treebank; or from the path of a SentEval file, cut to `sentences`."""
-    name = task.lower().replace("_", "-")
+    name = _as_name(task)
     if name in _COLUMNS:
         # In feats alone, "_" is an annotation: the word has no features.
         rows = bank.rows("upos" if name == "morphology" else _COLUMNS[name])
@@ -143,7 +153,6 @@ def _of_sentences(
     split: np.ndarray,
     picks: np.ndarray | None = None,
     own_sentences: Sequence[list[str]] = (),
-    checksum: str | None = None,
 ) -> ProbeTask:
     kept = np.flatnonzero([label is not None for label in labels])
     rows = {one: np.flatnonzero(split[kept] == one) for one in SPLITS}
@@ -152,7 +161,7 @@ def _of_sentences(
         raise InputError(f"Too few sentences suit {name}. Raise sentences, or choose other tasks.")
     classes, numbers = number_labels(names, rows["train"])
     picked = kept if picks is None else picks[kept]
-    return ProbeTask(name, classes, numbers, rows, None, picked, list(own_sentences), checksum)
+    return ProbeTask(name, classes, numbers, rows, None, picked, list(own_sentences))
 
 
 def _word_order(bank: Treebank, seed: int) -> ProbeTask:
@@ -194,4 +203,6 @@ def _senteval(file: Path, first: int, sentences: int | None, seed: int) -> Probe
     splits, labels, texts = ([row[n] for row in rows] for n in range(3))
     name = f"{file.stem} (file)" if file.stem.lower() in NAMES else file.stem
     picks = first + np.arange(len(rows))
-    return _of_sentences(name, labels, np.array(splits), picks, texts, file_sha256(file))  # type: ignore[arg-type]
+    task = _of_sentences(name, labels, np.array(splits), picks, texts)  # type: ignore[arg-type]
+    is_cut = len(rows) < sum(map(len, by_split.values()))
+    return replace(task, checksum=file_sha256(file), is_cut=is_cut)

@@ -74,6 +74,15 @@ class LanguageModel:
             if end - start == 1 and ids[start] not in special
         }
 
+    def is_next_piece(self, piece: int, word: str, *, after: str) -> bool:
+        """With no space before it, as in "$5", a word may be another piece than `piece_of`'s."""
+        return self.pieces.ids([after + word])[0][-1:] == [piece]
+
+    def vocabulary(self) -> list[str]:
+        """Every word that is one piece."""
+        spellings = map(self.spelling, range(len(self.tokenizer)))
+        return list(self.piece_of(dict.fromkeys(filter(None, spellings))))
+
     def spelling(self, piece: int) -> str:
         return self.tokenizer.decode([piece]).strip() or self.tokenizer.convert_ids_to_tokens(piece)
 

@@ -11,6 +11,7 @@ import numpy as np
 from ppce.data.numbers import NumberTask
 from ppce.data.span_tasks import SpanTask
 from ppce.data.trees import Tree
+from ppce.errors import InputError
 from ppce.postprocess.estimators import applied, fresh_copy
 from ppce.postprocess.methods import Method
 from ppce.postprocess.transformer import make_transformer
@@ -54,8 +55,10 @@ def classifier(
         X = {split: inputs.values[some] for split, some in rows.items()}
         fitted = fresh_copy(estimator_named(probe, numeric=False, rows=len(X["train"])))
         fitted.fit(X["train"], labels[rows["train"]])
-        dev_score = np.mean(fitted.predict(X["dev"]) == labels[rows["dev"]])
-        return Trained(fitted.predict(X["test"]), np.array([[0, dev_score]]))
+        dev, test = (np.ravel(fitted.predict(X[split])) for split in ("dev", "test"))
+        if len(test) != len(X["test"]) or not np.isin(test, labels).all():
+            raise InputError(f"{probe!r} must give each row one class number. Use a classifier.")
+        return Trained(test, np.array([[0, np.mean(dev == labels[rows["dev"]])]]))
     options: dict[str, Any] = {"capacity": probe, "schedule": schedule, "seed": seed}
 
     def train(checkpoint: Path) -> Arrays:

@@ -97,6 +97,9 @@ def _conditions(run: FinishedRun) -> dict[str, Any]:
         conditions["notebook code"] = record.get("notebook_sha256", run.name)
     if run.chapter == "18_probe_objective":  # Elsewhere it only says what is drawn.
         conditions["focus_layer"] = parameters.get("focus_layer")
+    if run.chapter == "15_factual_knowledge":  # Its models share their candidates and facts.
+        rivals = parameters.get("compare_with")
+        conditions["compare_with"] = sorted({parameters["model"], *rivals}) if rivals else []
     conditions["data content"] = record.get("data")
     conditions["corpus content"] = record.get("source", {}).get("corpus_sha256")
     conditions["treebank content"] = record.get("treebank")

@@ -12,6 +12,7 @@ from ppce.data import lama
 from ppce.data.numbers import local_glove
 from ppce.errors import InputError
 from ppce.files import cache_root, json_sha256
+from ppce.probes.tasks import files_among
 from ppce.representations.contexts import Contexts
 from ppce.runs import extractions, folders, store
 from ppce.runs.lazy_encoder import LazyEncoder, model_contents
@@ -155,9 +156,11 @@ def needs_of(run: PlannedRun) -> list[Need]:
 
 
 def further_data(run: PlannedRun) -> list[Any]:
-    """Checksums of the data of a notebook that shares no extraction, downloaded if need be."""
+    """Checksums of the data that no shared extraction reads, downloaded if need be."""
     chapter = run.notebook.chapter
     with suppress(AttributeError):
+        if chapter == "11_probing":
+            return [store.content_sha256(file) for file in files_among(run.settings.tasks)]
         if chapter == "14_numeracy" and run.settings.baselines is None:
             return [store.content_sha256(Path(file)) for file in local_glove()]
         if chapter == "15_factual_knowledge":
@@ -170,7 +173,7 @@ def further_data(run: PlannedRun) -> list[Any]:
         if chapter == "18_probe_objective":
             texts = (
                 TreebankSentences(vars(run.settings)),
-                LabelledTexts({"target": "auto"} | vars(run.settings)),
+                LabelledTexts(vars(run.settings)),
             )
             return [text.checksums() for text in texts]
     return []
