@@ -4,6 +4,7 @@ import torch
 from sklearn.linear_model import LogisticRegression
 
 import ppce
+from ppce.data.labelled import LabelledData
 from ppce.evaluation import language_loss
 from ppce.probes import objective
 from ppce.probes.schedule import Schedule
@@ -63,3 +64,12 @@ def test_at_alpha_zero_labels_change_nothing_and_a_rerun_trains_nothing(
     monkeypatch.delattr(objective, "train")
     assert torch.equal(first, weights(tune(model, tmp_path / "again", 0, 1)))
     assert not torch.equal(first, weights(tiny_lm("bert")))
+
+
+def test_a_sample_of_labelled_words_keeps_each_with_its_label():
+    split = np.repeat(["train", "dev", "test"], [100, 50, 50]).astype(object)
+    data = LabelledData("", "word", TEXTS, np.concatenate(TEXTS).astype(object), split)
+    some = data.sample(40, seed=0)
+    assert some.labels.tolist() == np.concatenate(some.sentences).tolist()
+    assert some.split.tolist() == ["train"] * 40 + ["dev"] * 10 + ["test"] * 10
+    assert (some.partial, data.sample(None, seed=0).partial) == (True, False)

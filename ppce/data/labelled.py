@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from ppce.data.glue import load_tasks
 from ppce.data.splits import SPLITS
 from ppce.data.tables import check_file
 from ppce.data.tagged import Tagged
+from ppce.data.treebanks import sample_size
 from ppce.errors import InputError
 from ppce.files import json_sha256
 
@@ -68,6 +70,20 @@ class LabelledData:
     def checksum(self) -> str:
         """Of the examples and labels, whatever the file's form and the seed."""
         return json_sha256([self.sentences, self.labels.tolist()])
+
+    def sample(self, sentences: int | None, *, seed: int) -> "LabelledData":
+        """At most `sample_size` sentences of each split, at random."""
+        rng, kept = np.random.default_rng(seed), np.zeros(len(self.sentences), bool)
+        for split in SPLITS:
+            drawn = rng.permutation(np.flatnonzero(self.split == split))
+            kept[drawn[: sample_size(split, sentences)]] = True
+        return replace(
+            self,
+            sentences=list(compress(self.sentences, kept)),
+            labels=self.labels[kept[self.sentence]],
+            split=self.split[kept],
+            partial=self.partial or not kept.all(),
+        )
 
     @property
     def repeated_in_test(self) -> int:

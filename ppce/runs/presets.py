@@ -151,7 +151,7 @@ _BY_NOTEBOOK: dict[str, dict[str, dict[str, Any]]] = {
     },
     "18_probe_objective": {
         "*": _PROBING | {"epochs": 1},
-        "quick": {"sentences": 1200},
+        "quick": {"sentences": 750},
         "paper": {"epochs": 3},
     },
 }
