@@ -90,9 +90,9 @@ def interval(draws: np.ndarray) -> dict[str, float]:
 
 
 def ratio_by_group(above: np.ndarray, below: np.ndarray, groups: np.ndarray) -> dict[str, Any]:
-    """Of two sums over items, with an interval from resampling whole `groups`, as sentences."""
+    """Of two counts over items, with an interval from resampling whole `groups`, as sentences."""
     numbers = np.unique(groups, return_inverse=True)[1]
     sums = np.column_stack([np.bincount(numbers, part) for part in (above, below)])
     draws = Bootstrap(len(sums), _RESAMPLES_OF_GROUPS).sums(sums)
     value = above.sum() / below.sum()
-    return {"n": len(groups), "value": value, **interval(draws[:, 0] / draws[:, 1])}
+    return {"n": len(groups), "value": value, **interval(draws[:, 0] / draws[:, 1].clip(1))}

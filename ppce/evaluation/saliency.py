@@ -54,9 +54,7 @@ def _probabilities(model: LanguageModel, blanks: Sequence[Blanks]) -> torch.Tens
     return logits[np.argsort(np.concatenate(batches))].softmax(dim=1)
 
 
-def _target(model: LanguageModel, blanks: Blanks, answer: str | None) -> int:
-    if answer is None:
-        return int(_probabilities(model, [blanks]).argmax())
+def _piece_of(model: LanguageModel, answer: str) -> int:
     if not (found := model.piece_of([answer])):
         raise InputError(f"{answer!r} is not one piece of {model.name}. Choose another answer.")
     return found[answer]
@@ -105,7 +103,8 @@ def explain(
     blanks, spans = model.cloze_of_words(words)
     if obstacle := model.obstacle(blanks) or "no word to go by" * (not spans):
         raise InputError(f"{model.name} can't fill “{' '.join(words)[:60]}”: {obstacle}.")
-    target, offset = _target(model, blanks, answer), model.network.offset
+    (probabilities,), offset = _probabilities(model, [blanks]), model.network.offset
+    target = int(probabilities.argmax()) if answer is None else _piece_of(model, answer)
     inputs = model.model.get_input_embeddings()(model.network.inputs([blanks.ids])["input_ids"])
     members = torch.zeros(len(spans), inputs.shape[1], device=model.device)
     for row, (start, end) in zip(members, spans, strict=True):
@@ -135,7 +134,6 @@ def explain(
             stdevs=_NOISE * float(inputs.detach().std()),
         )
     maps = [shares(InputXGradient(score).attribute(inputs)), integrated, shares(smooth)]
-    (probabilities,) = _probabilities(model, [blanks])
     top = probabilities.topk(_GUESSES).indices.tolist()
     return Explanation(
         model.spelling(target),

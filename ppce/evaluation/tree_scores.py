@@ -8,10 +8,9 @@ from scipy.spatial.distance import cdist
 from scipy.stats import rankdata
 
 from ppce.data.trees import Tree
-from ppce.evaluation.bootstrap import Bootstrap, interval
+from ppce.evaluation.bootstrap import ratio_by_group
 
 _LENGTHS = range(5, 51)
-_RESAMPLES = 1000
 
 
 def squared_distances(points: np.ndarray) -> np.ndarray:
@@ -42,9 +41,8 @@ def uuas(predicted: Iterable[np.ndarray], trees: Sequence[Tree]) -> dict[str, fl
             spanning_tree(one, tree.is_punctuation) for one in (distances, tree.distances)
         )
         counts.append((len(guess & gold), len(gold)))
-    found, edges = np.sum(counts, axis=0)
-    draws = Bootstrap(len(trees), _RESAMPLES).sums(np.array(counts))
-    return {"value": found / edges, "n": edges, **interval(draws[:, 0] / draws[:, 1].clip(1))}
+    found, edges = np.transpose(counts)
+    return ratio_by_group(found, edges, np.arange(len(trees))) | {"n": edges.sum()}
 
 
 def root_accuracy(depths: Iterable[np.ndarray], trees: Sequence[Tree]) -> float:

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from ppce.devices import choose_device
 from ppce.probes.schedule import Capacity, Schedule
-from ppce.probes.training import train
+from ppce.probes.training import train, zeroed_linear
 from ppce.representations.features import blocks
 
 
@@ -20,11 +20,8 @@ def _network(dim: int, classes: int, capacity: Capacity) -> nn.Module:
     steps: list[nn.Module] = [nn.Dropout(capacity.dropout)]
     for inputs, outputs in pairwise(widths):
         steps += [nn.Linear(inputs, outputs), nn.ReLU(), nn.Dropout(capacity.dropout)]
-    last = nn.Linear(widths[-1], classes)
     # It starts at the uniform code, whatever the features' scale.
-    for parameter in last.parameters():
-        nn.init.zeros_(parameter)
-    return nn.Sequential(*steps, last)
+    return nn.Sequential(*steps, zeroed_linear(widths[-1], classes))
 
 
 def train_classifier(

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from ppce.devices import choose_device
 from ppce.probes.schedule import Schedule
-from ppce.probes.training import train
+from ppce.probes.training import train, zeroed_linear
 from ppce.representations.features import blocks
 
 
@@ -35,10 +35,7 @@ def train_probe(
 
     def build() -> Any:
         # The loss is convex, and a random start would stay in the weights that are ranked.
-        probe = torch.nn.Linear(width, classes)
-        for parameter in probe.parameters():
-            torch.nn.init.zeros_(parameter)
-        return probe
+        return zeroed_linear(width, classes)
 
     def logits(probe: Any, batch: np.ndarray) -> torch.Tensor:
         return probe(torch.from_numpy(features[batch]).to(device))

@@ -10,7 +10,7 @@ from torch import nn
 from torch.nn import functional
 
 from ppce.probes.schedule import Schedule
-from ppce.probes.training import train
+from ppce.probes.training import train, zeroed_linear
 from ppce.representations.language_model import LanguageModel
 
 _PROBE_LEARNING_RATE = 1e-3
@@ -37,9 +37,7 @@ def fine_tune(
     speed = _PROBE_LEARNING_RATE / schedule.learning_rate
 
     def build() -> Any:
-        probe = nn.Linear(model.network.dim, int(labels.max()) + 1)
-        for parameter in probe.parameters():
-            nn.init.zeros_(parameter)
+        probe = zeroed_linear(model.network.dim, int(labels.max()) + 1)
         return nn.ModuleDict({"model": model.model.requires_grad_(), "probe": probe})
 
     def loss(both: Any, batch: np.ndarray) -> torch.Tensor:

@@ -85,6 +85,13 @@ def train(
     return state.model.eval(), history
 
 
+def zeroed_linear(inputs: int, outputs: int) -> torch.nn.Linear:
+    layer = torch.nn.Linear(inputs, outputs)
+    for parameter in layer.parameters():
+        torch.nn.init.zeros_(parameter)
+    return layer
+
+
 def _check_that_it_fits(build: Callable[[], Any], device: torch.device) -> None:
     with torch.device("meta"):
         weights = sum(parameter.numel() for parameter in build().parameters())

@@ -78,6 +78,11 @@ class Features:
             states[:, index] = layer
         return flat
 
+    @property
+    def identity(self) -> list[Any]:
+        """For a cache key; `train` is not in it."""
+        return [self.tokens.identity, self.tokens.layers, self.method_identity]
+
     @cached_property
     def method_identity(self) -> str:
         """Its name or, for a transformer of the user's own, a checksum of all that it gives."""

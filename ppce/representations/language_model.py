@@ -67,7 +67,7 @@ class LanguageModel:
     def piece_of(self, words: Iterable[str]) -> dict[str, int]:
         """For those words that are one ordinary piece in the middle of a sentence."""
         listed, special = list(words), set(self.tokenizer.all_special_ids)
-        ids, spans = self.pieces.of_words(listed, each_word(len(listed)))
+        ids, spans = self.of_words(listed)
         return {
             word: ids[start]
             for word, (start, end) in zip(listed, spans, strict=True)

@@ -1,6 +1,6 @@
 """The lecture's probes, each kept in the cache under a checksum of what it is trained on."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
@@ -19,9 +19,20 @@ from ppce.probes.description_length import online_code
 from ppce.probes.names import HIDDEN_LAYERS, Probe, estimator_named
 from ppce.probes.schedule import Capacity, Schedule
 from ppce.representations.features import Features
+from ppce.runs.lazy_encoder import LazyEncoder
 from ppce.runs.trainings import Arrays, Trained, digest, kept
 
 _FEWEST_STEPS_OF_A_PORTION = 200
+
+
+def lines(
+    encoder: LazyEncoder, methods: Mapping[str, Method], *, untrained: bool
+) -> dict[str, tuple[LazyEncoder, Method]]:
+    """Each line of a figure, by label: its encoder and its method."""
+    found = {label: (encoder, method) for label, method in methods.items()}
+    if untrained:
+        found["untrained"] = (encoder.with_options(untrained=True), "zscore")
+    return found
 
 
 class Inputs:
@@ -136,9 +147,8 @@ def edge(
         options: dict[str, Any] = {"mix_speed": mix_speed, "schedule": schedule, "seed": seed}
         return train_edge(features, task, device=device, checkpoint=checkpoint, **options)
 
-    inputs = [features.tokens.identity, features.tokens.layers, features.method_identity]
     targets = digest(features.train, task.spans, task.labels, *task.splits.values())
-    return kept(["edge", inputs, targets, mix_speed, asdict(schedule), seed], train)
+    return kept(["edge", features.identity, targets, mix_speed, asdict(schedule), seed], train)
 
 
 def numeracy(

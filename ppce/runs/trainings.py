@@ -126,7 +126,7 @@ def linear_probe(
         }
 
     columns = None if neurons is None else digest(neurons)
-    inputs = [features.tokens.identity, features.tokens.layers, features.method_identity, columns]
+    inputs = [*features.identity, columns]
     task = digest(labels, features.train, *rows.values())
     return kept(["linear", inputs, task, l1, l2, asdict(schedule), seed], train)
 

@@ -20,6 +20,13 @@ _AXES = {
     *("untrained", "complexity", "cumulative", "ranks", "ranges", "evidence", "pruning"),
     *("answer", "alpha"),
 }
+# The chapters in which some of those do change the values.
+_NOT_AXES_IN = {
+    "06_neurons": ["layers"],  # Its probe reads all layers at once.
+    "07_your_data": ["layers", "methods"],  # Its choice is among all that it tried.
+    "12_edge_probing": ["layers"],  # Its probe mixes them.
+    "18_probe_objective": ["focus_layer"],  # Its probe teaches that layer.
+}
 
 
 @dataclass(frozen=True)
@@ -88,15 +95,10 @@ def _conditions(run: FinishedRun) -> dict[str, Any]:
     record, parameters = run.record, run.record["parameters"]
     conditions = {"notebook": record["notebook"], "preset": parameters.get("preset")}
     conditions |= {name: value for name, value in parameters.items() if name not in _AXES}
-    if run.chapter in ("06_neurons", "12_edge_probing"):  # Its probe reads all layers at once.
-        conditions["layers"] = parameters.get("layers")
-    if run.chapter == "07_your_data":  # Its choice is among all that it tried.
-        conditions |= {name: parameters.get(name) for name in ("layers", "methods")}
+    conditions |= {name: parameters.get(name) for name in _NOT_AXES_IN.get(run.chapter, [])}
     # A run in JupyterLab has no checksum, and the label of an own method says nothing of its code.
     if "notebook_sha256" in record or record.get("own_code"):
         conditions["notebook code"] = record.get("notebook_sha256", run.name)
-    if run.chapter == "18_probe_objective":  # Elsewhere it only says what is drawn.
-        conditions["focus_layer"] = parameters.get("focus_layer")
     if run.chapter == "15_factual_knowledge":  # Its models share their candidates and facts.
         rivals = parameters.get("compare_with")
         conditions["compare_with"] = sorted({parameters["model"], *rivals}) if rivals else []
