@@ -8,6 +8,8 @@ import numpy as np
 from ppce.representations.pieces import Pieces
 
 PIECES_PER_BATCH = {"cpu": 1024, "mps": 4096, "cuda": 8192}
+# Reading the weights for one more batch costs about as much as padding this share of it.
+_SHARE_OF_PADDING = 1 / 24
 
 
 class Window(NamedTuple):
@@ -77,9 +79,15 @@ def by_length(lengths: Sequence[int], device: str) -> Iterator[list[int]]:
 
 
 def _packed(lengths: Sequence[int], budget: int) -> Iterator[list[int]]:
-    ordered = sorted(range(len(lengths)), key=lambda place: -lengths[place])
-    start = 0
-    while start < len(ordered):
-        size = max(1, budget // max(1, lengths[ordered[start]]))
-        yield ordered[start : start + size]
-        start += size
+    batch: list[int] = []
+    longest = padding = 0
+    for place in sorted(range(len(lengths)), key=lambda place: -lengths[place]):
+        padding += longest - lengths[place]
+        if batch and ((len(batch) + 1) * longest > budget or padding > _SHARE_OF_PADDING * budget):
+            yield batch
+            batch = []
+        if not batch:
+            longest, padding = max(1, lengths[place]), 0
+        batch.append(place)
+    if batch:
+        yield batch
