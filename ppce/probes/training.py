@@ -55,6 +55,8 @@ def train(
     """
     _check_that_it_fits(build, device)
     accelerators = [] if device.type == "cpu" else [device]
+    # torch.manual_seed formats a stack trace for each kind of accelerator that is not in use.
+    reseed = torch.manual_seed if accelerators else torch.default_generator.manual_seed
     with torch.random.fork_rng(accelerators, device_type=device.type if accelerators else "cuda"):
         torch.manual_seed(seed)
         state = _State(build().to(device), schedule, checkpoint)
@@ -68,9 +70,7 @@ def train(
                 if number == 0 or not batches:
                     rng = np.random.default_rng([seed, epoch])
                     batches = _shuffled_batches(len(rows), schedule.batch_size, lengths, rng)
-                torch.manual_seed(
-                    int(np.random.default_rng([seed, epoch, number + 1]).integers(2**63))
-                )
+                reseed(int(np.random.default_rng([seed, epoch, number + 1]).integers(2**63)))
                 state.step(loss(state.model.train(), rows[batches[number]]))
                 if dev_score is not None and (
                     number + 1 == per_epoch
