@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.nn.utils.rnn import pad_sequence
 
 from ppce.data.trees import Tree
 from ppce.devices import choose_device
@@ -45,9 +44,12 @@ def train_structural(
         sizes, longest = lengths[batch], lengths[batch].max()
         words = np.concatenate([features[starts[n] : starts[n] + lengths[n]] for n in batch])
         mapped = probe(torch.from_numpy(words).to(device))
-        points = pad_sequence(mapped.split(sizes.tolist()), batch_first=True)
+        is_word = np.arange(longest) < sizes[:, None]
+        places = torch.from_numpy(np.flatnonzero(is_word)).to(device)
+        padded = mapped.new_zeros(is_word.size, rank).index_copy_(0, places, mapped)
+        points = padded.view(*is_word.shape, rank)
         # Each real entry weighs 1 / n or 1 / n^2, and padding nothing.
-        weights = ((np.arange(longest) < sizes[:, None]) / sizes[:, None]).astype(np.float32)
+        weights = (is_word / sizes[:, None]).astype(np.float32)
         if target == "depth":
             guess, gold = points.square().sum(-1), np.zeros(weights.shape, np.float32)
             for row, number in zip(gold, batch, strict=True):
@@ -65,12 +67,12 @@ def train_structural(
 
     by_length = rows["dev"][np.argsort(lengths[rows["dev"]], kind="stable")]
     dev = np.array_split(by_length, -(-len(by_length) // _SENTENCES_PER_DEV_BATCH))
+    # Batches of like length would be faster, but dev's loss then jumps, and the rate falls early.
     probe, history = train(
         build,
         loss,
         lambda probe: -sum(float(loss(probe, some)) * len(some) for some in dev) / len(by_length),
         rows=rows["train"],
-        lengths=lengths[rows["train"]],
         schedule=schedule,
         seed=seed,
         device=device,

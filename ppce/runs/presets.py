@@ -115,16 +115,18 @@ _BY_NOTEBOOK: dict[str, dict[str, dict[str, Any]]] = {
             "tasks": list(span_tasks.NAMES),
             "cumulative": True,
             "learning_rate": 1e-3,
+            "batch_size": 32,
             "mix_speed": 20,
         },
-        "quick": {"sentences": 400, "epochs": 12, "cumulative": False},
+        "quick": {"sentences": 400, "epochs": 8, "batch_size": 8, "cumulative": False},
         "standard": {"sentences": 3000, "epochs": 8},
         "paper": {"epochs": 100, "learning_rate": 1e-4, "mix_speed": 1},
     },
     "13_structural_probe": {
-        "*": _PROBING | {"rank": 128, "ranks": [2, 4, 8, 16, 32, 64, 256], "epochs": 10},
-        "quick": {"sentences": 1500, "layers": "few", "ranks": [2, 8, 32]},
-        "paper": {"rank": 1024, "epochs": 40},
+        "*": _PROBING | {"rank": 128, "ranks": [2, 4, 8, 16, 32, 64, 256], "clip": 1},
+        "quick": {"sentences": 1000, "layers": "few", "ranks": [2, 8, 32], "epochs": 10},
+        "standard": {"epochs": 6},
+        "paper": {"rank": 1024, "epochs": 40, "clip": 0},
     },
     "14_numeracy": {
         "*": _PROBING

@@ -23,6 +23,8 @@ from ppce.runs.lazy_encoder import LazyEncoder
 from ppce.runs.trainings import Arrays, Trained, digest, kept
 
 _FEWEST_STEPS_OF_A_PORTION = 200
+# Its own, so that a change to this probe leaves the costlier trainings in the cache.
+_STRUCTURAL_RECIPE = 2
 
 
 def lines(
@@ -129,7 +131,9 @@ def structural(
         )
 
     task = [inputs.checksum, digest(*(tree.heads for tree in trees), *rows.values())]
-    return kept(["structural", task, target, rank, asdict(schedule), seed], train).weights
+    return kept(
+        ["structural", _STRUCTURAL_RECIPE, task, target, rank, asdict(schedule), seed], train
+    ).weights
 
 
 def edge(

@@ -179,6 +179,8 @@ _PARSERS: dict[str, Parser] = {
     "attention": parse_boolean,
     "epochs": parse_count,
     "learning_rate": _number,
+    "batch_size": parse_count,
+    "clip": partial(_number, may_be_zero=True),
     "treebank": _text,
     "tags": _choice("upos", "xpos"),
     "activations": _list_of(_text),
