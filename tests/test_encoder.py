@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 
 import ppce
-from ppce.representations.batching import batches, windows
+from ppce.representations import unpadded
+from ppce.representations.batching import batches, unpadded_batches, windows
 from ppce.representations.pieces import Pieces
 from tests import tiny
 
@@ -99,6 +100,34 @@ def test_every_piece_is_read_once_from_a_window_that_fits(length, width, causal,
     assert sorted(w.ids[p] for batch in packed for w in batch for p in w.positions) == ids
     assert max(len(window.ids) for window in cut) <= width
     assert all(len(b) == 1 or len(b) * max(len(w.ids) for w in b) <= budget for b in packed)
+
+
+@given(st.lists(st.integers(1, 30), max_size=40), st.integers(1, 100))
+def test_unpadded_batches_hold_every_window_and_keep_near_the_budget(lengths, budget):
+    sentences = [Pieces([0] * length, [(0, length)]) for length in lengths]
+    cut = windows(sentences, pooling="mean", width=30, causal=False)
+    packed = list(unpadded_batches(cut, budget))
+    assert sorted(w.rows[0] for batch in packed for w in batch) == list(range(len(lengths)))
+    assert all(sum(len(w.ids) for w in batch[:-1]) < budget for batch in packed)
+
+
+@pytest.mark.parametrize("family", unpadded.FAMILIES)
+def test_one_row_longer_than_the_model_equals_sentences_alone(family, tiny_model):
+    sentences = [line.split() for line in tiny.sentences(30)] + SENTENCES
+    encoder = ppce.Encoder(tiny_model(family), device="cpu")
+    assert encoder._network.needs_no_padding
+    for number, states in enumerate(encoder.encode(sentences)):
+        if number % 8 == 0:
+            expected = by_hand(tiny_model(family), sentences[number])
+            np.testing.assert_allclose(states, expected, atol=1e-4)
+    assert encoder.model.config._attn_implementation == "sdpa"
+
+
+def test_a_model_that_one_row_would_change_is_padded(tiny_model, monkeypatch):
+    monkeypatch.setattr(unpadded, "FAMILIES", ["t5", "xlnet", "bart"])
+    for family in unpadded.FAMILIES:
+        found = ppce.Encoder(tiny_model(family), device="cpu").encode(SENTENCES)[1]
+        np.testing.assert_allclose(found, by_hand(tiny_model(family), SENTENCES[1]), atol=1e-4)
 
 
 def test_bos_takes_position_zero(tiny_model):

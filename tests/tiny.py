@@ -99,6 +99,8 @@ def _config(family, vocab_size):
                 for name, size in (("attention_heads", 2), ("ffn_dim", 32))
             },
         },
+        "albert": sizes | {"embedding_size": 8},
+        "distilbert": sizes | {"hidden_dim": 32},
         "modernbert": sizes | {"cls_token_id": 0, "sep_token_id": 2, "local_attention": 8},
     }
     return hf.AutoConfig.for_model(family, **ids, **special.get(family, sizes))

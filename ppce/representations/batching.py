@@ -1,5 +1,6 @@
 """Cut sentences into windows that fit the model, and pack those into even batches."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -71,6 +72,17 @@ def batches(all_windows: list[Window], budget: int) -> Iterator[list[Window]]:
     """Longest first, each of at most `budget` pieces with its padding, or of one window."""
     for places in _packed([len(window.ids) for window in all_windows], budget):
         yield [all_windows[place] for place in places]
+
+
+def unpadded_batches(all_windows: list[Window], budget: int) -> Iterator[list[Window]]:
+    """Longest first, and all of about one size, which passes `budget` by less than a window."""
+    total, before = sum(len(window.ids) for window in all_windows), 0
+    count = -(-total // budget)
+    by_number: dict[int, list[Window]] = defaultdict(list)
+    for window in sorted(all_windows, key=lambda window: -len(window.ids)):
+        by_number[before * count // total].append(window)
+        before += len(window.ids)
+    return iter(by_number.values())
 
 
 def by_length(lengths: Sequence[int], device: str) -> Iterator[list[int]]:

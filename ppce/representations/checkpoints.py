@@ -16,6 +16,7 @@ from transformers import (
     AutoModelForMaskedLM,
     AutoTokenizer,
 )
+from transformers.activations import NewGELUActivation
 from transformers.utils import logging
 
 from ppce.data.model_names import canonical_model
@@ -154,6 +155,9 @@ def _for_reading(model: Any) -> Any:
         # Unused, and random in many checkpoints, which would change the model's fingerprint.
         for parameter in model.pooler.parameters():
             parameter.data = torch.zeros_like(parameter)
+    for name, part in list(model.named_modules()):
+        if isinstance(part, NewGELUActivation):  # GPT-2's: the same formula, in eight passes.
+            model.set_submodule(name, torch.nn.GELU(approximate="tanh"))
     return (model.get_encoder() if _has_decoder(model) else model).eval().requires_grad_(False)
 
 

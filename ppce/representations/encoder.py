@@ -16,7 +16,7 @@ from ppce.errors import InputError, check_layers, unknown
 from ppce.files import PathLike, json_sha256
 from ppce.progress import progress
 from ppce.representations import checkpoints
-from ppce.representations.batching import PIECES_PER_BATCH, batches, windows
+from ppce.representations.batching import PIECES_PER_BATCH, batches, unpadded_batches, windows
 from ppce.representations.network import Network
 from ppce.representations.pieces import Pieces, PieceTokenizer, each_word
 
@@ -72,6 +72,7 @@ class Encoder:
         self._network = Network(
             self.name, self.model, self._pieces, max_length=self.tokenizer.model_max_length
         )
+        self._pack = unpadded_batches if self._network.needs_no_padding else batches
         self.dim = self._network.dim
         self.depth = self._network.depth
         self.causal = self._network.causal
@@ -147,17 +148,16 @@ class Encoder:
         )
         inputs = windows(sentences, pooling=pooling, width=network.width, causal=network.causal)
         reported, done = 0, 0.0
-        for batch in batches(inputs, PIECES_PER_BATCH[self.device.type]):
-            _, positions, rows, weights = zip(*batch, strict=True)
-            members = [np.full(len(part), number) for number, part in enumerate(positions)]
-            member, position, row, weight = (
+        for batch in self._pack(inputs, PIECES_PER_BATCH[self.device.type]):
+            ids, positions, rows, weights = zip(*batch, strict=True)
+            states, starts = network.piece_states(ids, self.layers)
+            places = [start + own for start, own in zip(starts, positions, strict=True)]
+            place, row, weight = (
                 torch.from_numpy(np.concatenate(parts)).to(self.device)
-                for parts in (members, positions, rows, weights)
+                for parts in (places, rows, weights)
             )
-            states = network.states([window.ids for window in batch], self.layers)
             for total, layer in zip(pooled, states, strict=True):
-                picked = layer[member, position + network.offset].float()
-                total.index_add_(0, row, picked * weight[:, None])
+                total.index_add_(0, row, layer.index_select(0, place) * weight[:, None])
             done += sum(float(part.sum()) for part in weights)  # A span's weights add up to one.
             on_spans(round(done) - reported)
             reported = round(done)

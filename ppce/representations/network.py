@@ -3,12 +3,14 @@
 import inspect
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from functools import partial
+from functools import cached_property, partial
+from itertools import accumulate
 from typing import Any
 
 import torch
 
 from ppce.errors import InputError, first_line
+from ppce.representations import unpadded
 from ppce.representations.pieces import PieceTokenizer
 
 # For models with relative positions, which report no limit: the length they were trained on.
@@ -121,7 +123,37 @@ class Network:
 
     def states(self, batch: Sequence[list[int]], layers: Sequence[int]) -> list[torch.Tensor]:
         """For each layer, (batch, length, dim), with a sentence's first piece at `offset`."""
-        inputs = self.inputs(batch)
+        return self._states(self.inputs(batch), layers)
+
+    def piece_states(
+        self, batch: Sequence[list[int]], layers: Sequence[int]
+    ) -> tuple[list[torch.Tensor], list[int]]:
+        """For each layer, (pieces, dim); and the row of each sentence's first piece."""
+        if self.needs_no_padding:
+            with unpadded.in_one_row(self.model, self.inputs(batch)) as row:
+                states, sizes = self._states(row, layers), row["sentence_lengths"]
+        else:
+            states = self.states(batch, layers)
+            sizes = [states[0].shape[1]] * len(batch)
+        starts = list(accumulate(sizes[:-1], initial=self.offset))
+        return [layer.flatten(0, 1) for layer in states], starts
+
+    @cached_property
+    def needs_no_padding(self) -> bool:
+        """Whether one row gives a padded batch's states. It is only tried on the CPU."""
+        model = self.model
+        is_known = model.config.model_type in unpadded.FAMILIES
+        is_stock = type(model).__module__.startswith("transformers.")
+        if not (is_known and is_stock and model.device.type == "cpu"):
+            return False
+        probe = self.inputs([[5, 6, 7], [7, 6, 5], [6]])
+        expected = self._all_states(probe)[-1][probe["attention_mask"].bool()].float()
+        with unpadded.in_one_row(model, probe) as row, suppress(TypeError, RuntimeError):
+            found = self._all_states(row)[-1][0].float()
+            return bool((found - expected).norm() < 1e-4 * expected.norm())
+        return False
+
+    def _states(self, inputs: dict[str, Any], layers: Sequence[int]) -> list[torch.Tensor]:
         if self._blocks is None or max(layers) == self.depth:
             states = self._all_states(inputs)
         else:
