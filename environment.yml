@@ -15,6 +15,7 @@ dependencies:
   - jinja2>=3.1
   - jupyterlab>=4.2
   - latex2mathml>=3.77
+  - loky>=3.5
   - matplotlib-base>=3.9
   - nbconvert-core>=7.16,<8
   - nbformat>=5.10

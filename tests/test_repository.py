@@ -14,7 +14,8 @@ from ppce.runs.notebooks import find_notebook
 
 ROOT = Path(__file__).parents[1]
 LEVELS = [
-    {"capacity", "cards", "checkpoint_timer", "devices", "errors", "files", "progress", "storage"},
+    {"capacity", "cards", "checkpoint_timer", "devices", "errors", "files", "progress", "storage"}
+    | {"parallel"},
     {"data", "postprocess"},
     {"representations"},
     {"evaluation", "probes", "loading", "plots", "diagrams"},

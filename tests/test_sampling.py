@@ -8,8 +8,11 @@ from sacremoses import MosesTokenizer
 from scipy.stats import chisquare
 
 import ppce
+from ppce import parallel
 from ppce.data.text import clean
 from ppce.representations import reading, sampling
+from ppce.representations.reservoirs import key_of
+from ppce.representations.segmentation import make_segmenter
 from tests import tiny
 
 MOSES = MosesTokenizer("en")
@@ -42,18 +45,20 @@ FRAGMENTS = [
         "_",
     ],
     *[" ", " ", " ", ",", ".", "...", "-", "'", "’", "`", "(", "&", "\u00ad", "\u0301", "\x01"],
+    *[")", '"', ":", "/", "?", "Mr", "No", "–"],
 ]
 
 
 @settings(max_examples=300)
 @given(st.lists(st.sampled_from(FRAGMENTS), min_size=1, max_size=10).map("".join), st.booleans())
 @example("5, 5,5 cat, dog,cat", False)
+@example("(cat) 5,) dog.) Mr.", False)
 def test_the_filter_finds_what_moses_would(tmp_path_factory, text, case_sensitive):
     def fold(token):
         return (token if case_sensitive else token.lower()).replace("’", "'")
 
     tokens = MOSES.tokenize(clean(f"A {text}"), escape=False)
-    words = [token for token in tokens if clean(token) == token] + ["cat", "dog", "5"]
+    words = [token for token in tokens if clean(token) == token] + ["cat", "dog", "5", "Mr", "No"]
     corpus = write(tmp_path_factory.getbasetemp(), [f"A {text}"], "property.txt")
     contexts = ppce.sample_contexts(corpus, words, case_sensitive=case_sensitive)
     assert set(map(fold, contexts.words)) == set(map(fold, words)) & set(map(fold, tokens))
@@ -64,7 +69,7 @@ def test_the_filter_finds_what_moses_would(tmp_path_factory, text, case_sensitiv
 
 def test_each_word_keeps_its_smallest_keys(corpus, monkeypatch):
     monkeypatch.setattr(reading, "SENTENCES_PER_CHUNK", 37)
-    lines = sorted(set(corpus.read_text().splitlines()), key=lambda line: sampling._hash(3, line))
+    lines = sorted(set(corpus.read_text().splitlines()), key=lambda line: key_of(3, line))
     tokenised = [MOSES.tokenize(line, escape=False) for line in lines]
     frame = ppce.sample_contexts(corpus, tiny.WORDS, max_contexts=4, seed=3).to_frame()
     for word in tiny.WORDS:
@@ -77,6 +82,44 @@ def test_file_order_and_repeats_change_nothing(contexts, tmp_path):
     random.Random(1).shuffle(lines)
     files = [write(tmp_path, lines[:250], "b.txt"), write(tmp_path, lines[250:], "a.txt")]
     assert ppce.sample_contexts(files, tiny.WORDS, max_contexts=8).checksum == contexts.checksum
+
+
+@pytest.mark.parametrize("language", ["en", "fr", "de", "zh"])
+@settings(max_examples=150)
+@given(st.lists(st.sampled_from(FRAGMENTS), min_size=1, max_size=6).map("".join).map(clean))
+def test_what_is_held_surely_is_a_token(language, text):
+    moses = make_segmenter("moses", language)
+    for word in ("cat", "5", "Mr", "No"):
+        assert word in moses.tokens(text) or not moses.surely_holds(text, word)
+
+
+@pytest.fixture
+def in_three_processes(tmp_path, monkeypatch):
+    """Five files, with repeats, and a word that only the last has."""
+    monkeypatch.setattr(parallel, "cores", lambda: 3)
+    lines = [*tiny.sentences(300), *tiny.sentences(40), "A Zebra ran."]
+    files = [write(tmp_path, lines[start:][:70], f"{start}.txt") for start in range(0, 350, 70)]
+    options = {"words": [*tiny.WORDS, "zebra"], "max_contexts": 8, "case_sensitive": True}
+    alone = ppce.sample_contexts(files, **options)
+    monkeypatch.setattr(reading, "BYTES_PER_PROCESS", 100)
+    monkeypatch.setattr(sampling, "SENTENCES_PER_PROCESS", 10)
+    return files, options, alone
+
+
+def test_processes_choose_and_resume_what_one_would(in_three_processes, tmp_path, monkeypatch):
+    files, options, alone = in_three_processes
+    assert "another letter case" in alone.reasons["zebra"]
+    monkeypatch.setenv("PPCE_CHECKPOINT_SECONDS", "0")
+    assert ppce.sample_contexts(files, **options, _checkpoint=tmp_path / "part") == alone
+    assert len(list(tmp_path.glob("part-*"))) == 3
+    assert ppce.sample_contexts(files, **options, _checkpoint=tmp_path / "part") == alone
+
+
+def test_a_helpers_error_reaches_the_user(in_three_processes):
+    files, options, _ = in_three_processes
+    files[-1].write_bytes("café".encode("latin-1") * 100)
+    with pytest.raises(ValueError, match=r"280\.txt is not UTF-8"):
+        ppce.sample_contexts(files, **options)
 
 
 def test_a_smaller_sample_lies_inside_a_larger(corpus, contexts):

@@ -3,36 +3,47 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
+from typing import Any
 
 from ppce.data.text import clean, lookup_key, straight_apostrophes
 from ppce.errors import InputError
 from ppce.representations.segmentation import Segmenter
 
+# The clue of words that have none, such as "&", and so of every sentence.
+_ANY = ""
+
 
 class WordFinder:
-    """Finds the vocabulary in a sentence, and segments it only where cheaper tests leave doubt."""
+    """Finds the vocabulary in a sentence, and segments it only where cheaper tests leave doubt.
+
+    Every word that a sentence holds is in `by_clue` under one of the sentence's `clues`.
+    """
 
     def __init__(self, words: Iterable[str], segmenter: Segmenter, case_sensitive: bool) -> None:
         self.segmenter = segmenter
+        self._case_sensitive = case_sensitive
         self._fold = str if case_sensitive else str.lower
         self.words = _distinct_words(words, case_sensitive)
         self.keys = [lookup_key(word, case_sensitive=case_sensitive) for word in self.words]
         self._forms = [self._token_forms(clean(word)) for word in self.words]
-        self._by_clue: dict[str, list[int]] = defaultdict(list)
-        self._clueless: list[int] = []
+        self.by_clue: dict[str, list[int]] = defaultdict(list)
         # Nothing is known of a user's function, so its tokens are the only clues.
-        self._is_users_own = type(segmenter) is Segmenter
+        self.is_users_own = type(segmenter) is Segmenter
         for index, key in enumerate(self.keys):
-            if self._is_users_own:
-                for first in {form[0] for form in self._forms[index]}:
-                    self._by_clue[first].append(index)
-                continue
-            clues = segmenter.clues(_loosely(key))
-            (self._by_clue[max(clues, key=len)] if clues else self._clueless).append(index)
-        self._clues = set(self._by_clue)
+            if self.is_users_own:
+                clues = {form[0] for form in self._forms[index]}
+            else:
+                clues = {max(segmenter.clues(_loosely(key)), key=len, default=_ANY)}
+            for clue in clues:
+                self.by_clue[clue].append(index)
         self.segment = lru_cache(maxsize=1)(self._segment)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return WordFinder, (self.words, self.segmenter, self._case_sensitive)
+
     def _token_forms(self, word: str) -> list[list[str]]:
+        if self.segmenter.surely_holds(word, word):
+            return [[self._fold(word)]]
         # "city's" is two Moses tokens; "etc." is two at the end of a sentence and one inside it.
         spellings = {word, straight_apostrophes(word), word.replace("'", "’")}
         splitters = (self.segmenter.tokens, str.split)
@@ -43,20 +54,17 @@ class WordFinder:
         tokens = self.segmenter.tokens(text)
         return tokens, [self._fold(token) for token in tokens]
 
-    def suspects(self, text: str) -> list[int]:
-        """Every word that the sentence holds, and some that it does not."""
-        if self._is_users_own:
-            firsts = self._clues.intersection(self.segment(text)[1])
-            return list({index for first in firsts for index in self._by_clue[first]})
-        clues = self._clues.intersection(self.segmenter.clues(_loosely(text)))
-        return [index for clue in clues for index in self._by_clue[clue]] + self._clueless
+    def clues(self, text: str) -> list[str]:
+        if self.is_users_own:
+            return self.segment(text)[1]
+        return [_ANY, *self.segmenter.clues(_loosely(text))]
 
     def holds(self, text: str, word: int) -> bool:
         key = self.keys[word]
         if self.segmenter.surely_holds(self._fold(text), key):
             return True
         # The built-in segmenters only move spaces; a user's may change the text itself.
-        keeps_text = not self._is_users_own
+        keeps_text = not self.is_users_own
         if keeps_text and _loosely(key).replace(" ", "") not in _loosely(text).replace(" ", ""):
             return False
         return bool(self.spans(text, word))

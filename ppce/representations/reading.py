@@ -1,18 +1,21 @@
-"""One pass over a corpus, in chunks, that can stop and go on."""
+"""One pass over a corpus, or over a share of its files, in chunks. It can stop and go on."""
 
 from collections.abc import Callable, Iterator
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from ppce import storage
 from ppce.checkpoint_timer import CheckpointTimer
 from ppce.data.corpora import Corpus
 from ppce.data.sentences import read_sentences
-from ppce.errors import InputError
+from ppce.parallel import processes_for
 from ppce.progress import progress
 
 SENTENCES_PER_CHUNK = 100_000
+BYTES_PER_PROCESS = 4_000_000
 _OPENING_SENTENCES = 100_000
 
 
@@ -22,18 +25,24 @@ class Reading:
     A checkpoint does not name its job, so the caller gives each job a file of its own.
     """
 
-    def __init__(self, corpus: Corpus, language: str, checkpoint: Path | None) -> None:
+    def __init__(
+        self, corpus: Corpus, language: str, checkpoint: Path | None, files: range | None = None
+    ) -> None:
         self._corpus, self._language, self._checkpoint = corpus, language, checkpoint
-        self._file = self._within_file = self.count = 0
+        self._files = files or range(len(corpus.files))
+        self._is_whole = len(self._files) == len(corpus.files)
+        if checkpoint is not None and not self._is_whole:
+            self._checkpoint = Path(f"{checkpoint}-{self._files.start}-{self._files.stop}")
+        self._file, self._within_file, self.count = self._files.start, 0, 0
         self.resumed: Any = None
         self._opening: list[str] = []
-        if checkpoint is not None and checkpoint.exists():
-            header, self.resumed = storage.read_json(checkpoint)
+        if self._checkpoint is not None and self._checkpoint.exists():
+            header, self.resumed = storage.read_json(self._checkpoint)
             self._file, self._within_file, self.count = header["place"]
 
     def opening(self) -> list[str]:
-        """The corpus's first sentences, once it has been read."""
-        if self.resumed is None:
+        """The whole corpus's first sentences, once the first share has been read."""
+        if self.resumed is None and (self._is_whole or len(self._opening) == _OPENING_SENTENCES):
             return self._opening
         files = (read_sentences(file, self._language) for file in self._corpus.files)
         return list(islice(chain.from_iterable(files), _OPENING_SENTENCES))
@@ -41,8 +50,9 @@ class Reading:
     def chunks(self, state: Callable[[], object]) -> Iterator[list[str]]:
         """`state()` is what the caller has made of the chunks so far, as JSON."""
         timer = CheckpointTimer()
-        with progress("Reading the corpus", unit="sentences") as advance:
-            for file in self._corpus.files[self._file :]:
+        share = f"files {self._files.start + 1} to {self._files.stop} of " * (not self._is_whole)
+        with progress(f"Reading {share}the corpus", unit="sentences") as advance:
+            for file in self._corpus.files[self._file : self._files.stop]:
                 sentences = islice(read_sentences(file, self._language), self._within_file, None)
                 while chunk := list(islice(sentences, SENTENCES_PER_CHUNK)):
                     if self.count == len(self._opening):
@@ -57,7 +67,15 @@ class Reading:
                         storage.write_json(self._checkpoint, header, state())
                         timer.restart()
                 self._file, self._within_file = self._file + 1, 0
-        if not self.count:
-            raise InputError(
-                f"The corpus {self._corpus.name} is empty. Give a file with a sentence a line."
-            )
+
+
+def shared_readings(corpus: Corpus, language: str, checkpoint: Path | None) -> list[Reading]:
+    """One for each process worth starting, of neighbouring files and about equal size."""
+    if checkpoint is not None and checkpoint.exists():  # One process began it, and goes on.
+        return [Reading(corpus, language, checkpoint)]
+    ends = np.cumsum([0, *(file.stat().st_size for file in corpus.files)])
+    count = processes_for(int(ends[-1]), least=BYTES_PER_PROCESS)
+    # Ties go to the later cut: the first share is this process's, which needs no time to start.
+    aims = ends[-1] * (np.arange(1, count) + 0.05) / count
+    cuts = {0, len(corpus.files), *(int(np.abs(ends - aim).argmin()) for aim in aims)}
+    return [Reading(corpus, language, checkpoint, range(*pair)) for pair in pairwise(sorted(cuts))]

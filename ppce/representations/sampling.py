@@ -5,28 +5,29 @@ the sentences with the smallest keys. So its sample is uniform and independent o
 smaller sample lies inside a larger one, and words tend to choose the same sentences.
 """
 
-import hashlib
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import partial
 from heapq import nsmallest
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
-from ppce.data.corpora import CorpusLike, find_corpus
+from ppce.data.corpora import Corpus, CorpusLike, find_corpus
 from ppce.errors import InputError, check_integer
+from ppce.parallel import processes_for, share_out
 from ppce.progress import progress
 from ppce.representations.absence import ABSENT, reasons_for_absence
 from ppce.representations.contexts import Contexts, Occurrence, Sample, Sentence
 from ppce.representations.matching import WordFinder
-from ppce.representations.reading import Reading
+from ppce.representations.reading import Reading, shared_readings
+from ppce.representations.reservoirs import Keyed, Reservoirs, key_of, merged
 from ppce.representations.segmentation import (
     SegmenterLike,
     language_code,
     make_segmenter,
 )
 
-_ABOVE_EVERY_KEY = 1 << 64
+SENTENCES_PER_PROCESS = 10_000
 
 
 class NoContextsError(InputError):
@@ -54,6 +55,7 @@ def sample_contexts(
     `corpus` is a path, folder, glob or name, or a list of them. `segmenter` is "moses",
     "characters", "whitespace" or a function from text to tokens; by default `language` decides.
     Words that differ only in case are one word, spelt as first given, unless `case_sensitive`.
+    A corpus in several files is read on several cores, with the same result.
     """
     min_contexts = check_integer("min_contexts", min_contexts, minimum=1)
     max_contexts = check_integer("max_contexts", max_contexts, minimum=min_contexts)
@@ -62,17 +64,19 @@ def sample_contexts(
     finder = WordFinder(words, make_segmenter(segmenter, language), case_sensitive)
     found = find_corpus(corpus)
 
-    reading = Reading(found, language, _checkpoint)
-    reservoirs = _Reservoirs(finder, max_contexts, reading.resumed)
-    for chunk in reading.chunks(reservoirs.as_json):
-        # In key order a word's reservoir fills with the chunk's best, and turns the rest away.
-        for key, text in sorted((_hash(seed, text), text) for text in chunk):
-            reservoirs.offer(key, text)
+    if finder.is_users_own:  # Their function may not survive the way to another process.
+        readings = [Reading(found, language, _checkpoint)]
+    else:
+        readings = shared_readings(found, language, _checkpoint)
+    choose = partial(_choose, finder=finder, capacity=max_contexts, seed=seed)
+    parts, sentences_read = zip(*share_out(choose, readings), strict=True)
+    _require_text(found, sum(sentences_read))
+    chosen = merged(parts, max_contexts)
 
-    counts = dict(zip(finder.words, map(len, reservoirs.kept), strict=True))
-    kept = [index for index, chosen in enumerate(reservoirs.kept) if len(chosen) >= min_contexts]
+    counts = dict(zip(finder.words, map(len, chosen), strict=True))
+    kept = {word: entries for word, entries in enumerate(chosen) if len(entries) >= min_contexts}
     absent = [word for word, count in counts.items() if not count]
-    why_absent = reasons_for_absence(absent, reading.opening, case_sensitive=case_sensitive)
+    why_absent = reasons_for_absence(absent, readings[0].opening, case_sensitive=case_sensitive)
     reasons = {
         word: why_absent.get(word, f"only {count} of the {min_contexts} contexts needed")
         for word, count in counts.items()
@@ -88,7 +92,7 @@ def sample_contexts(
         )
     source = {
         "corpus": found.name,
-        "corpus_sentences": reading.count,
+        "corpus_sentences": sum(sentences_read),
         "partial": found.partial,
         "language": language,
         "segmenter": type(finder.segmenter).__name__.lower(),
@@ -97,7 +101,7 @@ def sample_contexts(
         "max_contexts": max_contexts,
         "seed": seed,
     }
-    sentences = _place_words(reservoirs, kept, seed)
+    sentences = _place_words(finder, kept, seed)
     kept_words = [finder.words[index] for index in kept]
     return Contexts(kept_words, sentences, counts, reasons, finder.segmenter.spaced, source)
 
@@ -117,60 +121,50 @@ def sample_sentences(
     reading = Reading(found, language, _checkpoint)
     chosen = [(key, text) for key, text in reading.resumed or []]
     for chunk in reading.chunks(lambda: chosen):
-        chosen[:] = nsmallest(count, {*chosen, *((_hash(seed, text), text) for text in chunk)})
+        chosen[:] = nsmallest(count, {*chosen, *((key_of(seed, text), text) for text in chunk)})
+    _require_text(found, reading.count)
     sentences = [[token for token in splitter.tokens(text) if token.strip()] for _, text in chosen]
     return Sample(sentences, splitter.spaced, {"corpus": found.name, "partial": found.partial})
 
 
-def _hash(seed: int, text: str) -> int:
-    return int.from_bytes(hashlib.blake2b(f"{seed}\n{text}".encode(), digest_size=8).digest())
+def _require_text(corpus: Corpus, sentences: int) -> None:
+    if not sentences:
+        raise InputError(f"The corpus {corpus.name} is empty. Give a file with a sentence a line.")
 
 
-class _Reservoirs:
-    """For each word, the (key, sentence) pairs with the smallest keys so far, in key order."""
-
-    def __init__(self, finder: WordFinder, capacity: int, resumed: Any) -> None:
-        self.finder = finder
-        self.kept: list[list[tuple[int, str]]] = [[] for _ in finder.words]
-        self._capacity = capacity
-        if resumed is not None:
-            entries = [(key, text) for key, text in resumed["sentences"]]
-            self.kept = [[entries[number] for number in numbers] for numbers in resumed["kept"]]
-        self._bar = [
-            kept[-1][0] if len(kept) == capacity else _ABOVE_EVERY_KEY for kept in self.kept
-        ]
-
-    def as_json(self) -> dict[str, Any]:
-        numbers: dict[tuple[int, str], int] = {}
-        kept = [[numbers.setdefault(entry, len(numbers)) for entry in own] for own in self.kept]
-        return {"sentences": list(numbers), "kept": kept}
-
-    def offer(self, key: int, text: str) -> None:
-        bar, entry = self._bar, (key, text)
-        for word in [word for word in self.finder.suspects(text) if key < bar[word]]:
-            kept = self.kept[word]
-            place = bisect_left(kept, entry)
-            if kept[place : place + 1] != [entry] and self.finder.holds(text, word):
-                kept.insert(place, entry)
-                del kept[self._capacity :]
-                if len(kept) == self._capacity:
-                    bar[word] = kept[-1][0]
+def _choose(
+    reading: Reading, *, finder: WordFinder, capacity: int, seed: int
+) -> tuple[list[list[Keyed]], int]:
+    """Each word's sentences, and how many were read."""
+    reservoirs = Reservoirs(finder, capacity, reading.resumed)
+    for chunk in reading.chunks(reservoirs.as_json):
+        reservoirs.offer(chunk, seed)
+    return reservoirs.kept, reading.count
 
 
-def _place_words(reservoirs: _Reservoirs, kept: list[int], seed: int) -> list[Sentence]:
-    finder = reservoirs.finder
+def _place_words(finder: WordFinder, chosen: dict[int, list[Keyed]], seed: int) -> list[Sentence]:
+    """The chosen sentences in key order. Their occurrences number the words as `chosen` does."""
     choosers = defaultdict(list)
-    for number, word in enumerate(kept):
-        for entry in reservoirs.kept[word]:
+    for number, (word, entries) in enumerate(chosen.items()):
+        for entry in entries:
             choosers[entry].append((number, word))
+    items = sorted(choosers.items())
+    count = 1 if finder.is_users_own else processes_for(len(items), least=SENTENCES_PER_PROCESS)
+    shares = [items[len(items) * n // count : len(items) * (n + 1) // count] for n in range(count)]
+    return list(chain(*share_out(partial(_tokenised, finder=finder, seed=seed), shares)))
+
+
+def _tokenised(
+    items: list[tuple[Keyed, list[tuple[int, int]]]], *, finder: WordFinder, seed: int
+) -> list[Sentence]:
     sentences = []
-    with progress("Tokenising", unit="sentences", total=len(choosers)) as advance:
-        for (key, text), words in sorted(choosers.items()):
+    with progress("Tokenising", unit="sentences", total=len(items)) as advance:
+        for (key, text), words in items:
             occurrences = []
             for number, word in words:
                 spans = finder.spans(text, word)
                 # Always taking the first of several occurrences would favour position 0.
-                pick = _hash(seed, f"{key} {finder.keys[word]}") % len(spans)
+                pick = key_of(seed, f"{key} {finder.keys[word]}") % len(spans)
                 occurrences.append(Occurrence(number, *spans[pick]))
             sentences.append(Sentence(finder.segment(text)[0], occurrences))
             advance(1)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from functools import cache
+from itertools import filterfalse
 from typing import Any
 
 from ppce.errors import InputError, unknown
@@ -10,7 +11,9 @@ from ppce.errors import InputError, unknown
 SegmenterLike = str | Callable[[str], Iterable[str]] | None
 
 _UNSPACED_LANGUAGES = {"zh", "ja", "th", "lo", "km", "my", "bo", "yue", "wuu"}
-_ASCII_SEPARATORS = bytes(c if chr(c).isalnum() and c < 128 else 32 for c in range(256))
+_ASCII_SEPARATORS = bytes(c if chr(c).isalnum() or c >= 128 else 32 for c in range(256))
+# Moses puts spaces around these, whatever stands beside them.
+_PADDED_AS_SPACES = bytes.maketrans(b'()[]";:?!/', b" " * 10)
 
 
 class Segmenter:
@@ -59,18 +62,30 @@ class Moses(Segmenter):
     def __init__(self, language: str) -> None:
         moses = _moses_tokenizer(language)
         super().__init__(lambda text: moses.tokenize(text, escape=False), spaced=True)
+        self._language = language
         self._letter_runs = re.compile(f"[{moses.IsAlnum}]+")
+        self._abbreviations = {prefix.lower() for prefix in moses.NONBREAKING_PREFIXES}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Moses, (self._language,)
 
     def clues(self, lowered: str) -> list[str]:
         # Moses never cuts between two characters that it counts as letters or digits.
+        parts = lowered.encode().translate(_ASCII_SEPARATORS).decode().split()
         if lowered.isascii():
-            return lowered.encode().translate(_ASCII_SEPARATORS).decode().split()
-        return self._letter_runs.findall(lowered)
+            return parts
+        # The pattern lists all of Unicode's letters, and is too slow for whole sentences.
+        others = " ".join(filterfalse(str.isascii, parts))
+        return [*filter(str.isascii, parts), *self._letter_runs.findall(others)]
 
     def surely_holds(self, text: str, word: str) -> bool:
         # Moses turns DOTMULTI, its own placeholder, into dots.
-        plain = word.isascii() and word.isalnum() and "dotmulti" not in word.lower()
-        return plain and (f" {word} " in f" {text} " or f" {word}, " in f" {text}")
+        if not (word.isascii() and word.isalnum()) or "dotmulti" in word.lower():
+            return False
+        spaced = f" {text} ".encode().translate(_PADDED_AS_SPACES).decode()
+        if f" {word} " in spaced or f" {word}, " in spaced:
+            return True
+        return spaced.endswith(f" {word}. ") and word.lower() not in self._abbreviations
 
 
 @cache

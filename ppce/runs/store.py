@@ -63,6 +63,12 @@ def checkpoint_of(entry: Path) -> Path:
     return entry.with_suffix(".checkpoint")
 
 
+def _drop_checkpoints(entry: Path) -> None:
+    """With those of the processes that shared the work, whose names start the same."""
+    for file in entry.parent.glob(f"{checkpoint_of(entry).name}*"):
+        file.unlink(missing_ok=True)
+
+
 def lock_of(entry: Path) -> Path:
     return entry.with_suffix(".lock")
 
@@ -86,7 +92,7 @@ def cached(path: Path, *, read: Callable[[Path], T], make: Callable[[Path], obje
         for left_by_a_kill in path.parent.glob(f".*.{path.stem}.*"):
             left_by_a_kill.unlink()
         make(path)
-        checkpoint_of(path).unlink(missing_ok=True)
+        _drop_checkpoints(path)
         return read(path)
 
 
@@ -95,7 +101,7 @@ def from_checkpoint(entry: Path, work: Callable[[Path], T]) -> T:
     try:
         return work(checkpoint_of(entry))
     except DamagedFileError:
-        checkpoint_of(entry).unlink(missing_ok=True)
+        _drop_checkpoints(entry)
         return work(checkpoint_of(entry))
 
 

@@ -5,12 +5,13 @@ from pathlib import Path
 
 from ppce import capacity
 from ppce.errors import RunFailedError
+from ppce.parallel import cores
 from ppce.runs import folders
 from ppce.runs.sweeps import estimates, slurm
 from ppce.runs.sweeps.grid import Grid, PlannedRun
 from ppce.runs.sweeps.ledger import Ledger
 from ppce.runs.sweeps.plan import REPORT, Plan
-from ppce.runs.sweeps.processes import cores, run_steps
+from ppce.runs.sweeps.processes import run_steps
 from ppce.runs.sweeps.room import check_room, print_problems
 from ppce.runs.sweeps.stamps import is_done
 from ppce.runs.sweeps.status import state

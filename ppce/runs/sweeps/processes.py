@@ -31,13 +31,6 @@ class Step:
     after: tuple[str, ...] = ()
 
 
-def cores() -> int:
-    """Those that this process may use, or fewer if OMP_NUM_THREADS says so."""
-    count = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    limits = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "SLURM_CPUS_PER_TASK"))
-    return min([count, *(int(limit) or count for limit in limits if limit.isdecimal())])
-
-
 def run_steps(steps: Iterable[Step], out: Path, *, launch: str, jobs: int, threads: int) -> bool:
     """`jobs` at a time. Returns whether all succeeded."""
     waiting, all_succeeded = deque(steps), True

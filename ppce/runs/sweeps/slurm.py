@@ -11,10 +11,11 @@ import submitit
 
 from ppce.errors import InputError, RunFailedError
 from ppce.files import cache_root, json_sha256
+from ppce.parallel import cores
 from ppce.runs.settings import parse_count
 from ppce.runs.sweeps.grid import section
 from ppce.runs.sweeps.ledger import Ledger
-from ppce.runs.sweeps.processes import Step, cores, run_steps
+from ppce.runs.sweeps.processes import Step, run_steps
 
 _COUNTS = ("timeout_min", "mem_gb", "cpus_per_task", "gpus_per_node", "array_parallelism")
 _NAMES = ("partition", "account", "qos", "constraint", "gres")
