@@ -8,7 +8,7 @@ run: .venv/installed
 	$(BIN)/ppce run $(ARGS)
 
 test: .venv/installed
-	$(BIN)/pip install --quiet --no-deps neurox==1.0.9  # A peer to test against; its pins are not ours.
+	$(BIN)/pip install --quiet --no-deps neurox==1.0.9 minicons==0.3.39 wonderwords  # Peers, without their pins.
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: .venv/installed

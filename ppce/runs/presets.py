@@ -156,6 +156,7 @@ _BY_NOTEBOOK: dict[str, dict[str, dict[str, Any]]] = {
         "quick": {"sentences": 750},
         "paper": {"epochs": 3},
     },
+    "91_benchmark": {"*": {"sentences": 256, "rounds": 3}, "quick": {"sentences": 64, "rounds": 1}},
 }
 
 

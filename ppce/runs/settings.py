@@ -212,6 +212,7 @@ _PARSERS: dict[str, Parser] = {
     "answer": _text,
     "objective": _choice("pos", "morphology", "dependency-label"),
     "alpha": _list_of(partial(_number, may_be_zero=True)),
+    "rounds": parse_count,
     "runs": _text,
     "base": _model,
 }

@@ -1,18 +1,19 @@
 """Rough costs of a sweep. The constants were fitted to BERT on two cores."""
 
-import time
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ppce.data.corpora import find_local_corpus
 from ppce.errors import InputError
+from ppce.evaluation.timing import matrix_product_rate
 from ppce.probes.schedule import BYTES_PER_WEIGHT
 from ppce.representations.sums import tally_bytes
 from ppce.runs.settings import Settings, choose_layers
-from ppce.runs.sweeps.grid import PlannedRun
-from ppce.runs.sweeps.needs import Need
+from ppce.runs.sweeps.grid import Grid, PlannedRun
+from ppce.runs.sweeps.needs import Need, shared_needs
 from ppce.runs.sweeps.plan import Plan
 
 _PIECES_PER_OCCURRENCE = 29
@@ -153,22 +154,24 @@ def _classifier_weights(settings: Settings, dim: int) -> int:
 
 def seconds(all_costs: list[Cost], *, jobs: int) -> tuple[float, str]:
     """With the whole of this machine's fastest device, and that device's description."""
-    rate, device = _measured_rate()
+    from ppce.devices import choose_device
+
+    device = choose_device("auto")
+    rate = matrix_product_rate(device)
     work = sum(cost.flops for cost in all_costs) / (_SHARE_OF_PEAK * rate)
     starts = _SECONDS_TO_START * len(all_costs) / jobs
     return work + starts, f"{device} at {rate / 1e9:,.0f} GFLOP/s"
 
 
-def _measured_rate() -> tuple[float, Any]:
-    import torch
-
-    from ppce.devices import choose_device
-
-    device = choose_device("auto")
-    size = 1024 if device.type == "cpu" else 4096
-    matrix, times = torch.ones(size, size, device=device), []
-    for _ in range(10):
-        started = time.perf_counter()
-        (matrix @ matrix)[0, 0].item()  # Reading a value waits for the device.
-        times.append(time.perf_counter() - started)
-    return 2 * size**3 / min(times), device
+def operations_by_kind(grid: Grid) -> dict[str, float]:
+    """For a grid whose models are all of its first one's size. Nothing counts as done."""
+    models = list(dict.fromkeys(run.settings.model for run in grid.runs))
+    runs = [run for run in grid.runs if run.settings.model == models[0]]
+    needs_by_run = shared_needs(runs)
+    needs = {need.name: need for own in needs_by_run.values() for need in own}
+    work: dict[str, float] = defaultdict(float)
+    for need in needs.values():
+        work[f"Extracting: {need.kind}"] += len(models) * _extraction(need, 1).flops
+    for run in runs:
+        work[run.notebook.name] += len(models) * _run(run, needs_by_run[run.name]).flops
+    return dict(work)

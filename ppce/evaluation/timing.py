@@ -1,0 +1,70 @@
+"""Stopwatches, and the rate that this machine's arithmetic sets as the limit."""
+
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import wait
+from functools import partial
+from statistics import median
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import psutil
+
+from ppce.progress import progress
+
+if TYPE_CHECKING:
+    import torch
+
+_SECONDS_BETWEEN_LOOKS = 0.05
+
+
+class Timed(NamedTuple):
+    """`rounds` has each round's seconds, and `result` is the last one's."""
+
+    rounds: list[float]
+    result: Any
+
+    @property
+    def seconds(self) -> float:
+        return median(self.rounds)
+
+
+def timed(work: Callable[[], Any]) -> Timed:
+    started = time.perf_counter()
+    result = work()
+    return Timed([time.perf_counter() - started], result)
+
+
+def side_by_side(ways: Mapping[str, Callable[[], Any]], *, rounds: int) -> dict[str, Timed]:
+    """The ways take turns, so that a slow spell of the machine falls on them all."""
+    found = {name: Timed([], None) for name in ways}
+    with progress("Timing", unit="turns", total=rounds * len(ways)) as advance:
+        for _ in range(rounds):
+            for name, work in ways.items():
+                turn = timed(work)
+                found[name] = Timed(found[name].rounds + turn.rounds, turn.result)
+                advance(1)
+    return found
+
+
+def on_one_core(work: Callable[[], Any]) -> tuple[float, int]:
+    """Seconds, and peak memory in bytes, in a new process that holds nothing else."""
+    from loky import ProcessPoolExecutor
+
+    with ProcessPoolExecutor(1, env={"OMP_NUM_THREADS": "1"}) as alone:
+        process = psutil.Process(alone.submit(lambda: psutil.Process().pid).result())
+        running, peak = alone.submit(lambda: timed(work).seconds), 0
+        # Watched from here: a process's own record of its peak starts at its parent's size.
+        while wait([running], _SECONDS_BETWEEN_LOOKS).not_done:
+            peak = max(peak, process.memory_info().rss)
+        return running.result(), max(peak, process.memory_info().rss)
+
+
+def matrix_product_rate(device: "torch.device", *, tries: int = 10) -> float:
+    """Operations a second of a bare float32 product, at its fastest."""
+    import torch
+
+    size = 1536 if device.type == "cpu" else 4096
+    matrix = torch.rand(size, size, device=device, generator=torch.Generator(device))
+    # Reading a value waits for the device.
+    product = partial(timed, lambda: (matrix @ matrix)[0, 0].item())
+    return 2 * size**3 / min(product().seconds for _ in range(tries))

@@ -1,0 +1,70 @@
+"""The work that the speed benchmark gives every tool, and how much arithmetic it needs."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import chain, islice
+from pathlib import Path
+from random import Random
+
+import numpy as np
+import torch
+
+from ppce.data.corpora import CorpusLike, find_corpus
+from ppce.data.sentences import read_sentences
+from ppce.representations.contexts import Contexts, Occurrence, Sentence
+from ppce.representations.encoder import Encoder
+
+
+def operations(encoder: Encoder, sentences: Iterable[Sequence[str]]) -> float:
+    """A product and a sum for each piece and weight of the blocks. Padding is not useful work."""
+    model = encoder.model
+    beside = [part for part in model.modules() if isinstance(part, torch.nn.Embedding)]
+    beside += filter(None, [getattr(model, "pooler", None)])
+    weights = model.num_parameters() - sum(p.numel() for one in beside for p in one.parameters())
+    texts = [encoder.source["prefix"] + " ".join(words) for words in sentences]
+    return float(2 * weights * sum(map(len, encoder.tokenizer(texts)["input_ids"])))
+
+
+def some_sentences(contexts: Contexts, count: int, *, seed: int) -> Contexts:
+    """A random few with their one-token occurrences, and so with the whole's rate of sharing."""
+    usable = [
+        Sentence(tokens, single)
+        for tokens, occurrences in contexts.sentences
+        if (single := [one for one in occurrences if one.end == one.start + 1])
+    ]
+    drawn = Random(seed).sample(usable, min(count, len(usable)))
+    counts = Counter(one.word for _, occurrences in drawn for one in occurrences)
+    numbers = {word: number for number, word in enumerate(counts)}
+    return replace(
+        contexts,
+        words=[contexts.words[word] for word in counts],
+        sentences=[
+            Sentence(tokens, [one._replace(word=numbers[one.word]) for one in occurrences])
+            for tokens, occurrences in drawn
+        ],
+        counts={contexts.words[word]: found for word, found in counts.items()},
+        reasons={},
+    )
+
+
+def words_alone(contexts: Contexts) -> Contexts:
+    """Each word as its own only context: real vectors, at a small part of the cost."""
+    alone = [Sentence([word], [Occurrence(n, 0, 1)]) for n, word in enumerate(contexts.words)]
+    return replace(contexts, sentences=alone, counts=dict.fromkeys(contexts.words, 1))
+
+
+def write_tenths(corpus: CorpusLike, folder: Path, *, sentences: int) -> list[Path]:
+    """The corpus's first English sentences, as ten text files of equal length."""
+    lines = chain.from_iterable(read_sentences(file, "en") for file in find_corpus(corpus).files)
+    files = [folder / f"{number}.txt" for number in range(10)]
+    for file in files:
+        file.write_text("\n".join(islice(lines, sentences // 10)), encoding="utf-8")
+    return files
+
+
+def difference(ours: np.ndarray, theirs: np.ndarray) -> float:
+    """The largest distance between two versions of a vector, as a share of its length."""
+    if ours.shape != theirs.shape:
+        return np.inf
+    return float((np.linalg.norm(ours - theirs, axis=-1) / np.linalg.norm(ours, axis=-1)).max())

@@ -1,0 +1,124 @@
+"""The benchmark's tools. No test here depends on how fast the machine is."""
+
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import numpy as np
+import psutil
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.utils.flop_counter import FlopCounterMode
+
+import ppce
+from ppce.evaluation import peers, timing, workloads
+from ppce.evaluation.results import read_results
+from ppce.representations.batching import by_length
+from tests import tiny
+from tests.commands import command, options, until
+
+SENTENCES = [line.split() for line in tiny.sentences(40)]
+
+
+@pytest.fixture
+def with_peers():
+    for name in ("neurox", "minicons", "wonderwords"):
+        pytest.importorskip(name, reason=f"needs the peers: {peers.INSTALL}")
+
+
+@pytest.mark.parametrize("family", ["bert", "gpt2"])
+@pytest.mark.parametrize("tool", peers.PEERS)
+def test_the_peers_give_our_vectors(tool, family, tiny_model, contexts, with_peers):
+    encoder = ppce.Encoder(tiny_model(family), device="cpu")
+    peer = peers.PEERS[tool](encoder)
+    for ours, theirs in zip(encoder.encode(SENTENCES), peer.iter_encode(SENTENCES), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-4)
+    some = workloads.some_sentences(contexts, 30, seed=0)
+    assert len(some) > len(some.sentences) == 30
+    embeddings = ppce.extract(encoder, some)
+    for layer, theirs in enumerate(peer.word_vectors(some)):
+        np.testing.assert_allclose(embeddings.vectors(layer=layer), theirs, atol=1e-4)
+
+
+def test_a_missing_peer_names_the_command(encoder, monkeypatch):
+    monkeypatch.setitem(sys.modules, "minicons.cwe", None)
+    with pytest.raises(ValueError, match="pip install --no-deps neurox"):
+        peers.Minicons(encoder)
+
+
+def test_operations_are_those_that_torch_counts(encoder):
+    with FlopCounterMode(display=False) as counter:
+        encoder.model(**encoder.tokenizer(" ".join(SENTENCES[0]), return_tensors="pt"))
+    counted = counter.get_flop_counts()["Global"][torch.ops.aten.addmm]
+    # Biases and normalisations are a tenth of a tiny model, and a thousandth of a real one.
+    assert workloads.operations(encoder, SENTENCES[:1]) == pytest.approx(counted, rel=0.1)
+
+
+@given(st.lists(st.integers(1, 300), max_size=200))
+def test_a_batch_has_little_padding(lengths):
+    batches = list(by_length(lengths, "cpu"))
+    assert sorted(place for batch in batches for place in batch) == list(range(len(lengths)))
+    for batch in batches:
+        own = [lengths[place] for place in batch]
+        assert len(own) * max(own) <= min(1024, sum(own) + 1024 / 24)
+
+
+def test_a_new_process_is_measured_alone():
+    def work():
+        assert os.environ["OMP_NUM_THREADS"] == "1"
+        held = b"x" * 200_000_000
+        time.sleep(0.5)
+        return len(held)
+
+    seconds, peak = timing.on_one_core(work)
+    assert seconds >= 0.5
+    assert 200e6 < peak < 330e6
+
+
+def test_helpers_end_when_their_parent_is_killed(tmp_path):
+    # A script with no __main__ guard, as users write them.
+    (tmp_path / "script.py").write_text(
+        "import os, pathlib, time\nfrom ppce.parallel import share_out\n"
+        "def wait(name): pathlib.Path(f'{name}.{os.getpid()}').touch(); time.sleep(100)\n"
+        "share_out(wait, ['parent', 'helper'])"
+    )
+    parent = subprocess.Popen(
+        [sys.executable, "script.py"], cwd=tmp_path, stderr=subprocess.DEVNULL
+    )
+    helper = psutil.Process(int(until(lambda: list(tmp_path.glob("helper.*")))[0].suffix[1:]))
+    parent.kill()
+    parent.wait()
+
+    def has_ended():
+        with suppress(psutil.NoSuchProcess):
+            return helper.status() == psutil.STATUS_ZOMBIE
+        return True
+
+    assert until(has_ended, seconds=20)
+
+
+def test_the_notebook(tiny_model, tmp_path, with_peers):
+    words = ["king", "queen", "man", "woman", "boy", "girl"]
+    lines = [f"{line} {words[number % 6]}" for number, line in enumerate(tiny.sentences(300))]
+    (tmp_path / "corpus.txt").write_text("\n".join(lines))
+    given = options(
+        model=tiny_model("bert"),
+        compare_with=tiny_model("gpt2"),
+        corpus="corpus.txt",
+        benchmarks="google",
+        sentences=8,
+    )
+    done = command("run", "benchmark", *given, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    results = read_results(next(tmp_path.glob("outputs/*/results.csv")))
+    differences = results.query("metric == 'difference' and variant != ''")["value"]
+    assert len(differences) == 8
+    assert differences.max() < 1e-3
+    for _, rows in results.query("task in ('encode', 'extract')").groupby(["model", "task"]):
+        value = rows.set_index(["metric", "variant"])["value"]
+        rates = value["per_second"]
+        assert value["speedup", ""] == pytest.approx(rates[""] / rates.drop("").max())
