@@ -1,4 +1,5 @@
 import random
+import unicodedata
 from collections import Counter
 
 import pytest
@@ -65,6 +66,13 @@ def test_the_filter_finds_what_moses_would(tmp_path_factory, text, case_sensitiv
     for word, found, position, length in contexts.to_frame().itertuples(index=False):
         assert found == tokens
         assert fold("".join(found[position : position + length])) == fold(word)
+
+
+@settings(max_examples=300)
+@given(st.text() | st.text(" a\n\t\x01\x1c\u00a0\u0301\u2000\ufeff"))
+def test_cleaning_equals_the_slow_way(text):
+    kept = (c for c in text if c.isspace() or not (c < " " or c in "\x7f\ufeff"))
+    assert clean(text) == " ".join(unicodedata.normalize("NFC", "".join(kept)).split())
 
 
 def test_each_word_keeps_its_smallest_keys(corpus, monkeypatch):

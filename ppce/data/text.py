@@ -24,9 +24,10 @@ def read_text(path: Path) -> str:
 
 def clean(text: str) -> str:
     """Composed accents, single spaces and no control characters."""
-    if not (text.isascii() and text.isprintable()):
-        text = unicodedata.normalize("NFC", _CONTROL.sub("", text))
-    return " ".join(text.split())
+    text = text.strip()
+    if text.isprintable() and "  " not in text:  # Most lines, for which the rest is slow.
+        return unicodedata.normalize("NFC", text)
+    return " ".join(unicodedata.normalize("NFC", _CONTROL.sub("", text)).split())
 
 
 def straight_apostrophes(text: str) -> str:

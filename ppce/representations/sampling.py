@@ -14,7 +14,7 @@ from pathlib import Path
 
 from ppce.data.corpora import Corpus, CorpusLike, find_corpus
 from ppce.errors import InputError, check_integer
-from ppce.parallel import processes_for, share_out
+from ppce.parallel import Helpers, processes_for
 from ppce.progress import progress
 from ppce.representations.absence import ABSENT, reasons_for_absence
 from ppce.representations.contexts import Contexts, Occurrence, Sample, Sentence
@@ -69,12 +69,14 @@ def sample_contexts(
     else:
         readings = shared_readings(found, language, _checkpoint)
     choose = partial(_choose, finder=finder, capacity=max_contexts, seed=seed)
-    parts, sentences_read = zip(*share_out(choose, readings), strict=True)
-    _require_text(found, sum(sentences_read))
-    chosen = merged(parts, max_contexts)
+    with Helpers() as helpers:
+        parts, sentences_read = zip(*helpers.share_out(choose, readings), strict=True)
+        _require_text(found, sum(sentences_read))
+        chosen = merged(parts, max_contexts)
+        kept = {word: own for word, own in enumerate(chosen) if len(own) >= min_contexts}
+        sentences = _place_words(finder, kept, seed, helpers)
 
     counts = dict(zip(finder.words, map(len, chosen), strict=True))
-    kept = {word: entries for word, entries in enumerate(chosen) if len(entries) >= min_contexts}
     absent = [word for word, count in counts.items() if not count]
     why_absent = reasons_for_absence(absent, readings[0].opening, case_sensitive=case_sensitive)
     reasons = {
@@ -101,7 +103,6 @@ def sample_contexts(
         "max_contexts": max_contexts,
         "seed": seed,
     }
-    sentences = _place_words(finder, kept, seed)
     kept_words = [finder.words[index] for index in kept]
     return Contexts(kept_words, sentences, counts, reasons, finder.segmenter.spaced, source)
 
@@ -142,7 +143,9 @@ def _choose(
     return reservoirs.kept, reading.count
 
 
-def _place_words(finder: WordFinder, chosen: dict[int, list[Keyed]], seed: int) -> list[Sentence]:
+def _place_words(
+    finder: WordFinder, chosen: dict[int, list[Keyed]], seed: int, helpers: Helpers
+) -> list[Sentence]:
     """The chosen sentences in key order. Their occurrences number the words as `chosen` does."""
     choosers = defaultdict(list)
     for number, (word, entries) in enumerate(chosen.items()):
@@ -151,7 +154,7 @@ def _place_words(finder: WordFinder, chosen: dict[int, list[Keyed]], seed: int) 
     items = sorted(choosers.items())
     count = 1 if finder.is_users_own else processes_for(len(items), least=SENTENCES_PER_PROCESS)
     shares = [items[len(items) * n // count : len(items) * (n + 1) // count] for n in range(count)]
-    return list(chain(*share_out(partial(_tokenised, finder=finder, seed=seed), shares)))
+    return list(chain(*helpers.share_out(partial(_tokenised, finder=finder, seed=seed), shares)))
 
 
 def _tokenised(

@@ -97,6 +97,14 @@ def _moses_tokenizer(language: str) -> Any:
     letters, lower_case = frozenset(moses.IsAlpha), frozenset(moses.IsLower)
     moses.isanyalpha = lambda text: not letters.isdisjoint(text)
     moses.islower = lower_case.issuperset
+    split_periods = moses.handles_nonbreaking_prefixes
+
+    def from_the_first_period(text: str) -> str:
+        # Moses would try a pattern on every token before it too.
+        start = text.rfind(" ", 0, text.find(".")) + 1
+        return text[:start] + str(split_periods(text[start:]))
+
+    moses.handles_nonbreaking_prefixes = from_the_first_period
     return moses
 
 
