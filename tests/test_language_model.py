@@ -139,6 +139,8 @@ def test_own_queries_as_people_type_them(tmp_path):
     file.write_text("My facts\nQuery;Answer\n\nCats ____ .;purr\nA <mask> barks;null\n")
     facts = lama.load_facts(str(file)).facts
     assert [fact[1:3] for fact in facts] == [("Cats [MASK] .", "purr"), ("A [MASK] barks", "null")]
+    file.write_text("query,answer,Relations\nA ___,b,capital\nC ___,d,Capital\n")
+    assert list(lama.load_facts(str(file)).by_relation) == ["Capital"]
     file.write_text("query,answer\nA [mask] b,c\nno blank,c\n")
     with pytest.raises(ValueError, match="line 3"):
         lama.load_facts(str(file))

@@ -39,6 +39,12 @@ def test_probing(run, tmp_path):
     assert {"mlp1-width-10", "knn"} <= set(results["variant"])
 
 
+def test_probing_a_file_reads_no_treebank(run, tmp_path):
+    lines = (f"{s}\t{len(t) % 2}\t{t}" for s in ("tr", "va", "te") for t in tiny.sentences(20))
+    (tmp_path / "mine.txt").write_text("\n".join(lines))
+    assert not run("11", treebank="nowhere", tasks="mine.txt")["partial"].any()
+
+
 def test_edge_probing(run):
     tasks = ",".join(f"{name}:bank" for name in ("dependencies", "coreference", "pronouns"))
     results = run("12", tasks=tasks, cumulative="true")

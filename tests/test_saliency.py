@@ -54,6 +54,18 @@ def test_deletion_takes_the_highest_words_first(tiny_lm):
     assert curves["random"][0] == pytest.approx(expected[0], abs=1e-6)
 
 
+@pytest.mark.parametrize("family", ["roberta", "gpt2"])
+def test_a_blank_with_no_space_beside_it_is_read_as_typed(tiny_lm, family):
+    model = LanguageModel(tiny_lm(family))
+    words = ["the", "$", "[MASK]", ".", "old"]
+    found = explain(model, words, answer="a", joined=(True, True))
+    text = " the $" if model.causal else f" the ${model.tokenizer.mask_token}. old"
+    ids = model.tokenizer(text, return_tensors="pt")["input_ids"]
+    place = -1 if model.causal else ids[0].tolist().index(model.tokenizer.mask_token_id)
+    expected = model.model(ids).logits[0, place].softmax(0)[model.tokenizer.vocab["a"]]
+    assert found.probability == pytest.approx(float(expected), rel=1e-4)
+
+
 def test_what_cannot_be_explained_is_refused(tiny_lm):
     model = LanguageModel(tiny_lm("gpt2"))
     with pytest.raises(ValueError, match="not one piece"):

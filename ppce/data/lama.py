@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from ppce.data.columns import read_columns
 from ppce.data.queries import BLANK, with_one_blank
 from ppce.data.sources import data_root, fetch, find_local
+from ppce.data.targets import as_classes
 from ppce.data.text import read_lines, read_text
 from ppce.errors import InputError, MissingFileError, check_distinct_tasks, first_line, unknown
 from ppce.files import existing_file, json_sha256
@@ -195,7 +196,11 @@ def _conceptnet(_: bool) -> Iterator[Fact]:
 
 
 def _own(file: Path) -> list[Fact]:
-    table = read_columns(file, ["query", "answer"], optional=["relation"])
+    table = read_columns(file, ["query", "answer"], optional=["relation", "relations"])
+    if "relation" not in table:
+        table = table.rename(columns={"relations": "relation"})
+    if "relation" in table:
+        table["relation"] = as_classes(table["relation"].tolist())
     facts = []
     for line, row in zip(table.index, table.to_dict("records"), strict=True):
         query, relation = with_one_blank(row["query"]), row.get("relation", file.stem)

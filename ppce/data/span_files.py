@@ -78,6 +78,10 @@ def constituents(file: Path) -> list[Annotated]:
         words, targets = trees[-1]
         if label is not None:
             opened.append((re.split(r"(?<=\w)[-=]", label)[0], len(words)))
+        elif not opened and part[0] != ")":
+            raise InputError(
+                f"{file}: text stands before tree {len(trees)}, outside all brackets. Remove it."
+            )
         elif not opened or (word is None and part[0] != ")"):
             raise InputError(f"{file}, tree {len(trees)}: its brackets do not pair up. Correct it.")
         elif word is None:

@@ -177,6 +177,8 @@ def named_files(name: str) -> list[Path]:
 
 
 def _files_in(folder: Path, kind: _Kind) -> list[Path]:
+    if not folder.is_dir():
+        raise MissingFileError(f"{folder} is no folder. Give one with a train, dev and test file.")
     found = []
     for split in SPLITS:
         files = [file for file in sorted(folder.glob("[!.]*")) if split_in_name(file.name) == split]

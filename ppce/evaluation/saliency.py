@@ -54,10 +54,15 @@ def _probabilities(model: LanguageModel, blanks: Sequence[Blanks]) -> torch.Tens
     return logits[np.argsort(np.concatenate(batches))].softmax(dim=1)
 
 
-def _piece_of(model: LanguageModel, answer: str) -> int:
-    if not (found := model.piece_of([answer])):
-        raise InputError(f"{answer!r} is not one piece of {model.name}. Choose another answer.")
-    return found[answer]
+def _piece_of(model: LanguageModel, answer: str, joined_to: str) -> int:
+    """In "$5" the answer is another piece than in "$ 5", for some tokenizers."""
+    if joined_to:
+        before, both = (model.of_words([word]).ids for word in (joined_to, joined_to + answer))
+        if both[:-1] == before and both[-1] not in model.tokenizer.all_special_ids:
+            return both[-1]
+    elif found := model.piece_of([answer]):
+        return found[answer]
+    raise InputError(f"{answer!r} is not one piece of {model.name} there. Choose another answer.")
 
 
 def _integrate(
@@ -97,14 +102,23 @@ def _integrate(
 
 
 def explain(
-    model: LanguageModel, words: Sequence[str], *, answer: str | None = None, seed: int = 0
+    model: LanguageModel,
+    words: Sequence[str],
+    *,
+    answer: str | None = None,
+    joined: Sequence[bool] = (False, False),
+    seed: int = 0,
 ) -> Explanation:
-    """Of the log-probability of `answer`, or of the top guess, at the one `BLANK` in `words`."""
-    blanks, spans = model.cloze_of_words(words)
+    """Of the log-probability of `answer`, or of the top guess, at the one `BLANK` in `words`.
+
+    `joined` says whether the blank touches the word before it, and the one after.
+    """
+    blanks, spans = model.cloze_of_words(words, joined_right=joined[1])
+    joined_to = words[words.index(BLANK) - 1] if joined[0] else ""
     if obstacle := model.obstacle(blanks) or "no word to go by" * (not spans):
         raise InputError(f"{model.name} can't fill “{' '.join(words)[:60]}”: {obstacle}.")
     (probabilities,), offset = _probabilities(model, [blanks]), model.network.offset
-    target = int(probabilities.argmax()) if answer is None else _piece_of(model, answer)
+    target = int(probabilities.argmax()) if answer is None else _piece_of(model, answer, joined_to)
     inputs = model.model.get_input_embeddings()(model.network.inputs([blanks.ids])["input_ids"])
     members = torch.zeros(len(spans), inputs.shape[1], device=model.device)
     for row, (start, end) in zip(members, spans, strict=True):

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from ppce.data.labelled import LabelledData
-from ppce.data.splits import SPLITS, split_named
-from ppce.data.text import read_lines
+from ppce.data.senteval import read_senteval
+from ppce.data.splits import SPLITS
 from ppce.data.treebanks import Token, Treebank, sample_size
 from ppce.data.trees import tree_of
 from ppce.errors import InputError, unknown
@@ -32,7 +32,7 @@ class ProbeTask:
 
     A task of words has their `words`. In one of sentences, `picks` has each row's sentence,
     counted through the treebank's and then the task's `own_sentences`. A task from a file has
-    its `checksum`, and `is_cut` if it is a part of that file.
+    its own sentences alone, its `checksum`, and `is_cut` if it is a part of that file.
     """
 
     name: str
@@ -45,8 +45,13 @@ class ProbeTask:
     checksum: str | None = None
     is_cut: bool = False
 
+    def texts(self, bank: Treebank | None) -> list[list[list[str]]]:
+        """The lists of sentences that a model must read."""
+        of_treebank = bank.sentences if bank and not self.checksum else []
+        return [some for some in (of_treebank, self.own_sentences) if some]
+
     def states(self, tokens: Sequence[TokenStates], layer: int) -> np.ndarray:
-        """(rows, dim), from the treebank's states and its own. A sentence is its words' mean."""
+        """(rows, dim), from the states of each of its `texts`. A sentence is its words' mean."""
         if self.picks is None:
             return tokens[0].by_layer[layer]
         return np.concatenate([some.sentence_means(layer) for some in tokens])[self.picks]
@@ -116,9 +121,21 @@ def files_among(tasks: Iterable[str]) -> list[Path]:
     return [existing_file(task) for task in tasks if _as_name(task) not in NAMES]
 
 
-def load_probe_task(task: str, bank: Treebank, *, sentences: int | None, seed: int) -> ProbeTask:
+def need_a_treebank(tasks: Iterable[str]) -> bool:
+    return any(_as_name(task) in NAMES for task in tasks)
+
+
+def load_probe_task(
+    task: str, bank: Treebank | None, *, sentences: int | None, seed: int
+) -> ProbeTask:
     """By name, from the treebank; or from the path of a SentEval file, cut to `sentences`."""
     name = _as_name(task)
+    if name not in NAMES:
+        if not Path(task).suffix and "/" not in task:
+            raise unknown("task", task, NAMES)
+        return _senteval(existing_file(task), sentences, seed)
+    if bank is None:
+        raise InputError(f"The task {name} needs a treebank.")
     if name in _COLUMNS:
         # In feats alone, "_" is an annotation: the word has no features.
         rows = bank.rows("upos" if name == "morphology" else _COLUMNS[name])
@@ -126,11 +143,7 @@ def load_probe_task(task: str, bank: Treebank, *, sentences: int | None, seed: i
         return ProbeTask(name, classes, labels, rows, words=bank.column("form"))
     if name in _OF_SENTENCES:
         return _of_sentences(name, _OF_SENTENCES[name](bank), bank.split_of_sentences)
-    if name == "word-order":
-        return _word_order(bank, seed)
-    if not Path(task).suffix and "/" not in task:
-        raise unknown("task", task, NAMES)
-    return _senteval(existing_file(task), len(bank.annotated), sentences, seed)
+    return _word_order(bank, seed)
 
 
 def held_out(bank: Treebank, task: str, *, seed: int) -> tuple[Treebank, LabelledData]:
@@ -184,16 +197,8 @@ def _word_order(bank: Treebank, seed: int) -> ProbeTask:
     return _of_sentences("word-order", labels, bank.split_of_sentences, picks, shifted)
 
 
-def _senteval(file: Path, first: int, sentences: int | None, seed: int) -> ProbeTask:
-    by_split: dict[str, list[tuple[str, list[str]]]] = {split: [] for split in SPLITS}
-    for number, line in enumerate(read_lines(file), start=1):
-        if cells := [cell.strip() for cell in line.split("\t") if cell.strip()]:
-            if (split := split_named(cells[0])) is None or len(cells) < 3:
-                raise InputError(
-                    f"{file}, line {number}: SentEval's lines have tr, va or te, the class and, "
-                    "last, the sentence, parted by tabs. Correct or remove the line."
-                )
-            by_split[split].append((cells[1], cells[-1].split()))
+def _senteval(file: Path, sentences: int | None, seed: int) -> ProbeTask:
+    by_split = read_senteval(file)
     rng = random.Random(seed)
     rows = [
         (split, *row)
@@ -202,7 +207,6 @@ def _senteval(file: Path, first: int, sentences: int | None, seed: int) -> Probe
     ]
     splits, labels, texts = ([row[n] for row in rows] for n in range(3))
     name = f"{file.stem} (file)" if file.stem.lower() in NAMES else file.stem
-    picks = first + np.arange(len(rows))
-    task = _of_sentences(name, labels, np.array(splits), picks, texts)  # type: ignore[arg-type]
+    task = _of_sentences(name, labels, np.array(splits), None, texts)  # type: ignore[arg-type]
     is_cut = len(rows) < sum(map(len, by_split.values()))
     return replace(task, checksum=file_sha256(file), is_cut=is_cut)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -92,10 +93,19 @@ class LanguageModel:
         # The space before the blank belongs to its answer's piece.
         return self._around(*self.pieces.ids([left.strip(), right.rstrip()]))
 
-    def cloze_of_words(self, words: Sequence[str]) -> tuple[Blanks, list[tuple[int, int]]]:
-        """Of words among which one is `BLANK`, with the range of ids that each shown word has."""
+    def cloze_of_words(
+        self, words: Sequence[str], *, joined_right: bool = False
+    ) -> tuple[Blanks, list[tuple[int, int]]]:
+        """Of words among which one is `BLANK`, with the range of ids that each shown word has.
+
+        `joined_right` says that no space follows the blank.
+        """
         place = words.index(BLANK)
         left, right = self.of_words(words[:place]), self.of_words(words[place + 1 :])
+        if joined_right and right.spans:
+            (first,), cut = self.pieces.ids([words[place + 1]]), right.spans[0][1]
+            bounds = [0, *(end - cut + len(first) for _, end in right.spans)]
+            right = Pieces(first + right.ids[cut:], list(pairwise(bounds)))
         after = len(left.ids) + 1
         later = [] if self.causal else [(after + a, after + b) for a, b in right.spans]
         return self._around(left.ids, right.ids), [*left.spans, *later]

@@ -12,7 +12,7 @@ from ppce.data import lama
 from ppce.data.numbers import local_glove
 from ppce.errors import InputError
 from ppce.files import cache_root, json_sha256
-from ppce.probes.tasks import files_among
+from ppce.probes.tasks import files_among, need_a_treebank
 from ppce.representations.contexts import Contexts
 from ppce.runs import extractions, folders, store
 from ppce.runs.lazy_encoder import LazyEncoder, model_contents
@@ -120,7 +120,9 @@ def _texts(chapter: str, settings: Settings) -> Iterator[tuple[str, dict[str, An
         yield "treebank", {}
     elif chapter == "07_your_data":
         yield "labelled", {}
-    elif chapter in ("11_probing", "13_structural_probe"):
+    elif chapter == "13_structural_probe" or (
+        chapter == "11_probing" and need_a_treebank(settings.tasks)
+    ):
         yield "treebank", {}
     elif chapter == "12_edge_probing":
         yield from (("spans", {"task": task}) for task in settings.tasks)
