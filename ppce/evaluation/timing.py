@@ -60,11 +60,11 @@ def on_one_core(work: Callable[[], Any]) -> tuple[float, int]:
 
 
 def matrix_product_rate(device: "torch.device", *, tries: int = 10) -> float:
-    """Operations a second of a bare float32 product, at its fastest."""
+    """Operations a second of a bare float32 product: the median of some tries."""
     import torch
 
     size = 1536 if device.type == "cpu" else 4096
     matrix = torch.rand(size, size, device=device, generator=torch.Generator(device))
     # Reading a value waits for the device.
     product = partial(timed, lambda: (matrix @ matrix)[0, 0].item())
-    return 2 * size**3 / min(product().seconds for _ in range(tries))
+    return 2 * size**3 / median(product().seconds for _ in range(tries))

@@ -9,6 +9,8 @@ import numpy as np
 from ppce.representations.pieces import Pieces
 
 PIECES_PER_BATCH = {"cpu": 1024, "mps": 4096, "cuda": 8192}
+# With no padding to pay for, larger batches are a few percent faster.
+PIECES_PER_ROW = 2048
 # Reading the weights for one more batch costs about as much as padding this share of it.
 _SHARE_OF_PADDING = 1 / 24
 

@@ -116,7 +116,9 @@ class Embeddings:
 
     def rows(self, words: Iterable[str]) -> np.ndarray:
         """Each word's row, or -1. Case is ignored unless the contexts were case-sensitive."""
-        return np.array([self._row_of.get(self._key(word), -1) for word in words], dtype=np.int64)
+        listed = list(words)
+        found = {word: self._row_of.get(self._key(word), -1) for word in set(listed)}
+        return np.array([found[word] for word in listed], dtype=np.int64)
 
     def _key(self, word: str) -> str:
         spaced = static_spelling(word) if self.source.get("static") else word

@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,13 @@ from ppce.errors import InputError, check_layers, unknown
 from ppce.files import PathLike, json_sha256
 from ppce.progress import progress
 from ppce.representations import checkpoints
-from ppce.representations.batching import PIECES_PER_BATCH, batches, unpadded_batches, windows
+from ppce.representations.batching import (
+    PIECES_PER_BATCH,
+    PIECES_PER_ROW,
+    batches,
+    unpadded_batches,
+    windows,
+)
 from ppce.representations.network import Network
 from ppce.representations.pieces import Pieces, PieceTokenizer, each_word
 
@@ -72,7 +79,11 @@ class Encoder:
         self._network = Network(
             self.name, self.model, self._pieces, max_length=self.tokenizer.model_max_length
         )
-        self._pack = unpadded_batches if self._network.needs_no_padding else batches
+        self._pack = (
+            partial(unpadded_batches, budget=PIECES_PER_ROW)
+            if self._network.needs_no_padding
+            else partial(batches, budget=PIECES_PER_BATCH[self.device.type])
+        )
         self.dim = self._network.dim
         self.depth = self._network.depth
         self.causal = self._network.causal
@@ -148,7 +159,7 @@ class Encoder:
         )
         inputs = windows(sentences, pooling=pooling, width=network.width, causal=network.causal)
         reported, done = 0, 0.0
-        for batch in self._pack(inputs, PIECES_PER_BATCH[self.device.type]):
+        for batch in self._pack(inputs):
             ids, positions, rows, weights = zip(*batch, strict=True)
             states, starts = network.piece_states(ids, self.layers)
             places = [start + own for start, own in zip(starts, positions, strict=True)]
