@@ -14,8 +14,17 @@ from ppce.runs.notebooks import find_notebook
 
 ROOT = Path(__file__).parents[1]
 LEVELS = [
-    {"capacity", "cards", "checkpoint_timer", "devices", "errors", "files", "progress", "storage"}
-    | {"parallel"},
+    {
+        "capacity",
+        "cards",
+        "checkpoint_timer",
+        "devices",
+        "errors",
+        "files",
+        "parallel",
+        "progress",
+        "storage",
+    },
     {"data", "postprocess"},
     {"representations"},
     {"evaluation", "probes", "loading", "plots", "diagrams"},

@@ -63,8 +63,12 @@ def write_tenths(corpus: CorpusLike, folder: Path, *, sentences: int) -> list[Pa
     return files
 
 
-def difference(ours: np.ndarray, theirs: np.ndarray) -> float:
+def difference(ours: Sequence[np.ndarray], theirs: Sequence[np.ndarray]) -> float:
     """The largest distance between two versions of a vector, as a share of its length."""
-    if ours.shape != theirs.shape:
-        return np.inf
-    return float((np.linalg.norm(ours - theirs, axis=-1) / np.linalg.norm(ours, axis=-1)).max())
+    largest = [
+        (np.linalg.norm(a - b, axis=-1) / np.linalg.norm(a, axis=-1)).max()
+        if a.shape == b.shape
+        else np.inf
+        for a, b in zip(ours, theirs, strict=True)
+    ]
+    return float(np.max(largest))

@@ -154,9 +154,11 @@ class Encoder:
         """(layers, spans, dim) for all the sentences' spans in order, pooled on the device."""
         network = self._network
         spans = sum(len(sentence.spans) for sentence in sentences)
-        pooled = torch.zeros(
-            len(self.layers), spans, self.dim, dtype=torch.float32, device=self.device
-        )
+        shape = (len(self.layers), spans, self.dim)
+        if self.device.type == "cpu":  # NumPy asks for huge pages, which are quicker to touch.
+            pooled = torch.from_numpy(np.zeros(shape, np.float32))
+        else:
+            pooled = torch.zeros(shape, dtype=torch.float32, device=self.device)
         inputs = windows(sentences, pooling=pooling, width=network.width, causal=network.causal)
         reported, done = 0, 0.0
         for batch in self._pack(inputs):
@@ -172,13 +174,12 @@ class Encoder:
             done += sum(float(part.sum()) for part in weights)  # A span's weights add up to one.
             on_spans(round(done) - reported)
             reported = round(done)
-        result: np.ndarray = pooled.cpu().numpy()
-        if not np.isfinite(result).all():
+        if not pooled.mean(dim=2).isfinite().all():
             raise InputError(
                 f"{self.name} gave states that are NaN or infinite. Use dtype float32, and check "
                 "that the checkpoint's training did not diverge."
             )
-        return result
+        return pooled.cpu().numpy()
 
     @property
     def source(self) -> dict[str, Any]:
