@@ -1,4 +1,6 @@
+import copy
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -128,6 +130,17 @@ def test_a_model_that_one_row_would_change_is_padded(tiny_model, monkeypatch):
     for family in unpadded.FAMILIES:
         found = ppce.Encoder(tiny_model(family), device="cpu").encode(SENTENCES)[1]
         np.testing.assert_allclose(found, by_hand(tiny_model(family), SENTENCES[1]), atol=1e-4)
+
+
+@pytest.mark.parametrize("family", ["bert", "modernbert"])
+@pytest.mark.parametrize("layers", [None, [2]])
+def test_threads_may_share_an_encoder_which_can_still_be_copied(family, layers, tiny_model):
+    encoder = ppce.Encoder(tiny_model(family), layers=layers)
+    batches = [[line.split() for line in tiny.sentences(5, seed)] for seed in range(40)]
+    expected = list(map(copy.deepcopy(encoder).encode, batches))
+    with ThreadPoolExecutor(4) as threads:
+        for found, wanted in zip(threads.map(encoder.encode, batches), expected, strict=True):
+            np.testing.assert_allclose(np.hstack(found), np.hstack(wanted), atol=1e-5)
 
 
 def test_bos_takes_position_zero(tiny_model):

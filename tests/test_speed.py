@@ -9,10 +9,8 @@ from contextlib import suppress
 import numpy as np
 import psutil
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from torch.utils.flop_counter import FlopCounterMode
 
 import ppce
 from ppce.evaluation import peers, timing, workloads
@@ -37,25 +35,27 @@ def test_the_peers_give_our_vectors(tool, family, tiny_model, contexts, with_pee
     peer = peers.PEERS[tool](encoder)
     for ours, theirs in zip(encoder.encode(SENTENCES), peer.iter_encode(SENTENCES), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-4)
-    some = workloads.some_sentences(contexts, 30, seed=0)
+    some = workloads.some_sentences(contexts, 30, [encoder], seed=0)
     assert len(some) > len(some.sentences) == 30
     embeddings = ppce.extract(encoder, some)
     for layer, theirs in enumerate(peer.word_vectors(some)):
         np.testing.assert_allclose(embeddings.vectors(layer=layer), theirs, atol=1e-4)
 
 
-def test_a_missing_peer_names_the_command(encoder, monkeypatch):
+def test_a_missing_peer_names_the_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "minicons.cwe", None)
     with pytest.raises(ValueError, match="pip install --no-deps neurox"):
-        peers.Minicons(encoder)
+        peers.require_peers()
 
 
-def test_operations_are_those_that_torch_counts(encoder):
-    with FlopCounterMode(display=False) as counter:
-        encoder.model(**encoder.tokenizer(" ".join(SENTENCES[0]), return_tensors="pt"))
-    counted = counter.get_flop_counts()["Global"][torch.ops.aten.addmm]
-    # Biases and normalisations are a tenth of a tiny model, and a thousandth of a real one.
-    assert workloads.operations(encoder, SENTENCES[:1]) == pytest.approx(counted, rel=0.1)
+@pytest.mark.parametrize("family", ["bert", "albert"])
+def test_operations_are_two_for_each_piece_and_weight_on_its_way(family, tiny_model):
+    encoder = ppce.Encoder(tiny_model(family), device="cpu")
+    weights = (
+        tiny.DEPTH * (4 * tiny.DIM**2 + 2 * tiny.DIM * 32) + (family == "albert") * 8 * tiny.DIM
+    )
+    pieces = len(encoder.tokenizer(" " + " ".join(SENTENCES[0]))["input_ids"])
+    assert workloads.operations(encoder, SENTENCES[:1]) == 2 * weights * pieces
 
 
 @given(st.lists(st.integers(1, 300), max_size=200))
@@ -104,7 +104,8 @@ def test_helpers_end_when_their_parent_is_killed(tmp_path):
 def test_the_notebook(tiny_model, tmp_path, with_peers):
     words = ["king", "queen", "man", "woman", "boy", "girl"]
     lines = [f"{line} {words[number % 6]}" for number, line in enumerate(tiny.sentences(300))]
-    (tmp_path / "corpus.txt").write_text("\n".join(lines))
+    too_long = [f"{line} " * 20 for line in lines[:100]]
+    (tmp_path / "corpus.txt").write_text("\n".join(lines + too_long))
     given = options(
         model=tiny_model("bert"),
         compare_with=tiny_model("gpt2"),

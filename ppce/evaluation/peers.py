@@ -2,10 +2,9 @@
 
 import io
 from collections.abc import Iterator, Sequence
-from contextlib import redirect_stdout
+from contextlib import redirect_stderr, redirect_stdout
 from importlib import import_module
 from itertools import accumulate
-from typing import Any
 
 import numpy as np
 import torch
@@ -16,12 +15,14 @@ from ppce.representations.encoder import Encoder
 
 # Without their dependencies, whose pins are not ours.
 INSTALL = "pip install --no-deps neurox==1.0.9 minicons==0.3.39 wonderwords"
+_NEUROX, _MINICONS = "neurox.data.extraction.transformers_extractor", "minicons.cwe"
 _MINICONS_BATCH = 32
 
 
-def _module(name: str) -> Any:
+def require_peers() -> None:
     try:
-        return import_module(name)
+        for name in (_NEUROX, _MINICONS):
+            import_module(name)
     except ImportError as error:
         raise InputError(
             f"The benchmark needs the tools that it compares ({first_line(error)}). Run: {INSTALL}"
@@ -55,13 +56,13 @@ class NeuroX(Peer):
 
     def __init__(self, like: Encoder) -> None:
         super().__init__(like)
-        self._tool = _module("neurox.data.extraction.transformers_extractor")
+        self._tool = import_module(_NEUROX)
         self._loaded = self._tool.get_model_and_tokenizer(like.name, device=self._device)
 
     def iter_encode(self, sentences: Sequence[Sequence[str]]) -> Iterator[np.ndarray]:
         options = {"device": self._device, "aggregation": "average", "tokenization_counts": {}}
         for words in sentences:
-            with redirect_stdout(io.StringIO()):
+            with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
                 states, _ = self._tool.extract_sentence_representations(
                     self._prefix + " ".join(words), *self._loaded, **options
                 )
@@ -74,7 +75,7 @@ class Minicons(Peer):
 
     def __init__(self, like: Encoder) -> None:
         super().__init__(like)
-        self._tool = _module("minicons.cwe").CWE(like.name, device=self._device)
+        self._tool = import_module(_MINICONS).CWE(like.name, device=self._device)
 
     def iter_encode(self, sentences: Sequence[Sequence[str]]) -> Iterator[np.ndarray]:
         for start in range(0, len(sentences), _MINICONS_BATCH):

@@ -8,7 +8,7 @@ from pathlib import Path
 from random import Random
 
 import numpy as np
-import torch
+from torch.utils.flop_counter import FlopCounterMode
 
 from ppce.data.corpora import CorpusLike, find_corpus
 from ppce.data.sentences import read_sentences
@@ -16,24 +16,38 @@ from ppce.representations.contexts import Contexts, Occurrence, Sentence
 from ppce.representations.encoder import Encoder
 
 
+def _pieces(encoder: Encoder, words: Sequence[str]) -> int:
+    text = encoder.source["prefix"] + " ".join(words)
+    return len(encoder.tokenizer(text, verbose=False)["input_ids"])
+
+
+def fits(encoders: Iterable[Encoder], words: Sequence[str]) -> bool:
+    """The peers cut a sentence that is longer than a model's window, or fail on it."""
+    return all(_pieces(encoder, words) <= encoder._network.width for encoder in encoders)
+
+
 def operations(encoder: Encoder, sentences: Iterable[Sequence[str]]) -> float:
-    """A product and a sum for each piece and weight of the blocks. Padding is not useful work."""
-    model = encoder.model
-    beside = [part for part in model.modules() if isinstance(part, torch.nn.Embedding)]
-    beside += filter(None, [getattr(model, "pooler", None)])
-    weights = model.num_parameters() - sum(p.numel() for one in beside for p in one.parameters())
-    texts = [encoder.source["prefix"] + " ".join(words) for words in sentences]
-    return float(2 * weights * sum(map(len, encoder.tokenizer(texts)["input_ids"])))
+    """Those of the matrix products, as torch counts them for one more piece. Padding is no work."""
+
+    def counted(length: int) -> int:
+        with FlopCounterMode(display=False) as counter:
+            encoder._network.states([[5] * length], [encoder.depth])
+        return int(counter.get_total_flops())
+
+    return float((counted(2) - counted(1)) * sum(_pieces(encoder, words) for words in sentences))
 
 
-def some_sentences(contexts: Contexts, count: int, *, seed: int) -> Contexts:
+def some_sentences(
+    contexts: Contexts, count: int, encoders: Sequence[Encoder], *, seed: int
+) -> Contexts:
     """A random few with their one-token occurrences, and so with the whole's rate of sharing."""
     usable = [
         Sentence(tokens, single)
         for tokens, occurrences in contexts.sentences
         if (single := [one for one in occurrences if one.end == one.start + 1])
     ]
-    drawn = Random(seed).sample(usable, min(count, len(usable)))
+    Random(seed).shuffle(usable)
+    drawn = list(islice((one for one in usable if fits(encoders, one.tokens)), count))
     counts = Counter(one.word for _, occurrences in drawn for one in occurrences)
     numbers = {word: number for number, word in enumerate(counts)}
     return replace(

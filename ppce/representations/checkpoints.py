@@ -156,7 +156,8 @@ def _for_reading(model: Any) -> Any:
         for parameter in model.pooler.parameters():
             parameter.data = torch.zeros_like(parameter)
     for name, part in list(model.named_modules()):
-        if isinstance(part, NewGELUActivation):  # GPT-2's: the same formula, in eight passes.
+        # GPT-2's: the same formula in eight passes, which half precision would round otherwise.
+        if isinstance(part, NewGELUActivation) and model.dtype == torch.float32:
             model.set_submodule(name, torch.nn.GELU(approximate="tanh"))
     return (model.get_encoder() if _has_decoder(model) else model).eval().requires_grad_(False)
 

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from functools import cached_property, partial
 from itertools import accumulate
+from threading import RLock
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 
@@ -15,6 +17,9 @@ from ppce.representations.pieces import PieceTokenizer
 
 # For models with relative positions, which report no limit: the length they were trained on.
 _DEFAULT_MAX_LENGTH = 512
+# A pass puts hooks and its own attention on the model, so threads must take turns. Kept apart from
+# the model, which could no longer be copied.
+_TURNS: "WeakKeyDictionary[Any, RLock]" = WeakKeyDictionary()
 
 
 class _DeepEnoughError(Exception):
@@ -123,14 +128,15 @@ class Network:
 
     def states(self, batch: Sequence[list[int]], layers: Sequence[int]) -> list[torch.Tensor]:
         """For each layer, (batch, length, dim), with a sentence's first piece at `offset`."""
-        return self._states(self.inputs(batch), layers)
+        with self._turn():
+            return self._states(self.inputs(batch), layers)
 
     def piece_states(
         self, batch: Sequence[list[int]], layers: Sequence[int]
     ) -> tuple[list[torch.Tensor], list[int]]:
         """For each layer, (pieces, dim); and the row of each sentence's first piece."""
         if self.needs_no_padding:
-            with unpadded.in_one_row(self.model, self.inputs(batch)) as row:
+            with self._turn(), unpadded.in_one_row(self.model, self.inputs(batch)) as row:
                 states, sizes = self._states(row, layers), row["sentence_lengths"]
         else:
             states = self.states(batch, layers)
@@ -152,6 +158,9 @@ class Network:
             found = self._all_states(row)[-1][0].float()
             return bool((found - expected).norm() < 1e-4 * expected.norm())
         return False
+
+    def _turn(self) -> "RLock":
+        return _TURNS.setdefault(self.model, RLock())
 
     def _states(self, inputs: dict[str, Any], layers: Sequence[int]) -> list[torch.Tensor]:
         if self._blocks is None or max(layers) == self.depth:
