@@ -51,7 +51,7 @@ def test_a_word_may_hold_spaces(tmp_path):
         ("a.txt", b"1 1\na \xff\xfe\x80\x00", "name it"),
         ("a.bin", b"2 2\na 12345678b 123", "promises 2 words"),
         ("a.bin", b"\xba\x16O/", "fastText"),
-        ("a.gz", gzip.compress(GLOVE.encode())[:-9], "is whole"),
+        ("a.gz", gzip.compress(GLOVE.encode(), mtime=0)[:-9], "is whole"),
     ],
     ids=range(11),
 )
