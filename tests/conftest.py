@@ -19,6 +19,13 @@ os.environ["OMP_NUM_THREADS"] = "1"
 # Hidden from tests that don't ask for it, but handed on to pytest-xdist's workers.
 REAL_DATA = os.environ.setdefault("PPCE_DATA_OF_TESTS", os.environ.pop("PPCE_DATA", ""))
 
+RUN_NOTEBOOKS = ("sweeps", "cli", "notebooks", "how_tos", "report")
+
+
+def pytest_collection_modifyitems(items):
+    """The slow files first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: not item.path.stem.endswith(RUN_NOTEBOOKS))
+
 
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path, monkeypatch):
