@@ -23,6 +23,7 @@ dependencies:
   - openpyxl>=3.1
   - pandas>=2.2
   - papermill>=2.7,<3
+  - pillow>=10
   - platformdirs>=4
   - pooch>=1.8
   - psutil>=5.9

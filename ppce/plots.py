@@ -1,5 +1,6 @@
 """One theme, and one colour for each method, in every figure."""
 
+import io
 import textwrap
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,6 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
+from PIL import Image
 
 # Okabe and Ito's and Paul Tol's colour-blind-safe palettes; dashes tell close relatives apart.
 _METHOD_STYLES = {
@@ -31,6 +33,7 @@ _METHOD_STYLES = {
 }
 _OTHER_COLOURS = ["#000000", "#44AA99", "#AA4499", "#661100", "#6699CC", "#117733"]
 _MOST_LAYERS_WITH_NUMBERS = 25
+_PNG_DPI = 150
 
 
 def use_theme() -> None:
@@ -48,6 +51,16 @@ def use_theme() -> None:
         font="DejaVu Sans",
         font_scale=0.85,
     )
+
+
+def as_png(figure: Figure) -> bytes:
+    """In 256 colours, which look the same at a third of the size. Reports are made to be mailed."""
+    full, small = io.BytesIO(), io.BytesIO()
+    figure.savefig(full, format="png", dpi=_PNG_DPI)
+    # The default method would shift the rare colours, which are those of thin lines.
+    image = Image.open(full).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
+    image.save(small, "png", dpi=(_PNG_DPI, _PNG_DPI))
+    return small.getvalue()
 
 
 def literal(text: object) -> str:

@@ -2,7 +2,6 @@
 
 import atexit
 import html
-import io
 import os
 import platform
 import resource
@@ -33,7 +32,6 @@ from ppce.runs.cache import code_checksum
 from ppce.runs.settings import resolve
 
 _PACKAGES = ("ppce", "torch", "transformers", "tokenizers", "numpy", "scikit-learn", "sacremoses")
-_PNG_DPI = 150
 _WORDS_LISTED = 200
 
 T = TypeVar("T")
@@ -152,12 +150,11 @@ class Run:
         """Show a figure, and save it as PNG and PDF."""
         if note := plots.literal(textwrap.fill(self._partial_note(partial), 130)):
             figure.supxlabel(note, x=0.995, ha="right", fontsize=7.5, color="#666666")
-        png = io.BytesIO()
-        figure.savefig(png, format="png", dpi=_PNG_DPI)
-        (self.folder / f"{name}.png").write_bytes(png.getvalue())
+        png = plots.as_png(figure)
+        (self.folder / f"{name}.png").write_bytes(png)
         figure.savefig(self.folder / f"{name}.pdf")
         plt.close(figure)
-        display(Image(png.getvalue(), width=round(100 * figure.get_figwidth()), alt=caption))
+        display(Image(png, width=round(100 * figure.get_figwidth()), alt=caption))
         _show_caption(caption)
 
     def finish(self, results: pd.DataFrame | None = None) -> None:
