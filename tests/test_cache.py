@@ -12,7 +12,7 @@ import pytest
 import ppce
 from ppce.files import cache_root
 from ppce.representations import extraction
-from ppce.runs import cache, cli, extractions
+from ppce.runs import cache, cli, extractions, token_files
 from ppce.runs.locks import holding
 from ppce.runs.store import cached_json, entry_path, lock_of
 from tests import tiny
@@ -107,6 +107,21 @@ def test_token_states_resume_and_mend(encoder, monkeypatch):
         cache.token_states(encoder, sentences).layer(2), expected[:, 2], atol=1e-5
     )
     assert asked == [30, 20, 30]
+
+
+def test_large_token_files_are_checked_once_until_they_change(encoder, monkeypatch):
+    sentences = [line.split() for line in tiny.sentences(30)]
+    expected = np.array(cache.token_states(encoder, sentences).layer(0))
+    monkeypatch.setattr(token_files, "_BYTES_PER_READ", 64)
+    cache.token_states(encoder, sentences)
+    reads = token_files._remembered_crc32.cache_info().misses
+    cache.token_states(encoder, sentences)
+    assert token_files._remembered_crc32.cache_info().misses == reads > 0
+
+    time.sleep(0.05)  # A file's clock moves in ticks.
+    for file in (cache_root() / "tokens").glob("*.float32"):
+        file.write_bytes(bytes(file.stat().st_size))
+    np.testing.assert_allclose(cache.token_states(encoder, sentences).layer(0), expected, atol=1e-5)
 
 
 def test_shards_merge_into_the_single_extraction(encoder, contexts, embeddings, monkeypatch):

@@ -4,6 +4,7 @@ import os
 import zlib
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -79,10 +80,23 @@ def _verified(marker: Path, layers: list[int]) -> dict[str, Any]:
     mark: dict[str, Any] = read_json(marker)
     expected = dict(zip(layers_in(marker), mark["crc32"], strict=True))
     for layer in layers:
-        data, crc, left = _data_file(marker, layer), 0, mark["bytes"]
-        with suppress(FileNotFoundError), data.open("rb") as file:
-            while block := file.read(min(left, _BYTES_PER_READ)):
-                crc, left = zlib.crc32(block, crc), left - len(block)
-        if left or crc != expected[layer]:
+        data, crc = _data_file(marker, layer), None
+        with suppress(FileNotFoundError):
+            # A notebook asks again for each cell, so a large file is read once until it changes.
+            checksum = _remembered_crc32 if mark["bytes"] > _BYTES_PER_READ else _crc32
+            crc = checksum(data, mark["bytes"], data.stat().st_ctime_ns)
+        if crc != expected[layer]:
             raise storage.DamagedFileError(f"{data} does not match its checksum.")
     return mark
+
+
+def _crc32(data: Path, size: int, _changed_at: int) -> int | None:
+    """Of the first `size` bytes; None if there are fewer."""
+    crc, left = 0, size
+    with data.open("rb") as file:
+        while block := file.read(min(left, _BYTES_PER_READ)):
+            crc, left = zlib.crc32(block, crc), left - len(block)
+    return None if left else crc
+
+
+_remembered_crc32 = cache(_crc32)
