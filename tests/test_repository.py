@@ -4,6 +4,7 @@ import ast
 import re
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import nbformat
@@ -13,33 +14,48 @@ from ppce.runs import settings
 from ppce.runs.notebooks import find_notebook
 
 ROOT = Path(__file__).parents[1]
-LEVELS = [
-    {
-        "capacity",
-        "cards",
-        "checkpoint_timer",
-        "devices",
-        "errors",
-        "files",
-        "parallel",
-        "progress",
-        "storage",
-    },
-    {"data", "postprocess"},
-    {"representations"},
-    {"evaluation", "probes", "loading", "plots", "diagrams"},
-    {"runs"},
-]
 
 
-def test_imports_point_one_way():
-    level = {name: number for number, names in enumerate(LEVELS) for name in names}
-    for file in (ROOT / "ppce").rglob("[!_]*.py"):
-        own = level[Path(file.relative_to(ROOT / "ppce").parts[0]).stem]
+def package_imports():
+    """Each module of the package, and those that it imports, inside functions too."""
+    files = {
+        ".".join(file.relative_to(ROOT).with_suffix("").parts): file
+        for file in (ROOT / "ppce").rglob("[!_]*.py")
+    }
+    graph = {}
+    for module, file in files.items():
+        named = set()
         for node in ast.walk(ast.parse(file.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] == "ppce":
-                used = node.module.split(".")[1:2] or [alias.name for alias in node.names]
-                assert all(level[name] <= own for name in used), (file.name, used)
+            if isinstance(node, ast.Import):
+                named |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                assert node.level == 0, f"{module} has a relative import"
+                named |= {node.module, *(f"{node.module}.{alias.name}" for alias in node.names)}
+        graph[module] = named & files.keys()
+    return graph
+
+
+def test_imports_point_down_the_architectures_table():
+    rows = re.findall(r"^\| (\d+) \| (.*?) \|", (ROOT / "docs/architecture.md").read_text(), re.M)
+    levels = {
+        "ppce." + part.strip("/").replace("/", "."): int(level)
+        for level, parts in rows
+        for part in re.findall(r"`(.*?)`", parts)
+    }
+
+    def level_of(module):
+        return levels[
+            max((part for part in levels if f"{module}.".startswith(f"{part}.")), key=len)
+        ]
+
+    for module, imported in package_imports().items():
+        assert [name for name in imported if level_of(name) > level_of(module)] == [], module
+
+
+def test_no_module_imports_itself_through_others():
+    graph = package_imports()
+    assert "ppce.plots" in graph["ppce.runs.run"]
+    TopologicalSorter(graph).prepare()
 
 
 def test_importing_and_help_do_not_load_torch():
