@@ -1,6 +1,6 @@
 """Values from Tables 2-19 of Sajjad et al. (2021). docs/methods.md lists the corrections."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cache
 from pathlib import Path
 
@@ -18,11 +18,15 @@ def tasks() -> set[str]:
     return set(_table()["task"])
 
 
-def values(model: str, tasks: Iterable[str]) -> pd.DataFrame:
+def values(
+    model: str, tasks: Iterable[str], methods: Collection[str] = ("abtt-literal",)
+) -> pd.DataFrame:
     """Columns model, method, layer, task, value, table; empty for a model that it lacks.
 
-    The paper's abtt behaves as Algorithm 1 is printed, so its rows are named abtt-literal.
+    The paper's abtt behaves as Algorithm 1 is printed, so its rows are named abtt-literal. They
+    stay abtt if that is not among the `methods` that they are to be compared with.
     """
     table = _table()
     rows = table[(table["model"] == canonical_model(model)) & table["task"].isin(list(tasks))]
-    return rows.replace({"method": {"abtt": "abtt-literal"}}).reset_index(drop=True)
+    name = "abtt-literal" if "abtt-literal" in methods else "abtt"
+    return rows.replace({"method": {"abtt": name}}).reset_index(drop=True)

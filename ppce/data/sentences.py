@@ -4,7 +4,7 @@ import io
 import lzma
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
 from xml.etree.ElementTree import ParseError
@@ -25,6 +25,11 @@ _SENTENCE_TEXT = re.compile(r"#\s*text\s*=(.*)")
 _PIECE_OF_RUN_ON = re.compile(
     rf"\S.{{0,{MAX_SENTENCE_CHARS - 1}}}(?= |$)|\S{{{MAX_SENTENCE_CHARS}}}"
 )
+
+
+def read_files(paths: Iterable[Path], language: str) -> Iterator[str]:
+    for path in paths:
+        yield from read_sentences(path, language)
 
 
 def read_sentences(path: Path, language: str) -> Iterator[str]:

@@ -13,6 +13,9 @@ from ppce.evaluation.bilstm import SentenceClassifier
 from ppce.evaluation.glue import Architecture, TokenisedTask, score
 from ppce.probes.schedule import Schedule
 from ppce.probes.training import train
+from ppce.representations.features import blocks
+
+_EXAMPLES_PER_SCORED_BATCH = 64
 
 
 def train_classifier(
@@ -49,11 +52,10 @@ def train_classifier(
     def predict(model: Any, split: str) -> np.ndarray:
         rows = task.rows(split)
         order = np.argsort(lengths[rows], kind="stable")
-        batches = np.array_split(rows[order], -(-len(rows) // 64))
+        batches = blocks(rows[order], _EXAMPLES_PER_SCORED_BATCH)
         found = torch.cat([outputs(model, batch) for batch in batches]).cpu().numpy()
-        return (found[:, 0].astype(np.float64) if regression else found.argmax(axis=1))[
-            np.argsort(order)
-        ]
+        guesses = found[:, 0].astype(np.float64) if regression else found.argmax(axis=1)
+        return guesses[np.argsort(order)]
 
     model, history = train(
         lambda: SentenceClassifier(

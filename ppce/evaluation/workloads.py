@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from random import Random
 
@@ -11,7 +11,7 @@ import numpy as np
 from torch.utils.flop_counter import FlopCounterMode
 
 from ppce.data.corpora import CorpusLike, find_corpus
-from ppce.data.sentences import read_sentences
+from ppce.data.sentences import read_files
 from ppce.representations.contexts import Contexts, Occurrence, Sentence
 from ppce.representations.encoder import Encoder
 
@@ -70,7 +70,7 @@ def words_alone(contexts: Contexts) -> Contexts:
 
 def write_tenths(corpus: CorpusLike, folder: Path, *, sentences: int) -> list[Path]:
     """The corpus's first English sentences, as ten text files of equal length."""
-    lines = chain.from_iterable(read_sentences(file, "en") for file in find_corpus(corpus).files)
+    lines = read_files(find_corpus(corpus).files, "en")
     files = [folder / f"{number}.txt" for number in range(10)]
     for file in files:
         file.write_text("\n".join(islice(lines, sentences // 10)), encoding="utf-8")

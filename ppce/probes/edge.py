@@ -13,7 +13,7 @@ from ppce.devices import choose_device
 from ppce.evaluation.span_scores import micro_f1
 from ppce.probes.schedule import Schedule
 from ppce.probes.training import train
-from ppce.representations.features import Features
+from ppce.representations.features import Features, blocks
 
 _WIDTH = 256
 _DROPOUT = 0.3
@@ -83,8 +83,7 @@ def train_edge(
 
     @torch.no_grad()
     def predict(probe: Any, split: str) -> np.ndarray:
-        sentences = task.splits[split]
-        batches = np.array_split(sentences, -(-len(sentences) // schedule.batch_size))
+        batches = blocks(task.splits[split], schedule.batch_size)
         return torch.cat([logits(probe, task.targets_in(one)) > 0 for one in batches]).cpu().numpy()
 
     dev_labels = task.labels[task.targets_in(task.splits["dev"])]

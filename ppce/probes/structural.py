@@ -11,6 +11,7 @@ from ppce.data.trees import Tree
 from ppce.devices import choose_device
 from ppce.probes.schedule import Schedule
 from ppce.probes.training import train
+from ppce.representations.features import blocks
 
 _SENTENCES_PER_DEV_BATCH = 64
 
@@ -66,7 +67,7 @@ def train_structural(
         return (errors * torch.from_numpy(weights).to(device)).sum() / len(batch)
 
     by_length = rows["dev"][np.argsort(lengths[rows["dev"]], kind="stable")]
-    dev = np.array_split(by_length, -(-len(by_length) // _SENTENCES_PER_DEV_BATCH))
+    dev = blocks(by_length, _SENTENCES_PER_DEV_BATCH)
     # Batches of like length would be faster, but dev's loss then jumps, and the rate falls early.
     probe, history = train(
         build,

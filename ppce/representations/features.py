@@ -112,5 +112,6 @@ class _Columns:
         return self._features[rows].take(self._neurons, axis=1)
 
 
-def blocks(rows: np.ndarray) -> list[np.ndarray]:
-    return np.array_split(rows, -(-len(rows) // _ROWS_PER_BLOCK))
+def blocks(rows: np.ndarray, size: int = _ROWS_PER_BLOCK) -> list[np.ndarray]:
+    """Even parts of at most `size`."""
+    return np.array_split(rows, -(-len(rows) // size))

@@ -1,7 +1,7 @@
 """One pass over a corpus, or over a share of its files, in chunks. It can stop and go on."""
 
 from collections.abc import Callable, Iterator
-from itertools import chain, islice, pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from ppce import storage
 from ppce.checkpoint_timer import CheckpointTimer
 from ppce.data.corpora import Corpus
-from ppce.data.sentences import read_sentences
+from ppce.data.sentences import read_files, read_sentences
 from ppce.parallel import processes_for
 from ppce.progress import progress
 
@@ -44,8 +44,7 @@ class Reading:
         """The whole corpus's first sentences, once the first share has been read."""
         if self.resumed is None and (self._is_whole or len(self._opening) == _OPENING_SENTENCES):
             return self._opening
-        files = (read_sentences(file, self._language) for file in self._corpus.files)
-        return list(islice(chain.from_iterable(files), _OPENING_SENTENCES))
+        return list(islice(read_files(self._corpus.files, self._language), _OPENING_SENTENCES))
 
     def chunks(self, state: Callable[[], object]) -> Iterator[list[str]]:
         """`state()` is what the caller has made of the chunks so far, as JSON."""

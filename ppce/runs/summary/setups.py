@@ -119,14 +119,9 @@ class Setup:
         return means.astype(dict.fromkeys(SEEDS, "Int64"))
 
     def published(self, model: str) -> pd.DataFrame:
-        """The paper's values for this setup's cells.
-
-        Its all-but-the-top stands beside `abtt-literal` or, if that was not run, beside `abtt`.
-        """
+        """The paper's values for this setup's cells."""
         rows = self.scores[self.scores["model"] == model]
-        values = paper.values(model, rows["task"].unique())
-        if "abtt-literal" not in self.methods:
-            values = values.replace({"method": {"abtt-literal": "abtt"}})
+        values = paper.values(model, rows["task"].unique(), self.methods)
         cell = ["task", "layer", "method"]
         return values.merge(rows[cell].drop_duplicates().astype({"layer": int}), on=cell)
 
