@@ -1,4 +1,4 @@
-"""Drawings of what a probe found: the order of tasks, and trees over sentences."""
+"""Drawings of what a probe found: the order of tasks, trees over sentences, and attention."""
 
 from collections.abc import Sequence
 

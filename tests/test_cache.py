@@ -124,6 +124,15 @@ def test_large_token_files_are_checked_once_until_they_change(encoder, monkeypat
     np.testing.assert_allclose(cache.token_states(encoder, sentences).layer(0), expected, atol=1e-5)
 
 
+def test_an_edited_question_gets_a_new_answer(tiny_lm):
+    model = cache.language_model(tiny_lm("bert"))
+    assert model.ask(lambda lm: lm.network.depth, "same key") == tiny.DEPTH
+    assert model.ask(lambda lm: lm.network.depth + 1, "same key") == tiny.DEPTH + 1
+    model.unload()
+    assert model.ask(lambda lm: lm.network.depth + 1, "same key") == tiny.DEPTH + 1
+    assert "loaded" not in vars(model)
+
+
 def test_shards_merge_into_the_single_extraction(encoder, contexts, embeddings, monkeypatch):
     monkeypatch.setattr(extraction, "OCCURRENCES_PER_BLOCK", 100)
     for shard in (6, 2, 0, 1, 3, 5, 4):  # More shards than blocks.

@@ -7,6 +7,7 @@ import shutil
 import nbformat
 import pandas as pd
 import pytest
+import transformers as hf
 
 import ppce
 from ppce.evaluation.results import read_results
@@ -31,6 +32,19 @@ def main_job(tiny_model, corpus, tmp_path_factory):
     done = command("run", *given, cwd=folder, PPCE_CACHE=str(folder / "cache"))
     assert (done.returncode, done.stderr) == (0, "")
     return folder
+
+
+@pytest.mark.parametrize("layers", ["last", "3"])
+def test_a_shallower_model_is_compared_at_its_own_layers(layers, tiny_model, corpus, tmp_path):
+    shallow = tmp_path / "shallow"
+    model = hf.AutoModel.from_pretrained(tiny_model("gpt2"), n_layer=1)
+    model.save_pretrained(shallow)
+    hf.AutoTokenizer.from_pretrained(tiny_model("gpt2")).save_pretrained(shallow)
+    given = options(model=tiny_model("bert"), compare_with=shallow, corpus=corpus, layers=layers)
+    assert command("run", "01", *given, cwd=tmp_path).returncode == 0
+    results = read_results(next(tmp_path.glob("outputs/01*/results.csv")))
+    theirs = results.loc[results["model"].str.endswith("shallow"), "layer"]
+    assert set(theirs) == ({1} if layers == "last" else {0, 1})
 
 
 def test_each_run_leaves_a_whole_folder(main_job):

@@ -78,7 +78,14 @@ def test_probe_objective(run, tmp_path):
     assert results.groupby("variant").size().to_dict() == {
         "alpha-0": 5,
         "alpha-0.5": 5,
+        "alpha-0.5-over-alpha-0": 8,
         "untouched": 5,
     }
+    scores = results.query("metric in ('accuracy', 'gain')").pivot(
+        index=["task", "method"], columns="variant", values="value"
+    )
+    assert scores["alpha-0.5-over-alpha-0"].tolist() == pytest.approx(
+        (scores["alpha-0.5"] - scores["alpha-0"]).tolist()
+    )
     saved = next(tmp_path.glob("outputs/*/alpha-0.5"))
     assert ppce.Encoder(saved).depth == LanguageModel(saved).network.depth == tiny.DEPTH

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 from sklearn.decomposition import PCA
-from sklearn.preprocessing import RobustScaler
+from sklearn.preprocessing import FunctionTransformer, RobustScaler
 
 from ppce.data import neurox
 from ppce.data.treebanks import load_treebank, read_conllu
@@ -93,6 +93,8 @@ def test_a_transformer_of_the_users_own_must_keep_the_neurons(planted):
     )
     with pytest.raises(ValueError, match="must keep a layer's 40 neurons"):
         Features(tokens, PCA(2), train=train)[train]
+    with pytest.raises(ValueError, match="one finite vector"):
+        Features(tokens, FunctionTransformer(lambda x: x * np.nan), train=train)[train]
 
 
 def test_the_ranking_agrees_with_neuroxs(peer):

@@ -10,7 +10,7 @@ from pathlib import Path
 import nbformat
 import pytest
 
-from ppce.runs import settings
+from ppce.runs import execute, settings
 from ppce.runs.notebooks import find_notebook
 
 ROOT = Path(__file__).parents[1]
@@ -56,6 +56,13 @@ def test_no_module_imports_itself_through_others():
     graph = package_imports()
     assert "ppce.plots" in graph["ppce.runs.run"]
     TopologicalSorter(graph).prepare()
+
+
+def test_every_kind_of_bad_input_is_one_line_from_a_notebook():
+    source = "".join(file.read_text() for file in (ROOT / "ppce").rglob("*.py"))
+    kinds = set(re.findall(r"^class (\w+)\(InputError\)", source, re.M))
+    assert "NoSuchColumnError" in kinds
+    assert kinds <= execute._USERS_TO_MEND
 
 
 def test_importing_and_help_do_not_load_torch():

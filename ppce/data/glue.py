@@ -13,7 +13,7 @@ import pandas as pd
 from ppce.data.sources import data_root, fetch, sources
 from ppce.data.tables import parse_number
 from ppce.data.text import read_text
-from ppce.errors import InputError, MissingFileError, first_line, unknown
+from ppce.errors import InputError, MissingFileError, check_distinct_tasks, first_line, unknown
 from ppce.files import file_sha256
 
 DEV_SHARE = 0.1
@@ -94,8 +94,7 @@ def files_of(name: str) -> list[str]:
 def load_tasks(tasks: Iterable[str], *, seed: int = 0) -> list[GlueTask]:
     """Each by name, or by a folder that is named after it. `seed` draws the dev split."""
     loaded = [_load(str(task), seed) for task in tasks]
-    if len({task.name for task in loaded}) < len(loaded):
-        raise InputError("A GLUE task is given twice. Give each once.")
+    check_distinct_tasks(task.name for task in loaded)
     return loaded
 
 

@@ -16,7 +16,7 @@ from ppce.cards import card, layers_text, some_of
 from ppce.data.text import lookup_key
 from ppce.errors import InputError, check_integer, check_layers, unknown
 from ppce.files import PathLike, json_sha256, replacing
-from ppce.postprocess.estimators import dense
+from ppce.postprocess.estimators import applied
 from ppce.postprocess.fitting import fit_chain
 from ppce.postprocess.methods import Method, check_follows_from_sums, method_name, parse_method
 from ppce.postprocess.moments import Moments
@@ -141,10 +141,7 @@ class Embeddings:
         if fit_on == "occurrences" and isinstance(method, str) and method_name(method) == "ulen":
             return (sums.unit_sums / self.counts[:, None]).astype(np.float32)
         step = self.postprocessor(layer=layer, method=method, fit_on=fit_on)
-        vectors = dense(step.transform(self._means(sums)))
-        if vectors.ndim != 2 or len(vectors) != len(self.words) or not np.isfinite(vectors).all():
-            raise InputError(f"{method!r} must give one finite vector for each word.")
-        return vectors
+        return applied(step, self._means(sums))
 
     def postprocessor(
         self, *, layer: int | None = None, method: Method, fit_on: str = "occurrences"

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from ppce.errors import InputError, check_layers
-from ppce.postprocess.estimators import dense
+from ppce.postprocess.estimators import applied
 from ppce.postprocess.methods import Method, method_name
 from ppce.postprocess.stages import Affine
 from ppce.postprocess.transformer import Postprocessor, make_transformer
 from ppce.representations.tokens import TokenStates
 
 _ROWS_PER_BLOCK = 1024
-_MAX_BYTES_HELD = 2.1e9
+MAX_BYTES_HELD = 2.1e9
 
 
 class Features:
@@ -72,7 +72,7 @@ class Features:
             flat += offset
             return flat
         for index, step in enumerate(self._steps):
-            layer = dense(step.transform(states[:, index]))
+            layer = applied(step, states[:, index])
             if layer.shape != (len(states), self.dim):
                 raise InputError(f"{self.method!r} must keep a layer's {self.dim} neurons.")
             states[:, index] = layer
@@ -96,7 +96,7 @@ class Features:
     def columns(self, neurons: np.ndarray) -> "np.ndarray | _Columns":
         """Some neurons of every token. Held in memory if they fit, which trains far faster."""
         lazy = _Columns(self, neurons)
-        if 4 * self.count * len(neurons) > _MAX_BYTES_HELD:
+        if 4 * self.count * len(neurons) > MAX_BYTES_HELD:
             return lazy
         held = np.empty((self.count, len(neurons)), np.float32)
         for block in blocks(np.arange(self.count)):

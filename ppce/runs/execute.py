@@ -30,7 +30,10 @@ _USERS_TO_MEND = {
     errors.InputError.__name__,
     errors.MissingFileError.__name__,
     storage.DamagedFileError.__name__,
+    folders.NewerFormatError.__name__,
     "NoContextsError",
+    "NoHeadError",
+    "NoSuchColumnError",
     "OSError",
     "PermissionError",
 }

@@ -16,6 +16,7 @@ from ppce.runs.store import cached_json, content_sha256
 if TYPE_CHECKING:
     from ppce.representations.encoder import Encoder
 
+# Raise it when a change to the code changes the facts that are kept about a model.
 _FACTS_RECIPE = 2
 _DECIDING_PACKAGES = ("ppce", "transformers", "tokenizers")
 _NOT_THE_MODEL = ("optimizer", "scheduler", "rng_state", "events.out")

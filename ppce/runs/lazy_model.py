@@ -6,6 +6,7 @@ from dataclasses import asdict
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
+from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -59,8 +60,10 @@ class LazyModel:
         vars(self).pop("loaded", None)
 
     def ask(self, question: Callable[["LanguageModel"], Any], *key: Any) -> Any:
-        """`question(model)` as JSON gives it back. `key` must hold all else that decides it."""
-        return cached_json("scores", [self._identity, key], lambda: question(self.loaded))
+        """`question(model)` as JSON gives it back. `key` must hold all that decides it, apart from
+        the question's own code."""
+        whole_key = [self._identity, _instructions(getattr(question, "__code__", None)), key]
+        return cached_json("scores", whole_key, lambda: question(self.loaded))
 
     def save_fine_tuned(
         self,
@@ -97,3 +100,10 @@ class LazyModel:
             save(network, self.loaded.tokenizer, folder)
         finally:
             self.unload()  # Its weights are no longer the named model's.
+
+
+def _instructions(code: object) -> object:
+    """A function's code less its place, so that editing a notebook's cell gets a new answer."""
+    if not isinstance(code, CodeType):
+        return repr(code)
+    return [code.co_code.hex(), code.co_names, [_instructions(one) for one in code.co_consts]]

@@ -25,6 +25,7 @@ from IPython.display import Image, display
 from matplotlib.figure import Figure
 
 from ppce import plots
+from ppce.data.treebanks import Treebank
 from ppce.evaluation.results import results_table, write_results
 from ppce.progress import progress
 from ppce.runs import folders
@@ -76,6 +77,11 @@ class Run:
         if source.get("partial"):
             small = f"{source['corpus']} here is a small part of Wikipedia"
             self.mark_partial(source.get("partial_reason", small))
+
+    def record_treebank(self, bank: Treebank) -> None:
+        self.record(treebank=bank.checksums)
+        if bank.partial:
+            self.mark_partial(f"{len(bank.splits['train']):,} training sentences of {bank.name}")
 
     def mark_partial(self, reason: str) -> None:
         """From here on, every figure and table says so."""

@@ -23,7 +23,7 @@ from ppce.representations.tokens import TokenStates
 from ppce.runs.cache import code_checksum
 from ppce.runs.store import cached, cached_json, checkpoint_of, entry_path
 
-# Raise it when a change to the code changes what a training gives.
+# Raise it when a change to the code changes what a training gives, or a method before it.
 _RECIPE = 1
 
 Arrays = dict[str, np.ndarray]

@@ -26,6 +26,7 @@ _NOT_AXES_IN = {
     "07_your_data": ["layers", "methods"],  # Its choice is among all that it tried.
     "12_edge_probing": ["layers"],  # Its probe mixes them.
     "18_probe_objective": ["focus_layer"],  # Its probe teaches that layer.
+    "91_benchmark": ["device", "benchmarks"],  # They change what is timed.
 }
 
 

@@ -10,6 +10,7 @@ from ppce.data.corpora import find_local_corpus
 from ppce.errors import InputError
 from ppce.evaluation.timing import matrix_product_rate
 from ppce.probes.schedule import BYTES_PER_WEIGHT
+from ppce.representations.features import MAX_BYTES_HELD
 from ppce.representations.sums import tally_bytes
 from ppce.runs.settings import Settings, choose_layers
 from ppce.runs.sweeps.grid import Grid, PlannedRun
@@ -128,7 +129,7 @@ def _run(run: PlannedRun, needs: list[Need]) -> Cost:
         flops = 9 * weights * tokens * passes
     elif chapter == "06_neurons":
         passes = (len(settings.train_seed) + 3) * settings.epochs
-        memory += min(2.1e9, 2 * tokens * layers * shape.dim) + 12 * tokens * shape.dim
+        memory += min(MAX_BYTES_HELD, 2 * tokens * layers * shape.dim) + 12 * tokens * shape.dim
         flops = _FLOPS_PER_NUMBER_READ * tokens * shape.dim * cells * passes * 0.7
     elif chapter == "07_your_data":
         memory, advice = memory + 12 * tokens * shape.dim, "the size of data"

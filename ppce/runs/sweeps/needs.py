@@ -139,12 +139,8 @@ def needs_of(run: PlannedRun) -> list[Need]:
         models = [(settings.model, encoding, encoding.pop("layers", None))]
     except AttributeError:  # A copy from which a parameter has been taken out.
         return []
-    alone = ("tokenizer", "revision")
-    plain = {name: value for name, value in encoding.items() if name not in alone}
-    plain |= {"bos": False, "trust_remote_code": False}
+    plain = settings.encoding_of_others
     others = [name for name in vars(settings).get("compare_with", []) if name != settings.model]
-    if run.notebook.chapter == "13_structural_probe":
-        plain = settings.encoding_of_others
     their_layers = plain.pop("layers", None)
     models += [(name, plain, their_layers) for name in others]
     if vars(settings).get("untrained"):
