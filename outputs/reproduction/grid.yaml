@@ -1,0 +1,38 @@
+# Remakes this folder. From the repository's root:
+#   ppce sweep outputs/reproduction/grid.yaml --out outputs/reproduction
+notebooks:
+  # The paper's four figures, on three of its four models.
+  - variance:
+      parameters: {preset: standard, compare_with: []}
+      grid: &models
+        model: [google-bert/bert-base-cased, FacebookAI/roberta-base, openai-community/gpt2]
+  - lexical:
+      parameters: {preset: standard}
+      grid: *models
+  - glue:
+      parameters:
+        preset: quick
+        tasks: [stsb, mrpc]
+        methods: [raw, zscore, abtt]
+        layers: [0, 7, 12]
+      grid: *models
+  - neurons:
+      parameters: {preset: standard}
+      grid: *models
+  # Every other notebook once, on its default model.
+  - extraction:
+      parameters: {preset: standard}
+  - normalization:
+      parameters: {preset: standard}
+  - your_data
+  - probing
+  - edge_probing
+  - structural_probe
+  - numeracy
+  - factual_knowledge:
+      parameters: {preset: standard}
+  - attention
+  - saliency
+  - probe_objective
+  - benchmark:
+      parameters: {preset: standard}
