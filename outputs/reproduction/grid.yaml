@@ -22,8 +22,7 @@ notebooks:
   # Every other notebook once, on its default model.
   - extraction:
       parameters: {preset: standard}
-  - normalization:
-      parameters: {preset: standard}
+  - normalization
   - your_data
   - probing
   - edge_probing
