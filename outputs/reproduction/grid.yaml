@@ -17,7 +17,10 @@ notebooks:
         layers: [0, 7, 12]
       grid: *models
   - neurons:
-      parameters: {preset: standard}
+      parameters:
+        preset: standard
+        # In place of EWT's own sentences, some of which are people's e-mail signatures.
+        text: In July we sailed to Barcelona and bought three very old books there .
       grid: *models
   # Every other notebook once, on its default model.
   - extraction:
