@@ -1,5 +1,5 @@
 # Remakes this folder. From the repository's root:
-#   ppce sweep outputs/reproduction/grid.yaml --out outputs/reproduction
+#   ppce sweep outputs/reproduction/grid.yaml --out outputs/remade
 notebooks:
   # The paper's four figures, on three of its four models.
   - variance:
