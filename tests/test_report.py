@@ -100,6 +100,12 @@ def test_holms_correction_spans_the_runs_of_a_setup(tmp_path):
     assert adjusted["value"].tolist() == pytest.approx([0.03, 0.04, 0.04])
 
 
+def test_a_corrected_p_with_no_plain_one_is_reported_as_it_is(tmp_path):
+    rows = cells(0.3, variant="alpha-1-over-alpha-0", metric="p_holm")
+    save_run(tmp_path, rows, notebook="18_probe_objective")
+    assert collect(tmp_path).table[["metric", "value"]].to_numpy().tolist() == [["p_holm", 0.3]]
+
+
 @pytest.mark.parametrize(
     ("file", "text", "cause"),
     [

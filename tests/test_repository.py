@@ -44,9 +44,9 @@ def test_imports_point_down_the_architectures_table():
     }
 
     def level_of(module):
-        return levels[
-            max((part for part in levels if f"{module}.".startswith(f"{part}.")), key=len)
-        ]
+        parts = [part for part in levels if f"{module}.".startswith(f"{part}.")]
+        assert parts, f"docs/architecture.md gives {module} no level"
+        return levels[max(parts, key=len)]
 
     for module, imported in package_imports().items():
         assert [name for name in imported if level_of(name) > level_of(module)] == [], module

@@ -1,4 +1,4 @@
-"""Values from Tables 2-19 of Sajjad et al. (2021). docs/methods.md lists the corrections."""
+"""Values from Tables 2-19 of Sajjad et al. (2021). docs/reproduction.md lists their faults."""
 
 from collections.abc import Collection, Iterable
 from functools import cache
@@ -23,8 +23,8 @@ def values(
 ) -> pd.DataFrame:
     """Columns model, method, layer, task, value, table; empty for a model that it lacks.
 
-    The paper's abtt behaves as Algorithm 1 is printed, so its rows are named abtt-literal. They
-    stay abtt if that is not among the `methods` that they are to be compared with.
+    The paper's abtt behaves as Algorithm 1 is printed, so its rows are named abtt-literal. If
+    the `methods` that they are to be compared with lack abtt-literal, they are named abtt.
     """
     table = _table()
     rows = table[(table["model"] == canonical_model(model)) & table["task"].isin(list(tasks))]

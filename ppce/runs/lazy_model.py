@@ -61,7 +61,7 @@ class LazyModel:
 
     def ask(self, question: Callable[["LanguageModel"], Any], *key: Any) -> Any:
         """`question(model)` as JSON gives it back. `key` must hold all that decides it, apart from
-        the question's own code."""
+        the question's own code; what that code calls is covered by `_RECIPE` alone."""
         whole_key = [self._identity, _instructions(getattr(question, "__code__", None)), key]
         return cached_json("scores", whole_key, lambda: question(self.loaded))
 

@@ -74,11 +74,13 @@ class Setup:
         """A row that several runs have counts once. Holm's correction spans all the runs."""
         newest_first = sorted(self.runs, key=lambda r: r.record.get("finished", ""), reverse=True)
         rows = pd.concat(run.results.assign(run=run.name) for run in newest_first)
-        rows = rows.drop_duplicates(KEY).query("metric != 'p_holm'")
+        rows = rows.drop_duplicates(KEY)
         tests = rows[rows["metric"] == "p"].reset_index(drop=True)
         family = tests.groupby(["model", "task", *SEEDS], dropna=False)["value"]
         adjusted = tests.assign(metric="p_holm", value=family.transform(holm))
-        return pd.concat([rows, adjusted]).sort_values(KEY).reset_index(drop=True)
+        # A run's own correction stays only where it gave no plain p to correct again.
+        rows = pd.concat([adjusted, rows]).drop_duplicates(KEY)
+        return rows.sort_values(KEY).reset_index(drop=True)
 
     @property
     def models(self) -> list[str]:
