@@ -33,6 +33,7 @@ _METHOD_STYLES = {
 }
 _OTHER_COLOURS = ["#000000", "#44AA99", "#AA4499", "#661100", "#6699CC", "#117733"]
 _MOST_LAYERS_WITH_NUMBERS = 25
+_MOST_LEGEND_COLUMNS = 7
 _PNG_DPI = 150
 
 
@@ -210,10 +211,15 @@ def level(axes: Axes, value: float, label: str) -> None:
 
 
 def shared_legend(figure: Figure) -> None:
-    """One legend above all panels."""
+    """One legend above all panels, in as many columns as fit."""
     entries: dict[str, Any] = {}
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
-    columns = min(7, 100 // max([14, *map(len, entries)]) or 1)
-    figure.legend(list(entries.values()), list(entries), loc="outside upper center", ncols=columns)
+    for columns in range(_MOST_LEGEND_COLUMNS, 0, -1):
+        legend = figure.legend(
+            list(entries.values()), list(entries), loc="outside upper center", ncols=columns
+        )
+        if columns == 1 or legend.get_window_extent().width <= figure.bbox.width:
+            return
+        legend.remove()
