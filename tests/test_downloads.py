@@ -16,6 +16,7 @@ import pytest
 from ppce.data import corpora, sources
 from ppce.data.benchmarks import load_benchmarks
 from ppce.files import file_sha256
+from ppce.runs import cli
 
 RG65 = "lexical/rg65/EN-RG-65.txt"
 PAIRS = b"pond\tlake\t3.5\npond\tfork\t0.1\n"
@@ -73,6 +74,23 @@ def test_a_failed_download_says_where_to_get_and_put_the_file(content, served_rg
     with pytest.raises(FileNotFoundError, match=r"EN-RG-65.*http://127.*PPCE_DATA"):
         load_benchmarks(["rg65"])
     assert sources.find_local(RG65) is None
+
+
+def test_a_benchmark_that_cannot_be_had_is_announced_and_stops_no_sweep(
+    served_rg65, tiny_model, corpus, tmp_path, capsys
+):
+    grid = tmp_path / "grid.yaml"
+    text = f"notebooks: [lexical]\nparameters: {{model: {tiny_model('bert')}, corpus: {corpus}}}\n"
+    command = ["sweep", str(grid), "--out", str(tmp_path / "out"), "--dry-run"]
+    grid.write_text(text + "grid: {benchmarks: [ws353, rg65]}")
+    assert cli.main(command) == 0
+    printed = capsys.readouterr().out
+    assert "benchmarks=ws353" in printed
+    assert f"Some runs will fail: Could not get {RG65}" in printed
+
+    grid.write_text(text + "grid: {benchmarks: [[rg65, simlex]]}")
+    assert cli.main(command) == 1
+    assert "Unknown benchmark 'simlex'" in capsys.readouterr().err
 
 
 def test_the_pinned_checksums_are_those_of_the_real_files(real_data):

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from ppce.data.benchmarks import load_benchmarks
+from ppce.data.benchmarks import NAMES, load_benchmarks
 from ppce.errors import InputError, unknown
 from ppce.files import existing_file
 from ppce.runs import settings
@@ -23,9 +23,12 @@ def check_names(notebooks: Sequence[Notebook], names: Iterable[str]) -> None:
 
 
 def assign_parameters(
-    notebooks: Sequence[Notebook], given: Mapping[str, Typed]
+    notebooks: Sequence[Notebook], given: Mapping[str, Typed], *, fetch: bool = True
 ) -> list[dict[str, Any]]:
-    """Each notebook's share of the parameters, checked before any of them starts."""
+    """Each notebook's share of the parameters, checked before any of them starts.
+
+    Without `fetch`, named benchmarks are not loaded, so one that can't be had raises nothing.
+    """
     check_names(notebooks, given)
     shares = []
     for notebook in notebooks:
@@ -37,7 +40,7 @@ def assign_parameters(
         if "preset" in notebook.defaults:
             resolved = settings.resolve(notebook.chapter, notebook.defaults | share)
             if "benchmarks" in notebook.defaults:
-                _check_benchmarks(tuple(resolved.benchmarks))
+                _check_benchmarks(tuple(resolved.benchmarks), fetch)
             for file in vars(resolved).get("baselines") or []:
                 existing_file(file)
         shares.append(share)
@@ -45,8 +48,11 @@ def assign_parameters(
 
 
 @cache
-def _check_benchmarks(names: tuple[str, ...]) -> None:
-    load_benchmarks(names)
+def _check_benchmarks(names: tuple[str, ...], fetch: bool) -> None:
+    if fetch:
+        load_benchmarks(names)
+    elif files := [name for name in names if name.lower() not in NAMES]:
+        load_benchmarks(files)
 
 
 def recorded_parameters(notebook: Notebook, parameters: Mapping[str, Any]) -> dict[str, Any]:

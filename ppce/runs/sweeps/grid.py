@@ -123,7 +123,7 @@ def _runs(top: Mapping[str, Any]) -> Iterator[PlannedRun]:
         varied = [name for name, values in axes.items() if len(values) > 1]
         for values in product(*axes.values()):
             given = dict(zip(axes, values, strict=True))
-            (parameters,) = assign_parameters([notebook], given)
+            (parameters,) = assign_parameters([notebook], given, fetch=False)
             name = folders.run_name(notebook.name, recorded_parameters(notebook, parameters))
             label = " ".join(f"{axis}={_shown(given[axis])}" for axis in varied)
             yield PlannedRun(notebook, parameters, name, label)
