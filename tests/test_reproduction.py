@@ -3,16 +3,17 @@
 import re
 from pathlib import Path
 
-import pandas as pd
 import pytest
 
 from ppce.data import paper
+from ppce.evaluation.results import KEY, read_results
 from ppce.runs import folders
 from ppce.runs.sweeps.grid import read_grid
 
 ROOT = Path(__file__).parents[1]
 PUBLISHED = ROOT / "outputs/reproduction"
 PAGE = ROOT / "docs/reproduction.md"
+README = " ".join((ROOT / "README.md").read_text().split())
 RUNS = folders.finished_runs(PUBLISHED)
 MODELS = {"bert-base-cased": "BERT", "roberta-base": "RoBERTa", "gpt2": "GPT-2"}
 
@@ -20,26 +21,30 @@ MODELS = {"bert-base-cased": "BERT", "roberta-base": "RoBERTa", "gpt2": "GPT-2"}
 def table_rows(text):
     """The cells of each row of a page's tables, without their markup."""
     return [
-        [cell.strip(" *`") for cell in line.strip("|").split("|")]
+        [re.sub(r"[*`]", "", cell).strip() for cell in line.strip("|").split("|")]
         for line in text.splitlines()
         if line.startswith("| ")
     ]
 
 
-def printed(value):
-    return f"{value:z.3f}".replace("0.", ".", 1)
+def printed(value, decimals=3):
+    return f"{value:z.{decimals}f}".replace("0.", ".", 1)
 
 
 @pytest.fixture(scope="module")
 def report():
-    rows = pd.read_csv(PUBLISHED / "report.csv", low_memory=False)
+    return read_results(PUBLISHED / "report.csv")
+
+
+@pytest.fixture(scope="module")
+def lexical(report):
+    rows = report[report["notebook"] == "04_lexical"]
     return rows.assign(model=rows["model"].str.rpartition("/")[2])
 
 
-def test_every_published_run_is_one_of_the_grid():
+def test_the_published_runs_are_the_grids():
     planned = {run.name for run in read_grid(PUBLISHED / "grid.yaml").runs}
-    assert RUNS
-    assert {folder.name for folder in RUNS} <= planned
+    assert {folder.name for folder in RUNS} == planned
 
 
 @pytest.mark.parametrize("folder", RUNS, ids=lambda folder: folder.name)
@@ -47,9 +52,9 @@ def test_a_run_is_unedited_rendered_and_in_the_report(folder, report):
     record = folders.read_record(folder)
     assert folders.results_sha256(folder) == record["results_sha256"]
     assert (folder / f"{record['notebook']}.html").is_file()
-    own = pd.read_csv(folder / folders.RESULTS)["value"]
-    reported = report.loc[report["run"] == folder.name, "value"]
-    assert reported.to_numpy() == pytest.approx(own.to_numpy(), nan_ok=True)
+    own = read_results(folder / folders.RESULTS)
+    both = own.merge(report[report["run"] == folder.name], on=KEY, how="left")
+    assert list(both["value_y"]) == pytest.approx(list(both["value_x"]), nan_ok=True)
 
 
 def test_it_is_small_and_names_no_folder_or_mailbox():
@@ -58,7 +63,9 @@ def test_it_is_small_and_names_no_folder_or_mailbox():
     figures = [file for kind in ("png", "pdf") for file in PUBLISHED.rglob(f"*.{kind}")]
     assert sum(file.stat().st_size for file in texts + figures) < 25_000_000
     private = re.compile(r"[\s\"'>=]/(?:home|Users|root|work|tmp)/\S{,40}|@[a-z]+\.(?:com|org|edu)")
-    assert {file.name: found for file in texts if (found := private.findall(file.read_text()))} == {}
+    assert {
+        file.name: found for file in texts if (found := private.findall(file.read_text()))
+    } == {}
 
 
 def test_the_docs_verdicts_are_the_reports():
@@ -72,15 +79,16 @@ def test_the_docs_verdicts_are_the_reports():
     for claim, verdict, measured in judged:
         row = documented[claim]
         assert row[-1] == verdict, claim
-        for model, value in re.findall(r"([\w-]+) (-?[\d,.]+)", measured):
+        values = dict(re.findall(r"([\w-]+) (-?[\d,.]+)", measured))
+        assert values.keys() == MODELS.keys(), claim
+        for model, value in values.items():
             cell = row[2 + list(MODELS).index(model)]
             decimals = len(cell.partition(".")[2])
             number, exact = (float(text.replace(",", "")) for text in (cell, value))
             assert number == round(exact, decimals), (claim, model)
 
 
-def test_the_docs_lexical_means_are_the_runs(report):
-    lexical = report[report["notebook"] == "04_lexical"]
+def test_the_docs_lexical_means_are_the_runs(lexical):
     means = lexical.pivot_table("value", ["model", "method"], "layer")
     documented = table_rows(PAGE.read_text())
     for model, name in MODELS.items():
@@ -90,9 +98,30 @@ def test_the_docs_lexical_means_are_the_runs(report):
             )
 
 
-def test_bert_is_close_to_the_papers_tables_where_they_are_comparable(report):
-    tasks = ["men", "ws353", "ws353-rel", "ws353-sim", "simlex999", "rw", "rg65", "msr"]
-    ours = report.query("notebook == '04_lexical' and model == 'bert-base-cased'")
-    both = ours.merge(paper.values("bert-base-cased", tasks), on=["task", "layer", "method"])
-    assert len(both) == len(tasks) * 13 * 3
-    assert (both["value_x"] - both["value_y"]).abs().mean() < 0.03
+def test_the_readmes_gains_are_the_runs(lexical):
+    last = lexical.query("layer == 12").pivot_table("value", "model", "method")
+    for model, name in MODELS.items():
+        raw, zscore = (printed(last.loc[model, method], 2) for method in ("raw", "zscore"))
+        assert f"from {raw} to {zscore} in {name}" in README
+
+
+def test_the_readmes_distances_from_the_paper_are_the_runs(lexical):
+    ours = lexical.query("model == 'bert-base-cased'")
+    theirs = paper.values("bert-base-cased", ours["task"].unique())
+    both = ours.merge(theirs, on=["task", "layer", "method"])
+    assert len(both) == 11 * 13 * 3
+    distance = (both["value_x"] - both["value_y"]).abs()
+    on_eight = distance[~both["task"].isin(["google", "semeval2012", "mturk287"])]
+    assert f"{printed(distance.mean())} from the paper's" in README
+    assert f"{printed(on_eight.mean())} on the closest eight" in README
+
+
+def test_the_docs_glue_scores_are_the_runs_and_the_papers(report):
+    scores = report.query("notebook == '05_glue' and split == 'test' and variant == ''")
+    documented = table_rows(PAGE.read_text())
+    assert scores["model"].nunique() == len(MODELS)
+    for (model, method), own in scores.groupby(["model", "method"]):
+        both = own.merge(paper.values(model, ["stsb", "mrpc"]), on=["task", "layer", "method"])
+        both = both.sort_values(["task", "layer"], ascending=[False, True])
+        cells = [f"{printed(row.value_x)} ({printed(row.value_y)})" for row in both.itertuples()]
+        assert [MODELS[model.rpartition("/")[2]], method, *cells] in documented
