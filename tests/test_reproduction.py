@@ -121,7 +121,8 @@ def test_the_docs_glue_scores_are_the_runs_and_the_papers(report):
     documented = table_rows(PAGE.read_text())
     assert scores["model"].nunique() == len(MODELS)
     for (model, method), own in scores.groupby(["model", "method"]):
-        both = own.merge(paper.values(model, ["stsb", "mrpc"]), on=["task", "layer", "method"])
+        theirs = paper.values(model, ["stsb", "mrpc"], methods=[method])
+        both = own.merge(theirs, on=["task", "layer", "method"])
         both = both.sort_values(["task", "layer"], ascending=[False, True])
         cells = [f"{printed(row.value_x)} ({printed(row.value_y)})" for row in both.itertuples()]
         assert [MODELS[model.rpartition("/")[2]], method, *cells] in documented
