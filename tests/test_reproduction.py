@@ -112,6 +112,7 @@ def test_the_readmes_distances_from_the_paper_are_the_runs(lexical):
     assert len(both) == 11 * 13 * 3
     distance = (both["value_x"] - both["value_y"]).abs()
     on_eight = distance[~both["task"].isin(["google", "semeval2012", "mturk287"])]
+    assert on_eight.mean() < 0.03
     assert f"{printed(distance.mean())} from the paper's" in README
     assert f"{printed(on_eight.mean())} on the closest eight" in README
 
