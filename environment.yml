@@ -15,6 +15,7 @@ dependencies:
   - jinja2>=3.1
   - jupyterlab>=4.2
   - latex2mathml>=3.77
+  - lazy-loader>=0.4
   - loky>=3.5
   - matplotlib-base>=3.9
   - nbconvert-core>=7.16,<8
@@ -26,8 +27,10 @@ dependencies:
   - pillow>=10
   - platformdirs>=4
   - pooch>=1.8
+  - protobuf>=4.25
   - psutil>=5.9
   - pyarrow>=17
+  - pydantic>=2.9
   - pytorch>=2.6
   - ruamel.yaml>=0.18
   - safetensors>=0.6

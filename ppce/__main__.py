@@ -1,3 +1,3 @@
-from ppce.runs.cli import main
+from ppce.cli.main import main
 
 raise SystemExit(main())

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 
 from ppce import storage
-from ppce.data.text import lookup_key
-from ppce.data.vector_files import read_vector_file
+from ppce.data.formats.text import lookup_key
+from ppce.data.formats.vector_files import read_vector_file
+from ppce.embeddings.words import Embeddings, static_spelling
 from ppce.errors import InputError, check_integer
 from ppce.files import PathLike, existing_file
 from ppce.postprocess.transformer import Postprocessor
-from ppce.representations.embeddings import Embeddings, static_spelling
 
 
 def load(path: PathLike) -> Embeddings | Postprocessor:

@@ -7,9 +7,9 @@ import torch
 import transformers as hf
 
 import ppce
-from ppce.evaluation import attention_scores, language_loss
-from ppce.representations.attention import word_maps
-from ppce.representations.language_model import LanguageModel
+from ppce.analyses import attention_scores, language_loss
+from ppce.models.attention import word_maps
+from ppce.models.language_model import LanguageModel
 from tests import tiny
 
 SENTENCES = [["the", "riverbank", "was", "old"], ["catdog", "in", "a", "bigger", "city", "town"]]

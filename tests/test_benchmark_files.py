@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ppce
-from ppce.data import tables
-from ppce.data.benchmark_files import read_benchmark_file
 from ppce.data.benchmarks import load_benchmarks
+from ppce.data.formats import tables
+from ppce.data.formats.benchmark_files import read_benchmark_file
 
 PAIRS = [["Hund", "Katze", 7.5], ["null", "NA", 9.0], ["nan", "None", -0.25], ["cup", "café", 1.0]]
 

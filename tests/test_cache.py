@@ -10,11 +10,14 @@ import pandas as pd
 import pytest
 
 import ppce
+from ppce._compat import cache
+from ppce.cache import token_files
+from ppce.cache.locks import holding
+from ppce.cache.store import cached_json, entry_path, lock_of
+from ppce.cli import main as cli
+from ppce.embeddings import extraction
+from ppce.embeddings import stored as extractions
 from ppce.files import cache_root
-from ppce.representations import extraction
-from ppce.runs import cache, cli, extractions, token_files
-from ppce.runs.locks import holding
-from ppce.runs.store import cached_json, entry_path, lock_of
 from tests import tiny
 
 
@@ -150,7 +153,7 @@ def test_shards_merge_into_the_single_extraction(encoder, contexts, embeddings, 
 
 
 def test_a_lock_dies_with_its_holder(tmp_path):
-    code = "from ppce.runs.store import *; cached_json('test', 1, lambda: input('held\\n'))"
+    code = "from ppce.cache.store import *; cached_json('test', 1, lambda: input('held\\n'))"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", code], **pipes) as holder:
         holder.stdout.readline()

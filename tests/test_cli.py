@@ -10,8 +10,8 @@ import pytest
 import transformers as hf
 
 import ppce
+from ppce.cli import notebooks, pages
 from ppce.evaluation.results import read_results
-from ppce.runs import notebooks, pages
 from tests import tiny
 from tests.commands import command, options, own_notebook
 

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 import ppce
-from ppce.data import sentences
 from ppce.data.corpora import find_corpus
-from ppce.data.sentences import read_sentences
+from ppce.data.formats import sentences
+from ppce.data.formats.sentences import read_sentences
 
 LINES = ["The café stood by the river.", "Dr. Lee kept a cat."]
 TEXT = "\n".join(LINES)

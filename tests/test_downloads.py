@@ -13,10 +13,10 @@ from urllib.parse import unquote, urlsplit
 import pandas as pd
 import pytest
 
+from ppce.cli import main as cli
 from ppce.data import corpora, sources
 from ppce.data.benchmarks import load_benchmarks
 from ppce.files import file_sha256
-from ppce.runs import cli
 
 RG65 = "lexical/rg65/EN-RG-65.txt"
 PAIRS = b"pond\tlake\t3.5\npond\tfork\t0.1\n"

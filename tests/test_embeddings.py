@@ -11,8 +11,8 @@ from safetensors.numpy import load_file, save_file
 from sklearn.decomposition import PCA
 
 import ppce
+from ppce.embeddings import extraction
 from ppce.postprocess.methods import NAMES
-from ppce.representations import extraction
 from tests import tiny
 from tests.test_postprocess import the_obvious_way
 

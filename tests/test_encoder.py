@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 
 import ppce
-from ppce.representations import unpadded
-from ppce.representations.batching import batches, unpadded_batches, windows
-from ppce.representations.pieces import Pieces
+from ppce.models import unpadded
+from ppce.models.batching import batches, unpadded_batches, windows
+from ppce.models.pieces import Pieces
 from tests import tiny
 
 SENTENCES = [

@@ -8,12 +8,13 @@ from scipy import stats
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 import ppce
+from ppce._compat import trainings
+from ppce.cli.notebooks import find_notebook
 from ppce.data.glue import NAMES, load_tasks
-from ppce.evaluation import glue, glue_training, significance
-from ppce.evaluation.bilstm import BiLSTM, SentenceClassifier
-from ppce.runs import trainings
-from ppce.runs.notebooks import find_notebook
-from ppce.runs.settings import resolve
+from ppce.evaluation import significance
+from ppce.notebook.settings import resolve
+from ppce.probes import glue, glue_training
+from ppce.probes.bilstm import BiLSTM, SentenceClassifier
 from tests import tiny
 
 SMALL = glue.Architecture(hidden_size=8, lstm_layers=1, head_size=32, dropout=0)

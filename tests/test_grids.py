@@ -4,13 +4,14 @@ import shutil
 
 import pytest
 
+from ppce.cli import main as cli
+from ppce.cli import notebooks
+from ppce.cli.sweeps import needs, slurm
+from ppce.cli.sweeps.grid import read_grid
+from ppce.cli.sweeps.plan import Plan
+from ppce.cli.sweeps.stamps import stamp
 from ppce.errors import InputError
 from ppce.files import cache_root
-from ppce.runs import cli, notebooks
-from ppce.runs.sweeps import needs, slurm
-from ppce.runs.sweeps.grid import read_grid
-from ppce.runs.sweeps.plan import Plan
-from ppce.runs.sweeps.stamps import stamp
 from tests import tiny
 from tests.commands import own_notebook
 
@@ -135,7 +136,7 @@ def test_any_change_of_weights_data_or_notebook_changes_the_stamp(
 def test_what_cannot_fit_is_refused_before_it_starts(
     grid, given, fix, tiny_model, corpus, tmp_path, capsys, monkeypatch
 ):
-    monkeypatch.setattr("ppce.capacity.free_disk", lambda path: 10)
+    monkeypatch.setattr("ppce.resources.free_disk", lambda path: 10)
     task = tiny.save_glue(tmp_path)[0]
     grid(
         f"notebooks: glue\nparameters: {{model: {tiny_model('bert')}, corpus: {corpus}, "

@@ -11,9 +11,9 @@ import pytest
 from gensim.models import KeyedVectors
 
 import ppce
-from ppce.data.labelled import load_labelled
+from ppce.cli.notebooks import find_notebook
+from ppce.data.formats.labelled import load_labelled
 from ppce.evaluation.results import read_results
-from ppce.runs.notebooks import find_notebook
 from tests import tiny
 from tests.commands import command, options
 

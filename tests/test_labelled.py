@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ppce.data import columns
-from ppce.data.labelled import load_labelled
+from ppce.data.formats import columns
+from ppce.data.formats.labelled import load_labelled
 from tests import tiny
 
 ODD = ['She said "no", twice', "#1; really", "null", "NA", "Größe", "007"]

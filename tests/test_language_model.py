@@ -10,10 +10,10 @@ import transformers as hf
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ppce.analyses import cloze, language_loss
 from ppce.data import lama
 from ppce.data.queries import typed_query
-from ppce.evaluation import cloze, language_loss
-from ppce.representations.language_model import LanguageModel
+from ppce.models.language_model import LanguageModel
 from tests import tiny
 
 FAMILIES = ["bert", "roberta", "modernbert", "gpt2", "llama"]

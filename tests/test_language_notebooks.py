@@ -4,7 +4,7 @@ import pytest
 
 import ppce
 from ppce.evaluation.results import read_results
-from ppce.representations.language_model import LanguageModel
+from ppce.models.language_model import LanguageModel
 from tests import tiny
 from tests.commands import command, options
 

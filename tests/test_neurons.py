@@ -7,14 +7,14 @@ import torch
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import FunctionTransformer, RobustScaler
 
-from ppce.data import neurox
+from ppce._compat import cache, trainings
+from ppce.data.formats import neurox
 from ppce.data.treebanks import load_treebank, read_conllu
+from ppce.embeddings.features import Features
+from ppce.embeddings.tokens import TokenStates
 from ppce.probes import neurons
 from ppce.probes.labels import control_labels, number_labels
 from ppce.probes.schedule import Schedule
-from ppce.representations.features import Features
-from ppce.representations.tokens import TokenStates
-from ppce.runs import cache, trainings
 from tests import tiny
 from tests.test_postprocess import the_obvious_way
 

@@ -4,12 +4,12 @@ import torch
 from sklearn.linear_model import LogisticRegression
 
 import ppce
-from ppce.data.labelled import LabelledData
-from ppce.evaluation import language_loss
+from ppce._compat import cache
+from ppce.analyses import language_loss
+from ppce.data.formats.labelled import LabelledData
+from ppce.models.language_model import LanguageModel
 from ppce.probes import objective
 from ppce.probes.schedule import Schedule
-from ppce.representations.language_model import LanguageModel
-from ppce.runs import cache
 from tests import tiny
 
 TEXTS, FRESH = (

@@ -6,7 +6,7 @@ import pytest
 from matplotlib.colors import to_rgb
 from PIL import Image
 
-from ppce import plots
+from ppce.notebook import plots
 
 
 def test_a_png_in_256_colours_keeps_those_of_thin_lines():

@@ -5,13 +5,13 @@ import pytest
 from sklearn.linear_model import Ridge
 
 import ppce
+from ppce._compat import probings
 from ppce.data.treebanks import Token, Treebank, load_treebank
+from ppce.embeddings.tokens import TokenStates
 from ppce.probes.description_length import online_code
 from ppce.probes.labels import control_labels
 from ppce.probes.schedule import Capacity, Schedule
 from ppce.probes.tasks import NAMES, load_probe_task
-from ppce.representations.tokens import TokenStates
-from ppce.runs import probings
 from tests import tiny
 
 RNG = np.random.default_rng(0)

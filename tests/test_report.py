@@ -11,13 +11,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ppce._compat import cache
 from ppce.data import paper
 from ppce.errors import InputError
 from ppce.evaluation.results import KEY, over_seeds, read_results, results_table, write_results
-from ppce.runs import cache, folders, latex
-from ppce.runs.summary.collection import collect
-from ppce.runs.summary.lineage import fine_tuned_pairs
-from ppce.runs.sweeps.ledger import Ledger
+from ppce.notebook import folders, latex
+from ppce.notebook.ledger import Ledger
+from ppce.notebook.summary.collection import collect
+from ppce.notebook.summary.lineage import fine_tuned_pairs
 from tests import tiny
 from tests.commands import command
 

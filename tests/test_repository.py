@@ -10,8 +10,9 @@ from pathlib import Path
 import nbformat
 import pytest
 
-from ppce.runs import execute, settings
-from ppce.runs.notebooks import find_notebook
+from ppce.cli import execute
+from ppce.cli.notebooks import find_notebook
+from ppce.notebook import settings
 
 ROOT = Path(__file__).parents[1]
 
@@ -54,7 +55,7 @@ def test_imports_point_down_the_architectures_table():
 
 def test_no_module_imports_itself_through_others():
     graph = package_imports()
-    assert "ppce.plots" in graph["ppce.runs.run"]
+    assert "ppce.notebook.plots" in graph["ppce.notebook.run"]
     TopologicalSorter(graph).prepare()
 
 
@@ -66,7 +67,7 @@ def test_every_kind_of_bad_input_is_one_line_from_a_notebook():
 
 
 def test_importing_and_help_do_not_load_torch():
-    code = "import sys, ppce.runs.cli, ppce.runs.cache; ppce.load; print('torch' in sys.modules)"
+    code = "import sys, ppce.cli.main, ppce._compat.cache; ppce.load; print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from ppce.cli.sweeps.grid import read_grid
 from ppce.data import paper
 from ppce.evaluation.results import KEY, read_results
-from ppce.runs import folders
-from ppce.runs.sweeps.grid import read_grid
+from ppce.notebook import folders
 
 ROOT = Path(__file__).parents[1]
 PUBLISHED = ROOT / "outputs/reproduction"

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from ppce.evaluation.saliency import deletion_test, explain
-from ppce.representations.language_model import LanguageModel
+from ppce.analyses.saliency import deletion_test, explain
+from ppce.models.language_model import LanguageModel
 
 WORDS = ["the", "riverbank", "was", "old", "[MASK]", "in", "town"]
 

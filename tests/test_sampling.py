@@ -10,10 +10,11 @@ from scipy.stats import chisquare
 
 import ppce
 from ppce import parallel
-from ppce.data.text import clean
-from ppce.representations import reading, sampling
-from ppce.representations.reservoirs import key_of
-from ppce.representations.segmentation import make_segmenter
+from ppce.data.formats.text import clean
+from ppce.embeddings import corpus_reading as reading
+from ppce.embeddings import sampling
+from ppce.embeddings.reservoirs import key_of
+from ppce.embeddings.segmentation import make_segmenter
 from tests import tiny
 
 MOSES = MosesTokenizer("en")

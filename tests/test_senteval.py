@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from ppce.data.senteval import read_senteval
+from ppce.data.formats.senteval import read_senteval
 
 TEXTS = ['He said " go " .', '" Stop , " she says', "It rained , then", "Cats purr ."]
 ROWS = [

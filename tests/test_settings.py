@@ -1,8 +1,8 @@
 import pytest
 
-from ppce.runs.lexicon import Lexicon
-from ppce.runs.notebooks import find_notebook
-from ppce.runs.settings import resolve
+from ppce.cli.notebooks import find_notebook
+from ppce.embeddings.lexicon import Lexicon
+from ppce.notebook.settings import resolve
 
 
 def lexical(**given):

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from sklearn.metrics import f1_score
 
-from ppce.data import span_files
+from ppce._compat import probings
+from ppce.data.formats import span_files
 from ppce.data.span_tasks import SpanTask, load_span_task
+from ppce.embeddings.features import Features
+from ppce.embeddings.tokens import TokenStates
 from ppce.evaluation import span_scores
 from ppce.probes.schedule import Schedule
-from ppce.representations.features import Features
-from ppce.representations.tokens import TokenStates
-from ppce.runs import probings
 from tests import tiny
 
 

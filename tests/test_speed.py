@@ -13,9 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ppce
-from ppce.evaluation import peers, timing, workloads
+from ppce.benchmark import peers, timing, workloads
 from ppce.evaluation.results import read_results
-from ppce.representations.batching import by_length
+from ppce.models.batching import by_length
 from tests import tiny
 from tests.commands import command, options, until
 

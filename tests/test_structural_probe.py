@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 from scipy.sparse.csgraph import minimum_spanning_tree, shortest_path
 from scipy.stats import spearmanr
 
+from ppce._compat import probings
 from ppce.data.treebanks import Token
 from ppce.data.trees import tree_of
 from ppce.evaluation import tree_scores
 from ppce.evaluation.tree_scores import spanning_tree, squared_distances
 from ppce.probes.schedule import Schedule
-from ppce.runs import probings
 
 
 def tree(heads, punctuation=()):

@@ -9,15 +9,15 @@ from sklearn.decomposition import PCA
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.preprocessing import FunctionTransformer, KBinsDiscretizer, StandardScaler
 
-from ppce.data.labelled import LabelledData
-from ppce.data.tagged import spans_of
+from ppce.data.formats.labelled import LabelledData
+from ppce.data.formats.tagged import spans_of
+from ppce.embeddings.features import Features
+from ppce.embeddings.tokens import TokenStates
 from ppce.evaluation.task_scores import TaskScorer, metrics_of
 from ppce.postprocess.methods import named_methods
 from ppce.postprocess.transformer import make_transformer
 from ppce.probes.penalised import logistic_path, ridge_path
 from ppce.probes.trials import fit_trial
-from ppce.representations.features import Features
-from ppce.representations.tokens import TokenStates
 
 RNG = np.random.default_rng(0)
 CLASSES = RNG.integers(3, size=900)

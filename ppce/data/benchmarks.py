@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 import pandas as pd
 
-from ppce.data.benchmark_files import read_benchmark_file
+from ppce.data.formats.benchmark_files import read_benchmark_file
 from ppce.data.sources import fetch, sources
 from ppce.errors import InputError, unknown
 from ppce.files import PathLike, json_sha256

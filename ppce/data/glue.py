@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from ppce.data.formats.tables import parse_number
+from ppce.data.formats.text import read_text
 from ppce.data.sources import data_root, fetch, sources
-from ppce.data.tables import parse_number
-from ppce.data.text import read_text
 from ppce.errors import InputError, MissingFileError, check_distinct_tasks, first_line, unknown
 from ppce.files import file_sha256
 

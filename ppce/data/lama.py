@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ppce.data.columns import read_columns
+from ppce.data.formats.columns import read_columns
+from ppce.data.formats.targets import as_classes
+from ppce.data.formats.text import read_lines, read_text
 from ppce.data.queries import BLANK, with_one_blank
 from ppce.data.sources import data_root, fetch, find_local
-from ppce.data.targets import as_classes
-from ppce.data.text import read_lines, read_text
 from ppce.errors import InputError, MissingFileError, check_distinct_tasks, first_line, unknown
 from ppce.files import existing_file, json_sha256
 

@@ -3,7 +3,7 @@
 import random
 import re
 
-from ppce.data.text import clean
+from ppce.data.formats.text import clean
 from ppce.data.treebanks import Treebank
 from ppce.errors import InputError
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppce.data import span_files
+from ppce.data.formats import span_files
+from ppce.data.formats.span_files import Annotated
 from ppce.data.sources import data_root, fetch, find_local, sources
-from ppce.data.span_files import Annotated
 from ppce.data.splits import SPLITS, split_in_name
 from ppce.data.treebanks import EWT_FILES, sample_size
 from ppce.errors import InputError, MissingFileError, unknown

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ppce.data.formats.text import read_text
 from ppce.data.sources import fetch
 from ppce.data.splits import SPLITS
-from ppce.data.text import read_text
 from ppce.errors import InputError, MissingFileError
 from ppce.files import file_sha256
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ppce.data.labelled import LabelledData
-from ppce.data.tagged import marks_spans, spans_of
+from ppce.data.formats.labelled import LabelledData
+from ppce.data.formats.tagged import marks_spans, spans_of
 from ppce.errors import InputError
 from ppce.evaluation.bootstrap import Bootstrap, interval
 from ppce.evaluation.significance import bootstrap_p_value, mcnemar

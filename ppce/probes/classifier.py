@@ -10,9 +10,9 @@ from torch import nn
 from torch.nn import functional
 
 from ppce.devices import choose_device
+from ppce.embeddings.features import blocks
 from ppce.probes.schedule import Capacity, Schedule
 from ppce.probes.training import train, zeroed_linear
-from ppce.representations.features import blocks
 
 
 def _network(dim: int, classes: int, capacity: Capacity) -> nn.Module:

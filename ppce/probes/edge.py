@@ -10,10 +10,10 @@ from torch.nn import functional
 
 from ppce.data.span_tasks import SpanTask
 from ppce.devices import choose_device
+from ppce.embeddings.features import Features, blocks
 from ppce.evaluation.span_scores import micro_f1
 from ppce.probes.schedule import Schedule
 from ppce.probes.training import train
-from ppce.representations.features import Features, blocks
 
 _WIDTH = 256
 _DROPOUT = 0.3

@@ -8,9 +8,9 @@ import torch
 from torch.nn import functional
 
 from ppce.devices import choose_device
+from ppce.embeddings.features import blocks
 from ppce.probes.schedule import Schedule
 from ppce.probes.training import train, zeroed_linear
-from ppce.representations.features import blocks
 
 
 def train_probe(

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ppce.representations.features import blocks
+from ppce.embeddings.features import blocks
 
 
 def _mass_before(weights: np.ndarray) -> np.ndarray:

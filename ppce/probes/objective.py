@@ -9,9 +9,9 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from ppce.models.language_model import LanguageModel
 from ppce.probes.schedule import Schedule
 from ppce.probes.training import train, zeroed_linear
-from ppce.representations.language_model import LanguageModel
 
 _PROBE_LEARNING_RATE = 1e-3
 

@@ -9,9 +9,9 @@ import torch
 
 from ppce.data.trees import Tree
 from ppce.devices import choose_device
+from ppce.embeddings.features import blocks
 from ppce.probes.schedule import Schedule
 from ppce.probes.training import train
-from ppce.representations.features import blocks
 
 _SENTENCES_PER_DEV_BATCH = 64
 

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
-from ppce.data.labelled import LabelledData
-from ppce.data.senteval import read_senteval
+from ppce.data.formats.labelled import LabelledData
+from ppce.data.formats.senteval import read_senteval
 from ppce.data.splits import SPLITS
 from ppce.data.treebanks import Token, Treebank, sample_size
 from ppce.data.trees import tree_of
+from ppce.embeddings.tokens import TokenStates
 from ppce.errors import InputError, unknown
 from ppce.files import existing_file, file_sha256
 from ppce.probes.labels import number_labels
-from ppce.representations.tokens import TokenStates
 
 Sentence = list[Token]
 

@@ -10,11 +10,11 @@ import numpy as np
 import torch
 
 from ppce import storage
-from ppce.capacity import require_memory
 from ppce.checkpoint_timer import CheckpointTimer
 from ppce.errors import InputError
 from ppce.probes.schedule import BYTES_PER_WEIGHT, Schedule
 from ppce.progress import progress
+from ppce.resources import require_memory
 
 _BATCHES_SORTED_TOGETHER = 50
 

@@ -10,8 +10,7 @@ import pandas as pd
 from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from ppce.capacity import require_memory
-from ppce.data.labelled import LabelledData
+from ppce.data.formats.labelled import LabelledData
 from ppce.errors import InputError
 from ppce.evaluation.task_scores import TaskScorer, direction
 from ppce.postprocess.estimators import applied, fresh_copy
@@ -19,6 +18,7 @@ from ppce.postprocess.methods import Method
 from ppce.postprocess.transformer import make_transformer
 from ppce.probes.names import Probe, estimator_named
 from ppce.probes.penalised import Linear, logistic_path, ridge_path
+from ppce.resources import require_memory
 
 _PENALTIES_WITHOUT_GAIN = 2
 _COPIES_OF_A_LAYER = 3

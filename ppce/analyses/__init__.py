@@ -1,0 +1,1 @@
+"""Questions put to a whole model: cloze queries, saliency and attention."""

@@ -1,0 +1,1 @@
+"""Other tools and stopwatches, for the speed benchmark alone."""

@@ -1,0 +1,1 @@
+"""The ppce command: papermill, sweeps, Slurm and the report."""

@@ -1,0 +1,162 @@
+"""Read a grid file into the runs that it asks for, each checked before any starts."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.constructor import DuplicateKeyError
+
+from ppce.cli.notebooks import SUMMARY, Notebook, find_notebook
+from ppce.cli.parameters import assign_parameters, check_names, recorded_parameters
+from ppce.data.formats.text import read_text
+from ppce.errors import InputError, first_line, unknown
+from ppce.files import existing_file, json_sha256
+from ppce.notebook import folders, settings
+
+MAX_RUNS = 20_000
+_MAX_BYTES = 1_000_000
+_SECTIONS = ("notebooks", "parameters", "grid", "extraction_jobs", "slurm")
+
+
+@dataclass(frozen=True, eq=False)
+class PlannedRun:
+    """`name` is its folder's, as `ppce run` would give it. `label` has the values that vary."""
+
+    notebook: Notebook
+    parameters: dict[str, Any]
+    name: str
+    label: str = ""
+
+    @property
+    def settings(self) -> settings.Settings:
+        return settings.resolve(self.notebook.chapter, self.notebook.defaults | self.parameters)
+
+
+@dataclass(frozen=True)
+class Grid:
+    name: str
+    runs: list[PlannedRun]
+    extraction_jobs: int | None
+    slurm: dict[str, Any]
+
+
+def read_grid(path: Path) -> Grid:
+    file = existing_file(path)
+    try:
+        top = section(_load(file), "the file", _SECTIONS)
+        runs: dict[str, PlannedRun] = {}
+        for run in _runs(top):
+            runs.setdefault(run.name, run)
+        jobs = top.get("extraction_jobs")
+        return Grid(
+            f"{file.stem}-{json_sha256(os.path.relpath(file))[:6]}",
+            list(runs.values()),
+            settings.parse_count("extraction_jobs", jobs) if jobs else None,
+            section(top.get("slurm"), "slurm"),
+        )
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from error
+
+
+def _load(file: Path) -> Any:
+    if file.stat().st_size > _MAX_BYTES:
+        raise InputError("A grid file holds at most 1 MB. Check that it is the right file.")
+    try:
+        # Every value stays text until its parameter's type is known: YAML reads 04 as 4, and the
+        # language "no" as false.
+        return YAML(typ="base").load(read_text(file).replace("\u00a0", " "))
+    except DuplicateKeyError as error:
+        line = error.problem_mark.line + 1
+        raise InputError(f"The key on line {line} is given twice. Give each once.") from error
+    except YAMLError as error:
+        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None)
+        place = f"Line {mark.line + 1}" if mark else "It"
+        cause = str(problem)[:120] if problem else first_line(error)
+        raise InputError(f"{place} is not valid YAML ({cause}). Indent with spaces.") from error
+
+
+def section(value: Any, where: str, keys: tuple[str, ...] | None = None) -> dict[str, Any]:
+    """A mapping, which may be left empty. With `keys`, only those, in any letter case."""
+    if value in (None, "", "~", "null", []):
+        return {}
+    if not isinstance(value, dict) or not all(isinstance(key, str) for key in value):
+        raise InputError(f"In {where}, each line must be a name, a colon, a space and a value.")
+    if "<<" in value:
+        raise InputError(f"In {where}, << is not read. Put shared values in the top parameters.")
+    if keys is None:
+        return value
+    lowered = {key.lower(): item for key, item in value.items()}
+    if len(lowered) < len(value):
+        raise InputError(f"A key is given twice in {where}. Give each once.")
+    for key in lowered:
+        if key not in keys:
+            raise unknown("key", key, keys)
+    return lowered
+
+
+def _runs(top: Mapping[str, Any]) -> Iterator[PlannedRun]:
+    entries = [_entry(entry) for entry in settings.split_list(top.get("notebooks", ""))]
+    # The report is written after every sweep, so the summary is no run of it.
+    entries = [(notebook, own) for notebook, own in entries if notebook.chapter != SUMMARY]
+    if not entries:
+        raise InputError("It names no notebook. Add a line such as notebooks: [lexical].")
+    shared = _axes(top)
+    check_names([notebook for notebook, _ in entries], shared)
+    plans = []
+    for notebook, own in entries:
+        check_names([notebook], own)
+        taken = {name: values for name, values in shared.items() if name in notebook.defaults}
+        plans.append((notebook, taken | own))
+    count = sum(prod(map(len, axes.values())) for _, axes in plans)
+    if count > MAX_RUNS:
+        raise InputError(
+            f"It has {count:,} runs, and the limit is {MAX_RUNS:,}. Move layers or methods from "
+            "grid to parameters, so that one run takes them all."
+        )
+    for notebook, axes in plans:
+        varied = [name for name, values in axes.items() if len(values) > 1]
+        for values in product(*axes.values()):
+            given = dict(zip(axes, values, strict=True))
+            (parameters,) = assign_parameters([notebook], given, fetch=False)
+            name = folders.run_name(notebook.name, recorded_parameters(notebook, parameters))
+            label = " ".join(f"{axis}={_shown(given[axis])}" for axis in varied)
+            yield PlannedRun(notebook, parameters, name, label)
+
+
+def _shown(value: Any) -> str:
+    return ",".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
+def _entry(entry: Any) -> tuple[Notebook, dict[str, list[Any]]]:
+    """A notebook, and the axes that are its alone."""
+    if isinstance(entry, str):
+        return find_notebook(entry), {}
+    if not isinstance(entry, dict) or len(entry) != 1:
+        raise InputError("Write each notebook as '- lexical', or '- glue:' above its own settings.")
+    ((name, own),) = entry.items()
+    return find_notebook(name), _axes(section(own, name, ("parameters", "grid")))
+
+
+def _axes(block: Mapping[str, Any]) -> dict[str, list[Any]]:
+    """Each parameter's values: one if it is fixed."""
+    fixed = section(block.get("parameters"), "parameters")
+    axes = {name: [value] for name, value in fixed.items()}
+    for name, values in section(block.get("grid"), "grid").items():
+        if name in fixed:
+            raise InputError(f"{name} is in both parameters and grid. Keep one.")
+        span = re.fullmatch(r"(\d{1,4})-(\d{1,4})", values) if isinstance(values, str) else None
+        each = map(str, range(int(span[1]), int(span[2]) + 1)) if span else None
+        axes[name] = list(each) if each else settings.split_list(values)
+        if not axes[name]:
+            raise InputError(f"{name} has no value in grid. Give a list, as in {name}: [a, b].")
+    for name, values in axes.items():
+        items = (item for value in values for item in (value if type(value) is list else [value]))
+        if not all(isinstance(item, str) for item in items):
+            raise InputError(f"A value of {name} must be text, a number or a list of those.")
+    return axes

@@ -1,0 +1,133 @@
+"""A sweep's stages as Slurm job arrays, each waiting for the one before."""
+
+import shutil
+import subprocess
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import submitit
+
+from ppce.cli.sweeps.grid import section
+from ppce.cli.sweeps.processes import Step, run_steps
+from ppce.errors import InputError, RunFailedError
+from ppce.files import cache_root, json_sha256
+from ppce.notebook.ledger import Ledger
+from ppce.notebook.settings import parse_count
+from ppce.parallel import cores
+
+_COUNTS = ("timeout_min", "mem_gb", "cpus_per_task", "gpus_per_node", "array_parallelism")
+_NAMES = ("partition", "account", "qos", "constraint", "gres")
+_LONGEST_ARRAY = 1000  # Slurm's default limit.
+_MOST_TIMEOUTS = 500
+_SHORTEST_MINUTES = 10
+_POLLS_WITHOUT_ANSWER = 20
+
+
+class _Job(submitit.helpers.Checkpointable):  # type: ignore[misc,unused-ignore]
+    """At a time limit or pre-emption, submitit requeues it. Its checkpoints are in the cache."""
+
+    def __call__(self, step: Step, out: Path, launch: str) -> None:
+        if not run_steps([step], out, launch=launch, jobs=1, threads=cores()):
+            raise SystemExit(1)
+
+
+def resources(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The grid's slurm section, checked and in submitit's terms."""
+    values = section(dict(given), "slurm", (*_COUNTS, *_NAMES, "setup", "sbatch"))
+    options: dict[str, Any] = {n: parse_count(n, values[n]) for n in _COUNTS if n in values}
+    options["time"] = options.pop("timeout_min", 60)
+    if options["time"] < _SHORTEST_MINUTES:
+        raise InputError(f"timeout_min must be {_SHORTEST_MINUTES} or more, to reach a checkpoint.")
+    if "mem_gb" in options:
+        options["mem"] = f"{options.pop('mem_gb')}G"
+    setup = values.get("setup") or []
+    names = {name: values[name] for name in _NAMES if values.get(name)}
+    options["setup"] = setup if isinstance(setup, list) else [setup]
+    flags = section(values.get("sbatch"), "sbatch")
+    if not all(isinstance(v, str) for v in (*names.values(), *options["setup"], *flags.values())):
+        raise InputError("In slurm, only setup is a list and only sbatch has names of its own.")
+    options["additional_parameters"] = {"requeue": True} | {
+        flag.lstrip("-"): True if value.lower() in ("", "true") else value
+        for flag, value in flags.items()
+    }
+    return options | names
+
+
+def memory_of_a_job(options: Mapping[str, Any]) -> float:
+    return int(options["mem"].removesuffix("G")) * 2**30 if "mem" in options else float("inf")
+
+
+class Queue:
+    """The jobs that write to one folder."""
+
+    def __init__(self, out: Path) -> None:
+        if not shutil.which("sbatch"):
+            raise InputError("There is no sbatch here. Use --jobs N, or --shard I/N.")
+        self._out = out.resolve()
+        self.name = f"ppce-{json_sha256(str(self._out))[:8]}"
+        self.logs = Ledger(self._out).folder / "logs"
+        # submitit hands jobs over as pickles, which have no place among results.
+        self._handover = cache_root().resolve() / "slurm" / self.name
+
+    def submit(self, stages: list[list[Step]], options: Mapping[str, Any], *, launch: str) -> None:
+        self._clear()
+        self.logs.mkdir(parents=True, exist_ok=True)
+        log = f"{str(self.logs).replace('%', '%%')}/%j.log"
+        earlier: list[str] = []
+        try:
+            for steps in filter(None, stages):
+                executor = submitit.SlurmExecutor(self._handover, max_num_timeout=_MOST_TIMEOUTS)
+                flags = {**options["additional_parameters"], "output": log}
+                executor.update_parameters(
+                    **{**options, "additional_parameters": flags},
+                    job_name=self.name,
+                    dependency=":".join(["afterany", *earlier]) if earlier else None,
+                    stderr_to_stdout=True,
+                    srun_args=["--output", log],
+                )
+                earlier = []
+                for start in range(0, len(steps), _LONGEST_ARRAY):
+                    with executor.batch():
+                        some = steps[start : start + _LONGEST_ARRAY]
+                        jobs = [executor.submit(_Job(), step, self._out, launch) for step in some]
+                    earlier.append(jobs[0].job_id.partition("_")[0])
+                    print(
+                        f"Submitted job {earlier[-1]}: {len(some)} × {some[0].action}", flush=True
+                    )
+        except BaseException as error:
+            # Half a sweep in the queue would be taken for a whole one by the next launch.
+            subprocess.run(["scancel", f"--name={self.name}"], capture_output=True)
+            if isinstance(error, submitit.core.utils.FailedJobError):
+                cause = " ".join(str(error).split())[:300]
+                raise RunFailedError(f"{cause}. Check the grid's slurm section.") from error
+            raise
+
+    def count(self) -> int:
+        """Jobs that are waiting or running."""
+        command = ["squeue", "--noheader", "--array", f"--name={self.name}", "--format=%i"]
+        done = subprocess.run(command, capture_output=True, text=True)
+        if done.returncode:
+            raise RunFailedError(f"Slurm does not answer ({' '.join(done.stderr.split())[:200]}).")
+        return len(done.stdout.split())
+
+    def wait(self) -> None:
+        started, last, unanswered = time.monotonic(), -1, 0
+        while True:
+            try:
+                count, unanswered = self.count(), 0
+            except RunFailedError:
+                count, unanswered = last, unanswered + 1
+                if unanswered == _POLLS_WITHOUT_ANSWER:
+                    raise
+            if count == 0:
+                return self._clear()
+            if count != last:
+                print(f"In the queue: {count}", flush=True)
+            last = count
+            # Ever more seldom, to spare the controller.
+            time.sleep(min(60, 1 + (time.monotonic() - started) / 50))
+
+    def _clear(self) -> None:
+        shutil.rmtree(self._handover, ignore_errors=True)

@@ -1,0 +1,175 @@
+"""Words with a tag each, from CoNLL's columns or from CoNLL-U."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from itertools import takewhile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ppce.data.formats.tables import Row, bad_row
+from ppce.data.formats.text import read_text
+from ppce.data.treebanks import Token, read_conllu
+from ppce.errors import InputError, unknown
+
+# Each word with its tag, which is None where the word is not annotated.
+Tagged = list[tuple[str, str | None]]
+
+SPAN_TAG = re.compile(r"O|[BIMESLU]([-_].+)?", re.IGNORECASE)
+
+_METADATA = re.compile(r"#\s*[\w. -]+ = .*|#\s+id\s+\S{8,}.*|-DOCSTART-.*")
+_HEADER = re.compile(r"(word|token|form|text)s?\b.*\b(tag|label|ner|pos|upos)s?", re.IGNORECASE)
+_CONLLU_COLUMNS = ("id", *Token._fields)
+_CONLLU_WIDTH = 10
+_LONGEST_USUAL_WORD = 15
+_LONGEST_USUAL_SENTENCE = 200
+
+
+def read_tagged_conllu(file: Path, label_column: str | None) -> list[Tagged]:
+    column = (label_column or "upos").lower()
+    if column.isdecimal() and 1 <= int(column) <= len(_CONLLU_COLUMNS):
+        column = _CONLLU_COLUMNS[int(column) - 1]
+    if column not in ("upos", "xpos", "feats", "deprel"):
+        raise unknown("label_column of CoNLL-U", label_column, ("upos", "xpos", "feats", "deprel"))
+    # In feats alone, "_" is an annotation: the word has no features.
+    absent = None if column == "feats" else "_"
+    return [
+        [(token.form, None if (tag := getattr(token, column)) == absent else tag) for token in one]
+        for one in read_conllu(file)
+    ]
+
+
+def read_conll(
+    file: Path, text_column: str | None, label_column: str | None
+) -> tuple[list[Tagged], str]:
+    """With a note on the columns. By default the word is the first after any ids, and the tag the
+    last or, of CoNLL-U's ten, the part of speech.
+    """
+    names = [name.lower() for name in (text_column, label_column) if name and not name.isdecimal()]
+    header, sentences = _sentences(file, names)
+    width = len(sentences[0][0].cells)
+    if len(sentences) == 1:
+        raise InputError(
+            f"{file} has no header that names text_column and label_column; nor is it CoNLL, as no "
+            "empty line parts its sentences. Add one or the other."
+        )
+    ids = len(list(takewhile(lambda column: _is_id(sentences, column), range(width - 2))))
+    usual_tag = _CONLLU_COLUMNS.index("upos") if ids and width == _CONLLU_WIDTH else width - 1
+
+    def place(setting: str, column: str | None, default: int) -> int:
+        if column is None or column.lower() in header:
+            return header.index(column.lower()) if column else default
+        if not (column.isdecimal() and 1 <= int(column) <= width):
+            raise InputError(
+                f"{file} has no header with {column!r}, so it is read as CoNLL. There {setting} is "
+                f"a number from 1 to {width}."
+            )
+        return int(column) - 1
+
+    word, tag = (
+        place("text_column", text_column, ids),
+        place("label_column", label_column, usual_tag),
+    )
+    if word == tag:
+        raise InputError("text_column and label_column are the same column. Choose two.")
+    if 2 * sum(" " in rows[0].cells[word] for rows in sentences) > len(sentences):
+        raise InputError(
+            f"{file} has texts and no header that names their columns. Add a first line with "
+            "text and label, or set text_column and label_column."
+        )
+    tagged: list[Tagged] = [[(r.cells[word], r.cells[tag]) for r in rows] for rows in sentences]
+    return tagged, f"The words are column {word + 1} of {width}, and the tags column {tag + 1}."
+
+
+def _is_id(sentences: list[list[Row]], column: int) -> bool:
+    """Whether the column mostly counts a sentence's words, or stays the same all through it."""
+    cells = [
+        (row.cells[column], (str(place), str(place + 1), rows[0].cells[column]))
+        for rows in sentences
+        for place, row in enumerate(rows[1:], start=1)
+    ]
+    return 2 * sum(cell in like_an_id for cell, like_an_id in cells) > len(cells)
+
+
+def sentences_in_table(table: pd.DataFrame) -> list[Tagged] | None:
+    """Of a table with a word in each row and an empty row after each sentence; else None."""
+    texts = table["text"].str
+    breaks = np.flatnonzero(np.diff(table.index) > 1) + 1
+    are_words = texts.contains(" ").mean() < 0.02 and texts.len().median() <= _LONGEST_USUAL_WORD
+    if not (are_words and 1.5 < len(table) / (len(breaks) + 1) < _LONGEST_USUAL_SENTENCE):
+        return None
+    parts = np.split(table[["text", "label"]].to_numpy(), breaks)
+    return [list(map(tuple, part)) for part in parts] if len(parts) > 2 else None
+
+
+def marks_spans(tags: Collection[str]) -> bool:
+    """Whether most of these distinct tags are of a scheme such as BIO or BMES."""
+    fitting = [tag.upper() for tag in tags if SPAN_TAG.fullmatch(tag)]
+    return (
+        2 * len(fitting) > len(tags)
+        and len({tag[0] for tag in fitting}) > 1
+        and any(tag[0] in "BI" for tag in fitting)
+    )
+
+
+def _cells(line: str) -> list[str]:
+    # Only ASCII spaces part cells: a no-break space is part of a word.
+    parts = re.split(r" *\t[ \t]*" if "\t" in line.strip(" \t") else " +", line.strip(" \t"))
+    return parts if line.strip() else []
+
+
+def _sentences(file: Path, names: list[str]) -> tuple[list[str], list[list[Row]]]:
+    """With the header in lower case, if there is one."""
+    lines = read_text(file).split("\n")
+    rows = [Row(number, _cells(line)) for number, line in enumerate(lines, start=1)]
+    widths = Counter(len(row.cells) for row in rows if row.cells and row.cells[0][0] != "#")
+    width = max(widths, key=lambda cells: widths[cells], default=0)
+    if width < 2:
+        raise InputError(
+            f"{file} is no table with a header, nor CoNLL: a word and its tag on each line, parted "
+            "by tabs or spaces, and an empty line after each sentence."
+        )
+    has_tabs = 2 * sum("\t" in line.strip() for line in lines) > widths[width]
+    header: list[str] = []
+    sentences: list[list[Row]] = [[]]
+    for row, line in zip(rows, lines, strict=True):
+        # "#" and "#hashtag" are words too, so a comment is known by its place and its form.
+        is_like_a_word = len(row.cells) == width and ("\t" in line) == has_tabs
+        is_comment = line.startswith("#") and not is_like_a_word
+        lowered = [cell.lower() for cell in row.cells]
+        is_header = _HEADER.fullmatch(line.strip()) or (names and set(names) <= set(lowered))
+        if not row.cells:
+            sentences += [[]] * bool(sentences[-1])
+        elif sentences == [[]] and is_header:
+            header = lowered
+        elif not sentences[-1] and (is_comment or _METADATA.fullmatch(line)):
+            continue
+        elif len(row.cells) != width:
+            raise bad_row(file, row, f"{len(row.cells)} cells where the other lines have {width}")
+        else:
+            sentences[-1].append(row)
+    if sentences == [[]]:
+        raise InputError(f"{file} has no tagged word. Check that it is whole.")
+    return header, [rows for rows in sentences if rows]
+
+
+def spans_of(
+    tags: Sequence[str], sentence: np.ndarray | None = None
+) -> Iterator[tuple[int, int, str]]:
+    """Each span's start, end and type. As in CoNLL's scorer, an I- tag may start one."""
+    start, kind, last_mark = 0, "", "O"
+    for place, tag in enumerate([*tags, "O"]):
+        mark = tag[0].upper()
+        goes_on = (
+            last_mark in "BIM"
+            and mark in "IMEL"
+            and tag[2:].lower() == kind
+            and (sentence is None or sentence[place] == sentence[place - 1])
+        )
+        if not goes_on:
+            if last_mark != "O":
+                yield start, place, kind
+            start, kind = place, tag[2:].lower()
+        last_mark = mark

@@ -1,0 +1,1 @@
+"""From text to vectors: contexts, word embeddings, and the states of words and texts."""

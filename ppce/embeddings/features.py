@@ -1,0 +1,117 @@
+"""A probe's input: all layers' token states side by side, post-processed a batch at a time."""
+
+import hashlib
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ppce.embeddings.tokens import TokenStates
+from ppce.errors import InputError, check_layers
+from ppce.postprocess.estimators import applied
+from ppce.postprocess.methods import Method, method_name
+from ppce.postprocess.stages import Affine
+from ppce.postprocess.transformer import Postprocessor, make_transformer
+
+_ROWS_PER_BLOCK = 1024
+MAX_BYTES_HELD = 2.1e9
+
+
+class Features:
+    """`features[rows]` is (rows, neurons) in float32. Each layer's method is fitted on `train`.
+
+    Neuron `n` is number `n % dim` of layer `layers[n // dim]`.
+    """
+
+    def __init__(self, tokens: TokenStates, method: Method, *, train: np.ndarray) -> None:
+        self.tokens = tokens
+        self.method = method
+        self.train = train
+        self.count, self.dim = len(tokens), tokens.dim
+        self.width = len(tokens.layers) * self.dim
+
+    def layer_of(self, neurons: np.ndarray) -> np.ndarray:
+        return np.asarray(self.tokens.layers)[np.asarray(neurons) // self.dim]
+
+    def neuron_at(self, layer: int, number: int) -> int:
+        check_layers([layer], self.tokens.layers)
+        if not 0 <= number < self.dim:
+            raise InputError(f"There is no neuron {number}. Choose from 0 to {self.dim - 1}.")
+        return self.tokens.layers.index(layer) * self.dim + number
+
+    @cached_property
+    def _steps(self) -> list[Any]:
+        if isinstance(self.method, str) and method_name(self.method) == "raw":
+            return []
+        layers = self.tokens.by_layer.values()
+        return [make_transformer(self.method).fit(states[self.train]) for states in layers]
+
+    @cached_property
+    def _per_neuron(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """The scale and offset of every neuron, if the method is no more than that."""
+        if not all(
+            isinstance(step, Postprocessor) and len(step.stages_) == 1 for step in self._steps
+        ):
+            return None
+        stages = [step.stages_[0] for step in self._steps]
+        if not all(isinstance(stage, Affine) and not stage.mixes_columns for stage in stages):
+            return None
+        scale = np.concatenate([stage.scale for stage in stages], dtype=np.float32)
+        return scale, np.concatenate([stage.offset for stage in stages], dtype=np.float32)
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        states = np.empty((len(rows), len(self.tokens.layers), self.dim), np.float32)
+        for index, layer in enumerate(self.tokens.by_layer.values()):
+            states[:, index] = layer.take(rows, axis=0)
+        flat = states.reshape(len(states), self.width)
+        if not self._steps:
+            return flat
+        if self._per_neuron is not None:
+            scale, offset = self._per_neuron
+            flat *= scale
+            flat += offset
+            return flat
+        for index, step in enumerate(self._steps):
+            layer = applied(step, states[:, index])
+            if layer.shape != (len(states), self.dim):
+                raise InputError(f"{self.method!r} must keep a layer's {self.dim} neurons.")
+            states[:, index] = layer
+        return flat
+
+    @property
+    def identity(self) -> list[Any]:
+        """For a cache key; `train` is not in it."""
+        return [self.tokens.identity, self.tokens.layers, self.method_identity]
+
+    @cached_property
+    def method_identity(self) -> str:
+        """Its name or, for a transformer of the user's own, a checksum of all that it gives."""
+        if isinstance(self.method, str):
+            return method_name(self.method)
+        digest = hashlib.sha256()
+        for block in blocks(np.arange(self.count)):
+            digest.update(self[block].data)
+        return digest.hexdigest()
+
+    def columns(self, neurons: np.ndarray) -> "np.ndarray | _Columns":
+        """Some neurons of every token. Held in memory if they fit, which trains far faster."""
+        lazy = _Columns(self, neurons)
+        if 4 * self.count * len(neurons) > MAX_BYTES_HELD:
+            return lazy
+        held = np.empty((self.count, len(neurons)), np.float32)
+        for block in blocks(np.arange(self.count)):
+            held[block] = lazy[block]
+        return held
+
+
+class _Columns:
+    def __init__(self, features: Features, neurons: np.ndarray) -> None:
+        self._features, self._neurons = features, neurons
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        return self._features[rows].take(self._neurons, axis=1)
+
+
+def blocks(rows: np.ndarray, size: int = _ROWS_PER_BLOCK) -> list[np.ndarray]:
+    """Even parts of at most `size`."""
+    return np.array_split(rows, -(-len(rows) // size))

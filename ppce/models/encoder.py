@@ -1,0 +1,237 @@
+"""A Hugging Face text model as a function from words to their states at each layer."""
+
+import hashlib
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from ppce.cards import card, layers_text
+from ppce.data.model_names import canonical_model
+from ppce.devices import choose_device
+from ppce.errors import InputError, check_layers, unknown
+from ppce.files import PathLike, json_sha256
+from ppce.models import checkpoints
+from ppce.models.batching import (
+    PIECES_PER_BATCH,
+    PIECES_PER_ROW,
+    batches,
+    unpadded_batches,
+    windows,
+)
+from ppce.models.network import Network
+from ppce.models.pieces import Pieces, PieceTokenizer, each_word
+from ppce.progress import progress
+
+_POOLINGS = ("mean", "first", "last")
+# Enough sentences to sort into even batches, and 160 MB of states for a base-size model.
+_PIECES_PER_CHUNK = 4096
+
+
+class Encoder:
+    """Word and text vectors from every layer of a model, named by hub id or folder.
+
+    Layer 0 is the embedding layer. The last layer is the model's output, so for GPT-2, T5 and
+    Llama it has been through the final normalisation. T5 and BART give their encoder's states.
+
+    `pooling` ("mean", "first" or "last") joins a word's pieces. `layers` defaults to all, and the
+    pass stops at the deepest. `tokenizer` names another model's, for a checkpoint without one.
+    `bos` starts each sentence with the BOS token, for tokenizers that, like GPT-2's, add none.
+    `untrained` builds the model from its config, with seeded random weights, as a baseline.
+    """
+
+    def __init__(
+        self,
+        model: PathLike,
+        *,
+        pooling: str = "mean",
+        layers: Iterable[int] | None = None,
+        tokenizer: PathLike | None = None,
+        revision: str | None = None,
+        device: str | torch.device | None = None,
+        dtype: str | torch.dtype = "float32",
+        bos: bool = False,
+        untrained: bool = False,
+        trust_remote_code: bool = False,
+    ) -> None:
+        if pooling not in _POOLINGS:
+            raise unknown("pooling", pooling, _POOLINGS)
+        self.name = canonical_model(model)
+        self.pooling = pooling
+        self.bos = bos
+        self.untrained = untrained
+        self.device = choose_device(device)
+        self.dtype = checkpoints.choose_dtype(dtype)
+
+        hub: dict[str, Any] = {"revision": revision, "trust_remote_code": trust_remote_code}
+        config = checkpoints.load_config(self.name, **hub)
+        self.revision: str | None = checkpoints.commit_of(self.name, revision)
+        self.tokenizer = checkpoints.tokenizer_for(self.name, tokenizer, **hub)
+        load = checkpoints.build_untrained if untrained else checkpoints.load_model
+        self.model = load(self.name, config, self.dtype, **hub).to(self.device)
+        checkpoints.check_tokenizer_fits(self.name, self.model, self.tokenizer)
+
+        self._pieces = PieceTokenizer(self.tokenizer, bos=bos)
+        self._network = Network(
+            self.name, self.model, self._pieces, max_length=self.tokenizer.model_max_length
+        )
+        self._pack = (
+            partial(unpadded_batches, budget=PIECES_PER_ROW)
+            if self._network.needs_no_padding
+            else partial(batches, budget=PIECES_PER_BATCH[self.device.type])
+        )
+        self.dim = self._network.dim
+        self.depth = self._network.depth
+        self.causal = self._network.causal
+        self.layers = check_layers(layers, range(self.depth + 1))
+
+    def __repr__(self) -> str:
+        return (
+            f"<Encoder: {self.name}, {len(self.layers)} layers of {self.dim}, "
+            f"{self.pooling} pooling, {self.source['dtype']} on {self.device}>"
+        )
+
+    def _repr_html_(self) -> str:
+        reading = "left to right" if self.causal else "in both directions"
+        facts = {
+            "Model": f"{self.name} ({self.model.config.model_type}, reads {reading})",
+            "Revision": "untrained" if self.untrained else self.revision,
+            "Layers": f"{layers_text(self.layers)}, of {self.dim} neurons (0 is the embeddings)",
+            "Weights": f"{self.model.num_parameters():,}, {self.source['dtype']} on {self.device}",
+            "Pooling": f"{self.pooling} of a word's pieces" + ", after a BOS token" * self.bos,
+            "Window": f"{self._network.width:,} pieces",
+        }
+        return card("Encoder", facts)
+
+    def encode(
+        self, sentences: Iterable[Sequence[str]], *, spaced: bool = True
+    ) -> list[np.ndarray]:
+        """For each sentence, given as its words, a float32 array (layers, words, dim).
+
+        `spaced=False` is for words that are written with no spaces between them, as in Chinese.
+        """
+        return list(self.iter_encode(sentences, spaced=spaced))
+
+    def iter_encode(
+        self, sentences: Iterable[Sequence[str]], *, spaced: bool = True
+    ) -> Iterator[np.ndarray]:
+        """As `encode`, in the same order, holding only a chunk of sentences at a time."""
+        tokenise = self._pieces.of_words if spaced else self._pieces.of_unspaced
+        pieces = (tokenise(words, each_word(len(words))) for words in map(_check_words, sentences))
+        total = len(sentences) if isinstance(sentences, Sequence) else None
+        return self._stream(pieces, self.pooling, total)
+
+    def embed(self, texts: Iterable[str]) -> np.ndarray:
+        """(texts, layers, dim): the mean over each text's pieces, special tokens left out."""
+        listed = [] if isinstance(texts, str) else list(texts)
+        if isinstance(texts, str) or not all(isinstance(text, str) for text in listed):
+            raise InputError('embed takes a list of strings, as in embed(["The river bank."]).')
+        result = np.empty((len(listed), len(self.layers), self.dim), dtype=np.float32)
+        pieces = map(self._pieces.of_text, listed)
+        for row, states in enumerate(self._stream(pieces, "mean", len(listed))):
+            result[row] = states[:, 0]
+        return result
+
+    def _stream(
+        self, sentences: Iterable[Pieces], pooling: str, total: int | None
+    ) -> Iterator[np.ndarray]:
+        size = max(_PIECES_PER_CHUNK, 4 * PIECES_PER_BATCH[self.device.type])
+        with progress("Encoding", unit="sentences", total=total) as advance:
+            for chunk in _chunks(sentences, size):
+                states = self._pool(chunk, pooling)
+                advance(len(chunk))
+                ends = np.cumsum([len(sentence.spans) for sentence in chunk])
+                yield from (part.copy() for part in np.split(states, ends[:-1], axis=1))
+
+    @torch.inference_mode()
+    def _pool(
+        self, sentences: Sequence[Pieces], pooling: str, on_spans: Callable[[int], Any] = int
+    ) -> np.ndarray:
+        """(layers, spans, dim) for all the sentences' spans in order, pooled on the device."""
+        network = self._network
+        spans = sum(len(sentence.spans) for sentence in sentences)
+        shape = (len(self.layers), spans, self.dim)
+        if self.device.type == "cpu":  # NumPy asks for huge pages, which are quicker to touch.
+            pooled = torch.from_numpy(np.zeros(shape, np.float32))
+        else:
+            pooled = torch.zeros(shape, dtype=torch.float32, device=self.device)
+        inputs = windows(sentences, pooling=pooling, width=network.width, causal=network.causal)
+        reported, done = 0, 0.0
+        for batch in self._pack(inputs):
+            ids, positions, rows, weights = zip(*batch, strict=True)
+            states, starts = network.piece_states(ids, self.layers)
+            places = [start + own for start, own in zip(starts, positions, strict=True)]
+            place, row, weight = (
+                torch.from_numpy(np.concatenate(parts)).to(self.device)
+                for parts in (places, rows, weights)
+            )
+            for total, layer in zip(pooled, states, strict=True):
+                total.index_add_(0, row, layer.index_select(0, place) * weight[:, None])
+            done += sum(float(part.sum()) for part in weights)  # A span's weights add up to one.
+            on_spans(round(done) - reported)
+            reported = round(done)
+        if not pooled.mean(dim=2).isfinite().all():
+            raise InputError(
+                f"{self.name} gave states that are NaN or infinite. Use dtype float32, and check "
+                "that the checkpoint's training did not diverge."
+            )
+        return pooled.cpu().numpy()
+
+    @property
+    def source(self) -> dict[str, Any]:
+        """What is recorded with results."""
+        return {
+            "model": self.name,
+            "revision": self.revision,
+            "pooling": self.pooling,
+            "bos": self.bos,
+            "prefix": self._pieces.space,
+            "dtype": str(self.dtype).removeprefix("torch."),
+            **({"untrained": True} if self.untrained else {}),
+        }
+
+    def _fingerprint(self) -> str:
+        """Of the content that decides the states, whatever it is called. Layers are left out."""
+        digest = hashlib.sha256()
+        for name, tensor in self.model.state_dict().items():
+            digest.update(name.encode())
+            digest.update(tensor.cpu().contiguous().reshape(-1).view(torch.uint8).numpy())
+        if type(self.model).__module__.startswith("transformers_modules"):  # Its own code.
+            for file in sorted(Path(inspect.getfile(type(self.model))).parent.glob("*.py")):
+                digest.update(file.read_bytes())
+        config = self.model.config.to_dict()
+        for key in ("_name_or_path", "transformers_version"):
+            config.pop(key, None)
+        backend = getattr(self.tokenizer, "backend_tokenizer", None)
+        vocabulary = backend.to_str() if backend else self.tokenizer.get_vocab()
+        settings = [self.pooling, self._pieces.frames, self._network.width]
+        return json_sha256([digest.hexdigest(), repr(sorted(config.items())), vocabulary, settings])
+
+
+def _check_words(sentence: Iterable[str]) -> list[str]:
+    is_list = isinstance(sentence, Iterable) and not isinstance(sentence, str)
+    words = list(sentence) if is_list else []
+    if not is_list or not all(isinstance(word, str) for word in words):
+        raise InputError(
+            'Each sentence must be a list of words, as in encode([["The", "river", "bank"]]); '
+            f"found {str(sentence)[:60]!r}. For raw text, use embed."
+        )
+    return words
+
+
+def _chunks(sentences: Iterable[Pieces], size: int) -> Iterator[list[Pieces]]:
+    chunk: list[Pieces] = []
+    pieces = 0
+    for sentence in sentences:
+        chunk.append(sentence)
+        # Unwanted pieces cost no memory, so raw texts come in larger chunks, which sort better.
+        pieces += max(len(sentence.spans), len(sentence.ids) // 8, 1)
+        if pieces >= size:
+            yield chunk
+            chunk, pieces = [], 0
+    if chunk:
+        yield chunk

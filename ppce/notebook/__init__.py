@@ -1,0 +1,1 @@
+"""What a notebook shows and saves: parameters, figures, tables and findings."""

@@ -1,0 +1,114 @@
+"""A run's folder: filled under a hidden name, and given its real one only when it is complete."""
+
+import json
+import re
+import shutil
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from ppce.cache.locks import holding, trying
+from ppce.data.formats.text import read_text
+from ppce.errors import InputError
+from ppce.files import json_sha256, write_text
+
+RECORD = "run.json"
+RESULTS = "results.csv"
+RECORD_VERSION = 1
+# How `ppce run` tells the notebook where to write.
+STAGING_VARIABLE = "PPCE_RUN_DIR"
+
+
+class NewerFormatError(InputError):
+    """A folder that a later release wrote."""
+
+
+@contextmanager
+def staging_in(out: Path) -> Iterator[Path]:
+    """A new hidden folder. Those that killed processes left behind are cleared away."""
+    for lock in out.glob(".unfinished-*.lock"):
+        with suppress(OSError), trying(lock) as is_free:
+            # A lock with no folder yet may belong to a process that is about to take it.
+            if is_free and lock.with_suffix("").exists():
+                _clear(lock)
+    lock = out / f".unfinished-{uuid.uuid4().hex[:8]}.lock"
+    with holding(lock, waiting_for="is clearing up"):
+        try:
+            staging = lock.with_suffix("") / "run"
+            staging.mkdir(parents=True)
+            yield staging
+        finally:
+            _clear(lock)
+
+
+def _clear(lock: Path) -> None:
+    shutil.rmtree(lock.with_suffix(""), ignore_errors=True)
+    lock.unlink(missing_ok=True)
+
+
+def run_name(notebook: str, parameters: Mapping[str, Any]) -> str:
+    """Readable, and different for any two sets of parameters."""
+    model = Path(str(parameters.get("model") or "")).name[-40:]
+    parts = [notebook, model, parameters.get("preset"), json_sha256(parameters)[:6]]
+    return re.sub(r"[^\w.-]+", "_", "-".join(str(part) for part in parts if part)).lstrip(".")
+
+
+def write_record(folder: Path, record: Mapping[str, Any]) -> None:
+    text = json.dumps({"format_version": RECORD_VERSION, **record}, indent=2, ensure_ascii=False)
+    write_text(folder / RECORD, text + "\n")
+
+
+def read_record(folder: Path) -> dict[str, Any]:
+    file = folder / RECORD
+    try:
+        record: dict[str, Any] = json.loads(file.read_text(encoding="utf-8"))
+        is_newer = record["format_version"] > RECORD_VERSION
+        if not is_newer and not (record["notebook"] and isinstance(record["parameters"], dict)):
+            raise ValueError
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{file} is damaged. Run its notebook again, or remove the folder."
+        ) from error
+    if is_newer:
+        raise NewerFormatError(f"{file} was written by a newer ppce. Upgrade ppce.")
+    return record
+
+
+def record_sha256(folder: Path) -> str:
+    """Tells a run from the one that replaces it. Empty if there is none."""
+    return (
+        json_sha256((folder / RECORD).read_text("latin-1")) if (folder / RECORD).is_file() else ""
+    )
+
+
+def publish(staging: Path, folder: Path) -> None:
+    """Put `staging` in the place of an earlier run with the same parameters."""
+    try:
+        read_record(folder)
+    except NewerFormatError:
+        raise
+    except (InputError, OSError):
+        pass  # There is none, or none worth keeping.
+    with suppress(FileNotFoundError):
+        folder.rename(staging.with_name("replaced"))
+    staging.rename(folder)
+
+
+def results_sha256(folder: Path) -> str:
+    # Of the text, so that git may change the line ends.
+    return json_sha256(read_text(folder / RESULTS))
+
+
+def check_results(folder: Path, record: Mapping[str, Any]) -> None:
+    expected = record.get("results_sha256")
+    if expected and not ((folder / RESULTS).is_file() and results_sha256(folder) == expected):
+        raise InputError(
+            f"{folder / RESULTS} is damaged, edited or gone. Run its notebook again, or remove "
+            "the folder."
+        )
+
+
+def finished_runs(out: Path) -> list[Path]:
+    return sorted(file.parent for file in out.glob(f"*/{RECORD}") if file.parent.name[0] != ".")

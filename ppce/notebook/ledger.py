@@ -1,0 +1,58 @@
+"""What a sweep notes in OUT/sweep/: its plan, and why a step failed."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ppce.cache.locks import trying
+from ppce.files import write_text
+
+
+class Ledger:
+    def __init__(self, out: Path) -> None:
+        self.folder = out / "sweep"
+
+    def lock(self, step: str) -> Path:
+        return self.folder / "locks" / f"{step}.lock"
+
+    def is_running(self, step: str) -> bool:
+        with suppress(OSError):
+            if self.lock(step).exists():
+                with trying(self.lock(step)) as is_free:
+                    return not is_free
+        return False
+
+    def _failure_file(self, step: str) -> Path:
+        return self.folder / "failed" / f"{step}.json"
+
+    def record_failure(self, step: str, error: str, *, launch: str) -> None:
+        _write(self._failure_file(step), {"error": error, "launch": launch})
+
+    def clear_failure(self, step: str) -> None:
+        self._failure_file(step).unlink(missing_ok=True)
+
+    def failure(self, step: str, *, launch: str | None = None) -> str | None:
+        """The step's last error; with `launch`, only if it is of that launch."""
+        record = _read(self._failure_file(step))
+        return record.get("error") if launch in (None, record.get("launch")) else None
+
+    def record_plan(self, grid: str, runs: Mapping[str, tuple[str, str]]) -> None:
+        _write(self.folder / f"{grid}.plan.json", runs)
+
+    def planned(self) -> dict[str, tuple[str, str]]:
+        """From each grid's last launch, by run: its label, and the record that it is to replace."""
+        plans = map(_read, sorted(self.folder.glob("[!.]*.plan.json")))
+        return {name: tuple(entry) for plan in plans for name, entry in plan.items()}
+
+
+def _write(file: Path, content: Mapping[str, Any]) -> None:
+    write_text(file, json.dumps(content, indent=1, ensure_ascii=False))
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(file.read_text(encoding="utf-8")))
+    except (OSError, ValueError, TypeError):  # The next launch writes it again.
+        return {}

@@ -1,1 +1,0 @@
-"""From a corpus and a model to word embeddings."""

@@ -1,1 +1,0 @@
-"""The command line, and what a notebook needs to run: settings, cache and output folder."""
