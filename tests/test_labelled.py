@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ppce.data.formats import columns
-from ppce.data.formats.labelled import load_labelled
+from ppce.data.formats.labelled import read_labelled
 from tests import tiny
 
 ODD = ['She said "no", twice', "#1; really", "null", "NA", "Größe", "007"]
@@ -20,7 +20,7 @@ TABLE = pd.DataFrame({"text": TEXTS, "label": LABELS})
 
 
 def load(*files, **options):
-    return load_labelled([str(file) for file in files], **options)
+    return read_labelled(files, **options)
 
 
 def saved(folder, text, name="data.csv"):
@@ -30,6 +30,15 @@ def saved(folder, text, name="data.csv"):
 
 def examples(task):
     return list(zip(task.sentences, task.labels, task.split, strict=True))
+
+
+def test_one_path_gives_texts_labels_and_a_card(tmp_path):
+    task = read_labelled(saved(tmp_path, TABLE.replace("good", "<b>").to_csv()))
+    assert (task.texts, task.classes) == (TEXTS, ["<b>", "None"])
+    assert repr(task) == "LabelledData('data', 40 texts, 2 classes)"
+    assert "2: &lt;b&gt;, None" in task._repr_html_()
+    with pytest.raises(ValueError, match="Did you mean 'numbers'"):
+        read_labelled(tmp_path / "data.csv", target="number")
 
 
 SAME = {

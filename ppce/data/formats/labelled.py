@@ -1,5 +1,6 @@
 """A user's labelled texts or tagged words, split into train, dev and test."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from ppce.cards import card, some_of
 from ppce.data import splits
 from ppce.data.formats import columns, tagged, targets
 from ppce.data.formats.tables import check_file
@@ -17,22 +19,30 @@ from ppce.data.formats.tagged import Tagged
 from ppce.data.glue import load_tasks
 from ppce.data.splits import SPLITS
 from ppce.data.treebanks import sample_size
-from ppce.errors import InputError
-from ppce.files import json_sha256
+from ppce.errors import InputError, unknown
+from ppce.files import PathLike, json_sha256
 
 EXAMPLE = "sst2-sample"
+TARGETS = ("auto", "classes", "numbers")
 
 _EXAMPLE_ROWS = 2_000
 _FEWEST_IN_A_SPLIT = 2
 _MOST_CLASSES = 1_000
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class LabelledData:
-    """`sentences` are lists of units, each of which has a label: words, or one whole text.
+    """Labelled texts or tagged words, as `read_labelled` returns them.
 
-    `labels` runs through all units. It holds floats, or classes' names with None for a word that
-    is not annotated. `split` runs through the sentences. `notes` say what was decided in reading.
+    Attributes:
+        unit: What has a label: "text" or "word".
+        texts: What `ppce.states` takes: a string for each text, or each sentence's list of words.
+        sentences: Lists of units: a sentence's words, or one whole text alone.
+        labels: One for each unit, through all sentences: floats, or the names of classes. A word
+            that is not annotated has NaN or None.
+        classes: The names of the training split's classes, sorted; empty for numbers.
+        split: "train", "dev" or "test", for each sentence.
+        notes: What was decided in reading, such as which splits were drawn.
     """
 
     name: str
@@ -42,6 +52,22 @@ class LabelledData:
     split: np.ndarray
     notes: tuple[str, ...] = ()
     partial: bool = False
+
+    def __repr__(self) -> str:
+        labels = "numbers" if self.is_numeric else f"{len(self.classes):,} classes"
+        return f"LabelledData({self.name!r}, {len(self.labels):,} {self.unit}s, {labels})"
+
+    def _repr_html_(self) -> str:
+        sizes = ", ".join(f"{len(self.rows(split)):,} {split}" for split in SPLITS)
+        labels = some_of(self.classes)
+        if self.is_numeric:
+            labels = f"numbers from {np.nanmin(self.labels):g} to {np.nanmax(self.labels):g}"
+        facts = {f"labelled {self.unit}s": sizes, "labels": labels, "notes": " ".join(self.notes)}
+        return card(f"LabelledData: {self.name}", facts)
+
+    @property
+    def texts(self) -> list[str] | list[list[str]]:
+        return [text for (text,) in self.sentences] if self.unit == "text" else self.sentences
 
     @property
     def is_numeric(self) -> bool:
@@ -93,23 +119,50 @@ class LabelledData:
         return int(in_test.isin(self.keys[self.split == "train"]).sum())
 
 
-def load_labelled(
-    data: Sequence[str],
+def read_labelled(
+    path: PathLike | Sequence[PathLike],
     *,
+    target: str = "auto",
     text_column: str | None = None,
     label_column: str | None = None,
     split_column: str | None = None,
-    target: str = "auto",
     seed: int = 0,
 ) -> LabelledData:
-    """`data` is one file, one for each split, or their folder. docs/your-data.md has the forms."""
-    if list(data) == [EXAMPLE]:
+    """Read your labelled texts or tagged words, and draw the splits that they lack.
+
+    Args:
+        path: A table with a row for each text (CSV, TSV, xlsx, JSONL or parquet), or a CoNLL or
+            CoNLL-U file with a tag for each word. For splits of your own, give a list with a file
+            for each, or their folder. docs/files.md has the forms.
+        target: "classes" or "numbers". "auto" takes the labels for numbers if they have fractions
+            or over 20 values.
+        text_column: The column of texts, "text" by default. In CoNLL, a number from 1 will do.
+        label_column: The column of labels, "label" by default. In CoNLL it is the last by default,
+            and in CoNLL-U "upos".
+        split_column: The column that says train, dev or test; "split" by default, if there is one.
+        seed: For the splits that are drawn: 15% each, stratified by label.
+
+    Returns:
+        The data, with its `texts`, `labels`, `classes` and `split`.
+
+    Example:
+        >>> reviews = ppce.read_labelled("reviews.csv", label_column="verdict")
+        >>> states = ppce.states("bert-base-cased", reviews.texts)
+        >>> results = ppce.probe(states, reviews.labels)
+    """
+    if target not in TARGETS:
+        raise unknown("target", target, TARGETS)
+    data = list(map(os.fspath, [path] if isinstance(path, str | os.PathLike) else path))
+    if data == [EXAMPLE]:
         found = _example()
     else:
         found = _from_files(data, text_column, label_column, split_column, target)
     strata = splits.strata(found.labels, found.sentence)
     split, notes = splits.completed(found.split, found.keys, strata, seed)
     return _checked(replace(found, split=split, notes=(*found.notes, *notes)))
+
+
+load_labelled = read_labelled  # Its name in release 0.1.
 
 
 def _example() -> LabelledData:
