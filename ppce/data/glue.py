@@ -13,6 +13,7 @@ import pandas as pd
 from ppce.data.formats.tables import parse_number
 from ppce.data.formats.text import read_text
 from ppce.data.sources import data_root, fetch, sources
+from ppce.data.splits import SPLITS
 from ppce.errors import InputError, MissingFileError, check_distinct_tasks, first_line, unknown
 from ppce.files import file_sha256
 
@@ -68,6 +69,10 @@ class GlueTask:
     classes: tuple[str, ...]
     partial: bool
     checksums: dict[str, str]
+
+    def __repr__(self) -> str:
+        sizes = ", ".join(f"{len(self.rows(split)):,} {split}" for split in SPLITS)
+        return f"<GlueTask {self.name}: {sizes} examples{', partial' * self.partial}>"
 
     @property
     def text_columns(self) -> list[str]:

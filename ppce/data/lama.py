@@ -66,6 +66,10 @@ class FactSet:
     partial: str = ""
     is_own: bool = False
 
+    def __repr__(self) -> str:
+        relations = len(self.by_relation)
+        return f"<FactSet {self.name}: {len(self.facts):,} facts, {relations:,} relations>"
+
     @property
     def by_relation(self) -> dict[str, list[Fact]]:
         groups: dict[str, list[Fact]] = {}

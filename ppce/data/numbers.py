@@ -46,6 +46,10 @@ class NumberTask:
     targets: np.ndarray
     rows: dict[str, np.ndarray]
 
+    def __repr__(self) -> str:
+        span = f"{self.numbers[0]}..{self.numbers[-1]}"
+        return f"<NumberTask {self.kind} on {span}: {len(self.inputs):,} examples>"
+
     @property
     def metric(self) -> str:
         return "accuracy" if self.kind == "list-maximum" else "rmse"

@@ -75,6 +75,12 @@ class SpanTask:
     partial: bool
     checksums: list[str]
 
+    def __repr__(self) -> str:
+        return (
+            f"<SpanTask {self.name} ({self.corpus}): {len(self.spans):,} targets in "
+            f"{len(self.sentences):,} sentences, {len(self.classes):,} classes>"
+        )
+
     @classmethod
     def of_words(cls, name: str, labels: np.ndarray) -> "SpanTask":
         """A made-up task with a class number for each word, in sentences of five."""

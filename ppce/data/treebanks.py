@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ppce.cards import card, some_of
 from ppce.data.formats.text import read_text
 from ppce.data.sources import fetch
 from ppce.data.splits import SPLITS
-from ppce.errors import InputError, MissingFileError
-from ppce.files import file_sha256
+from ppce.errors import InputError, MissingFileError, check_integer, unknown
+from ppce.files import PathLike, file_sha256
 
 EWT_FILES = [f"ud/UD_English-EWT/en_ewt-ud-{split}.conllu" for split in SPLITS]
 
@@ -33,12 +34,28 @@ class Token(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Treebank:
-    """Its tokens are numbered through train, dev and test, in that order."""
+    """Annotated sentences, through train, dev and test in that order. See `read_treebank`.
+
+    `sentences` has each sentence's words, and `annotated` its `Token`s. `tags()` and
+    `split_of_words` have one entry a word. `partial` is true of a sample.
+    """
 
     name: str
     splits: dict[str, list[list[Token]]]
     partial: bool
     checksums: dict[str, str]
+
+    def __repr__(self) -> str:
+        sizes = ", ".join(f"{len(split):,} {name}" for name, split in self.splits.items())
+        return f"<Treebank {self.name}: {sizes} sentences{', partial' * self.partial}>"
+
+    def _repr_html_(self) -> str:
+        sizes = {
+            name: f"{len(split):,} sentences, {sum(map(len, split)):,} words"
+            for name, split in self.splits.items()
+        }
+        tags = some_of(sorted(set(self.column("upos")) - {"_"}))
+        return card(f"Treebank {self.name}{' (partial)' * self.partial}", sizes | {"upos": tags})
 
     @property
     def annotated(self) -> list[list[Token]]:
@@ -51,6 +68,19 @@ class Treebank:
     @property
     def split_of_sentences(self) -> np.ndarray:
         return np.repeat(list(self.splits), list(map(len, self.splits.values())))
+
+    @property
+    def split_of_words(self) -> np.ndarray:
+        """For each word, whether it is in "train", "dev" or "test"."""
+        return np.repeat(self.split_of_sentences, list(map(len, self.annotated)))
+
+    def tags(self, column: str = "upos") -> np.ndarray:
+        """Each word's tag in a CoNLL-U column, such as "upos", "xpos" or "deprel"; None for "_"."""
+        if column not in Token._fields:
+            raise unknown("column", column, Token._fields)
+        tags = self.column(column)
+        tags[tags == "_"] = None
+        return tags
 
     def column(self, name: str) -> np.ndarray:
         """One of `Token`'s fields, for every token."""
@@ -84,10 +114,23 @@ def sample_size(split: str, sentences: int | None) -> int | None:
     return sentences if split == "train" or sentences is None else -(-sentences // 4)
 
 
-def load_treebank(treebank: str) -> Treebank:
-    """The English Web Treebank as "ewt", or a folder with train, dev and test CoNLL-U files."""
-    is_ewt = treebank.lower() == "ewt"
-    folder = Path(treebank).expanduser()
+def read_treebank(
+    name_or_path: PathLike, *, sentences: int | None = None, seed: int = 0
+) -> Treebank:
+    """Read a Universal Dependencies treebank: sentences, a tag for each word, and their splits.
+
+    `name_or_path` is "ewt" for the English Web Treebank, which is downloaded once, or a folder
+    with the files *train.conllu, *dev.conllu and *test.conllu. `sentences` keeps that many
+    training sentences and a quarter as many of dev and of test, drawn at random by `seed`.
+
+        bank = ppce.read_treebank("ewt", sentences=1000)
+        states = ppce.states("bert-base-cased", bank.sentences)
+        ppce.probe(states, bank.tags("upos"), splits=bank.split_of_words)
+    """
+    if sentences is not None:
+        check_integer("sentences", sentences, minimum=1)
+    is_ewt = str(name_or_path).lower() == "ewt"
+    folder = Path(name_or_path).expanduser()
     files = (
         [fetch(path) for path in EWT_FILES] if is_ewt else [_split_file(folder, s) for s in SPLITS]
     )
@@ -98,7 +141,10 @@ def load_treebank(treebank: str) -> Treebank:
         splits,
         partial=is_ewt and any(found < published for found, published in sizes),
         checksums={file.name: file_sha256(file) for file in files},
-    )
+    ).sample(sentences, seed=seed)
+
+
+load_treebank = read_treebank  # Its name in the notebooks of release 0.1.
 
 
 def _split_file(folder: Path, split: str) -> Path:
