@@ -23,18 +23,25 @@ SENTENCES = [
 ]
 
 
+def plain(folder):
+    model = hf.AutoModel.from_pretrained(folder)
+    model = model.get_encoder() if model.config.is_encoder_decoder else model
+    return hf.AutoTokenizer.from_pretrained(folder), model
+
+
+@torch.no_grad()
+def hidden_states(model, inputs):
+    """(layers, pieces, dim) of one sentence."""
+    return torch.stack(model(**inputs, output_hidden_states=True).hidden_states)[:, 0].numpy()
+
+
 def by_hand(folder, words, pooling="mean"):
     """One sentence through transformers as running text, its pieces placed by their offsets."""
-    tokenizer, model = (
-        hf.AutoTokenizer.from_pretrained(folder),
-        hf.AutoModel.from_pretrained(folder),
-    )
-    model = model.get_encoder() if model.config.is_encoder_decoder else model
+    tokenizer, model = plain(folder)
     text = " " + " ".join(words)
     inputs = tokenizer(text, return_tensors="pt", return_offsets_mapping=True)
     ends = inputs.pop("offset_mapping")[0, :, 1].numpy()
-    with torch.no_grad():
-        states = torch.stack(model(**inputs, output_hidden_states=True).hidden_states)[:, 0].numpy()
+    states = hidden_states(model, inputs)
     owner = np.array([text[:end].count(" ") - 1 for end in ends])
     pick = {"mean": slice(None), "first": slice(1), "last": slice(-1, None)}[pooling]
     return np.stack(
@@ -151,12 +158,79 @@ def test_bos_takes_position_zero(tiny_model):
     np.testing.assert_allclose(states[-1, 0], expected[0, 1:].mean(0).detach(), atol=1e-5)
 
 
-def test_embed_is_the_mean_over_pieces(encoder):
-    texts = ["The river bank.", "cat"]
-    for text, states in zip(texts, encoder.embed(texts), strict=True):
-        inputs = encoder.tokenizer(text, return_tensors="pt")
-        hidden = torch.stack(encoder.model(**inputs, output_hidden_states=True).hidden_states)
-        np.testing.assert_allclose(states, hidden[:, 0, 1:-1].mean(1), atol=1e-5)
+TEXTS = ["The river bank.", "cat", "Two lines,\nand  a last break\n", " the\tdog ", "a\r\n\r\nb"]
+POOL = {
+    "mean": lambda states: states.mean(1),
+    "first": lambda states: states[:, 0],
+    "last": lambda states: states[:, -1],
+    "max": lambda states: states.max(1),
+}
+
+
+@pytest.mark.parametrize("family", ["bert", "roberta", "gpt2", "llama", "xlnet", "t5"])
+def test_embed_pools_what_transformers_gives_for_the_text_as_it_is(family, tiny_model):
+    encoder = ppce.Encoder(tiny_model(family), pooling="last")
+    tokenizer, model = plain(tiny_model(family))
+    poolings = [*POOL, "cls"] if family in ("bert", "roberta") else list(POOL)
+    batched = {pooling: encoder.embed(TEXTS, pooling=pooling) for pooling in poolings}
+    np.testing.assert_array_equal(encoder.embed(TEXTS), batched["mean"])
+    for number, text in enumerate(TEXTS):
+        inputs = tokenizer(text, return_tensors="pt", return_special_tokens_mask=True)
+        is_own = inputs.pop("special_tokens_mask")[0].numpy() == 0
+        states = hidden_states(model, inputs)
+        for pooling in poolings:
+            expected = states[:, 0] if pooling == "cls" else POOL[pooling](states[:, is_own])
+            (alone,) = encoder.iter_embed([text], pooling=pooling)
+            assert alone.dtype == batched[pooling].dtype == np.float32
+            np.testing.assert_allclose(alone, expected, atol=1e-4)
+            np.testing.assert_allclose(batched[pooling][number], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("family", ["bert", "llama"])
+def test_a_long_text_is_pooled_over_all_its_windows(family, tiny_model):
+    encoder = ppce.Encoder(tiny_model(family))
+    space, tokenize = encoder._pieces.space, encoder.tokenizer.tokenize
+    words = [word for word in tiny.WORDS if len(tokenize(space + word)) == 1] * 30
+    (states,) = encoder.encode([words])
+    text = space + " ".join(words)
+    assert len(tokenize(text)) == len(words) > 2 * tiny.MAX_LENGTH
+    for pooling, pool in POOL.items():
+        found = encoder.embed(["cat", text], pooling=pooling)[1]
+        np.testing.assert_allclose(found, pool(states), atol=1e-4)
+
+
+def test_cls_of_a_long_text_is_that_of_its_start(encoder, tiny_model):
+    tokenizer, model = plain(tiny_model("bert"))
+    text = " ".join(tiny.sentences(20))
+    inputs = tokenizer(text, return_tensors="pt", truncation=True, max_length=tiny.MAX_LENGTH)
+    expected = hidden_states(model, inputs)[:, 0]
+    np.testing.assert_allclose(encoder.embed([text], pooling="cls")[0], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("family", "reason"), [("llama", "left to right"), ("t5", "no special token")]
+)
+def test_cls_needs_a_leading_token_that_sees_the_text(family, reason, tiny_model):
+    with pytest.raises(ValueError, match=reason):
+        ppce.Encoder(tiny_model(family)).iter_embed(["cat"], pooling="cls")
+
+
+def test_embed_streams_and_checks_its_input(encoder):
+    assert next(encoder.iter_embed(iter(lambda: "the cat", None))).shape == (4, tiny.DIM)
+    assert encoder.embed([]).shape == (0, 4, tiny.DIM)
+    np.testing.assert_array_equal(encoder.embed([""]), encoder.embed(["<unk>"]))
+    for bad in ("a text", ["a text", None], [["a", "text"]]):
+        with pytest.raises(ValueError, match="list of strings"):
+            encoder.embed(bad)
+    with pytest.raises(ValueError, match="max, cls"):
+        encoder.embed(["cat"], pooling="sum")
+
+
+@pytest.mark.parametrize(
+    ("layers", "expected"), [("all", [0, 1, 2, 3]), ("few", [0, 2, 3]), ("last", [3]), (1, [1])]
+)
+def test_layers_by_name(layers, expected, tiny_model):
+    assert ppce.Encoder(tiny_model("bert"), layers=layers).layers == expected
 
 
 def test_iter_encode_streams_and_empty_input_is_fine(encoder):

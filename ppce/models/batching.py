@@ -50,7 +50,8 @@ def windows(sentences: Sequence[Pieces], *, pooling: str, width: int, causal: bo
 
 def _pooled_pieces(start: int, end: int, pooling: str) -> range:
     pieces = range(start, end)
-    return {"mean": pieces, "first": pieces[:1], "last": pieces[-1:]}[pooling]
+    # The special token of "cls" is read from the window that holds the first piece.
+    return {"first": pieces[:1], "cls": pieces[:1], "last": pieces[-1:]}.get(pooling, pieces)
 
 
 def _layout(length: int, width: int, causal: bool) -> Iterator[tuple[int, int, int]]:

@@ -2,7 +2,7 @@
 
 import hashlib
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,9 @@ import torch
 from ppce.cards import card, layers_text
 from ppce.data.model_names import canonical_model
 from ppce.devices import choose_device
-from ppce.errors import InputError, check_layers, unknown
+from ppce.errors import InputError, unknown
 from ppce.files import PathLike, json_sha256
+from ppce.layers import choose_layers
 from ppce.models import checkpoints
 from ppce.models.batching import (
     PIECES_PER_BATCH,
@@ -28,8 +29,10 @@ from ppce.models.pieces import Pieces, PieceTokenizer, each_word
 from ppce.progress import progress
 
 _POOLINGS = ("mean", "first", "last")
+TEXT_POOLINGS = (*_POOLINGS, "max", "cls")
 # Enough sentences to sort into even batches, and 160 MB of states for a base-size model.
 _PIECES_PER_CHUNK = 4096
+_TEXTS_WANTED = 'embed takes a list of strings, as in embed(["The river bank."])'
 
 
 class Encoder:
@@ -38,10 +41,18 @@ class Encoder:
     Layer 0 is the embedding layer. The last layer is the model's output, so for GPT-2, T5 and
     Llama it has been through the final normalisation. T5 and BART give their encoder's states.
 
-    `pooling` ("mean", "first" or "last") joins a word's pieces. `layers` defaults to all, and the
-    pass stops at the deepest. `tokenizer` names another model's, for a checkpoint without one.
+    `pooling` ("mean", "first" or "last") joins a word's pieces. `layers` is a number, a list,
+    "all" (the default), "few" or "last", and the pass stops at the deepest.
+    `tokenizer` names another model's, for a checkpoint without one.
     `bos` starts each sentence with the BOS token, for tokenizers that, like GPT-2's, add none.
     `untrained` builds the model from its config, with seeded random weights, as a baseline.
+
+    An encoder has its `layers`, their width `dim`, the last layer's number `depth`, and `causal`,
+    which is true if a piece's state depends only on the text up to that piece, as in GPT-2.
+
+        encoder = ppce.Encoder("bert-base-cased", layers=[0, 8])
+        encoder.encode([["The", "river", "bank"]])[0].shape  # (2, 3, 768)
+        encoder.embed(["The river bank."]).shape  # (1, 2, 768)
     """
 
     def __init__(
@@ -49,7 +60,7 @@ class Encoder:
         model: PathLike,
         *,
         pooling: str = "mean",
-        layers: Iterable[int] | None = None,
+        layers: int | str | Iterable[int | str] | None = None,
         tokenizer: PathLike | None = None,
         revision: str | None = None,
         device: str | torch.device | None = None,
@@ -86,8 +97,8 @@ class Encoder:
         )
         self.dim = self._network.dim
         self.depth = self._network.depth
-        self.causal = self._network.causal
-        self.layers = check_layers(layers, range(self.depth + 1))
+        self.causal: bool = self._network.causal
+        self.layers = choose_layers(layers, range(self.depth + 1))
 
     def __repr__(self) -> str:
         return (
@@ -125,16 +136,35 @@ class Encoder:
         total = len(sentences) if isinstance(sentences, Sequence) else None
         return self._stream(pieces, self.pooling, total)
 
-    def embed(self, texts: Iterable[str]) -> np.ndarray:
-        """(texts, layers, dim): the mean over each text's pieces, special tokens left out."""
-        listed = [] if isinstance(texts, str) else list(texts)
-        if isinstance(texts, str) or not all(isinstance(text, str) for text in listed):
-            raise InputError('embed takes a list of strings, as in embed(["The river bank."]).')
-        result = np.empty((len(listed), len(self.layers), self.dim), dtype=np.float32)
-        pieces = map(self._pieces.of_text, listed)
-        for row, states in enumerate(self._stream(pieces, "mean", len(listed))):
-            result[row] = states[:, 0]
-        return result
+    def embed(self, texts: Iterable[str], *, pooling: str = "mean") -> np.ndarray:
+        """A float32 array (texts, layers, dim). Each text is read as given, line breaks included.
+
+        `pooling` is the "mean", "first", "last" or "max" of the text's own pieces, without the
+        special tokens; or "cls", the state of the special token before the text. The encoder's
+        own `pooling` is for words, and plays no part here.
+        """
+        vectors = self.iter_embed(texts, pooling=pooling)
+        return np.fromiter(vectors, np.dtype((np.float32, (len(self.layers), self.dim))))
+
+    def iter_embed(self, texts: Iterable[str], *, pooling: str = "mean") -> Iterator[np.ndarray]:
+        """As `embed`, one array (layers, dim) a text, holding only a chunk of texts at a time."""
+        if isinstance(texts, str):
+            raise InputError(f"{_TEXTS_WANTED}.")
+        if pooling not in TEXT_POOLINGS:
+            raise unknown("pooling", pooling, TEXT_POOLINGS)
+        if pooling == "cls" and self.causal:
+            raise InputError(
+                f'{self.name} reads left to right, so it has no "cls" token that sees the text. '
+                'Use pooling "last" or "mean".'
+            )
+        if pooling == "cls" and not self._network.offset:
+            raise InputError(
+                f'{self.name} puts no special token before a text, so it has no "cls" state. '
+                'Use pooling "mean".'
+            )
+        pieces = map(self._pieces.of_text, map(_check_text, texts))
+        total = len(texts) if isinstance(texts, Sized) else None
+        return (states[:, 0] for states in self._stream(pieces, pooling, total))
 
     def _stream(
         self, sentences: Iterable[Pieces], pooling: str, total: int | None
@@ -159,18 +189,25 @@ class Encoder:
             pooled = torch.from_numpy(np.zeros(shape, np.float32))
         else:
             pooled = torch.zeros(shape, dtype=torch.float32, device=self.device)
+        if pooling == "max":
+            pooled.fill_(-torch.inf)
+        shift = network.offset if pooling == "cls" else 0  # From the first piece back to [CLS].
         inputs = windows(sentences, pooling=pooling, width=network.width, causal=network.causal)
         reported, done = 0, 0.0
         for batch in self._pack(inputs):
             ids, positions, rows, weights = zip(*batch, strict=True)
             states, starts = network.piece_states(ids, self.layers)
-            places = [start + own for start, own in zip(starts, positions, strict=True)]
+            places = [start + own - shift for start, own in zip(starts, positions, strict=True)]
             place, row, weight = (
                 torch.from_numpy(np.concatenate(parts)).to(self.device)
                 for parts in (places, rows, weights)
             )
             for total, layer in zip(pooled, states, strict=True):
-                total.index_add_(0, row, layer.index_select(0, place) * weight[:, None])
+                chosen = layer.index_select(0, place).float()
+                if pooling == "max":
+                    total.scatter_reduce_(0, row[:, None].expand_as(chosen), chosen, "amax")
+                else:
+                    total.index_add_(0, row, chosen * weight[:, None])
             done += sum(float(part.sum()) for part in weights)  # A span's weights add up to one.
             on_spans(round(done) - reported)
             reported = round(done)
@@ -221,6 +258,12 @@ def _check_words(sentence: Iterable[str]) -> list[str]:
             f"found {str(sentence)[:60]!r}. For raw text, use embed."
         )
     return words
+
+
+def _check_text(text: object) -> str:
+    if not isinstance(text, str):
+        raise InputError(f"{_TEXTS_WANTED}; found {str(text)[:60]!r} among them.")
+    return text
 
 
 def _chunks(sentences: Iterable[Pieces], size: int) -> Iterator[list[Pieces]]:

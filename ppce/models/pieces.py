@@ -102,9 +102,8 @@ class PieceTokenizer:
         return Pieces(ids, ranges)
 
     def of_text(self, text: str) -> Pieces:
-        """Raw text, with one span over all its pieces."""
-        (ids,) = self.ids([self.space + text.strip()])
-        ids = ids if ids and text.strip() else [self.unknown_id]
+        """Raw text as given, with one span over all its pieces."""
+        ids = self.ids([text])[0] or [self.unknown_id]
         return Pieces(ids, [(0, len(ids))])
 
 
