@@ -59,7 +59,9 @@ def test_the_filter_finds_what_moses_would(tmp_path_factory, text, case_sensitiv
     def fold(token):
         return (token if case_sensitive else token.lower()).replace("’", "'")
 
-    tokens = MOSES.tokenize(clean(f"A {text}"), escape=False)
+    tokens = make_segmenter("moses", "en").tokens(clean(f"A {text}"))
+    if "\u0301" not in text:
+        assert tokens == MOSES.tokenize(clean(f"A {text}"), escape=False)
     words = [token for token in tokens if clean(token) == token] + ["cat", "dog", "5", "Mr", "No"]
     corpus = write(tmp_path_factory.getbasetemp(), [f"A {text}"], "property.txt")
     contexts = ppce.sample_contexts(corpus, words, case_sensitive=case_sensitive)
@@ -72,7 +74,7 @@ def test_the_filter_finds_what_moses_would(tmp_path_factory, text, case_sensitiv
 @settings(max_examples=300)
 @given(st.text() | st.text(" a\n\t\x01\x1c\u00a0\u0301\u2000\ufeff"))
 def test_cleaning_equals_the_slow_way(text):
-    kept = (c for c in text if c.isspace() or not (c < " " or c in "\x7f\ufeff"))
+    kept = (c for c in text if c.isspace() or not (c < " " or c in "\x7f\xad\u2060\ufeff"))
     assert clean(text) == " ".join(unicodedata.normalize("NFC", "".join(kept)).split())
 
 
@@ -161,6 +163,35 @@ def test_case_and_dropped_words(tmp_path):
     assert loose.counts == {"die": 3, "Maße": 1, "Hund": 0}
     exact = ppce.sample_contexts(corpus, words, language="de", case_sensitive=True, min_contexts=2)
     assert (exact.words, exact.dropped) == (["Die"], ["die", "Maße", "Hund"])
+
+
+@pytest.mark.parametrize(
+    ("language", "line", "part", "whole"),
+    [
+        ("en", "The in\u00adfor\u00admation is gone.", "for", "information"),
+        ("en", "The in\u2060formation is gone.", "in", "information"),
+        ("en", "We \u2764\ufe0fcats here.", "\ufe0fcats", "cats"),
+        ("ru", "Это за\u0301мок.", "за", "за\u0301мок"),
+        ("fa", "من می\u200cروم", "می", "می\u200cروم"),
+        ("yo", "Ọ\u0300rẹ\u0301 mi", "rẹ", "ọ\u0300rẹ\u0301"),
+        ("th", "ฉันไม่ไป", "ไม", "ไม่"),
+    ],
+)
+def test_no_word_is_cut_at_a_mark_or_joiner(language, line, part, whole, tmp_path):
+    contexts = ppce.sample_contexts(write(tmp_path, [line]), [part, whole], language=language)
+    assert contexts.counts == {part: 0, whole: 1}
+
+
+def test_case_follows_the_language(tiny_model, tmp_path):
+    corpus = write(tmp_path, ["İnsan suyu sever.", "IRMAK akar.", "Bir ırmak, bir insan."])
+    words = ["insan", "İNSAN", "Irmak", "irmak"]
+    turkish = ppce.sample_contexts(corpus, words, language="tr-TR")
+    assert turkish.counts == {"insan": 2, "Irmak": 2, "irmak": 0}
+    assert "another spelling" in turkish.reasons["irmak"]
+    assert ppce.sample_contexts(corpus, words).counts == {"insan": 1, "İNSAN": 1, "Irmak": 1}
+    static = ppce.Embeddings.from_vectors(turkish.words, [[1], [2]], language="tr")
+    for embeddings in (ppce.extract(ppce.Encoder(tiny_model("bert")), turkish), static):
+        assert embeddings.rows(["İnsan", "ırmak", "irmak"]).tolist() == [0, 1, -1]
 
 
 def test_a_segmenter_of_the_users_own(tmp_path):

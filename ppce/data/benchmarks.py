@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 import pandas as pd
 
 from ppce.data.formats.benchmark_files import read_benchmark_file
+from ppce.data.formats.text import lower_case
 from ppce.data.sources import fetch, sources
 from ppce.errors import InputError, unknown
 from ppce.files import PathLike, json_sha256
@@ -70,8 +71,8 @@ class Benchmark:
     def checksum(self) -> str:
         return json_sha256(self.items.to_csv(index=False, lineterminator="\n"))
 
-    def lowercased(self) -> "Benchmark":
-        lowered = {column: self.items[column].map(str.lower) for column in self.word_columns}
+    def lowercased(self, language: str = "en") -> "Benchmark":
+        lowered = self.items[self.word_columns].map(lower_case, language=language)
         return replace(self, items=self.items.assign(**lowered))
 
 

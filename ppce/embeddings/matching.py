@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
-from ppce.data.formats.text import clean, lookup_key, straight_apostrophes
+from ppce.data.formats.text import clean, lookup_key, lower_case, straight_apostrophes
 from ppce.embeddings.segmentation import Segmenter
 from ppce.errors import InputError
 
@@ -19,12 +19,17 @@ class WordFinder:
     Every word that a sentence holds is in `by_clue` under one of the sentence's `clues`.
     """
 
-    def __init__(self, words: Iterable[str], segmenter: Segmenter, case_sensitive: bool) -> None:
+    def __init__(
+        self, words: Iterable[str], segmenter: Segmenter, case_sensitive: bool, language: str
+    ) -> None:
         self.segmenter = segmenter
-        self._case_sensitive = case_sensitive
-        self._fold = str if case_sensitive else str.lower
-        self.words = _distinct_words(words, case_sensitive)
-        self.keys = [lookup_key(word, case_sensitive=case_sensitive) for word in self.words]
+        self._case = case_sensitive, language
+        self._fold = str if case_sensitive else partial(lower_case, language=language)
+        by_key: dict[str, str] = {}
+        for word in _checked(words):
+            key = lookup_key(word, case_sensitive=case_sensitive, language=language)
+            by_key.setdefault(key, str(word))
+        self.keys, self.words = list(by_key), list(by_key.values())
         self._forms = [self._token_forms(clean(word)) for word in self.words]
         self.by_clue: dict[str, list[int]] = defaultdict(list)
         # Nothing is known of a user's function, so its tokens are the only clues.
@@ -39,7 +44,7 @@ class WordFinder:
         self.segment = lru_cache(maxsize=1)(self._segment)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return WordFinder, (self.words, self.segmenter, self._case_sensitive)
+        return WordFinder, (self.words, self.segmenter, *self._case)
 
     def _token_forms(self, word: str) -> list[list[str]]:
         if self.segmenter.surely_holds(word, word):
@@ -80,18 +85,18 @@ class WordFinder:
 
 
 def _loosely(text: str) -> str:
-    """Lower case that does not depend on neighbours, as that of a Greek sigma otherwise does."""
-    return straight_apostrophes(text.lower().replace("ς", "σ"))
+    """Lower case that depends on neither neighbours, as a sigma's does, nor language, as an I's."""
+    lowered = text.lower().replace("ς", "σ").replace("\u0131", "i").replace("\u0307", "")
+    return straight_apostrophes(lowered)
 
 
-def _distinct_words(words: Iterable[str], case_sensitive: bool) -> list[str]:
+def _checked(words: Iterable[str]) -> list[str]:
     if isinstance(words, str):
         raise InputError(f"words must be a list, as in [{words!r}], not a string.")
-    distinct: dict[str, str] = {}
-    for word in sorted(words, key=str) if isinstance(words, set | frozenset) else words:
+    listed = sorted(words, key=str) if isinstance(words, set | frozenset) else list(words)
+    for word in listed:
         if not isinstance(word, str) or not clean(word):
             raise InputError(f"Each word must be a string that is not blank; found {word!r}.")
-        distinct.setdefault(lookup_key(word, case_sensitive=case_sensitive), str(word))
-    if not distinct:
+    if not listed:
         raise InputError("words is empty. Give at least one word.")
-    return list(distinct.values())
+    return listed

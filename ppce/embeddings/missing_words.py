@@ -6,13 +6,13 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, islice
 
-from ppce.data.formats.text import lookup_key
+from ppce.data.formats.text import lookup_key, lower_case
 
 ABSENT = "not in the corpus"
 
 _NEAR_MISSES_READ = 100
-_ACCENTS = re.compile("[\u0300-\u036f\u00ad]")  # And the soft hyphen.
-_LOOKALIKES = {"’": "'", "œ": "oe", "æ": "ae"}
+_ACCENTS = re.compile("[\u0300-\u036f\u200c\u200d]")  # And the joiners.
+_LOOKALIKES = {"’": "'", "œ": "oe", "æ": "ae", "\u0131": "i"}
 _AROUND = re.compile(r"^\W+|\W+$")
 _CHARACTERS_SHOWN = 12
 
@@ -41,7 +41,7 @@ class _Texts:
 
 
 def reasons_for_absence(
-    words: Sequence[str], sentences: Callable[[], list[str]], *, case_sensitive: bool
+    words: Sequence[str], sentences: Callable[[], list[str]], case_sensitive: bool, language: str
 ) -> dict[str, str]:
     """For words with no context. `sentences` gives the part of the corpus to look in."""
     if not words:
@@ -51,25 +51,24 @@ def reasons_for_absence(
     between_spaces = {piece for line in lines for piece in line.split()}
     pieces = _Texts(sorted(between_spaces, key=lambda piece: (len(piece), piece)))
     whole = _Texts(lines if any(" " in word for word in words) else [])
-    return {
-        word: _reason(word, (whole if " " in word else pieces).holding(word), case_sensitive)
-        for word in words
-    }
+    near = {word: (whole if " " in word else pieces).holding(word) for word in words}
+    return {word: _reason(word, near[word], case_sensitive, language) for word in words}
 
 
-def _reason(word: str, near_misses: Iterator[str], case_sensitive: bool) -> str:
+def _reason(word: str, near_misses: Iterator[str], case_sensitive: bool, language: str) -> str:
     key = lookup_key(word, case_sensitive=True)
+    lowered = lower_case(key, language)
     reasons: dict[int, str] = {}  # By rank: the lowest is the nearest miss.
     for text in islice(near_misses, _NEAR_MISSES_READ):
         runs = re.findall(r"\w+", text)
         length = len(re.findall(r"\w+", key)) or 1
         forms = [_AROUND.sub("", text), *(" ".join(runs[n : n + length]) for n in range(len(runs)))]
         for form in (form for form in forms if _plain(form) == _plain(key) and form != key):
-            if form.lower() != key.lower():
+            if lower_case(form, language) != lowered:
                 reasons.setdefault(2, f"only in another spelling, as in “{form}”")
             elif case_sensitive:
                 reasons.setdefault(1, f"only in another letter case, as in “{form}”")
-        if (place := text.lower().find(key.lower())) >= 0:
+        if (place := lower_case(text, language).find(lowered)) >= 0:
             shown = text[max(0, place - _CHARACTERS_SHOWN) : place + len(key) + _CHARACTERS_SHOWN]
             reasons.setdefault(3, f"only inside a longer token, as in “{shown}”")
     return reasons[min(reasons)] if reasons else ABSENT

@@ -57,7 +57,7 @@ def sample_contexts(
     max_contexts = check_integer("max_contexts", max_contexts, minimum=min_contexts)
     seed = check_integer("seed", seed, minimum=0)
     language = language_code(language)
-    finder = WordFinder(words, make_segmenter(segmenter, language), case_sensitive)
+    finder = WordFinder(words, make_segmenter(segmenter, language), case_sensitive, language)
     found = find_corpus(corpus)
 
     if finder.is_users_own:  # Their function may not survive the way to another process.
@@ -74,7 +74,7 @@ def sample_contexts(
 
     counts = dict(zip(finder.words, map(len, chosen), strict=True))
     absent = [word for word, count in counts.items() if not count]
-    why_absent = reasons_for_absence(absent, readings[0].opening, case_sensitive=case_sensitive)
+    why_absent = reasons_for_absence(absent, readings[0].opening, case_sensitive, language)
     reasons = {
         word: why_absent.get(word, f"only {count} of the {min_contexts} contexts needed")
         for word, count in counts.items()

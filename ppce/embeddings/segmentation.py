@@ -1,9 +1,10 @@
 """How a sentence becomes tokens, and how to tell cheaply which words it might hold."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable
 from functools import cache
-from itertools import filterfalse
+from itertools import chain, filterfalse
 from typing import Any
 
 from ppce.errors import InputError, unknown
@@ -42,7 +43,7 @@ class Characters(Segmenter):
     """For text without spaces: a word is found wherever it is a substring."""
 
     def __init__(self) -> None:
-        super().__init__(list, spaced=False)
+        super().__init__(re.compile(f".[{_marks()}]*").findall, spaced=False)
 
     def clues(self, lowered: str) -> list[str]:
         return list(lowered)
@@ -89,10 +90,20 @@ class Moses(Segmenter):
 
 
 @cache
+def _marks() -> str:
+    """Combining marks and joiners, which belong to the character before them."""
+    characters = map(chr, chain(range(0x20000), range(0xE0100, 0xE01F0)))
+    return "".join(c for c in characters if unicodedata.category(c)[0] == "M") + "\u200c\u200d"
+
+
+@cache
 def _moses_tokenizer(language: str) -> Any:
     from sacremoses import MosesTokenizer
 
     moses = MosesTokenizer(lang=language)
+    # Moses would take most marks for punctuation, and cut a word there.
+    symbol = rf"[^{moses.IsAlnum}{_marks()}\s.'`,-][{_marks()}]*"
+    moses.PAD_NOT_ISALNUM = re.compile(f"({symbol})"), r" \1 "
     # These two rebuild a set of every letter in Unicode on each call.
     letters, lower_case = frozenset(moses.IsAlpha), frozenset(moses.IsLower)
     moses.isanyalpha = lambda text: not letters.isdisjoint(text)

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from ppce import storage
 from ppce.cards import card, layers_text, some_of
 from ppce.data.formats.text import lookup_key
+from ppce.embeddings.segmentation import language_code
 from ppce.embeddings.sums import LayerSums
 from ppce.errors import InputError, check_integer, check_layers, unknown
 from ppce.files import PathLike, json_sha256, replacing
@@ -65,8 +66,12 @@ class Embeddings:
         *,
         name: str = "static",
         case_sensitive: bool = False,
+        language: str = "en",
     ) -> "Embeddings":
-        """Static vectors such as GloVe's, (words, dim), as layer 0."""
+        """Static vectors such as GloVe's, (words, dim), as layer 0.
+
+        Words are looked up in any letter case, by the rules of `language`, unless `case_sensitive`.
+        """
         listed, rows = list(words), np.array(matrix, dtype=np.float32)
         if rows.ndim != 2 or len(rows) != len(listed) or not rows.size:
             raise InputError(
@@ -81,6 +86,7 @@ class Embeddings:
             raise InputError(f"{word!r} is among the words {times} times. Keep one.")
         layer = LayerSums(rows, unit_rows(rows), Moments.of(rows))
         source = {"model": name, "static": True, "case_sensitive": case_sensitive}
+        source["language"] = language_code(language)
         return cls(list(map(str, listed)), np.ones(len(listed), np.int64), {0: layer}, source)
 
     @property
@@ -122,7 +128,8 @@ class Embeddings:
 
     def _key(self, word: str) -> str:
         spaced = static_spelling(word) if self.source.get("static") else word
-        return lookup_key(spaced, case_sensitive=self.source["case_sensitive"])
+        exact, language = self.source["case_sensitive"], self.source.get("language", "en")
+        return lookup_key(spaced, case_sensitive=exact, language=language)
 
     @cached_property
     def _row_of(self) -> dict[str, int]:

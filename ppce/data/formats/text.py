@@ -7,7 +7,8 @@ from pathlib import Path
 
 from ppce.errors import InputError
 
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1b\x7f\ufeff\ud800-\udfff]")
+# With the soft hyphen and the word joiner, which only tell a typesetter where a line may end.
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1b\x7f\xad\u2060\ufeff\ud800-\udfff]")
 
 
 def read_lines(path: Path) -> Iterator[str]:
@@ -35,7 +36,12 @@ def straight_apostrophes(text: str) -> str:
     return text.replace("’", "'")
 
 
-def lookup_key(word: str, *, case_sensitive: bool) -> str:
-    # lower(), not casefold(): "Maße" and "Masse" are different words.
+def lower_case(text: str, language: str) -> str:
+    if language in ("tr", "az"):  # These have an i with a dot and one without, in both cases.
+        text = text.replace("İ", "i").replace("I", "\u0131")
+    return text.lower()  # Not casefold(): "Maße" and "Masse" are different words.
+
+
+def lookup_key(word: str, *, case_sensitive: bool, language: str = "en") -> str:
     key = straight_apostrophes(clean(word))
-    return key if case_sensitive else key.lower()
+    return key if case_sensitive else lower_case(key, language)
