@@ -10,7 +10,7 @@ import numpy as np
 
 from ppce import storage
 from ppce._compat.cache import code_checksum
-from ppce.cache.store import cached, cached_json, checkpoint_of, entry_path
+from ppce.cache.store import cached_json, checkpoint_of, entry_path, made_once
 from ppce.data.formats.labelled import LabelledData
 from ppce.embeddings.features import Features
 from ppce.embeddings.tokens import TokenStates
@@ -56,7 +56,7 @@ def kept(key: list[Any], train: Callable[[Path], Arrays]) -> Trained:
         storage.write(path, {"kind": "a cache entry", "about": key[0]}, train(checkpoint_of(path)))
 
     path = entry_path("trainings", [_RECIPE, *key])
-    return cached(path, read=lambda path: Trained(**storage.read(path)[1]), make=make)
+    return made_once(path, read=lambda path: Trained(**storage.read(path)[1]), make=make)
 
 
 def glue_classifier(

@@ -1,1 +1,7 @@
-"""Results kept on disk, with locks and checkpoints."""
+"""Results kept on disk, under a key made of the code and the data that gave them."""
+
+from ppce.cache.functions import cached
+from ppce.cache.keys import fingerprint
+from ppce.cache.store import code_checksum as code_checksum
+
+__all__ = ["cached", "fingerprint"]

@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,6 +20,7 @@ from ppce.storage import DamagedFileError
 T = TypeVar("T")
 
 KINDS = (
+    "results",
     "embeddings",
     "shards",
     "tokens",
@@ -63,7 +65,7 @@ def checkpoint_of(entry: Path) -> Path:
     return entry.with_suffix(".checkpoint")
 
 
-def _drop_checkpoints(entry: Path) -> None:
+def drop_checkpoints(entry: Path) -> None:
     """With those of the processes that shared the work, whose names start the same."""
     for file in entry.parent.glob(f"{checkpoint_of(entry).name}*"):
         file.unlink(missing_ok=True)
@@ -73,7 +75,7 @@ def lock_of(entry: Path) -> Path:
     return entry.with_suffix(".lock")
 
 
-def cached(path: Path, *, read: Callable[[Path], T], make: Callable[[Path], object]) -> T:
+def made_once(path: Path, *, read: Callable[[Path], T], make: Callable[[Path], object]) -> T:
     """Read the entry, after `make` has written it if need be.
 
     A new entry is read back too, so that the first asking and later ones can't differ.
@@ -92,7 +94,7 @@ def cached(path: Path, *, read: Callable[[Path], T], make: Callable[[Path], obje
         for left_by_a_kill in path.parent.glob(f".*.{path.stem}.*"):
             left_by_a_kill.unlink()
         make(path)
-        _drop_checkpoints(path)
+        drop_checkpoints(path)
         return read(path)
 
 
@@ -101,7 +103,7 @@ def from_checkpoint(entry: Path, work: Callable[[Path], T]) -> T:
     try:
         return work(checkpoint_of(entry))
     except DamagedFileError:
-        _drop_checkpoints(entry)
+        drop_checkpoints(entry)
         return work(checkpoint_of(entry))
 
 
@@ -114,7 +116,7 @@ def read_json(path: Path) -> Any:
 
 
 def cached_json(kind: str, key: object, compute: Callable[[], object]) -> Any:
-    return cached(
+    return made_once(
         entry_path(kind, key), read=read_json, make=lambda path: write_json(path, compute())
     )
 
@@ -127,3 +129,13 @@ def content_sha256(file: Path) -> str:
     # Unlike mtime, ctime can't be carried over by cp -p or rsync.
     key = [str(file.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
     return str(cached_json("checksums", key, lambda: file_sha256(file)))
+
+
+def package_files() -> list[Path]:
+    return sorted(Path(__file__).parents[1].rglob("*.py"))
+
+
+@cache
+def code_checksum() -> str:
+    """Of the whole package's source, for the record of a run."""
+    return json_sha256([file_sha256(file) for file in package_files()])

@@ -11,12 +11,12 @@ from ppce import storage
 from ppce.cache import token_files
 from ppce.cache.locks import holding
 from ppce.cache.store import (
-    cached,
     content_sha256,
     from_checkpoint,
     layered_entry,
     layers_in,
     lock_of,
+    made_once,
 )
 from ppce.data.formats.neurox import ActivationFiles
 from ppce.embeddings import extraction
@@ -73,7 +73,7 @@ def extract(encoder: EncoderLike, contexts: Contexts) -> Embeddings:
             {**header, "layers": encoder.layers, "source": source}, tensors
         )
 
-    return cached(entry, read=read, make=make)
+    return made_once(entry, read=read, make=make)
 
 
 def extract_shard(encoder: EncoderLike, contexts: Contexts, *, shard: int, shards: int) -> None:
@@ -92,7 +92,7 @@ def extract_shard(encoder: EncoderLike, contexts: Contexts, *, shard: int, shard
         def read(path: Path) -> Tally | None:
             return None if entry.exists() else Tally.load(path)
 
-        return cached(parts[number], read=read, make=make)
+        return made_once(parts[number], read=read, make=make)
 
     part(shard)
     with holding(lock_of(entry), waiting_for="is merging the same embeddings"):
@@ -171,7 +171,7 @@ def _token_states(
 ) -> TokenStates:
     lengths = np.array([len(sentence) for sentence in sentences])
     shape = (int(lengths.sum()), dim)
-    by_layer = cached(
+    by_layer = made_once(
         layered_entry("tokens", key, layers),
         read=lambda entry: token_files.read(entry, layers, shape),
         make=lambda entry: token_files.write(

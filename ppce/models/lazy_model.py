@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppce import storage
-from ppce.cache.store import cached, cached_json, checkpoint_of, entry_path
+from ppce.cache.store import cached_json, checkpoint_of, entry_path, made_once
 from ppce.data.model_names import canonical_model
 from ppce.errors import InputError
 from ppce.files import PathLike, json_sha256
@@ -94,7 +94,7 @@ class LazyModel:
 
         try:
             entry = entry_path("trainings", [self._identity, "objective", task])
-            weights = cached(entry, read=lambda path: storage.read(path)[1], make=make)
+            weights = made_once(entry, read=lambda path: storage.read(path)[1], make=make)
             for name, parameter in network.named_parameters():
                 parameter.copy_(torch.from_numpy(weights[name]))
             save(network, self.loaded.tokenizer, folder)
