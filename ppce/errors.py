@@ -1,4 +1,4 @@
-"""Errors that the user can mend. The command line prints them as one line, with no traceback."""
+"""Errors that the user can mend. The terminal and JupyterLab show them as one line."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -8,11 +8,17 @@ from numbers import Integral
 KILLED = "was killed, most often for lack of memory. Ask for fewer layers, or a smaller preset."
 
 
-class InputError(ValueError):
+class UserError(Exception):
+    def _render_traceback_(self) -> list[str]:
+        """What IPython shows in place of the traceback, which %debug still has."""
+        return [f"{type(self).__name__}: {self}"]
+
+
+class InputError(UserError, ValueError):
     """A bad argument, setting or file content."""
 
 
-class MissingFileError(FileNotFoundError):
+class MissingFileError(UserError, FileNotFoundError):
     """A file or data set that is not there and can't be fetched."""
 
 

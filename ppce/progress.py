@@ -1,4 +1,4 @@
-"""Progress that reaches whoever is waiting: a widget in JupyterLab, text in a terminal or log."""
+"""Progress that reaches whoever is waiting: a bar on a screen, and a line now and then in a log."""
 
 import os
 import sys
@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 SECONDS_BETWEEN_LOG_LINES = 15
 # Set for each step of a sweep, where several share one terminal.
@@ -31,7 +31,12 @@ def tell(message: str) -> None:
 def progress(label: str, *, unit: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
     """Yield a function to call with each amount of work done. Short work shows nothing."""
     if _has_live_display():
-        with tqdm(desc=label, unit=f" {unit}", total=total, delay=1, smoothing=0) as bar:
+        # Text, as a widget turns into an error message once its notebook is saved and reopened.
+        # JupyterLab paints standard error red.
+        screen = sys.stderr if sys.stderr.isatty() else sys.stdout
+        with tqdm(
+            desc=label, unit=f" {unit}", total=total, delay=1, smoothing=0, file=screen
+        ) as bar:
             yield bar.update
         return
 

@@ -35,7 +35,11 @@ def options(**parameters):
 
 def own_notebook(folder, *cells, name="mine"):
     node = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
-    node.cells[0].metadata.tags = ["parameters"]
+    place = next((n for n, cell in enumerate(cells) if "Settings(globals())" in cell), 0)
+    node.cells[place].metadata.tags = ["parameters"]
+    for cell in node.cells:
+        if cell.source.startswith("# inputs"):
+            cell.metadata.tags = ["inputs"]
     node.metadata.kernelspec = {"name": "python3", "display_name": "Python", "language": "python"}
     folder.mkdir(exist_ok=True)
     nbformat.write(node, folder / f"{name}.ipynb")

@@ -9,10 +9,10 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 import ppce
 from ppce._compat import trainings
+from ppce._compat.settings import resolve
 from ppce.cli.notebooks import find_notebook
 from ppce.data.glue import NAMES, load_tasks
 from ppce.evaluation import significance
-from ppce.notebook.settings import resolve
 from ppce.probes import glue, glue_training
 from ppce.probes.bilstm import BiLSTM, SentenceClassifier
 from tests import tiny

@@ -10,9 +10,7 @@ from pathlib import Path
 import nbformat
 import pytest
 
-from ppce.cli import execute
 from ppce.cli.notebooks import find_notebook
-from ppce.notebook import settings
 
 ROOT = Path(__file__).parents[1]
 
@@ -59,13 +57,6 @@ def test_no_module_imports_itself_through_others():
     TopologicalSorter(graph).prepare()
 
 
-def test_every_kind_of_bad_input_is_one_line_from_a_notebook():
-    source = "".join(file.read_text() for file in (ROOT / "ppce").rglob("*.py"))
-    kinds = set(re.findall(r"^class (\w+)\(InputError\)", source, re.M))
-    assert "NoSuchColumnError" in kinds
-    assert kinds <= execute._USERS_TO_MEND
-
-
 def test_importing_and_help_do_not_load_torch():
     code = "import sys, ppce.cli.main, ppce._compat.cache; ppce.load; print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
@@ -77,8 +68,6 @@ def test_a_notebook_is_clean_and_checks_every_parameter(file):
     assert not any(cell.outputs or cell.execution_count for cell in cells)
     documented = (ROOT / "docs/running.md").read_text()
     for name in find_notebook(str(file)).defaults:
-        assert settings.is_known(name), name
-        assert f"{name}={name}" in cells[1].source, name
         assert f"`{name}`" in documented, name
 
 

@@ -1,68 +1,120 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pydantic import Field
 
 from ppce.cli.notebooks import find_notebook
-from ppce.embeddings.lexicon import Lexicon
-from ppce.notebook.settings import resolve
+from ppce.cli.parameters import assign_parameters, settings_of
+from ppce.errors import InputError
+from ppce.notebook import types
+from ppce.runs.run import Run as ReleasedRun
+from tests.commands import own_notebook
+
+IMPORTS = "%load_ext autoreload\nfrom ppce.notebook import Settings, by_language, by_preset, types"
 
 
 def lexical(**given):
-    return resolve("04_lexical", find_notebook("04").defaults | given)
+    return settings_of(find_notebook("04"), given)
 
 
 @pytest.mark.parametrize(
-    ("name", "given", "expected"),
+    ("annotation", "text", "expected"),
     [
-        ("layers", "0,6", [0, 6]),
-        ("layers", "[6, 0]", [0, 6]),
-        ("layers", "0,4-6", [0, 4, 5, 6]),
-        ("layers", 0, [0]),
-        ("layers", "all", None),
-        ("bos", "false", False),
-        ("case_sensitive", "True", True),
-        ("seed", "04", 4),
-        ("model", "bert-base-cased", "google-bert/bert-base-cased"),
-        ("methods", "ZScore, abtt:3", {"raw": "raw", "zscore": "zscore", "abtt:3": "abtt:3"}),
-        ("benchmarks", "men", ["men"]),
+        (types.Layers, "0,6", [0, 6]),
+        (types.Layers, "[6, 0]", [0, 6]),
+        (types.Layers, "0,4-6", [0, 4, 5, 6]),
+        (types.Layers, 0, [0]),
+        (types.Layers, "All", None),
+        (bool, "false", False),
+        (bool | None, "True", True),
+        (types.Index, "04", 4),
+        (types.Positive, "1e-5", 1e-5),
+        (types.NonNegative, "0,5", 0.5),
+        (types.Model, "bert-base-cased", "google-bert/bert-base-cased"),
+        (types.Methods, "ZScore, abtt:3", {"raw": "raw", "zscore": "zscore", "abtt:3": "abtt:3"}),
+        (types.Names, "men, men", ["men"]),
+        (types.Names | None, Path("a.csv"), ["a.csv"]),
+        (types.Several[types.Index], 3, [3]),
+        (list[int], "256,256", [256, 256]),
+        (list[Literal["a", "b"]], "B", ["b"]),
+        (tuple[int, int], "8,8", (8, 8)),
+        (types.Preset, " Quick", "quick"),
+        (str, 7, "7"),
     ],
 )
-def test_text_becomes_the_right_value(name, given, expected):
-    assert getattr(lexical(**{name: given}), name) == expected
+def test_text_becomes_the_right_value(annotation, text, expected):
+    assert types.parse("x", annotation, text) == expected
+
+
+@given(st.lists(st.integers(0, 40), min_size=1))
+def test_layers_are_the_same_typed_or_listed(layers):
+    typed = types.parse("layers", types.Layers, ", ".join(map(str, layers)))
+    assert typed == types.parse("layers", types.Layers, layers) == sorted(set(layers))
 
 
 @pytest.mark.parametrize(
-    ("given", "message"),
+    ("annotation", "value", "message"),
     [
-        ({"layers": "1:10"}, "Unknown layer"),
-        ({"layers": 1.5}, "Unknown layer"),
-        ({"bos": "maybe"}, "true or false"),
-        ({"seed": "1e-5"}, "whole number"),
-        ({"preset": "fast"}, "quick, standard, paper"),
-        ({"min_contexts": 50}, "Set both"),
-        ({"methods": "ulen+zscore"}, "fit_on"),
-        ({"language": "de"}, "own files"),
+        (types.Layers, "1:10", "Unknown layer"),
+        (types.Layers, 1.5, "Unknown layer"),
+        (bool, "maybe", "x must be true or false, not 'maybe'"),
+        (types.Index, "1e-5", "whole number"),
+        (types.Count, 0, "greater than or equal to 1"),
+        (types.Positive, "nan", "finite"),
+        (types.Preset, "fast", "quick, standard, paper"),
+        (types.Model, ["a", "b"], "one name or path.*grid"),
+        (types.Names, [], "is empty"),
+        (types.Methods, ["zscroe"], "Did you mean 'zscore'"),
+        (Annotated[float, Field(lt=1)], 5, "less than 1"),
     ],
 )
-def test_bad_values_name_the_fix(given, message):
-    with pytest.raises(ValueError, match=message):
-        lexical(**given)
+def test_a_bad_value_names_the_fix(annotation, value, message):
+    with pytest.raises(InputError, match=message):
+        types.parse("x", annotation, value)
+
+
+def test_a_notebook_declares_its_own_types_and_presets(tmp_path):
+    cell = """preset: types.Preset = "quick"
+language: types.Language = "en"
+metric = "cka"  # what is measured
+rank: types.Count | None = by_preset(None, quick=2)
+corpus: types.Names = by_language("wiki:{language}", en=by_preset("all", quick="some"))
+layers: types.Layers = "few"
+settings = Settings(globals())"""
+    notebook = find_notebook(str(own_notebook(tmp_path, IMPORTS, cell)))
+
+    def values(**given):
+        (typed,) = assign_parameters([notebook], given)
+        settings = settings_of(notebook, typed)
+        return settings.metric, settings.rank, settings.corpus, settings.layers
+
+    assert values() == values(rank="None") == ("cka", 2, ["some"], "few")
+    assert values(preset="Paper", layers="all") == ("cka", None, ["all"], None)
+    assert values(language="de", metric="007", rank="8") == ("007", 8, ["wiki:de"], "few")
+    assert "metric: what is measured" in settings_of(notebook, {}).__doc__
+
+
+def test_a_misspelt_preset_is_refused(tmp_path):
+    cell = 'preset: types.Preset = "quick"\nn = by_preset(1, quik=2)\ns = Settings(globals())'
+    with pytest.raises(InputError, match="Did you mean 'quick'"):
+        settings_of(find_notebook(str(own_notebook(tmp_path, IMPORTS, cell))), {}).as_json()
+
+
+def test_a_strangers_parameters_keep_their_own_meaning():
+    settings = ReleasedRun("mine", metric="cka", rank="full", alpha=0.5, tasks="a,b").settings
+    assert settings.as_json() == {
+        "metric": "cka",
+        "rank": "full",
+        "alpha": 0.5,
+        "tasks": ["a", "b"],
+    }
 
 
 def test_the_paper_preset_has_the_published_settings():
     settings = lexical(preset="paper")
     assert (settings.min_contexts, settings.max_contexts) == (50, 200)
-    assert (settings.case_sensitive, settings.missing, len(settings.benchmarks)) == (
-        True,
-        "mean",
-        11,
-    )
-
-
-def test_the_vocabulary_is_the_presets_for_english_and_the_users_otherwise(tmp_path):
-    (tmp_path / "own.csv").write_text("Hund;Katze;7,5\ncat;Maus;3\n")
-    own = [str(tmp_path / "own.csv")]
-    english = Lexicon.of(lexical(benchmarks=own))
-    assert english.vocabulary == Lexicon.of(lexical()).vocabulary
-    assert english.further_words == ["hund", "katze", "maus"]
-    german = lexical(benchmarks=own, language="de", case_sensitive=True)
-    assert Lexicon.of(german).vocabulary == ["Hund", "Katze", "Maus", "cat"]
-    assert german.corpus == ["wikipedia:de"]
+    assert (settings.case_sensitive, settings.missing) == (True, "mean")
+    assert len(settings.benchmarks) == 11

@@ -36,7 +36,7 @@ MOVED = {
     "ppce.runs.lexicon": "ppce.embeddings.lexicon",
     "ppce.runs.notebooks": "ppce.cli.notebooks",
     "ppce.runs.probings": "ppce._compat.probings",
-    "ppce.runs.run": "ppce.notebook.run",
+    "ppce.runs.run": "ppce._compat.run",
     "ppce.runs.summary.collection": "ppce.notebook.summary.collection",
     "ppce.runs.summary.lineage": "ppce.notebook.summary.lineage",
     "ppce.runs.summary.verdicts": "ppce.notebook.summary.verdicts",

@@ -16,27 +16,16 @@ from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 from traitlets.config import Config
 
-from ppce import errors, storage
+from ppce import errors
 from ppce.cli.notebooks import Notebook, read_notebook
 from ppce.cli.pages import notebook_page
-from ppce.cli.parameters import recorded_parameters
+from ppce.cli.parameters import settings_of
 from ppce.errors import RunFailedError
 from ppce.files import write_text
 from ppce.notebook import folders
 
 _START_ATTEMPTS = 3
 _WIDGET = "application/vnd.jupyter.widget-view+json"
-_USERS_TO_MEND = {
-    errors.InputError.__name__,
-    errors.MissingFileError.__name__,
-    storage.DamagedFileError.__name__,
-    folders.NewerFormatError.__name__,
-    "NoContextsError",
-    "NoHeadError",
-    "NoSuchColumnError",
-    "OSError",
-    "PermissionError",
-}
 
 
 def execute(
@@ -54,7 +43,7 @@ def execute(
         execute_into(staging, notebook, parameters, keep_failed_as=failed)
         # A user's own notebook may record nothing, or only some of its parameters.
         record = folders.read_record(staging) if (staging / folders.RECORD).exists() else {}
-        record["parameters"] = recorded_parameters(notebook, parameters) | record.get(
+        record["parameters"] = settings_of(notebook, parameters).as_json() | record.get(
             "parameters", {}
         )
         record |= {"notebook": notebook.name, "chapter": record.get("chapter", notebook.chapter)}
@@ -75,7 +64,8 @@ def execute_into(
         _papermill(notebook, parameters, executed)
     except papermill.PapermillExecutionError as error:
         cause = " ".join(error.evalue.split())
-        if error.ename not in _USERS_TO_MEND:
+        # What the user can mend comes with no traceback, and a full disk is no fault of a cell.
+        if len(error.traceback) > 1 and error.ename not in ("OSError", "PermissionError"):
             executed.replace(keep_failed_as)
             cause = f"cell {error.exec_count}: {error.ename}: {cause[:300]} (see {keep_failed_as})"
         raise RunFailedError(f"{notebook.name}: {cause}") from error
@@ -97,17 +87,16 @@ def _for_readers(node: Any) -> Any:
     return node
 
 
-class _ThisPython(AsyncKernelManager):
-    """A user's own python3 kernelspec may point at any environment."""
-
-    @property
-    def kernel_spec(self) -> KernelSpec:
-        argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-        # Without this, ipykernel copies progress lines into the notebook as well.
-        argv.append("--IPKernelApp.capture_fd_output=False")
-        # A kernel that is shut down after an error may log its own interruption.
-        argv.append("--IPKernelApp.log_level=CRITICAL")
-        return KernelSpec(argv=argv, language="python", display_name="ppce")
+def kernel_options(sockets: str) -> tuple[KernelSpec, Config]:
+    """For a kernel of this Python: a user's own python3 kernelspec may point at any environment."""
+    argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+    # Without this, ipykernel copies progress lines into the notebook as well.
+    argv.append("--IPKernelApp.capture_fd_output=False")
+    # A kernel that is shut down after an error may log its own interruption.
+    argv.append("--IPKernelApp.log_level=CRITICAL")
+    # Unix sockets: kernels that start together would race for TCP ports.
+    config = Config({"KernelManager": {"transport": "ipc", "ip": f"{sockets}/k"}})
+    return KernelSpec(argv=argv, language="python", display_name="ppce"), config
 
 
 def _papermill(notebook: Notebook, parameters: Mapping[str, Any], executed: Path) -> None:
@@ -118,8 +107,8 @@ def _papermill(notebook: Notebook, parameters: Mapping[str, Any], executed: Path
         for attempt in range(1, _START_ATTEMPTS + 1):
             try:
                 with tempfile.TemporaryDirectory(dir="/tmp") as sockets:
-                    # Unix sockets: kernels that start together would race for TCP ports.
-                    config = Config({"KernelManager": {"transport": "ipc", "ip": f"{sockets}/k"}})
+                    spec, config = kernel_options(sockets)
+                    manager = type("ThisPython", (AsyncKernelManager,), {"kernel_spec": spec})
                     papermill.execute_notebook(
                         read_notebook(notebook.path),
                         # papermill reads braces in a path as a template.
@@ -128,7 +117,7 @@ def _papermill(notebook: Notebook, parameters: Mapping[str, Any], executed: Path
                         kernel_name="python3",
                         language="python",
                         progress_bar=False,
-                        kernel_manager_class=_ThisPython,
+                        kernel_manager_class=manager,
                         config=config,
                     )
                 return

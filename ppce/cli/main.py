@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import sys
+import textwrap
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -125,11 +126,13 @@ def _run(arguments: argparse.Namespace) -> None:
     from ppce.cli.notebooks import MAIN_JOB, SUMMARY, find_notebook
     from ppce.cli.parameters import assign_parameters
     from ppce.cli.report import write_report
+    from ppce.notebook.folders import read_record
 
     preset = [("preset", arguments.preset)] if arguments.preset else []
     given = _given([*preset, *arguments.parameters])
     notebooks = [find_notebook(name) for name in arguments.notebooks or MAIN_JOB]
     summary: dict[str, Any] = {}
+    findings = []
     for notebook, parameters in zip(notebooks, assign_parameters(notebooks, given), strict=True):
         if notebook.chapter == SUMMARY:
             summary = {"notebook": notebook, "parameters": parameters}
@@ -138,6 +141,9 @@ def _run(arguments: argparse.Namespace) -> None:
         started = time.monotonic()
         folder = execute(notebook, parameters, arguments.out)
         print(f"  {folder} ({time.monotonic() - started:.0f} s)", flush=True)
+        findings += read_record(folder).get("findings", [])
+    for finding in findings:
+        print(textwrap.fill(f"{finding['topic']}: {finding['text']}", 100, subsequent_indent="  "))
     print(f"Report: {write_report(arguments.out, **summary)}")
 
 
@@ -153,10 +159,10 @@ def _report(arguments: argparse.Namespace) -> None:
 def _sweep(arguments: argparse.Namespace) -> None:
     from ppce.cli.sweeps import dry_run, fetching, launching, slurm, status
     from ppce.cli.sweeps.grid import read_grid
-    from ppce.notebook.settings import parse_count
+    from ppce.notebook import types
     from ppce.resources import memory_limit
 
-    jobs = parse_count("--jobs", arguments.jobs or 1)
+    jobs = types.parse("--jobs", types.Count, arguments.jobs or 1)
     shard = re.fullmatch(r"(\d+)/(\d+)", arguments.shard or "1/1")
     if not shard or not 1 <= int(shard[1]) <= int(shard[2]):
         raise InputError(f"--shard counts from 1/N to N/N, and can't be {arguments.shard}.")

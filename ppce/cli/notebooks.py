@@ -13,16 +13,19 @@ import nbformat
 
 from ppce.errors import InputError, first_line, unknown
 from ppce.files import existing_file, file_sha256, json_sha256, replacing
+from ppce.notebook.settings import assignments
 
 MAIN_JOB = ("01", "02", "03", "04")
 SUMMARY = "90_summary"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Notebook:
     """`chapter` is the name that it gives to `Run`, which a renamed copy keeps.
 
     `checksum` changes with any edit; `code_checksum` with none to the prose or to the defaults.
+    `declaration` is its code cells up to the parameters cell, and `inputs` those from there to
+    the last cell tagged inputs. Both are empty unless it makes a `Settings`.
     """
 
     path: Path
@@ -30,6 +33,8 @@ class Notebook:
     chapter: str
     checksum: str
     code_checksum: str
+    declaration: tuple[str, ...]
+    inputs: tuple[str, ...]
 
     @property
     def name(self) -> str:
@@ -63,16 +68,20 @@ def find_notebook(name: str) -> Notebook:
             raise InputError(f"{name!r} could be {' or '.join(matches)}. Give the whole name.")
         path = known[(shipped or matches)[0]]
     cells = read_notebook(path).cells
-    code = "\n".join(cell.source for cell in cells if cell.cell_type == "code")
-    chapter = re.search(r"""\bRun\(\s*["'](\w+)["']""", code)
-    modules = _own_modules(code)
-    experiment = [c.source for c in cells if c.cell_type == "code" and not _has_parameters(c)]
+    code_cells = [cell for cell in cells if cell.cell_type == "code"]
+    sources = tuple(cell.source for cell in code_cells)
+    chapter = re.search(r"""\bRun\(\s*["'](\w+)["']""", "\n".join(sources))
+    modules = _own_modules("\n".join(sources))
+    parameters, inputs = _tagged(code_cells, "parameters"), _tagged(code_cells, "inputs")
+    declared = max((n + 1 for n in parameters if "Settings(globals()" in sources[n]), default=0)
     return Notebook(
         path.resolve(),
-        dict(_parameters(path, cells)),
+        {name: value for n in parameters for name, value in _defaults(path, sources[n])},
         chapter[1] if chapter else path.stem,
         json_sha256([[[cell.cell_type, cell.source] for cell in cells], modules]),
-        json_sha256([experiment, modules]),
+        json_sha256([[one for n, one in enumerate(sources) if n not in parameters], modules]),
+        sources[:declared],
+        sources[declared : max(inputs) + 1] if declared and inputs else (),
     )
 
 
@@ -98,31 +107,22 @@ def read_notebook(path: Path) -> Any:
         ) from error
 
 
-def _has_parameters(cell: Any) -> bool:
-    return "parameters" in cell.metadata.get("tags", [])
+def _tagged(cells: list[Any], tag: str) -> list[int]:
+    return [place for place, cell in enumerate(cells) if tag in cell.metadata.get("tags", [])]
 
 
-def _parameters(path: Path, cells: list[Any]) -> Iterator[tuple[str, Any]]:
+def _defaults(path: Path, source: str) -> Iterator[tuple[str, Any]]:
+    """Each parameter with its default, or with None where that is no plain value."""
     # Parsed as Python: papermill's own reading loses a parameter whose default holds "=".
-    for cell in cells:
-        if not _has_parameters(cell):
-            continue
-        try:
-            statements = ast.parse(cell.source).body
-        except SyntaxError as error:
-            raise InputError(
-                f"The parameters cell of {path} must be plain Python: {error}."
-            ) from error
-        for statement in statements:
-            match statement:
-                case (
-                    ast.Assign(targets=[ast.Name(id=name)], value=value)
-                    | ast.AnnAssign(target=ast.Name(id=name), value=ast.expr() as value)
-                ):
-                    default = None
-                    with suppress(ValueError):
-                        default = ast.literal_eval(value)
-                    yield name, default
+    try:
+        parameters = list(assignments(source))
+    except SyntaxError as error:
+        raise InputError(f"The parameters cell of {path} must be plain Python: {error}.") from error
+    for name, _, value, _ in parameters:
+        default = None
+        with suppress(ValueError):
+            default = ast.literal_eval(value)
+        yield name, default
 
 
 def copy_notebooks(destination: Path) -> Iterator[tuple[Path, bool]]:

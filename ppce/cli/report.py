@@ -30,7 +30,7 @@ def write_report(
         holding(lock, waiting_for="is writing the report"),
         folders.staging_in(out.resolve()) as staging,
     ):
-        runs = _described(require_runs(out))
+        runs = _described(out)
         given = {"runs": str(out), **(parameters or {})}
         execute_into(staging, notebook, given, keep_failed_as=out / f"{notebook.name}.failed.ipynb")
         summary = pages.cells_html(read_notebook(staging / notebook.path.name), code=False)
@@ -42,26 +42,30 @@ def write_report(
     return out / "report.html"
 
 
-def _described(run_folders: list[Path]) -> list[dict[str, Any]]:
-    records = {folder: folders.read_record(folder) for folder in run_folders}
+def _described(out: Path) -> list[dict[str, Any]]:
+    records = {folder: folders.read_record(folder) for folder in require_runs(out)}
     by_age = sorted(records, key=lambda folder: records[folder].get("finished", ""))
     newest = {records[folder]["notebook"]: folder for folder in by_age}
     shown = set(records if len(records) <= _MOST_CHAPTERS else newest.values())
-    return [_describe(folder, record, folder in shown) for folder, record in records.items()]
+    return [_describe(out, folder, record, folder in shown) for folder, record in records.items()]
 
 
-def _describe(folder: Path, record: dict[str, Any], with_chapter: bool) -> dict[str, Any]:
+def _describe(
+    out: Path, folder: Path, record: dict[str, Any], with_chapter: bool
+) -> dict[str, Any]:
     chapter = ""
     if with_chapter:
         with suppress(InputError, FileNotFoundError):  # Its numbers are safe in results.csv.
-            executed = read_notebook(folder / f"{record['notebook']}.ipynb")
-            chapter = pages.cells_html(executed, code=False)
+            is_interactive = (folder / folders.SHOWN).exists()
+            executed = folders.SHOWN if is_interactive else f"{record['notebook']}.ipynb"
+            chapter = pages.cells_html(read_notebook(folder / executed), code=False)
     return {
-        "name": folder.name,
+        "name": str(folder.relative_to(out)),
         "notebook": record["notebook"],
         "model": record["parameters"].get("model", ""),
         "preset": record["parameters"].get("preset", ""),
         "partial": record.get("partial"),
+        "findings": record.get("findings", []),
         "record": json.dumps(record, indent=2, ensure_ascii=False),
         "chapter": chapter,
     }

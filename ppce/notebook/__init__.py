@@ -1,1 +1,5 @@
-"""What a notebook shows and saves: parameters, figures, tables and findings."""
+"""What a notebook declares, shows and saves."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

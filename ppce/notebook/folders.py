@@ -17,6 +17,9 @@ from ppce.files import json_sha256, write_text
 RECORD = "run.json"
 RESULTS = "results.csv"
 RECORD_VERSION = 1
+# Where runs in JupyterLab are saved, and their outputs in place of an executed notebook.
+INTERACTIVE = "interactive"
+SHOWN = "shown.ipynb"
 # How `ppce run` tells the notebook where to write.
 STAGING_VARIABLE = "PPCE_RUN_DIR"
 
@@ -56,7 +59,9 @@ def run_name(notebook: str, parameters: Mapping[str, Any]) -> str:
 
 
 def write_record(folder: Path, record: Mapping[str, Any]) -> None:
-    text = json.dumps({"format_version": RECORD_VERSION, **record}, indent=2, ensure_ascii=False)
+    whole = {"format_version": RECORD_VERSION, **record}
+    # A finding's facts are often NumPy's numbers.
+    text = json.dumps(whole, indent=2, ensure_ascii=False, default=lambda value: value.tolist())
     write_text(folder / RECORD, text + "\n")
 
 
@@ -111,4 +116,6 @@ def check_results(folder: Path, record: Mapping[str, Any]) -> None:
 
 
 def finished_runs(out: Path) -> list[Path]:
-    return sorted(file.parent for file in out.glob(f"*/{RECORD}") if file.parent.name[0] != ".")
+    """Those made in JupyterLab too."""
+    records = [*out.glob(f"[!.]*/{RECORD}"), *out.glob(f"{INTERACTIVE}/[!.]*/{RECORD}")]
+    return sorted(file.parent for file in records)

@@ -1,6 +1,7 @@
 """A notebook's side of a run: its settings, what it shows, and what it leaves on disk."""
 
 import atexit
+import base64
 import html
 import os
 import platform
@@ -13,53 +14,98 @@ import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
 import matplotlib.pyplot as plt
+import nbformat
 import pandas as pd
 import psutil
-from IPython.display import Image, display
+from IPython.display import display
 from matplotlib.figure import Figure
 
+from ppce import planning
 from ppce._compat.cache import code_checksum
+from ppce.cards import card
 from ppce.data.treebanks import Treebank
+from ppce.errors import InputError
 from ppce.evaluation.results import results_table, write_results
+from ppce.files import json_sha256, write_text
 from ppce.notebook import folders, plots
-from ppce.notebook.settings import resolve
+from ppce.notebook.kernel import Cell, shorten_interrupts
+from ppce.notebook.settings import Settings
 from ppce.progress import progress
 
 _PACKAGES = ("ppce", "torch", "transformers", "tokenizers", "numpy", "scikit-learn", "sacremoses")
 _WORDS_LISTED = 200
+# These say which rows a run has, or how its model is loaded. They leave each row's value alone.
+_USUAL_AXES = {
+    *("model", "compare_with", "tokenizer", "revision", "trust_remote_code", "device"),
+    *("tasks", "benchmarks", "layers", "methods", "seed", "train_seed", "resamples"),
+}
 
 T = TypeVar("T")
 
 
 class Run:
-    """Made from the parameters cell's values, and ended with `finish`.
+    """Shows a notebook's figures, tables and findings, and saves them with `finish`.
 
-    Under `ppce run` it writes where the command says; otherwise to outputs/interactive/.
+    Under `ppce run` it writes where the command says, and otherwise to outputs/interactive/.
+    The report merges runs that differ only in their model, tasks, layers, methods or seeds.
+    `cosmetic` names further parameters that change no score, such as the word that a figure
+    shows. `decisive` names any of the usual ones that do change this notebook's scores.
+
+    >>> run = Run("my_question", settings)
+    >>> run.figure(ppce.plot(results), "scores", "Accuracy by layer.")
+    >>> run.finish(results)
     """
 
-    def __init__(self, notebook: str, /, **parameters: Any) -> None:
-        self.notebook = notebook
-        self.settings = resolve(notebook, parameters)
+    def __init__(
+        self,
+        notebook: str,
+        settings: Settings,
+        /,
+        *,
+        cosmetic: Iterable[str] = (),
+        decisive: Iterable[str] = (),
+    ) -> None:
+        self.notebook, self.settings = notebook, settings
+        self._axes = _USUAL_AXES.union(cosmetic).difference(decisive)
         self._started = time.monotonic()
-        self._facts: dict[str, Any] = {}
-        self._partial: list[str] = []
-        plots.use_theme()
-        _show_each_warning_once()
+        self._cells = settings._cells
+        settings.as_json()  # A bad parameter is refused before any work.
+        # A loop in one cell may make a run for each of several models.
+        vars(self._cell).update(vars(Cell(self._cell.source, self._cell.read, adds_to_run=True)))
+        if not planning.is_on():
+            plots.use_theme()
+            _show_each_warning_once()
+            shorten_interrupts()
 
-    @cached_property
+    @property
+    def _cell(self) -> Cell:
+        self._cells.current.adds_to_run = True
+        return self._cells.current
+
+    @property
+    def _name(self) -> str:
+        return folders.run_name(self.notebook, self.settings.as_json())
+
+    @property
     def folder(self) -> Path:
         """Where to write further files of this run."""
-        if given := os.environ.get(folders.STAGING_VARIABLE):
-            return Path(given)
-        until_exit = ExitStack()
-        atexit.register(until_exit.close)
-        return until_exit.enter_context(folders.staging_in(_interactive_folder()))
+        planning.end()
+        self._cells.current.adds_to_run = True
+        given = os.environ.get(folders.STAGING_VARIABLE)
+        return Path(given) if given else _staging(_interactive_folder(), self._name)
+
+    def expect(self, *, operations: float = 0, memory: float = 0, advice: str = "") -> None:
+        """Tell a sweep's dry run what this notebook's own work costs, its extractions aside.
+
+        `memory` is in bytes, and `advice` names the parameters to lower if that is too much.
+        """
+        self._cell.cost = {"flops": operations, "memory": memory, "advice": advice}
 
     def locate(self, path: str) -> Path:
         """A relative path starts where `ppce run` did or, in JupyterLab, above notebooks/."""
@@ -67,8 +113,8 @@ class Run:
         return given if os.environ.get(folders.STAGING_VARIABLE) else _project_root() / given
 
     def record(self, **facts: Any) -> None:
-        """Add to run.json."""
-        self._facts |= facts
+        """Add to run.json. The report keeps apart runs whose `conditions`, a dict, differ."""
+        self._cell.facts |= facts
 
     def record_source(self, source: dict[str, Any]) -> None:
         """Record the model and corpus behind some embeddings or sentences."""
@@ -78,14 +124,18 @@ class Run:
             self.mark_partial(source.get("partial_reason", small))
 
     def record_treebank(self, bank: Treebank) -> None:
+        """Record a treebank's checksums, and whether it is only a sample."""
         self.record(treebank=bank.checksums)
         if bank.partial:
             self.mark_partial(f"{len(bank.splits['train']):,} training sentences of {bank.name}")
 
     def mark_partial(self, reason: str) -> None:
         """From here on, every figure and table says so."""
-        if reason not in self._partial:
-            self._partial.append(reason)
+        self._cell.partial.append(reason)
+
+    @property
+    def _partial(self) -> list[str]:
+        return list(dict.fromkeys(reason for cell in self._cells for reason in cell.partial))
 
     def _partial_note(self, further: Iterable[str]) -> str:
         reasons = [*self._partial, *further]
@@ -101,7 +151,17 @@ class Run:
     def say(self, *sentences: str) -> None:
         """Show a paragraph computed from this run's numbers. It is text, never markup."""
         text = " ".join(filter(None, sentences))
-        _show(text, f'<p class="reading">{html.escape(text)}</p>')
+        self._show(text, f'<p class="reading">{html.escape(text)}</p>')
+
+    def finding(self, topic: str, *sentences: str, **facts: Any) -> None:
+        """State a main result. The terminal and the top of the report repeat it.
+
+        It should therefore stand alone, and name its model and task. `facts`, such as `layer=8`,
+        go into run.json with it.
+        """
+        text = " ".join(filter(None, sentences))
+        self._cell.findings.append({"topic": topic, "text": text, **facts})
+        self._show(text, f'<p class="reading"><b>{html.escape(topic)}.</b> {html.escape(text)}</p>')
 
     def table(
         self,
@@ -120,7 +180,9 @@ class Run:
         with pd.option_context("display.max_colwidth", None):
             body = table.to_html(float_format=f"{{:z.{digits}f}}".format, na_rep="", border=0)
         summary = f"<summary>{html.escape(caption)}</summary>"
-        _show(f"{caption}\n{table}", f"<details{'' if fold else ' open'}>{summary}{body}</details>")
+        self._show(
+            f"{caption}\n{table}", f"<details{'' if fold else ' open'}>{summary}{body}</details>"
+        )
 
     def dropped_words(self, reasons: Mapping[str, str]) -> None:
         """List the words that got no vector, each with its reason."""
@@ -146,8 +208,8 @@ class Run:
             return f'<span title="{value:.2f}" style="{style}">{html.escape(word)}</span>'
 
         lines = (f"<p>{' '.join(map(span, words, values))}</p>" for words, values in passages)
-        _show(caption, "".join(lines))
-        _show_caption(caption)
+        self._show(caption, "".join(lines))
+        self._show_caption(caption)
 
     def figure(
         self, figure: Figure, name: str, caption: str, *, partial: Iterable[str] = ()
@@ -159,39 +221,90 @@ class Run:
         (self.folder / f"{name}.png").write_bytes(png)
         figure.savefig(self.folder / f"{name}.pdf")
         plt.close(figure)
-        display(Image(png, width=round(100 * figure.get_figwidth()), alt=caption))
-        _show_caption(caption)
+        shape = {"width": round(100 * figure.get_figwidth()), "alt": caption}
+        picture = {"image/png": base64.b64encode(png).decode(), "text/plain": caption}
+        self._display(picture, {"image/png": shape})
+        self._show_caption(caption)
 
-    def finish(self, results: pd.DataFrame | None = None) -> None:
-        """Write results.csv and, last, run.json. A summary of other runs has neither."""
-        parameters = self.settings.as_json()
+    def _show(self, text: str, markup: str) -> None:
+        # These classes keep Jupyter from reading a pair of dollar signs as mathematics.
+        markup = f'<div class="tex2jax_ignore mathjax_ignore">{markup}</div>'
+        self._display({"text/plain": text, "text/html": markup}, {})
+
+    def _show_caption(self, caption: str) -> None:
+        self._show(caption, f'<p class="caption"><i>{html.escape(caption)}</i></p>')
+
+    def _display(self, data: dict[str, str], metadata: dict[str, Any]) -> None:
+        self._cell.outputs.append(nbformat.v4.new_output("display_data", data, metadata=metadata))
+        display(data, metadata=metadata, raw=True)
+
+    def finish(self, results: Any = None, **shared: Any) -> None:
+        """Write results.csv and, last, run.json. A summary of other runs has neither.
+
+        `results` is a results table or its rows, and `shared` fills the columns that they lack.
+        """
+        self._check_one_set_of_parameters()
         if results is not None:
-            write_results(results_table(results), self.folder / folders.RESULTS)
-            folders.write_record(self.folder, self._record(parameters))
+            write_results(results_table(results, **shared), self.folder / folders.RESULTS)
+            folders.write_record(self.folder, self._record())
         if not os.environ.get(folders.STAGING_VARIABLE):
-            # A copy, so that cells can be run again after this one.
-            name, source = folders.run_name(self.notebook, parameters), self.folder
-            with folders.staging_in(_interactive_folder()) as copy:
-                shutil.copytree(source, copy, dirs_exist_ok=True)
-                folders.publish(copy, _interactive_folder() / name)
-            self.say(f"Saved in outputs/interactive/{name}.")
+            self._publish_a_copy()
 
-    def _record(self, parameters: dict[str, Any]) -> dict[str, Any]:
+    def _check_one_set_of_parameters(self) -> None:
+        now = self.settings.as_json()
+        used = (item for cell in self._cells for item in cell.parameters.items())
+        if changed := sorted({name for name, then in used if now.get(name, then) != then}):
+            raise InputError(
+                f"Nothing is saved, because some cells ran with another {' and '.join(changed)}. "
+                "Run all cells; whatever is finished comes from the cache."
+            )
+
+    def _publish_a_copy(self) -> None:
+        """A copy, so that cells can be run again after this. It has the outputs, for the report."""
+        shown = [nbformat.v4.new_code_cell(outputs=c.outputs) for c in self._cells if c.outputs]
+        with folders.staging_in(_interactive_folder()) as copy:
+            shutil.copytree(self.folder, copy, dirs_exist_ok=True)
+            write_text(copy / folders.SHOWN, nbformat.writes(nbformat.v4.new_notebook(cells=shown)))
+            folders.publish(copy, _interactive_folder() / self._name)
+        self.say(f"Saved in outputs/{folders.INTERACTIVE}/{self._name}.")
+
+    def _record(self) -> dict[str, Any]:
+        parameters = self.settings.as_json()
+        # `ppce run` puts in the file's own checksum.
+        code = [cell.source for cell in self._cells if "Settings(" not in cell.source]
         return {
             "notebook": self.notebook,
             "chapter": self.notebook,
+            "findings": [finding for cell in self._cells for finding in cell.findings],
             "parameters": parameters,
-            **self._facts,
+            "axes": sorted(self._axes.intersection(parameters)),
+            **{name: fact for cell in self._cells for name, fact in cell.facts.items()},
             "own_code": self.settings.own_code,
             "partial": self._partial,
             "results_sha256": folders.results_sha256(self.folder),
             "finished": datetime.now(UTC).isoformat(timespec="seconds"),
             "versions": {"python": platform.python_version(), **{p: version(p) for p in _PACKAGES}},
             "package_sha256": code_checksum(),
+            **({"notebook_sha256": json_sha256(code)} if any(code) else {}),
             "hardware": _hardware(),
             "peak_memory_mb": round(peak_memory_mb()),
             "seconds": round(time.monotonic() - self._started, 1),
         }
+
+    def __repr__(self) -> str:
+        return f"<Run: {self._name}>"
+
+    def _repr_html_(self) -> str:
+        findings = {one["topic"]: one["text"] for cell in self._cells for one in cell.findings}
+        return card(f"Run {self._name}", {**findings, "Partial data": "; ".join(self._partial)})
+
+
+@cache
+def _staging(out: Path, name: str) -> Path:
+    """One folder for each run's name while the kernel lives, however often its Run is made."""
+    until_exit = ExitStack()
+    atexit.register(until_exit.close)
+    return until_exit.enter_context(folders.staging_in(out))
 
 
 def _show_each_warning_once() -> None:
@@ -207,23 +320,13 @@ def _show_each_warning_once() -> None:
 
 
 def _interactive_folder() -> Path:
-    return _project_root() / "outputs" / "interactive"
+    return _project_root() / "outputs" / folders.INTERACTIVE
 
 
 def _project_root() -> Path:
     """JupyterLab starts a kernel in its notebook's folder."""
     here = Path.cwd()
     return here.parent if here.name == "notebooks" else here
-
-
-def _show(text: str, markup: str) -> None:
-    # These classes keep Jupyter from reading a pair of dollar signs as mathematics.
-    markup = f'<div class="tex2jax_ignore mathjax_ignore">{markup}</div>'
-    display({"text/plain": text, "text/html": markup}, raw=True)
-
-
-def _show_caption(caption: str) -> None:
-    _show(caption, f'<p class="caption"><i>{html.escape(caption)}</i></p>')
 
 
 def peak_memory_mb() -> float:

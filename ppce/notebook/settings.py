@@ -1,308 +1,205 @@
-"""Each notebook parameter's type. Text from a command line and a Python value end up the same."""
+"""A notebook's parameters: declared once in its parameters cell, and checked when they are read."""
 
-import json
-import math
-import os
-import re
-from collections.abc import Callable, Mapping
-from functools import partial
-from pathlib import Path
-from types import SimpleNamespace
-from typing import Any
+import ast
+import inspect
+import linecache
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from ppce._compat.presets import PRESETS, preset_values
-from ppce.data.formats.tables import parse_number
-from ppce.data.model_names import canonical_model
-from ppce.data.numbers import numbers_in
-from ppce.embeddings.segmentation import language_code
-from ppce.errors import InputError, check_integer, unknown
-from ppce.postprocess.methods import check_follows_from_sums, named_methods
-from ppce.probes.names import named_probes
+from pydantic_core import to_jsonable_python
 
-Parser = Callable[[str, Any], Any]
+from ppce.cards import card
+from ppce.errors import InputError, unknown
+from ppce.notebook import types
+from ppce.notebook.kernel import Cells, cells_of
 
-_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-_MAX_RANGE = 1000
+_DECLARED = "_ppce_parameters"
+_OF_A_MODEL = ("tokenizer", "revision", "bos", "device", "dtype", "trust_remote_code")
 
 
-def _text(name: str, value: Any) -> str:
-    if not isinstance(value, str | os.PathLike | int) or not str(value).strip():
-        hint = " To vary it, put it in a sweep's grid." * isinstance(value, list)
-        raise InputError(f"{name} must be one name or path, not {value!r}.{hint}")
-    return str(value).strip()
+@dataclass(frozen=True, repr=False)
+class Cases:
+    """A default that depends on the value of another parameter, `key`."""
+
+    key: str
+    default: Any
+    cases: dict[str, Any]
+
+    def __repr__(self) -> str:
+        return f"<depends on {self.key}: read it from settings>"
 
 
-def _model(name: str, value: Any) -> str:
-    return canonical_model(_text(name, value))
+def by_preset(default: Any, /, **presets: Any) -> Any:
+    """A parameter's value under each preset that is named, and `default` under the others.
+
+    >>> sentences: types.Count = by_preset(1000, quick=200, paper=2000)
+    """
+    return Cases("preset", default, presets)
 
 
-def _integer(name: str, value: Any, minimum: int = 0) -> int:
-    is_digits = isinstance(value, str) and value.strip().isdecimal()
-    return check_integer(name, int(value) if is_digits else value, minimum=minimum)
+def by_language(default: Any, /, **languages: Any) -> Any:
+    """As `by_preset`, for the parameter `language`, whose code replaces {language} in `default`.
+
+    >>> corpus: types.Names = by_language("wikipedia:{language}", en="wikipedia-excerpt")
+    """
+    return Cases("language", default, languages)
 
 
-parse_count = partial(_integer, minimum=1)
+class Parameter(NamedTuple):
+    annotation: Any
+    default: Any
+    meaning: str = ""
 
 
-def _number(name: str, value: Any, *, may_be_zero: bool = False, below: float = math.inf) -> float:
-    number = parse_number(str(value).strip())
-    if number is None or not 0 <= number < below or (number == 0 and not may_be_zero):
-        least = "of at least 0" if may_be_zero else "above 0"
-        most = "" if below == math.inf else f" and below {below}"
-        raise InputError(f"{name} must be a number {least}{most}, not {value!r}.")
-    return number
+def assignments(source: str) -> Iterator[tuple[str, ast.expr | None, ast.expr, str]]:
+    """Each parameter of a parameters cell: its name, type, value and comment."""
+    lines = source.encode().splitlines()
+    for statement in ast.parse(source).body:
+        match statement:
+            case ast.Assign(value=ast.Call(func=ast.Name(id="Settings"))):
+                return
+            case (
+                ast.Assign(targets=[ast.Name(id=name)], value=value)
+                | ast.AnnAssign(target=ast.Name(id=name), value=ast.expr() as value)
+            ):
+                rest = lines[(statement.end_lineno or 1) - 1][statement.end_col_offset :]
+                comment = rest.decode().partition("#")[2].strip()
+                yield name, getattr(statement, "annotation", None), value, comment
 
 
-def parse_boolean(name: str, value: Any) -> bool:
-    if str(value).strip().lower() not in _BOOLEANS:
-        raise InputError(f"{name} must be true or false, not {value!r}.")
-    return _BOOLEANS[str(value).strip().lower()]
+class Settings:
+    """The notebook's parameters as attributes, each checked against its type.
 
+    End the parameters cell with it. `settings.layers` is then always the present value of the
+    variable `layers`, whether that cell, papermill or a later cell set it. None stands for the
+    value that the parameters cell gives.
 
-def _choice(*choices: str) -> Parser:
-    def parse(name: str, value: Any) -> str:
-        if str(value).strip().lower() not in choices:
-            raise unknown(name, value, choices)
-        return str(value).strip().lower()
+    >>> layers: types.Layers = "0,4-6"
+    >>> settings = Settings(globals())
+    >>> settings.layers
+    [0, 4, 5, 6]
+    """
 
-    return parse
+    def __init__(
+        self, variables: dict[str, Any], declared: Mapping[str, Parameter] | None = None
+    ) -> None:
+        shell = None if declared is not None else variables.get("get_ipython", lambda: None)()
+        # Kept with the variables, so that an older Settings sees an edited parameters cell too.
+        variables[_DECLARED] = _declared_by_caller(variables) if declared is None else declared
+        vars(self).update(_variables=variables, _cells=cells_of(shell) if shell else Cells())
+        self._cells.parameters = self.as_json
+        listed = (f"{name}: {one.meaning}".rstrip(": ") for name, one in self._declared.items())
+        vars(self)["__doc__"] = "This notebook's parameters.\n\n" + "\n".join(listed)
 
+    @property
+    def _declared(self) -> Mapping[str, Parameter]:
+        return self._variables[_DECLARED]
 
-def split_list(value: Any) -> list[Any]:
-    """A list, from one, from a lone value, or from text such as a,b or ["a", "b"]."""
-    if isinstance(value, list | tuple | range):
-        return list(value)
-    if not isinstance(value, str) or (value and os.path.exists(Path(value).expanduser())):  # noqa: PTH110
-        return [value]
-    text = value.strip()
-    if text.startswith("[") and text.endswith("]"):
-        text = text[1:-1]
-    return [item for part in text.split(",") if (item := part.strip().strip("'\""))]
+    def _value(self, name: str) -> Any:
+        parameter, value = self._declared[name], self._variables.get(name)
+        value = parameter.default if value is None else value
+        while isinstance(value, Cases):
+            value = self._case(name, value)
+        return None if value is None else types.parse(name, parameter.annotation, value)
 
+    def _case(self, name: str, cases: Cases) -> Any:
+        if cases.key not in self._declared:
+            raise InputError(f"{name} depends on {cases.key}. Declare that parameter too.")
+        for case in cases.cases:  # A misspelt preset would silently get the default.
+            types.parse(cases.key, self._declared[cases.key].annotation, case)
+        chosen = self._value(cases.key)
+        value = cases.cases.get(chosen, cases.default)
+        return value.replace(f"{{{cases.key}}}", chosen) if isinstance(value, str) else value
 
-def _list_of(parse_item: Parser, *, may_be_empty: bool = False) -> Parser:
-    def parse(name: str, value: Any) -> list[Any]:
-        items = [parse_item(name, item) for item in split_list(value)]
-        if not items and not may_be_empty:
-            raise InputError(f"{name} is empty. Give at least one, or leave it out.")
-        return list(dict.fromkeys(items))
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if name not in self._declared:
+            raise AttributeError(str(unknown("parameter", name, self._declared)))
+        self._cells.current.read.add(name)
+        return self._value(name)
 
-    return parse
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in self._declared:
+            self._variables[_DECLARED] = {**self._declared, name: Parameter(Any, None)}
+        self._variables[name] = value
 
+    def __dir__(self) -> list[str]:
+        return [*self._declared, *(name for name in vars(Settings) if name[0] != "_")]
 
-def _layers(name: str, value: Any) -> list[int] | str | None:
-    if isinstance(value, str) and value.strip().lower() in ("few", "last"):
-        return value.strip().lower()
-    if isinstance(value, str) and value.strip().lower() == "all":
-        return None
-    layers: list[int] = []
-    for item in split_list(value):
-        span = re.fullmatch(r"(\d+)(?:-(\d+))?", str(item))
-        if not span or not 0 <= int(span[2] or span[1]) - int(span[1]) <= _MAX_RANGE:
-            raise InputError(
-                f"Unknown layer {item!r}. Give {name} as 8, 0,6,12, 4-8, few, last or all."
-            )
-        layers += range(int(span[1]), int(span[2] or span[1]) + 1)
-    return sorted(_list_of(_integer)(name, layers))
-
-
-def _neuron(name: str, value: Any) -> list[int]:
-    parts = [_integer(name, part) for part in split_list(value)]
-    if len(parts) != 2:
-        raise InputError(f"{name} is a layer and a number, as in 8,308; not {value!r}.")
-    return parts
-
-
-def _range(name: str, value: Any) -> str:
-    numbers = numbers_in(str(value))
-    return f"{numbers[0]}..{numbers[-1]}"
-
-
-def _methods(name: str, value: Any) -> dict[str, Any]:
-    """By label, with raw first: every analysis shows the methods beside it."""
-    return {"raw": "raw"} | named_methods(
-        value if isinstance(value, Mapping) else split_list(value)
-    )
-
-
-def _probes(name: str, value: Any) -> dict[str, Any]:
-    return named_probes(value if isinstance(value, Mapping) else split_list(value))
-
-
-_PARSERS: dict[str, Parser] = {
-    "model": _model,
-    "compare_with": _list_of(_model, may_be_empty=True),
-    "tokenizer": _model,
-    "revision": _text,
-    "pooling": _choice("mean", "first", "last"),
-    "bos": parse_boolean,
-    "device": _text,
-    "dtype": _choice("float32", "bfloat16", "float16"),
-    "trust_remote_code": parse_boolean,
-    "preset": _choice(*PRESETS),
-    "corpus": _list_of(_text),
-    "language": lambda name, value: language_code(value),
-    "segmenter": lambda name, value: (
-        value if callable(value) else _choice("moses", "characters", "whitespace")(name, value)
-    ),
-    "case_sensitive": parse_boolean,
-    "lowercase": parse_boolean,
-    "benchmarks": _list_of(_text),
-    "layers": _layers,
-    "focus_layer": _integer,
-    "methods": _methods,
-    "fit_on": _choice("occurrences", "words"),
-    "min_contexts": parse_count,
-    "max_contexts": parse_count,
-    "sentences": partial(_integer, minimum=2),
-    "missing": _choice("skip", "mean"),
-    "analogy": _choice("3cosadd", "3cosmul"),
-    "resamples": _integer,
-    "word": _text,
-    "seed": _integer,
-    "train_seed": _list_of(_integer),
-    "tasks": _list_of(_text),
-    "vocabulary_size": parse_count,
-    "max_length": parse_count,
-    "hidden_size": parse_count,
-    "lstm_layers": parse_count,
-    "attention": parse_boolean,
-    "epochs": parse_count,
-    "learning_rate": _number,
-    "batch_size": parse_count,
-    "clip": partial(_number, may_be_zero=True),
-    "treebank": _text,
-    "tags": _choice("upos", "xpos"),
-    "activations": _list_of(_text),
-    "export_activations": parse_boolean,
-    "l1": partial(_number, may_be_zero=True),
-    "l2": partial(_number, may_be_zero=True),
-    "keep": partial(_number, below=1),
-    "neuron": _neuron,
-    "text": _text,
-    "baselines": _list_of(_text, may_be_empty=True),
-    "data": _list_of(_text),
-    "text_column": _text,
-    "label_column": _text,
-    "split_column": _text,
-    "target": _choice("auto", "classes", "numbers"),
-    "metric": _choice("accuracy", "macro_f1", "f1", "rmse", "r2"),
-    "probes": _probes,
-    "untrained": parse_boolean,
-    "complexity": parse_boolean,
-    "cumulative": parse_boolean,
-    "mix_speed": _number,
-    "rank": parse_count,
-    "ranks": _list_of(parse_count, may_be_empty=True),
-    "ranges": _list_of(_range),
-    "examples": parse_count,
-    "facts": parse_count,
-    "evidence": parse_boolean,
-    "pruning": parse_boolean,
-    "answer": _text,
-    "objective": _choice("pos", "morphology", "dependency-label"),
-    "alpha": _list_of(partial(_number, may_be_zero=True)),
-    "rounds": parse_count,
-    "runs": _text,
-    "base": _model,
-}
-_ENCODER = (
-    "tokenizer",
-    "revision",
-    "pooling",
-    "bos",
-    "device",
-    "dtype",
-    "trust_remote_code",
-    "layers",
-)
-SAMPLING = ("min_contexts", "max_contexts", "seed", "language", "case_sensitive", "segmenter")
-READING = ("text_column", "label_column", "split_column", "target", "seed")
-# Each holds names, or the user's own objects, by label.
-LABELLED = ("methods", "probes")
-
-
-def is_known(name: str) -> bool:
-    return name in _PARSERS
-
-
-class Settings(SimpleNamespace):
-    """A notebook's parameters as attributes: parsed, checked, and filled from the preset."""
-
-    def _pick(self, names: tuple[str, ...]) -> dict[str, Any]:
-        return {name: value for name in names if (value := vars(self).get(name)) is not None}
+    def _pick(self, *names: str) -> dict[str, Any]:
+        return {name: value for name in names if (value := getattr(self, name, None)) is not None}
 
     @property
     def encoding(self) -> dict[str, Any]:
-        """The options for `Encoder`."""
-        return self._pick(_ENCODER)
+        """The options for `ppce.states` and `ppce.Encoder`."""
+        return self._pick(*_OF_A_MODEL, "pooling", "layers")
 
     @property
     def encoding_of_others(self) -> dict[str, Any]:
         """Those that suit any model, for `compare_with`. Layer numbers do not."""
-        options = self._pick(("pooling", "device", "dtype"))
+        options = self._pick("pooling", "device", "dtype")
         return options | {"layers": self.layers if isinstance(self.layers, str) else None}
 
     @property
     def modelling(self) -> dict[str, Any]:
-        """The options for `LanguageModel`."""
-        return self._pick(tuple(name for name in _ENCODER if name not in ("pooling", "layers")))
+        """The options for a language model."""
+        return self._pick(*_OF_A_MODEL)
 
     @property
     def sampling(self) -> dict[str, Any]:
-        """The options for `sample_contexts`."""
-        return self._pick(SAMPLING)
+        """The options for `ppce.sample_contexts`."""
+        options = self._pick("min_contexts", "max_contexts")
+        if len(options) == 2 and self.min_contexts > self.max_contexts:
+            raise InputError(
+                f"min_contexts ({self.min_contexts}) is above max_contexts ({self.max_contexts}). "
+                "Set both."
+            )
+        return options | self._pick("seed", "language", "case_sensitive", "segmenter")
 
     @property
     def reading(self) -> dict[str, Any]:
-        """The options for `load_labelled`."""
-        return self._pick(READING)
+        """The options for `ppce.read_labelled`."""
+        return self._pick("text_column", "label_column", "split_column", "target", "seed")
+
+    def _labelled(self) -> dict[str, dict[str, Any]]:
+        """The parameters that hold methods or probes, by label."""
+        kinds = (types.Methods, types.Probes)
+        names = (name for name, one in self._declared.items() if one.annotation in kinds)
+        return {name: value for name in names if (value := self._value(name))}
 
     @property
     def own_code(self) -> list[str]:
         """The labels of the user's own methods and probes."""
-        by_label = (item for one in self._pick(LABELLED).values() for item in one.items())
+        by_label = (item for one in self._labelled().values() for item in one.items())
         return [label for label, one in by_label if not isinstance(one, str)]
 
     def as_json(self) -> dict[str, Any]:
-        values = {
-            name: list(v) if isinstance(v, dict) and name in LABELLED else v
-            for name, v in vars(self).items()
-        }
-        return json.loads(json.dumps(values, default=lambda v: getattr(v, "__name__", repr(v))))
+        """Every parameter, as run.json records it."""
+        values = {name: self._value(name) for name in self._declared}
+        values |= {name: list(by_label) for name, by_label in self._labelled().items()}
+        return to_jsonable_python(values, fallback=lambda v: getattr(v, "__name__", repr(v)))
+
+    def __repr__(self) -> str:
+        return f"Settings({', '.join(f'{name}={v!r}' for name, v in self.as_json().items())})"
+
+    def _repr_html_(self) -> str:
+        return card("Parameters", {name: repr(value) for name, value in self.as_json().items()})
 
 
-def parse(name: str, value: Any) -> Any:
-    """A parameter that ppce does not know, from a user's own notebook, passes unchanged."""
-    return value if value is None or not is_known(name) else _PARSERS[name](name, value)
-
-
-def resolve(notebook: str, parameters: Mapping[str, Any]) -> Settings:
-    given = {name: parse(name, value) for name, value in parameters.items()}
-    preset = preset_values(notebook, given.get("preset") or "quick", given.get("language") or "en")
-    values = {
-        name: parse(name, preset.get(name)) if parameters[name] is None else value
-        for name, value in given.items()
+def _declared_by_caller(variables: dict[str, Any]) -> dict[str, Parameter]:
+    """From the source of the cell that is making a `Settings`."""
+    file = inspect.stack(0)[2].filename
+    return {
+        name: Parameter(
+            eval(ast.unparse(annotation), variables) if annotation else _like(variables[name]),
+            variables[name],
+            comment,
+        )
+        for name, annotation, _, comment in assignments("".join(linecache.getlines(file)))
     }
-    if "min_contexts" in values and values["min_contexts"] > values.get(
-        "max_contexts", float("inf")
-    ):
-        raise InputError(
-            f"min_contexts ({values['min_contexts']}) is above max_contexts "
-            f"({values['max_contexts']}). Set both."
-        )
-    if values.get("fit_on") == "occurrences":
-        for method in values.get("methods", {}).values():
-            if isinstance(method, str):
-                check_follows_from_sums(method)
-    if "benchmarks" in values and values["benchmarks"] is None:
-        raise InputError(
-            f"The built-in benchmarks are English. For language {values['language']}, name your "
-            "own files in benchmarks."
-        )
-    if values.get("activations"):
-        if values.get("text"):
-            raise InputError("text needs a model to read it. Leave out text or activations.")
-        # No model is run, so the results must not carry one's name.
-        values["model"] = Path(values["activations"][0]).name
-    return Settings(**values)
+
+
+def _like(default: Any) -> Any:
+    return _like(default.default) if isinstance(default, Cases) else types.type_like(default)

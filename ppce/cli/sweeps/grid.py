@@ -13,11 +13,12 @@ from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.constructor import DuplicateKeyError
 
 from ppce.cli.notebooks import SUMMARY, Notebook, find_notebook
-from ppce.cli.parameters import assign_parameters, check_names, recorded_parameters
+from ppce.cli.parameters import assign_parameters, check_names, settings_of
 from ppce.data.formats.text import read_text
 from ppce.errors import InputError, first_line, unknown
 from ppce.files import existing_file, json_sha256
-from ppce.notebook import folders, settings
+from ppce.notebook import folders, types
+from ppce.notebook.settings import Settings
 
 MAX_RUNS = 20_000
 _MAX_BYTES = 1_000_000
@@ -34,8 +35,8 @@ class PlannedRun:
     label: str = ""
 
     @property
-    def settings(self) -> settings.Settings:
-        return settings.resolve(self.notebook.chapter, self.notebook.defaults | self.parameters)
+    def settings(self) -> Settings:
+        return settings_of(self.notebook, self.parameters)
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def read_grid(path: Path) -> Grid:
         return Grid(
             f"{file.stem}-{json_sha256(os.path.relpath(file))[:6]}",
             list(runs.values()),
-            settings.parse_count("extraction_jobs", jobs) if jobs else None,
+            types.parse("extraction_jobs", types.Count, jobs) if jobs else None,
             section(top.get("slurm"), "slurm"),
         )
     except InputError as error:
@@ -101,7 +102,7 @@ def section(value: Any, where: str, keys: tuple[str, ...] | None = None) -> dict
 
 
 def _runs(top: Mapping[str, Any]) -> Iterator[PlannedRun]:
-    entries = [_entry(entry) for entry in settings.split_list(top.get("notebooks", ""))]
+    entries = [_entry(entry) for entry in types.split_list(top.get("notebooks", ""))]
     # The report is written after every sweep, so the summary is no run of it.
     entries = [(notebook, own) for notebook, own in entries if notebook.chapter != SUMMARY]
     if not entries:
@@ -123,8 +124,8 @@ def _runs(top: Mapping[str, Any]) -> Iterator[PlannedRun]:
         varied = [name for name, values in axes.items() if len(values) > 1]
         for values in product(*axes.values()):
             given = dict(zip(axes, values, strict=True))
-            (parameters,) = assign_parameters([notebook], given, fetch=False)
-            name = folders.run_name(notebook.name, recorded_parameters(notebook, parameters))
+            (parameters,) = assign_parameters([notebook], given)
+            name = folders.run_name(notebook.name, settings_of(notebook, parameters).as_json())
             label = " ".join(f"{axis}={_shown(given[axis])}" for axis in varied)
             yield PlannedRun(notebook, parameters, name, label)
 
@@ -152,7 +153,7 @@ def _axes(block: Mapping[str, Any]) -> dict[str, list[Any]]:
             raise InputError(f"{name} is in both parameters and grid. Keep one.")
         span = re.fullmatch(r"(\d{1,4})-(\d{1,4})", values) if isinstance(values, str) else None
         each = map(str, range(int(span[1]), int(span[2]) + 1)) if span else None
-        axes[name] = list(each) if each else settings.split_list(values)
+        axes[name] = list(each) if each else types.split_list(values)
         if not axes[name]:
             raise InputError(f"{name} has no value in grid. Give a list, as in {name}: [a, b].")
     for name, values in axes.items():

@@ -14,7 +14,7 @@ from ppce.cli.sweeps.processes import Step, run_steps
 from ppce.errors import InputError, RunFailedError
 from ppce.files import cache_root, json_sha256
 from ppce.notebook.ledger import Ledger
-from ppce.notebook.settings import parse_count
+from ppce.notebook.types import Count, parse
 from ppce.parallel import cores
 
 _COUNTS = ("timeout_min", "mem_gb", "cpus_per_task", "gpus_per_node", "array_parallelism")
@@ -36,7 +36,7 @@ class _Job(submitit.helpers.Checkpointable):  # type: ignore[misc,unused-ignore]
 def resources(given: Mapping[str, Any]) -> dict[str, Any]:
     """The grid's slurm section, checked and in submitit's terms."""
     values = section(dict(given), "slurm", (*_COUNTS, *_NAMES, "setup", "sbatch"))
-    options: dict[str, Any] = {n: parse_count(n, values[n]) for n in _COUNTS if n in values}
+    options: dict[str, Any] = {n: parse(n, Count, values[n]) for n in _COUNTS if n in values}
     options["time"] = options.pop("timeout_min", 60)
     if options["time"] < _SHORTEST_MINUTES:
         raise InputError(f"timeout_min must be {_SHORTEST_MINUTES} or more, to reach a checkpoint.")

@@ -17,9 +17,10 @@ from ppce.embeddings.contexts import Contexts, Sample
 from ppce.embeddings.lexicon import Lexicon
 from ppce.embeddings.segmentation import is_spaced
 from ppce.files import json_sha256
-from ppce.notebook.settings import SAMPLING, Settings
+from ppce.notebook.settings import Settings
 from ppce.probes.glue import TokenisedTask
 
+SAMPLING = ("min_contexts", "max_contexts", "seed", "language", "case_sensitive", "segmenter")
 _WORDS_PER_WIKIPEDIA_SENTENCE = 25
 
 

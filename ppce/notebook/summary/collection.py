@@ -6,28 +6,12 @@ from typing import Any
 
 import pandas as pd
 
+from ppce._compat.records import comparability
 from ppce.errors import MissingFileError
 from ppce.evaluation.results import read_results, results_table
 from ppce.notebook import folders
 from ppce.notebook.ledger import Ledger
 from ppce.notebook.summary.setups import FinishedRun, Setup
-
-# These say which rows a run has, or what it draws. They leave each row's value alone.
-_AXES = {
-    *("model", "compare_with", "tokenizer", "revision", "trust_remote_code", "activations"),
-    *("tasks", "benchmarks", "layers", "methods", "seed", "train_seed", "resamples", "device"),
-    *("focus_layer", "word", "neuron", "text", "export_activations", "baselines"),
-    *("untrained", "complexity", "cumulative", "ranks", "ranges", "evidence", "pruning"),
-    *("answer", "alpha"),
-}
-# The chapters in which some of those do change the values.
-_NOT_AXES_IN = {
-    "06_neurons": ["layers"],  # Its probe reads all layers at once.
-    "07_your_data": ["layers", "methods"],  # Its choice is among all that it tried.
-    "12_edge_probing": ["layers"],  # Its probe mixes them.
-    "18_probe_objective": ["focus_layer"],  # Its probe teaches that layer.
-    "91_benchmark": ["device", "benchmarks"],  # They change what is timed.
-}
 
 
 @dataclass(frozen=True)
@@ -95,14 +79,13 @@ def _conditions(run: FinishedRun) -> dict[str, Any]:
     """What two runs must agree on, wherever both have it."""
     record, parameters = run.record, run.record["parameters"]
     conditions = {"notebook": record["notebook"], "preset": parameters.get("preset")}
-    conditions |= {name: value for name, value in parameters.items() if name not in _AXES}
-    conditions |= {name: parameters.get(name) for name in _NOT_AXES_IN.get(run.chapter, [])}
-    # A run in JupyterLab has no checksum, and the label of an own method says nothing of its code.
+    if "axes" not in record:
+        record = comparability(run.chapter, parameters) | record
+    conditions |= {name: value for name, value in parameters.items() if name not in record["axes"]}
+    conditions |= record.get("conditions", {})
+    # The label of an own method says nothing of its code.
     if "notebook_sha256" in record or record.get("own_code"):
         conditions["notebook code"] = record.get("notebook_sha256", run.name)
-    if run.chapter == "15_factual_knowledge":  # Its models share their candidates and facts.
-        rivals = parameters.get("compare_with")
-        conditions["compare_with"] = sorted({parameters["model"], *rivals}) if rivals else []
     conditions["data content"] = record.get("data")
     conditions["corpus content"] = record.get("source", {}).get("corpus_sha256")
     conditions["treebank content"] = record.get("treebank")

@@ -1,0 +1,105 @@
+"""Run a notebook's opening cells in this process, to learn its parameters and what it will read."""
+
+import ast
+import io
+import linecache
+import sys
+from collections.abc import Mapping
+from contextlib import redirect_stdout
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+from unittest.mock import Mock
+
+from IPython.core.inputtransformer2 import TransformerManager
+
+from ppce import planning
+from ppce.cli.notebooks import Notebook
+from ppce.errors import InputError, first_line
+from ppce.notebook.kernel import Cell
+from ppce.notebook.settings import Settings
+
+
+@dataclass(eq=False)
+class Outcome:
+    """Of one cell, for all runs that agree on `rests_on`: the parameters that it read."""
+
+    rests_on: dict[str, Any] = field(default_factory=dict)
+    variables: dict[str, Any] = field(default_factory=dict)
+    calls: list[planning.Pending] = field(default_factory=list)
+    cost: dict[str, Any] = field(default_factory=dict)
+    is_whole: bool = False
+    of_next_cell: list["Outcome"] = field(default_factory=list)
+
+
+class Opening:
+    def __init__(self, notebook: Notebook) -> None:
+        self._notebook = notebook
+        # Magics such as %load_ext do nothing here.
+        self._variables: dict[str, Any] = {"__name__": "__main__", "get_ipython": Mock()}
+        if str(Path.cwd()) not in sys.path:  # As in the kernel, for the user's own modules.
+            sys.path.append(str(Path.cwd()))
+        for source in notebook.declaration:
+            self._execute(source)
+        self._start = Outcome(variables=dict(self._variables))
+        self._settings = next(v for v in self._variables.values() if isinstance(v, Settings))
+
+    def settings(self, given: Mapping[str, Any]) -> Settings:
+        return Settings(dict(given), self._settings._declared)
+
+    def outcomes(self, given: Mapping[str, Any]) -> list[Outcome]:
+        """Of the inputs cells in planning mode, as far as they get."""
+        self._variables.clear()
+        self._variables.update(self._start.variables)
+        self._variables.update(given)
+        path = [self._start]
+        for source in self._notebook.inputs:
+            now, known = self._settings.as_json(), path[-1].of_next_cell
+            same = (one for one in known if all(now[n] == v for n, v in one.rests_on.items()))
+            if (outcome := next(same, None)) is None:
+                known.append(outcome := self._plan(source, now))
+            self._variables.update(outcome.variables)
+            path.append(outcome)
+            if not outcome.is_whole:
+                break
+        return path[1:]
+
+    def _plan(self, source: str, parameters: dict[str, Any]) -> Outcome:
+        before, outcome = dict(self._variables), Outcome()
+        cell = self._settings._cells.current = Cell()
+        with planning.noting(outcome.calls):
+            self._execute(source)
+            outcome.is_whole = True
+        read = cell.read | self._named_directly()
+        outcome.rests_on = {name: value for name, value in parameters.items() if name in read}
+        outcome.variables = {
+            name: value
+            for name, value in self._variables.items()
+            if name not in before or value is not before[name]
+        }
+        outcome.cost = cell.cost
+        return outcome
+
+    def _named_directly(self) -> set[str]:
+        """A cell may use the variable `seed` itself, and not `settings.seed`."""
+        trees = (ast.parse(_as_python(source)) for source in self._notebook.inputs)
+        return {node.id for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Name)}
+
+    def _execute(self, source: str) -> None:
+        code = _as_python(source)
+        file = f"<{self._notebook.name} {hash(code)}>"
+        # Settings reads the source of its cell from here, as it does in a kernel.
+        linecache.cache[file] = (len(code), None, code.splitlines(keepends=True), file)
+        try:
+            with redirect_stdout(io.StringIO()):
+                exec(compile(code, file, "exec"), self._variables)
+        except (InputError, OSError):
+            raise
+        except Exception as error:
+            cause = f"{type(error).__name__}: {first_line(error)}"
+            raise InputError(f"An opening cell of {self._notebook.name} fails: {cause}.") from error
+
+
+_as_python = cache(TransformerManager().transform_cell)
+opening_of = cache(Opening)

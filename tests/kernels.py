@@ -1,0 +1,58 @@
+"""A live kernel, driven as JupyterLab drives one."""
+
+from contextlib import contextmanager
+from tempfile import TemporaryDirectory
+
+from jupyter_client import KernelManager
+
+from ppce.cli.execute import kernel_options
+
+
+class Kernel:
+    def __init__(self, manager):
+        self.manager, self.client = manager, manager.client()
+        self.client.start_channels()
+        self.client.wait_for_ready(timeout=120)
+
+    def start(self, source, cell_id):
+        content = {"code": source, "silent": False, "store_history": True, "allow_stdin": True}
+        request = self.client.session.msg("execute_request", content, metadata={"cellId": cell_id})
+        self.client.shell_channel.send(request)
+        return request["header"]["msg_id"]
+
+    def outputs(self, request):
+        """Each output's content, until the cell has ended."""
+        while True:
+            message = self.client.get_iopub_msg(timeout=400)
+            if message["parent_header"].get("msg_id") != request:
+                continue
+            if message["content"].get("execution_state") == "idle":
+                self.client.get_shell_msg(timeout=10)
+                return
+            if message["msg_type"] in ("display_data", "execute_result", "error", "stream"):
+                yield message["content"]
+
+    def run(self, source, cell_id="scratch"):
+        return list(self.outputs(self.start(source, cell_id)))
+
+    def text(self, source, cell_id="scratch"):
+        return "\n".join(map(as_text, self.run(source, cell_id)))
+
+
+def as_text(output):
+    plain = output.get("data", {}).get("text/plain")
+    return plain or output.get("text") or "\n".join(output.get("traceback", []))
+
+
+@contextmanager
+def live_kernel(cwd):
+    with TemporaryDirectory(dir="/tmp") as sockets:
+        spec, config = kernel_options(sockets)
+        manager = type("Manager", (KernelManager,), {"kernel_spec": spec})(config=config)
+        manager.start_kernel(cwd=str(cwd))
+        kernel = Kernel(manager)
+        try:
+            yield kernel
+        finally:
+            kernel.client.stop_channels()
+            manager.shutdown_kernel()

@@ -1,0 +1,84 @@
+"""Cells run out of order, again, and with mistakes, as they are in JupyterLab."""
+
+import json
+
+import pytest
+
+from ppce.notebook.summary.collection import collect
+from tests.kernels import as_text, live_kernel
+
+CELLS = {
+    "imports": "from ppce.notebook import Run, Settings, by_preset, types",
+    "parameters": 'preset: types.Preset = "quick"\nword: str | None = None  # whose neighbours\n'
+    'methods: types.Methods = ["zscore"]\nsize: types.Count = by_preset(9, quick=2)\n'
+    "settings = Settings(globals())",
+    "own method": 'methods = {**settings.methods, "mine": "abtt"}',
+    "inputs": 'run = Run("mine", settings)',
+    "data": 'run.mark_partial("a few rows")\n(run.folder / "extra.txt").touch()',
+    "word": 'run.finding("Word", f"It is {settings.word}.", size=settings.size)',
+    "finish": 'run.finish([{"method": m, "value": 1.0} for m in settings.methods], metric="x")',
+}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("lab")
+
+
+@pytest.fixture(scope="module")
+def started(folder):
+    with live_kernel(folder) as kernel:
+        yield kernel
+
+
+@pytest.fixture
+def kernel(started):
+    shown = [started.text(source, name) for name, source in CELLS.items()]
+    assert shown[-1].startswith("Saved in outputs/interactive/mine-quick-")
+    return started
+
+
+def saved(kernel, folder):
+    place = kernel.text(CELLS["finish"], "finish").removeprefix("Saved in ").rstrip(".")
+    assert (folder / place / "extra.txt").exists()
+    return json.loads((folder / place / "run.json").read_text())
+
+
+def test_an_edited_parameter_shows_at_once_and_a_mixed_run_is_not_saved(kernel, folder):
+    edited = CELLS["parameters"].replace("= None", '= "volcano"')
+    kernel.run(edited, "parameters")
+    kernel.run(CELLS["own method"], "own method")
+    assert kernel.text(CELLS["word"], "word") == "It is volcano."
+    (refusal,) = kernel.text(CELLS["finish"], "finish").splitlines()
+    assert "another word. Run all cells" in refusal
+    for name in ("inputs", "data"):
+        kernel.run(CELLS[name], name)
+    assert saved(kernel, folder)["parameters"]["word"] == "volcano"
+    kernel.run(CELLS["parameters"], "parameters")
+    assert kernel.text(CELLS["word"], "word") == "It is None."
+
+
+def test_cells_run_again_leave_the_record_whole_and_the_report_finds_it(kernel, folder):
+    for name in ("inputs", "word", "word"):
+        kernel.run(CELLS[name], name)
+    record = saved(kernel, folder)
+    assert record["partial"] == ["a few rows"]
+    assert record["findings"] == [{"topic": "Word", "text": "It is None.", "size": 2}]
+    assert set(collect(folder / "outputs").table["method"]) == {"raw", "zscore", "mine"}
+
+
+def test_a_mistake_or_an_interrupt_is_one_line(kernel):
+    (mistake,) = kernel.text('methods = ["zscroe"]\nsettings.methods').splitlines()
+    assert "Did you mean 'zscore'" in mistake
+    outputs = kernel.outputs(kernel.start("print(flush=True)\nwhile True: pass", "scratch"))
+    next(outputs)
+    kernel.manager.interrupt_kernel()
+    (line,) = "\n".join(map(as_text, outputs)).splitlines()
+    assert "Finished work is in the cache" in line
+    assert len(kernel.text("1 / 0").splitlines()) > 2
+
+
+def test_settings_and_run_describe_themselves(kernel):
+    assert kernel.text("settings").startswith("Settings(preset='quick', word=None")
+    assert kernel.text("run").startswith("<Run: mine-quick-")
+    assert "word: whose neighbours" in kernel.text("print(settings.__doc__)")
