@@ -9,16 +9,23 @@ from ppce.embeddings.words import Embeddings, static_spelling
 from ppce.errors import InputError, check_integer
 from ppce.files import PathLike, existing_file
 from ppce.postprocess.transformer import Postprocessor
+from ppce.probes.fitted import FittedProbe
 
 
-def load(path: PathLike) -> Embeddings | Postprocessor:
-    """Read back what `Embeddings.save` or a fitted postprocessor's `save` wrote."""
+def load(path: PathLike) -> Embeddings | Postprocessor | FittedProbe:
+    """Read back what `save` wrote: word embeddings, a fitted method or a fitted probe.
+
+    Example:
+        >>> ppce.load("probe.safetensors").predict(["A fine film."])
+    """
     header, tensors = storage.read(path)
     match header["kind"]:
         case "embeddings":
             return Embeddings._from_stored(header, tensors)
         case "postprocessor":
             return Postprocessor._from_stored(header, tensors)
+        case "probe":
+            return FittedProbe._from_stored(header, tensors)
     raise InputError(f"{path} holds {header['kind']}, which ppce.load does not open.")
 
 

@@ -1,12 +1,23 @@
 import io
 
 import matplotlib.pyplot as plt
+import nbformat
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.colors import to_rgb
+from nbclient import NotebookClient
 from PIL import Image
 
+import ppce
 from ppce.notebook import plots
+from tests.test_probe import LABELS, STATES
+
+
+@pytest.fixture(autouse=True)
+def no_figure_stays_open():
+    yield
+    plt.close("all")
 
 
 def test_a_png_in_256_colours_keeps_those_of_thin_lines():
@@ -37,3 +48,71 @@ def test_a_legend_names_every_line_and_stays_on_the_page(panels, lines, letters)
     plt.close(figure)
     assert [text.get_text() for text in legend.texts] == labels
     assert 0 <= box.x0 < box.x1 <= figure.bbox.width
+
+
+def lines_of(axes):
+    return {line.get_label(): np.asarray(line.get_ydata()).tolist() for line in axes.lines}
+
+
+def test_a_probes_table_is_one_panel_of_dev_lines_test_points_and_a_level():
+    results = ppce.probe(STATES, LABELS, methods=["raw", "zscore"])
+    (axes,) = ppce.plot(results).axes
+    value = results.query("metric == 'accuracy'").sort_values("layer")
+    value = value.groupby(["variant", "method"])["value"].agg(list)
+    assert lines_of(axes) == {
+        "raw, dev": value["linear", "raw"],
+        "zscore, dev": value["linear", "zscore"],
+        "zscore, test": value["", "zscore"],
+        "raw, raw-last-layer, test": value["raw-last-layer", "raw"],
+        "majority, test": value["majority", ""] * 2,
+    }
+    assert (axes.get_xlabel(), axes.get_ylabel()) == ("Layer", "Accuracy")
+
+
+def table(model, method, values, **shared):
+    rows = [{"layer": layer, "value": value} for layer, value in enumerate(values)]
+    return ppce.results_table(rows, model=model, method=method, **{"metric": "r2"} | shared)
+
+
+def test_models_and_methods_each_get_a_line_that_looks_like_no_other():
+    tables = [table(f"lab/{m}", name, [1, 2]) for m in ("_a", "$b$") for name in ("raw", "own")]
+    figure = ppce.plot(tables)
+    looks = {(line.get_color(), line.get_linestyle()) for line in figure.axes[0].lines}
+    assert len(looks) == len(figure.legends[0].texts) == 4
+    assert [axes.get_title() for axes in ppce.plot(tables, panels="model").axes] == [
+        " _a",
+        r"\$b\$",
+    ]
+
+
+def test_seeds_are_averaged_and_variants_wait_to_be_asked_for():
+    tables = [table("m", "raw", [1, 2], seed=0), table("m", "raw", [3, 8], seed=1)]
+    tables += [table("m", "raw", [0, 0], variant="control")]
+    (axes,) = ppce.plot(tables).axes
+    assert lines_of(axes) == {"raw": [2, 5]}
+    assert set(axes.collections[0].get_paths()[0].vertices[:, 1]) == {1, 2, 3, 8}
+    assert set(lines_of(ppce.plot(tables, all_rows=True).axes[0])) == {"raw", "raw, control"}
+    with pytest.raises(ValueError, match="Tell them apart"):
+        ppce.plot([tables[0], tables[0]])
+    with pytest.raises(ValueError, match="takes a results table"):
+        ppce.plot(STATES)
+
+
+def test_a_table_without_layers_is_drawn_as_dots():
+    (axes,) = ppce.plot(pd.DataFrame({"task": ["a", "b"], "value": [0.3, 0.6]})).axes
+    assert [label.get_text() for label in axes.get_yticklabels()] == ["a", "b"]
+    assert list(axes.lines[0].get_xdata()) == [0.3, 0.6]
+
+
+@pytest.mark.slow
+def test_a_figure_shows_once_in_jupyter():
+    cells = [
+        "import ppce\nr = ppce.results_table([{'layer': 0, 'value': 1}])\nppce.plot(r)",
+        "figure = ppce.plot(r)",
+        "figure",
+        "for _ in range(2):\n    ppce.plot(r)",
+    ]
+    node = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
+    NotebookClient(node, kernel_name="python3").execute()
+    shown = [sum("image/png" in out.get("data", {}) for out in c.outputs) for c in node.cells]
+    assert shown == [1, 1, 1, 2]

@@ -1,10 +1,83 @@
 """The shape of a cloud of vectors. `rows` is always (n, dim)."""
 
-import numpy as np
-from scipy import sparse
+from collections.abc import Iterable
+from itertools import product
+from typing import Any
 
-from ppce.errors import InputError
+import numpy as np
+import pandas as pd
+from scipy import sparse, stats
+
+from ppce.embeddings.states import States
+from ppce.embeddings.words import Embeddings
+from ppce.errors import InputError, unknown
+from ppce.evaluation.results import results_table
+from ppce.postprocess.methods import named_methods
+from ppce.postprocess.moments import Moments
 from ppce.postprocess.stages import unit_rows
+from ppce.progress import progress
+
+METRICS = ("variance", "anisotropy", "isoscore", "rogue_cosine", "effective_rank")
+
+
+def geometry(
+    states: States | Embeddings,
+    *,
+    methods: Any = ("raw", "zscore", "abtt"),
+    metrics: str | Iterable[str] = METRICS,
+    fit_on: Any = None,
+) -> pd.DataFrame:
+    """Measure the scale and shape of each layer, after each method.
+
+    Args:
+        states: From `ppce.states`, or word embeddings from `ppce.extract`.
+        methods: Names such as "zscore" and "abtt+zscore", or scikit-learn transformers.
+        metrics: Any of these; all by default.
+            "variance": a neuron's variance, averaged over the neurons.
+            "anisotropy": the mean cosine of two rows from different sentences.
+            "isoscore": 1 if all directions share the variance equally, 0 if one has it all.
+            "rogue_cosine": the largest part of the anisotropy that one neuron gives.
+            "effective_rank": about how many directions are in use, from 1 to all the neurons.
+        fit_on: What each method is fitted on, as for `vectors`. By default, all that is measured.
+
+    Returns:
+        The results table, with a row for each layer, method and metric.
+
+    Example:
+        >>> shape = ppce.geometry(states, methods=["raw", "zscore"], metrics="anisotropy")
+        >>> ppce.plot(shape)
+    """
+    if not isinstance(states, States | Embeddings):
+        raise InputError(
+            "geometry takes what ppce.states or ppce.extract returns, or ppce.States.of(arrays); "
+            f"this is a {type(states).__name__}."
+        )
+    asked = list(dict.fromkeys([metrics] if isinstance(metrics, str) else metrics))
+    if strangers := [name for name in asked if name not in METRICS]:
+        raise unknown("metric", strangers[0], METRICS)
+    if isinstance(states, States):
+        model, task, sentence = states.name, "geometry", states.sentence
+    else:
+        model, task, sentence = states.source["model"], "word-geometry", None
+    options = {} if fit_on is None else {"fit_on": fit_on}
+    cells, rows = list(product(states.layers, named_methods(methods).items())), []
+    with progress("Measuring", unit="cells", total=len(cells)) as advance:
+        for layer, (label, method) in cells:
+            vectors = states.vectors(layer=layer, method=method, **options)
+            cell = {"layer": layer, "method": label, "n": len(vectors)}
+            rows += [cell | {"metric": m, "value": _measure(m, vectors, sentence)} for m in asked]
+            advance(1)
+    seed, partial = states.source.get("seed"), states.source.get("partial", False)
+    return results_table(rows, model=model, task=task, seed=seed, partial=partial)
+
+
+def _measure(metric: str, rows: np.ndarray, sentence: np.ndarray | None) -> float:
+    if metric == "anisotropy":
+        return anisotropy(rows, sentence)
+    if metric == "rogue_cosine":
+        return float(cosine_by_dimension(rows, sentence).max())
+    of_spread = {"variance": variance, "isoscore": isoscore, "effective_rank": effective_rank}
+    return of_spread[metric](rows)
 
 
 def _centred(rows: np.ndarray) -> np.ndarray:
@@ -34,7 +107,7 @@ def cosine_by_dimension(rows: np.ndarray, groups: np.ndarray | None = None) -> n
     groups = members if groups is None else np.unique(groups, return_inverse=True)[1]
     pairs = len(unit) ** 2 - np.sum(np.bincount(groups) ** 2)
     if not pairs:
-        raise InputError("A mean cosine needs two or more words or sentences. Use a larger corpus.")
+        raise InputError("A mean cosine needs two or more words or sentences. Give more text.")
     sums = sparse.csr_array((np.ones(len(unit), unit.dtype), (groups, members))) @ unit
     return (sums.sum(axis=0, dtype=np.float64) ** 2 - np.einsum("ij,ij->j", sums, sums)) / pairs
 
@@ -54,6 +127,13 @@ def isoscore(rows: np.ndarray) -> float:
         return float("nan")
     participation = np.trace(scatter) ** 2 / np.sum(scatter**2)
     return float((participation - 1) / (len(scatter) - 1))
+
+
+def effective_rank(rows: np.ndarray) -> float:
+    """exp of the entropy of the centred rows' singular values (Roy and Vetterli, 2007)."""
+    # In float64, as a square root would magnify the rounding error of the unused directions.
+    singular = np.sqrt(np.linalg.eigvalsh(Moments.of(rows).scatter).clip(0))
+    return float(np.exp(stats.entropy(singular))) if singular.any() else float("nan")
 
 
 def variance_shares(rows: np.ndarray) -> np.ndarray:

@@ -28,7 +28,21 @@ _FORMULA_START = r"^([=+\-@'\t\r])"
 
 
 def results_table(rows: Iterable[Mapping[str, Any]] | pd.DataFrame, **shared: Any) -> pd.DataFrame:
-    """All columns, in order and typed. `shared` fills the columns that the rows lack."""
+    """Make your own results into the table that `ppce.plot` and the report take.
+
+    Args:
+        rows: Dicts or a DataFrame, with any of the columns model, task, layer, method, variant,
+            split, seed, train_seed, metric, value, n, coverage, partial, ci_low and ci_high. The
+            first nine must tell the rows apart. docs/formats.md says what each means.
+        **shared: Values for the columns that the rows lack.
+
+    Returns:
+        A DataFrame with all those columns, in that order.
+
+    Example:
+        >>> rows = [{"layer": n, "value": states.vectors(layer=n).max()} for n in states.layers]
+        >>> ppce.plot(ppce.results_table(rows, model="bert-base-cased", metric="largest value"))
+    """
     records = rows.to_dict("records") if isinstance(rows, pd.DataFrame) else rows
     blank = {**dict.fromkeys(_TEXT, ""), "partial": False}
     filled = [{**blank, **shared, **record} for record in records]

@@ -211,12 +211,13 @@ def level(axes: Axes, value: float, label: str) -> None:
 
 
 def shared_legend(figure: Figure) -> None:
-    """One legend above all panels, in as many columns as fit."""
+    """One legend above all panels, in as many columns as fit. It replaces an earlier one."""
+    figure.legends.clear()
     entries: dict[str, Any] = {}
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
-    for columns in range(_MOST_LEGEND_COLUMNS, 0, -1):
+    for columns in range(_MOST_LEGEND_COLUMNS if entries else 0, 0, -1):
         legend = figure.legend(
             list(entries.values()), list(entries), loc="outside upper center", ncols=columns
         )
