@@ -118,6 +118,8 @@ def test_whatever_a_csv_writer_writes_comes_back(tmp_path_factory, rows, separat
         ("N,cup,mug,1\nN,cat,mug,2\nN,car,mug,3\n", "word1 and word2"),
         ("cup,mug,about 9.25\nc,d,2\ne,f,3\n", "line 1"),
         ('"ice\ncream",mug,1\nc,d,2\n', "line 1: a quotation mark"),
+        ("a,b,1\nc,#N/A,2\n", "line 2: #N/A is a spreadsheet's error"),
+        ("a,b,1\nc,d,2\nTotal,,3\n", "line 3: a word is missing"),
         ("", "no word pairs"),
         ("Just some prose.\n", "no word pairs"),
     ],
@@ -162,6 +164,31 @@ def test_an_unfamiliar_first_line_is_no_analogy(start, tmp_path):
 def test_a_short_analogy_names_its_line(tmp_path):
     with pytest.raises(ValueError, match="line 3: a word is missing"):
         read_benchmark_file(saved(tmp_path, ": x\na b c e\nf g h\ni j k l\n"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "A man plays a flute,A man plays music,3.5\nThe cat sat on it,A dog ran far away,0\n",
+        "word1\tword2\tscore\nCats purr.\tDogs bark.\t2\nIt rained.\tIt poured.\t4\n",
+        "news\t2012\t1\t4.5\tA plane is taking off.\tA jet leaves the ground.\n" * 3,
+        "我今天去银行取钱,他明天去商店买菜,1\n" * 3,
+    ],
+)
+def test_sentence_pairs_are_no_lexical_benchmark(text, tmp_path):
+    with pytest.raises(ValueError, match="pairs of sentences"):
+        load_benchmarks([saved(tmp_path, text)])
+
+
+def test_phrases_and_examples_beside_the_words_are_no_sentence_pairs(tmp_path):
+    row = "New York City,Washington D.C.,5,It is a big city.,It is the capital.\n"
+    file = saved(tmp_path, "word1,word2,score,example1,example2\n" + row * 3)
+    assert load_benchmarks([file])[0].words == ["New York City", "Washington D.C."]
+
+
+def test_lower_case_follows_the_language(tmp_path):
+    (benchmark,) = load_benchmarks([saved(tmp_path, "İnsan,Irmak,1\n")])
+    assert benchmark.lowercased("tr").words == ["insan", "\u0131rmak"]
 
 
 def test_a_users_file_never_takes_a_published_name(tmp_path):

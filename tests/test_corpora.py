@@ -43,7 +43,7 @@ def test_parquet_articles_are_split(tmp_path):
     pd.DataFrame({"id": [1, 2], "Text": [" ".join(LINES), None]}).to_parquet(tmp_path / "a.parquet")
     assert read(tmp_path / "a.parquet") == LINES
     pd.DataFrame({"body": LINES}).to_parquet(tmp_path / "a.parquet")
-    with pytest.raises(ValueError, match="column named text, and has: body"):
+    with pytest.raises(ValueError, match=r"no column text\. Its header is: body"):
         read(tmp_path / "a.parquet")
 
 
@@ -92,8 +92,13 @@ It was {{convert|3|m}} wide. Dr.&nbsp;Lee kept a [[cat]].
         ("a.csv", b"id,body\n1,A cat.", "no column text"),
         ("a.conllu", b"1\tcat", "line 1: the sentence has no"),
         ("a.txt", b"cat " * 500, "line of its own"),
+        ("a.rtf", rb"{\rtf1 A cat.\par}", "its markup"),
+        ("a.HTM", b"<p>A cat.</p>", "its markup"),
+        ("a.xml.gz", gzip.compress(b"<s>A cat.</s>", mtime=0), "its markup"),
+        ("page.txt", b"\n<!DOCTYPE html><p>A cat.</p>", "its markup"),
+        ("a.xml", b"<mediawiki><page>", "is whole"),
     ],
-    ids=range(10),
+    ids=range(15),
 )
 def test_bad_files_name_the_cause(name, content, message, tmp_path, monkeypatch):
     monkeypatch.setattr(sentences, "MAX_LINE_CHARS", 1500)

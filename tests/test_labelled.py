@@ -80,6 +80,76 @@ def test_whatever_a_csv_writer_writes_comes_back(tmp_path_factory, rows, separat
         csv.writer(stream, delimiter=separator).writerows([("text", "label"), *rows])
     found = columns.read_columns(file, ["text", "label"]).to_numpy().tolist()
     assert found == [[" ".join(cell.split()) for cell in row] for row in rows]
+    written = [row.cells for row in columns.read_cells(file, ["text", "label"])]
+    assert [[cell.lstrip(" ") for cell in row] for row in written] == [
+        [cell.lstrip(" ") for cell in row] for row in rows
+    ]
+
+
+def saved_table(file, table):
+    write = {
+        ".csv": lambda: table.to_csv(file, index=False, lineterminator="\r\n"),
+        ".tsv": lambda: table.to_csv(file, index=False, sep="\t"),
+        ".jsonl": lambda: table.to_json(file, orient="records", lines=True),
+        ".xlsx": lambda: table.to_excel(file, index=False),
+        ".parquet": lambda: table.to_parquet(file),
+    }
+    write[file.suffix]()
+    return file
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".tsv", ".jsonl", ".xlsx", ".parquet"])
+def test_a_text_is_kept_as_given(suffix, tmp_path):
+    odd = ["Dear all,\n\nthanks, Ann\n", "def f():  \n\treturn  1", "Hello, world\nBye", "A  gap"]
+    table = TABLE.assign(text=odd + TEXTS[4:])
+    assert load(saved_table(tmp_path / f"a{suffix}", table)).texts == odd + TEXTS[4:]
+
+
+def test_excels_carriage_return_is_a_line_break(tmp_path):
+    table = TABLE.assign(text=["One_x000D_\ntwo", "One_x000D_two", *TEXTS[2:]])
+    assert load(saved_table(tmp_path / "a.xlsx", table)).texts[:2] == ["One\ntwo"] * 2
+
+
+@pytest.mark.parametrize(("suffix", "place"), [(".xlsx", "row 42"), (".csv", "line 42")])
+@pytest.mark.parametrize(
+    ("text", "label", "message"),
+    [
+        ("Total", 7, "a summary"),
+        ("Yhteensä", 20, "a summary"),
+        ("A cat", "#N/A", "#N/A is a spreadsheet's error"),
+        ("#REF!", 1, "#REF! is a spreadsheet's error"),
+    ],
+)
+def test_what_a_spreadsheet_adds_is_no_example(text, label, message, suffix, place, tmp_path):
+    table = pd.DataFrame({"text": [*TEXTS, text], "label": [*[0, 1] * 20, label]})
+    with pytest.raises(ValueError, match=f"{place}: .*{message}"):
+        load(saved_table(tmp_path / f"a{suffix}", table))
+
+
+@pytest.mark.parametrize("odd", ['"好看\n{}",a\n', "很好看的书{},a\n\n"])
+def test_short_chinese_texts_are_no_tagged_words(odd, tmp_path):
+    rows = [f"这本书不好{n},b\n" if n % 20 else odd.format(n) for n in range(200)]
+    task = load(saved(tmp_path, "text,label\n" + "".join(rows)))
+    assert (task.unit, len(task.texts)) == ("text", 200)
+
+
+@pytest.mark.parametrize("options", [{}, {"text_column": "word", "label_column": "tag"}])
+@pytest.mark.parametrize(("name", "mark"), [("a.csv", ","), ("a.tsv", "\t"), ("a.conll", "\t")])
+def test_a_column_named_word_may_hold_phrases_and_spaces(name, mark, options, tmp_path):
+    sentences = [["học sinh", " ", "đi học", f"lớp {n}"] for n in range(20)]
+    text = "\n".join("{},N\n{},X\n{},V\n{},N\n".format(*words) for words in sentences)
+    task = load(saved(tmp_path, f"word,tag\n{text}".replace(",", mark), name), **options)
+    assert (task.unit, task.texts, task.classes) == ("word", sentences, ["N", "V", "X"])
+
+
+@pytest.mark.parametrize("labels", [["pos", "neg"], ["0.25", "3.75", "1.50"]])
+@pytest.mark.parametrize(("line", "last"), [("{0},{1}", 158), ("{1},{0}", 158), ("{0};{1}", 3)])
+def test_two_stray_quotation_marks_name_their_line(line, last, labels, tmp_path):
+    texts = [f"Review number {n}" for n in range(200)]
+    texts[2], texts[last] = '"Great', 'It is 12"'
+    rows = [("text", "label"), *zip(texts, labels * 100, strict=False)]
+    with pytest.raises(ValueError, match=f"line 4: a quotation mark joins {last - 1} lines"):
+        load(saved(tmp_path, "\n".join(line.format(*row) for row in rows)))
 
 
 @pytest.mark.parametrize("texts", [['"Open', "plain", 'shut"'], ['"Never shut', "a", "b"]])
@@ -100,6 +170,8 @@ def test_classes_and_numbers(tmp_path):
     assert with_labels(tmp_path, ["1", "2"] * 20, target="numbers").labels.sum() == 60
     assert with_labels(tmp_path, ["1,5", "2,125"] * 20).labels[:2].tolist() == [1.5, 2.125]
     assert with_labels(tmp_path, range(40)).is_numeric
+    for ids in (["001", "01", "1"], [str(10**18 + n) for n in range(3)]):
+        assert with_labels(tmp_path, ids * 15, target="classes").classes == ids
 
 
 @pytest.mark.parametrize(
@@ -241,6 +313,42 @@ def test_conll(start, line, gap, tmp_path):
     )
     task = load(saved(tmp_path, start + text, "a.conll"))
     assert (task.sentences, task.labels.tolist()) == (sentences, tags * 20)
+
+
+@pytest.mark.parametrize("line", ["{1}\t{2}", "{1} {2}", "{0}\t{1}\t{2}", "{0} {1} {2}"])
+def test_a_conll_word_may_be_a_space(line, tmp_path):
+    sentences = [[f"w{n}", " ", "\u00a0", "\u3000"] for n in range(20)]
+    text = "\n\n".join(
+        "\n".join(map(line.format, range(1, 5), words, "NXXY")) for words in sentences
+    )
+    assert load(saved(tmp_path, text, "a.conll")).texts == sentences
+
+
+@pytest.mark.parametrize(
+    ("name", "line", "column", "place"),
+    [
+        ("a.conll", "{1}\t{2}", None, "line 2"),
+        ("a.conllu", "{0}\t{1}\t_\tX\t{2}\t_\t0\troot\t_\t_", "xpos", "sentence 1"),
+    ],
+)
+def test_tags_may_be_numbers(name, line, column, place, tmp_path):
+    def with_tags(tags, **options):
+        lines = (
+            "\n".join(map(line.format, (1, 2, 3), ["a", "b", f"w{n}"], own))
+            for n, own in enumerate(tags)
+        )
+        return load(saved(tmp_path, "\n\n".join(lines), name), label_column=column, **options)
+
+    task = with_tags([(n / 4, -1.5, "_") for n in range(40)])
+    np.testing.assert_array_equal(
+        task.labels, [[n / 4, -1.5, np.nan][k] for n in range(40) for k in range(3)]
+    )
+    assert [len(task.rows(split)) for split in ("train", "dev", "test")] == [56, 12, 12]
+    numbered = [(n % 25, 1, n // 25) for n in range(200)]
+    assert len(with_tags(numbered).classes) == 25
+    assert with_tags(numbered, target="numbers").labels.tolist() == np.ravel(numbered).tolist()
+    with pytest.raises(ValueError, match=f"{place}: the label 'n/a'"):
+        with_tags([(n / 4, "n/a", 1) for n in range(40)])
 
 
 def test_real_conll_and_conllu(real_data):

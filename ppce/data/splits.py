@@ -74,10 +74,11 @@ def _splits_of(files: Sequence[Path]) -> list[str]:
 
 
 def strata(labels: np.ndarray, sentence: np.ndarray) -> np.ndarray:
-    """By sentence: its rarest class, or where its number lies among all."""
+    """By sentence: its rarest class, or where its mean number lies among all."""
     if labels.dtype.kind == "f":
-        count = np.clip(len(labels) // _EXAMPLES_PER_STRATUM, 1, 10)
-        return np.ceil(count * pd.Series(labels).rank(pct=True).to_numpy()).astype(int)
+        means = pd.Series(labels).groupby(sentence).mean()
+        count = np.clip(len(means) // _EXAMPLES_PER_STRATUM, 1, 10)
+        return np.ceil(count * means.rank(pct=True).fillna(0).to_numpy()).astype(int)
     names = pd.Series(labels).fillna("").str.lower()
     rarest_first = names.value_counts().sort_index().sort_values(kind="stable").index
     return pd.Series(rarest_first.get_indexer(names)).groupby(sentence).min().to_numpy()

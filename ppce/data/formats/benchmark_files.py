@@ -9,14 +9,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from ppce.data.formats.tables import (
-    ROWS_ABOVE_HEADER,
-    Row,
-    bad_row,
-    has_row_number,
-    parse_number,
-    read_rows,
-)
+from ppce.data.formats import tables
+from ppce.data.formats.tables import ROWS_ABOVE_HEADER, Row, bad_row, parse_number, read_rows
 from ppce.errors import InputError
 from ppce.files import PathLike, existing_file
 
@@ -32,6 +26,8 @@ _SCORE_HEADER = re.compile(
 )
 _CATEGORY_HEADER = re.compile(r"category|type|relation|section")
 _NUMBERED_NAME = re.compile(r"[^\W\d]+ ?[1-4]")
+# Four words, two with a full stop, or more Chinese or Japanese characters than a word has.
+_SENTENCE = re.compile(r"(\S+ ){3}|.* \w{2,}[.!?]$|.*([\u3040-\u9fff]{8}|。)")
 _NO_VALUE = re.compile(
     r"|#.*|n/?a|nan|null|none|[+-]?inf|\W+|.*\d[.,]\d.*|[+-]?\d+\D{0,3}", re.IGNORECASE
 )
@@ -55,11 +51,22 @@ def read_benchmark_file(path: PathLike) -> pd.DataFrame:
     """Pairs (word1, word2, score) if the file has scores, else analogies (a, b, c, d, category)."""
     file = existing_file(path)
     rows = read_rows(file)
+    _refuse_sentences(file, rows)
     if _under_header(file, rows, words=4) or any(map(_section_name, rows)):
         return _analogies(file, rows)
     if sum(map(_looks_like_question, rows)) > sum(map(_looks_like_pair, rows)):
         return _analogies(file, rows)
     return _similarity(file, rows)
+
+
+def _refuse_sentences(file: Path, rows: list[Row]) -> None:
+    named = _under_header(file, rows, words=2)
+    cells = (map(row.cell, named.words) if named else row.cells for row in rows)
+    if 2 * sum(sum(bool(_SENTENCE.match(cell)) for cell in own) >= 2 for own in cells) > len(rows):
+        raise InputError(
+            f"{file} holds pairs of sentences, and a lexical benchmark holds words or short "
+            "phrases. Score sentence pairs with ppce.evaluate_sts, or in notebook 08."
+        )
 
 
 def _is_text(cell: str) -> bool:
@@ -106,7 +113,7 @@ def _under_header(file: Path, rows: list[Row], *, words: int) -> _Table | None:
             ):
                 raise bad_row(file, row, f"an item above the header on line {header.line}")
         body = [row for row in rows[index + 1 :] if row.cells != header.cells]
-        shift = all(has_row_number(row, header) for row in body)
+        shift = tables.has_row_numbers(header, body)
         return _Table(body, [""] * shift + names, [column + shift for (column,) in columns])
     return None
 
@@ -134,6 +141,7 @@ def _check_cells(file: Path, table: _Table) -> None:
             raise bad_row(file, row, f"{len(row.cells)} cells where {width} fit; {advice}")
         if not all(row.cell(column) for column in table.words):
             raise bad_row(file, row, "a word is missing")
+        tables.check_no_error_value(file, row, map(row.cell, table.words))
 
 
 def _similarity(file: Path, rows: list[Row]) -> pd.DataFrame:

@@ -2,26 +2,17 @@
 
 import csv
 import json
+import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from ppce.data.formats.tables import (
-    ROWS_ABOVE_HEADER,
-    WORKBOOKS,
-    Row,
-    bad_row,
-    check_file,
-    check_size,
-    has_row_number,
-    read_sheets,
-    trimmed,
-)
+from ppce.data.formats import tables
+from ppce.data.formats.tables import ROWS_ABOVE_HEADER, WORKBOOKS, Row, bad_row, place, trimmed
 from ppce.data.formats.text import clean, read_lines, read_text
 from ppce.errors import InputError, unreadable
 
@@ -30,11 +21,9 @@ MAX_BYTES = 500_000_000
 _JSON = (".jsonl", ".ndjson", ".json")
 SUFFIXES = (".csv", ".tsv", ".tab", ".parquet", *WORKBOOKS, *_JSON)
 _JSON_VALUE = re.compile(r"[^\s,\[\]]")
-_SEPARATORS = "\t;,|"
 _MAX_CELL_CHARS = 10_000_000
-
-# The header, and the rows below it.
-Table = tuple[Row, Iterable[Row]]
+_LONGEST_LABEL = 50
+_DIGITS_ALIKE = str.maketrans("123456789", "0" * 9)
 
 
 class NoSuchColumnError(InputError):
@@ -42,199 +31,193 @@ class NoSuchColumnError(InputError):
 
 
 def read_columns(file: Path, names: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:
-    """The columns `names`, and those of `optional` that there are, found in any letter case.
+    """`read_cells`, cleaned and indexed by line, without empty rows or empty optional columns."""
+    rows = (row for row in read_cells(file, names, optional) if row.cells)
+    records = ((row.line, *map(clean, row.cells)) for row in rows)
+    index = tables.row_name(file)
+    table = pd.DataFrame(records, columns=[index, *names, *optional], dtype=object).set_index(index)
+    return table.drop(columns=[name for name in optional if not table[name].any()])
 
-    The index has each row's line or number. Empty rows are left out, and an empty cell is "".
+
+def read_cells(
+    file: Path, names: Sequence[str], optional: Sequence[str] = (), *, limit: float = MAX_BYTES
+) -> Iterator[Row]:
+    """Each row's cells under `names` and `optional`, which are found in any letter case.
+
+    Cells are as written, and "" where they are missing. An empty row has no cells.
     """
-    check_file(file, MAX_BYTES)
-    suffix = file.suffix.lower()
+    tables.check_file(file, limit)
+    suffix, wanted = file.suffix.lower(), [*names, *optional]
     if suffix == ".parquet":
-        header, rows = _parquet(file, [*names, *optional])
-    elif suffix in _JSON:
-        header, rows = _json(file, [*names, *optional])
-    elif suffix in WORKBOOKS:
-        header, rows = _workbook(file, names)
-    else:
-        header, rows = _delimited(file, names)
-    if not _has(header.cells, names):
-        raise _no_column(file, names, [header.cells])
-    keys, places = [_key(cell) for cell in header.cells], {}
-    for name in (name for name in [*names, *optional] if _key(name) in keys):
-        if keys.count(_key(name)) > 1:
-            raise InputError(f"{file} has several columns named {name}. Rename all but one.")
-        places[name] = keys.index(_key(name))
-    lines: list[int] = []
-    cells: dict[str, list[str]] = {name: [] for name in places}
-    for row in (row for row in rows if any(row.cells)):
-        lines.append(row.line)
-        for name, place in places.items():
-            cells[name].append(row.cell(place))
-    index = pd.Index(lines, name="row" if suffix == ".parquet" else "line")
-    return pd.DataFrame(cells, index=index, dtype=object)
+        return _parquet(file, names, wanted, limit)
+    if suffix in _JSON:
+        return _json(file, names, wanted)
+    if suffix in WORKBOOKS:
+        rows = tables.read_sheet(file, limit, lambda row: _has(row.cells, names))
+        header = _header(file, names, rows[:ROWS_ABOVE_HEADER])
+        return _under_header(file, header, iter(rows[header.line :]), wanted)
+    csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARS))
+    first_rows = [
+        (Row(number, tables.cells_of(line, separator)), separator)
+        for number, line in enumerate(islice(read_lines(file), ROWS_ABOVE_HEADER), start=1)
+        for separator in "\t;,|"
+    ]
+    # The separator is the one that makes a header of some line, in the most cells.
+    first_rows.sort(key=lambda tried: (tried[0].line, -len(tried[0].cells)))
+    header = _header(file, names, [row for row, _ in first_rows])
+    separator = next(separator for row, separator in first_rows if row is header)
+    body = _rows(file, header, separator, quoted=_is_quoted(file, header, separator, names))
+    return _under_header(file, header, body, wanted, separator)
 
 
 def _key(name: str) -> str:
     return clean(name).lower()
 
 
-def _has(cells: list[str], names: Sequence[str]) -> bool:
+def _has(cells: Collection[str], names: Iterable[str]) -> bool:
     return set(map(_key, names)) <= set(map(_key, cells))
 
 
-def _no_column(file: Path, names: Sequence[str], first_rows: Iterable[list[str]]) -> InputError:
-    header = max(map(trimmed, first_rows), key=lambda cells: min(len(cells), 2), default=[])
-    lacking = " or ".join(name for name in names if not _has(header, [name]))
-    found = f"Its header is: {' | '.join(filter(None, header))[:200]}" if header else "It is empty"
-    return NoSuchColumnError(f"{file} has no column {lacking}. {found}.")
+def _header(file: Path, names: Sequence[str], first_rows: list[Row]) -> Row:
+    if header := next((row for row in first_rows if _has(row.cells, names)), None):
+        return header
+    tried = (trimmed(row.cells) for row in first_rows)
+    cells = max(tried, key=lambda cells: min(len(cells), 2), default=[])
+    lacking = " or ".join(name for name in names if not _has(cells, [name]))
+    found = f"Its header is: {' | '.join(filter(None, cells))[:200]}" if cells else "It is empty"
+    raise NoSuchColumnError(f"{file} has no column {lacking}. {found}.")
 
 
-def _body(header: Row, rows: Iterable[Row]) -> Table:
-    """Without empty rows, and the header's repeats in files that were joined."""
-    header = Row(header.line, trimmed(header.cells))
-    body = (Row(line, trimmed(cells)) for line, cells in rows)
-    body = (row for row in body if row.cells and row.cells != header.cells)
-    first = list(islice(body, ROWS_ABOVE_HEADER))
-    shift = bool(first) and all(has_row_number(row, header) for row in first)
-    return Row(header.line, [""] * shift + header.cells), chain(first, body)
+def _column(file: Path, header: list[str], name: str) -> int | None:
+    found = [column for column, cell in enumerate(header) if _key(cell) == _key(name)]
+    if len(found) > 1:
+        raise InputError(f"{file} has several columns named {name}. Rename all but one.")
+    return found[0] if found else None
 
 
-def _workbook(file: Path, names: Sequence[str]) -> Table:
-    sheets = read_sheets(file, MAX_BYTES)
-    headers = {
-        title: header
-        for title, rows in sheets.items()
-        if (header := next((r for r in rows[:ROWS_ABOVE_HEADER] if _has(r.cells, names)), None))
-    }
-    if not headers:
-        tops = (row.cells for rows in sheets.values() for row in rows[:ROWS_ABOVE_HEADER])
-        raise _no_column(file, names, tops)
-    if len(headers) > 1:
-        raise InputError(
-            f"{file} has the table on several sheets: {', '.join(headers)}. Save each as a file."
-        )
-    ((title, header),) = headers.items()
-    return _body(header, sheets[title][header.line :])
+def _under_header(
+    file: Path, header: Row, rows: Iterator[Row], wanted: list[str], separator: str = ""
+) -> Iterator[Row]:
+    first, repeat = list(islice(rows, ROWS_ABOVE_HEADER)), trimmed(header.cells)
+    names = [""] * tables.has_row_numbers(header, first) + repeat
+    columns = [_column(file, names, name) for name in wanted]
+    for row in chain(first, rows):
+        filled = Row(row.line, trimmed(row.cells))
+        if separator and len(filled.cells) > len(names):
+            problem = f"{len(filled.cells)} cells where the header has {len(names)}"
+            raise bad_row(file, filled, f"{problem}; a cell that holds {separator!r} needs quotes")
+        if filled.cells != repeat:  # Files that were joined repeat their header.
+            cells = ["" if column is None else row.cell(column) for column in columns]
+            tables.check_no_error_value(file, filled, cells)
+            yield Row(row.line, cells if filled.cells else [])
 
 
-def _delimited(file: Path, names: Sequence[str]) -> Table:
-    csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARS))
-    header, separator = _find_header(file, names)
-    read = _plain_rows if _quotes_nothing(file, header, separator, names) else _quoted_rows
-    header, body = _body(header, read(file, header, separator))
-
-    def checked(row: Row) -> Row:
-        if len(row.cells) > len(header.cells):
-            problem = f"{len(row.cells)} cells where the header has {len(header.cells)}"
-            raise bad_row(file, row, f"{problem}; a cell that holds {separator!r} needs quotes")
-        return row
-
-    return header, map(checked, body)
-
-
-def _quotes_nothing(file: Path, header: Row, separator: str, names: Sequence[str]) -> bool:
-    """Whether the quotation marks are the texts' own, which a CSV reader would swallow rows for."""
-    needed = [place for place, cell in enumerate(header.cells, start=1) if _has([*names], [cell])]
-    fitting = range(max(*needed, min(2, len(header.cells))), len(header.cells) + 1)
-    widths = [len(row.cells) for row in _plain_rows(file, header, separator)]
-    if not all(width in fitting for width in widths):
-        return False
-    try:
-        rows = sum(len(row.cells) >= fitting[0] for row in _quoted_rows(file, header, separator))
-    except InputError:
-        return True
-    # With commas, a quoted text of two lines can look like two rows, and quoting is the rule.
-    return separator == "\t" and rows < len(widths)
-
-
-def _plain_rows(file: Path, header: Row, separator: str) -> Iterator[Row]:
+def _rows(file: Path, header: Row, separator: str, *, quoted: bool) -> Iterator[Row]:
     lines = islice(enumerate(read_lines(file), start=1), header.line, None)
-    return (Row(number, line.split(separator)) for number, line in lines if line.strip())
-
-
-def _find_header(file: Path, names: Sequence[str]) -> tuple[Row, str]:
-    """The separator is the one that makes a header of some line, in the most cells."""
-    seen = []
-    for number, line in enumerate(islice(read_lines(file), ROWS_ABOVE_HEADER), start=1):
-        splits: dict[str, list[str]] = {}
-        for separator in _SEPARATORS:
-            with suppress(csv.Error):
-                splits[separator] = next(_reader([line], separator, strict=False), [])
-        by_width = sorted(splits, key=lambda separator: -len(splits[separator]))
-        for separator in by_width:
-            if _has(splits[separator], names):
-                return Row(number, splits[separator]), separator
-        seen += [splits[separator] for separator in by_width[:1]]
-    raise _no_column(file, names, seen)
-
-
-def _reader(lines: Iterable[str], separator: str, *, strict: bool) -> Any:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-
-
-def _quoted_rows(file: Path, header: Row, separator: str) -> Iterator[Row]:
-    lines = (line.rstrip(" \n") + "\n" for line in islice(read_lines(file), header.line, None))
-    reader, number = _reader(lines, separator, strict=True), header.line + 1
-    try:
-        for cells in reader:
-            yield Row(number, cells)
-            number = header.line + reader.line_num + 1
-    except csv.Error as error:
-        row = Row(number, [next(islice(read_lines(file), number - 1, None)).strip()])
-        raise bad_row(file, row, f"its quotation marks do not pair up: {error}") from error
-
-
-def _as_text(file: Path, place: str, name: str, value: Any) -> str:
-    if value is None or (isinstance(value, float) and pd.isna(value)):
-        return ""
-    if isinstance(value, list | dict | bytes):
-        raise InputError(
-            f"{file}, {place}: {name} holds a {type(value).__name__}, not one text or number. "
-            "For a tag on each word, save the data as CoNLL."
-        )
-    return clean(str(value))
-
-
-def _json_objects(file: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each with its line: one after another, as in JSONL, or in one array."""
-    text, decoder = read_text(file), json.JSONDecoder()
-    place, line, counted = 0, 1, 0
-    while start := _JSON_VALUE.search(text, place):
-        line, counted = line + text.count("\n", counted, start.start()), start.start()
+    padded_end = f'(?<=[^"{separator}])((?:"")*") +(?=$|[{separator}])'
+    for number, line in lines:
+        if not (quoted and '"' in line):
+            yield Row(number, line.rstrip("\n").split(separator))
+            continue
+        # A quoted cell takes as many further lines as it needs. Spaces may follow its end.
+        own = chain([line], (further for _, further in lines))
+        own_lines = (re.sub(padded_end, r"\1", one) for one in own)
+        reader = csv.reader(own_lines, delimiter=separator, skipinitialspace=True, strict=True)
         try:
-            record, place = decoder.raw_decode(text, start.start())
-            yield line, {_key(name): value for name, value in record.items()}
+            yield Row(number, next(reader))
+        except csv.Error as error:
+            problem = f"its quotation marks do not pair up: {error}"
+            raise bad_row(file, Row(number, [line.strip()]), problem) from error
+
+
+def _is_quoted(file: Path, header: Row, separator: str, names: Sequence[str]) -> bool:
+    """False if the quotation marks are the texts' own, for which a CSV reader would join rows."""
+    needed = [column for column, cell in enumerate(header.cells, start=1) if _has(names, [cell])]
+    fitting = {0, *range(max(*needed, min(2, len(header.cells))), len(header.cells) + 1)}
+    plain = _rows(file, header, separator, quoted=False)
+    lines_fit = all(len(row.cells) * any(map(str.strip, row.cells)) in fitting for row in plain)
+    joined, labels = [], set[tuple[int, str]]()
+    try:
+        for row in _rows(file, header, separator, quoted=True):
+            labels |= _like_labels(row.cells)
+            joined += [row] * any("\n" in cell for cell in row.cells)
+    except InputError:
+        if lines_fit:
+            return False
+        raise
+    if joined and lines_fit and separator == "\t":  # With tabs, quoting is the exception.
+        return False
+    for row in joined:
+        lines = separator.join(row.cells).split("\n")
+        others = {column for column, cell in enumerate(row.cells) if "\n" not in cell}
+        known = (
+            _like_labels(line.split(separator)) & labels for line in lines if separator in line
+        )
+        if 2 * sum(any(column in others for column, _ in own) for own in known) > len(lines):
+            raise InputError(
+                f"{place(file, row.line)}: a quotation mark joins {len(lines)} lines into "
+                'one text, but they look like rows. Write a text\'s own mark as "" and put the '
+                "text in quotes; or, if it is one text, save the table as JSONL or xlsx."
+            )
+    return True
+
+
+def _like_labels(cells: list[str]) -> set[tuple[int, str]]:
+    """Short cells with their columns. Numbers count as the same if they are written alike."""
+    short = ((column, cell) for column, cell in enumerate(cells) if len(cell) <= _LONGEST_LABEL)
+    return {(column, cell.translate(_DIGITS_ALIKE)) for column, cell in short if cell.strip()}
+
+
+def _record_row(file: Path, line: int, record: dict[str, Any], wanted: list[str]) -> Row:
+    by_key, cells = {_key(name): value for name, value in record.items()}, []
+    for name in wanted:
+        value = by_key.get(_key(name))
+        if isinstance(value, list | dict):
+            raise InputError(
+                f"{place(file, line)}: {name} holds a {type(value).__name__}, not one text or "
+                "number. For a tag on each word, save the data as CoNLL."
+            )
+        is_missing = value is None or (isinstance(value, float) and math.isnan(value))
+        cells.append(value.decode() if isinstance(value, bytes) else str(value) * (not is_missing))
+    return Row(line, cells)
+
+
+def _json(file: Path, names: Sequence[str], wanted: list[str]) -> Iterator[Row]:
+    """Objects one after another, as in JSONL, or in one array."""
+    text, decoder = read_text(file), json.JSONDecoder()
+    start, end, line = 0, 0, 1
+    while found := _JSON_VALUE.search(text, end):
+        line, start, is_first = (
+            line + text.count("\n", start, found.start()),
+            found.start(),
+            not end,
+        )
+        if text.count("\n", end, start) > 1:
+            yield Row(line - 1, [])
+        try:
+            record, end = decoder.raw_decode(text, start)
+            keys = Row(line, [*record.keys()])
         except (ValueError, AttributeError, RecursionError) as error:
-            row = Row(line, [text[counted : counted + 80].partition("\n")[0]])
+            row = Row(line, [text[start : start + 80].partition("\n")[0]])
             raise bad_row(file, row, "each example must be one whole JSON object") from error
+        if is_first:
+            _header(file, names, [keys])
+        yield _record_row(file, line, record, wanted)
 
 
-def _json(file: Path, wanted: Sequence[str]) -> Table:
-    keys, rows = list(dict.fromkeys(map(_key, wanted))), []
-    seen: dict[str, None] = {}
-    for line, record in _json_objects(file):
-        seen |= dict.fromkeys(record)
-        cells = [_as_text(file, f"line {line}", key, record.get(key)) for key in keys]
-        # The mark keeps a record that has other keys alone from passing as an empty row.
-        rows.append(Row(line, [*cells, "."]))
-    header = [key if key in seen else "" for key in keys]
-    return Row(0, [*header, *(key for key in seen if key not in keys)]), rows
-
-
-def _parquet(file: Path, wanted: Sequence[str]) -> Table:
+def _parquet(file: Path, names: Sequence[str], wanted: list[str], limit: float) -> Iterator[Row]:
     import pyarrow
     from pyarrow import parquet
 
     try:
-        with parquet.ParquetFile(file) as table:
-            names = table.schema_arrow.names
-            taken = [name for name in names if _has(list(wanted), [name])]
+        with parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False) as table:
+            header = _header(file, names, [Row(0, table.schema_arrow.names)]).cells
+            taken = [header[n] for name in wanted if (n := _column(file, header, name)) is not None]
             groups = map(table.metadata.row_group, range(table.num_row_groups))
-            check_size(file, sum(group.total_byte_size for group in groups), MAX_BYTES)
-            records = table.read(taken).to_pylist()
-    except (pyarrow.ArrowException, OSError) as error:
+            tables.check_size(file, sum(group.total_byte_size for group in groups), limit)
+            batches = table.iter_batches(batch_size=256, columns=taken)
+            for number, record in enumerate(chain.from_iterable(b.to_pylist() for b in batches), 1):
+                row = _record_row(file, number, record, wanted)
+                yield row if any(row.cells) else Row(number, [])
+    except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
         raise unreadable(file, error) from error
-    rows = [
-        Row(number, [_as_text(file, f"row {number}", name, record[name]) for name in taken])
-        for number, record in enumerate(records, start=1)
-    ]
-    return Row(0, [*taken, *(name for name in names if name not in taken)]), rows

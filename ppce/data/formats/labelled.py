@@ -1,11 +1,11 @@
 """A user's labelled texts or tagged words, split into train, dev and test."""
 
 import os
-from collections import Counter
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
+from itertools import compress, groupby
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +14,9 @@ import pandas as pd
 from ppce.cards import card, some_of
 from ppce.data import splits
 from ppce.data.formats import columns, tagged, targets
-from ppce.data.formats.tables import check_file
+from ppce.data.formats.tables import Row, bad_row, check_file, parse_number, place
 from ppce.data.formats.tagged import Tagged
+from ppce.data.formats.text import as_given, clean
 from ppce.data.glue import load_tasks
 from ppce.data.splits import SPLITS
 from ppce.data.treebanks import sample_size
@@ -28,6 +29,9 @@ TARGETS = ("auto", "classes", "numbers")
 _EXAMPLE_ROWS = 2_000
 _FEWEST_IN_A_SPLIT = 2
 _MOST_CLASSES = 1_000
+_NAMES_OF_WORDS = re.compile(r"(word|token|form)s?", re.IGNORECASE)
+_ONE_WORD = re.compile("[!-~]+")
+_TOTAL = re.compile(r"((grand |sub)?totals?|sum|mean|average|gesamt|summe):?", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,8 +84,8 @@ class LabelledData:
 
     @cached_property
     def keys(self) -> np.ndarray:
-        """By sentence; the same for those that differ only in letter case."""
-        return np.array([" ".join(units).lower() for units in self.sentences], dtype=object)
+        """By sentence; the same for those that differ only in letter case or spacing."""
+        return np.array([clean(" ".join(units)).lower() for units in self.sentences], dtype=object)
 
     def rows(self, split: str) -> np.ndarray:
         """The numbers of a split's labelled units."""
@@ -135,7 +139,7 @@ def read_labelled(
             CoNLL-U file with a tag for each word. For splits of your own, give a list with a file
             for each, or their folder. docs/files.md has the forms.
         target: "classes" or "numbers". "auto" takes the labels for numbers if they have fractions
-            or over 20 values.
+            or, as labels of texts, over 20 values.
         text_column: The column of texts, "text" by default. In CoNLL, a number from 1 will do.
         label_column: The column of labels, "label" by default. In CoNLL it is the last by default,
             and in CoNLL-U "upos".
@@ -185,19 +189,29 @@ def _from_files(
     target: str,
 ) -> LabelledData:
     given, notes = splits.files_and_splits(data)
-    parts = {file: _read(file, text_column, label_column, split_column, notes) for file in given}
-    tables = {file: part for file, part in parts.items() if isinstance(part, pd.DataFrame)}
-    if tables and len(tables) < len(parts):
+    read = {file: _read(file, text_column, label_column, split_column, notes) for file in given}
+    unit, *others = {unit for unit, _ in read.values()}
+    if others:
         raise InputError("Some of the files hold texts and others tagged words. Give one kind.")
-    if tables:
-        found = _of_texts(tables, given if split_column is None else {}, target)
-    elif target == "numbers" or split_column:
-        raise InputError("Tagged words take neither target nor split_column. Leave those out.")
-    else:
-        found = _of_words(parts, given)
+    sentences, split, rows = [], [], []
+    for file, (_, own) in read.items():
+        sentences += [[row.cells[0] for row in sentence] for sentence in own]
+        split += _splits_of(file, [first for first, *_ in own], "" if split_column else given[file])
+        rows += [(file, row) for sentence in own for row in sentence]
+
+    def where(number: int) -> str:
+        file, row = rows[number]
+        is_treebank = file.suffix.lower() == ".conllu"
+        return f"{file}, sentence {row.line}" if is_treebank else place(file, row.line)
+
+    cells = [row.cells[1] or None for _, row in rows]
+    labels, more = targets.read_targets(cells, target, where, are_tags=unit == "word")
+    if unit == "text" and np.mean([bool(_ONE_WORD.fullmatch(text)) for (text,) in sentences]) > 0.9:
+        more.append("Each text is one word, with no context; for tags in sentences, use CoNLL.")
     first = next(iter(given))
     name = first.stem if len(given) == 1 else first.resolve().parent.name
-    return replace(found, name=name, notes=(*dict.fromkeys(notes), *found.notes))
+    notes = [*dict.fromkeys(notes), *more]
+    return LabelledData(name, unit, sentences, labels, np.array(split, dtype=object), (*notes,))
 
 
 def _read(
@@ -206,102 +220,81 @@ def _read(
     label_column: str | None,
     split_column: str | None,
     notes: list[str],
-) -> pd.DataFrame | list[Tagged]:
-    """Adds to `notes` what it had to decide."""
+) -> tuple[str, Tagged]:
+    """The unit, and the sentences: a text is one of one row. Adds what it decided to `notes`."""
     check_file(file, columns.MAX_BYTES)
-    if file.suffix.lower() == ".conllu":
-        return tagged.read_tagged_conllu(file, label_column)
-    names = [text_column or "text", label_column or "label", *filter(None, [split_column])]
+    suffix = file.suffix.lower()
+    if suffix == ".conllu" and not split_column:
+        return "word", tagged.read_tagged_conllu(file, label_column)
+    choices = [(text_column or "text", label_column or "label")]
+    if suffix in columns.SUFFIXES:
+        choices.append((text_column or "word", label_column or "tag"))
+    errors = []
+    for names in choices:
+        try:
+            return _of_table(file, [*names, *filter(None, [split_column])], notes)
+        except columns.NoSuchColumnError as error:
+            errors.append(error)
+    if suffix in columns.SUFFIXES or split_column:
+        advice = "Set text_column and label_column; or, if it is CoNLL, name it *.conll"
+        raise InputError(f"{errors[0]} {advice}{' and give no split_column' * bool(split_column)}.")
+    sentences, note = tagged.read_conll(file, text_column, label_column)
+    notes.append(note)
+    return "word", sentences
+
+
+def _of_table(file: Path, names: list[str], notes: list[str]) -> tuple[str, Tagged]:
     if len({name.lower() for name in names}) < len(names):
         raise InputError("text_column, label_column and split_column must be different columns.")
-    optional = [] if split_column or "split" in map(str.lower, names) else ["split"]
-    try:
-        table = columns.read_columns(file, names, optional)
-    except columns.NoSuchColumnError as error:
-        if file.suffix.lower() in columns.SUFFIXES:
-            advice = "Set text_column and label_column; or, if it is CoNLL, name it *.conll."
-            raise InputError(f"{error} {advice}") from error
-        sentences, note = tagged.read_conll(file, text_column, label_column)
-        notes.append(note)
-        return sentences
-    if table.empty:
+    optional = [] if names[2:] or "split" in map(str.lower, names) else ["split"]
+    runs = groupby(columns.read_cells(file, names, optional), key=lambda row: bool(row.cells))
+    groups = [list(run) for is_filled, run in runs if is_filled]
+    if not (rows := [row for group in groups for row in group]):
         raise InputError(f"{file} has no row below its header. Check that it is whole.")
-    table = table.set_axis(["text", "label", "split"][: table.shape[1]], axis=1)
-    for column in table:
-        if len(empty := table.index[table[column] == ""]):
+    are_sentences = tagged.may_be_sentences(groups)
+    are_words = are_sentences and (
+        _NAMES_OF_WORDS.fullmatch(names[0]) or tagged.are_words([clean(r.cells[0]) for r in rows])
+    )
+    for row in rows:
+        text, *others = row.cells
+        text = (clean(text) or text) if are_words else as_given(text) * bool(clean(text))
+        row.cells[:] = [text, *map(clean, others)]
+    for column, name in enumerate(["text", "label", "split"][: len(names)]):
+        if empty := [row.line for row in rows if not row.cells[column]]:
             more = f", as in {len(empty) - 1:,} more rows" if len(empty) > 1 else ""
             raise InputError(
-                f"{file}, {empty.name} {empty[0]}: the {column} is empty{more}. Fill or remove it."
+                f"{place(file, empty[0])}: the {name} is empty{more}. Fill or remove it."
             )
-    if "split" not in table and (in_rows := tagged.sentences_in_table(table)):
+    if are_words:
         notes.append("Each row is taken for a word, and each empty row for a sentence's end.")
-        return in_rows
-    return table
+        return "word", groups
+    if are_sentences:
+        notes.append("Empty rows were passed over. If they end sentences, name the column word.")
+    _refuse_a_total(file, rows)
+    return "text", [[row] for row in rows]
 
 
-def _split_of_rows(file: Path, table: pd.DataFrame, of_file: str) -> pd.Series:
-    if "split" not in table:
-        return pd.Series(of_file, table.index, dtype=object)
-    split = table["split"].map(splits.split_named)
-    if len(odd := table.index[~split.isin([of_file] if of_file else SPLITS)]):
-        expected = (
-            f"{of_file}, as the file is; or set split_column" if of_file else "train, dev or test"
-        )
-        raise InputError(
-            f"{file}, {odd.name} {odd[0]}: the split {table['split'][odd].iloc[0]!r} "
-            f"must be {expected}."
-        )
-    return split
+def _refuse_a_total(file: Path, rows: list[Row]) -> None:
+    """A spreadsheet's last row, known by its name or, in any language, by its value."""
+    if (last := parse_number(rows[-1].cells[1])) is not None:
+        above = np.array([parse_number(row.cells[1]) or 0 for row in rows[:-1]])
+        is_sum = last > 2 * above.max(initial=0) > 0 and np.isclose(last, above.sum(), rtol=1e-3)
+        if is_sum or _TOTAL.fullmatch(rows[-1].cells[0]):
+            raise bad_row(file, rows[-1], "this looks like a summary of the rows, not an example")
 
 
-def _of_texts(
-    tables: dict[Path, pd.DataFrame], given: dict[Path, str], target: str
-) -> LabelledData:
-    rows = pd.concat(
-        table.assign(
-            split=_split_of_rows(file, table, given.get(file, "")),
-            file=f"{file}, {table.index.name}",
-        )
-        for file, table in tables.items()
-    )
-    cells, notes = rows["label"].tolist(), []
-    if (targets.guess_target(cells) if target == "auto" else target) == "numbers":
-        labels = targets.as_numbers(cells, lambda n: f"{rows['file'].iloc[n]} {rows.index[n]}")
-        if target == "auto":
-            notes.append("If these numbers are the ids of classes, set target to classes.")
-    else:
-        labels = targets.as_classes(cells)
-        notes += _notes_on_classes(labels, cells)
-        if target == "auto" and len(set(labels)) > 2 and all(map(str.isdecimal, labels)):
-            notes.append("If these classes are points on a scale, set target to numbers.")
-    if rows["text"].str.fullmatch("[!-~]+").mean() > 0.9:
-        notes.append(
-            "Each text is one word, read with no context; for tags in sentences, use CoNLL."
-        )
-    texts = [[text] for text in rows["text"]]
-    return LabelledData("", "text", texts, labels, rows["split"].to_numpy(object), (*notes,))
-
-
-def _notes_on_classes(labels: np.ndarray, as_written: Sequence[str | None]) -> Iterator[str]:
-    if respelt := int((labels != np.array(as_written, dtype=object)).sum()):
-        yield f"{respelt:,} labels spelt their class another way, and were joined to it."
-    if lone := [name for name, count in Counter(labels).items() if count == 1]:
-        yield f"Classes with one example, which may be slips: {', '.join(map(repr, lone[:10]))}."
-
-
-def _of_words(parts: dict[Path, list[Tagged]], given: dict[Path, str]) -> LabelledData:
-    sentences = [sentence for part in parts.values() for sentence in part]
-    written = [tag for sentence in sentences for _, tag in sentence]
-    tags, distinct = np.array(written, dtype=object), sorted(set(filter(None, written)))
-    if tagged.marks_spans(distinct):
-        if odd := [tag for tag in distinct if not tagged.SPAN_TAG.fullmatch(tag)]:
+def _splits_of(file: Path, rows: list[Row], of_file: str) -> list[str]:
+    if not any(row.cell(2) for row in rows):
+        return [of_file] * len(rows)
+    named = [splits.split_named(row.cell(2)) or "" for row in rows]
+    for row, split in zip(rows, named, strict=True):
+        if not split or split != (of_file or split):
+            expected = f"{of_file}, as the file is; or set split_column"
             raise InputError(
-                f"Most tags mark spans, as O and B-PER do, and {odd[0]!r} does not. Correct it."
+                f"{place(file, row.line)}: the split {row.cell(2)!r} must be "
+                f"{expected if of_file else 'train, dev or test'}."
             )
-        tags[pd.notna(tags)] = targets.as_classes(list(filter(None, written)))
-    split = np.repeat(np.array([*given.values()], dtype=object), list(map(len, parts.values())))
-    words = [[word for word, _ in sentence] for sentence in sentences]
-    return LabelledData("", "word", words, tags, split, (*_notes_on_classes(tags, written),))
+    return named
 
 
 def _checked(data: LabelledData) -> LabelledData:

@@ -1,9 +1,8 @@
 """The sentences of a corpus file: text, a Wikipedia dump, a table or a treebank."""
 
 import io
-import lzma
+import math
 import re
-import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
@@ -12,7 +11,7 @@ from xml.etree.ElementTree import ParseError
 import sentencex
 
 from ppce.data.formats import columns, wikitext
-from ppce.data.formats.text import clean
+from ppce.data.formats.text import clean, unpacked
 from ppce.errors import InputError, unreadable
 from ppce.files import COMPRESSED
 
@@ -20,7 +19,8 @@ from ppce.files import COMPRESSED
 MAX_SENTENCE_CHARS = 1_000
 MAX_LINE_CHARS = 10_000_000
 
-_NOT_PLAIN_TEXT = (*columns.SUFFIXES, ".conll", ".xls", ".doc", ".docx", ".html", ".pdf", ".zip")
+_MARKUP = re.compile(r"\.(conll|xls|docx?|od[st]|rtf|x?html?|xml|sgml?|tmx|tex|epub|pdf|zip)")
+_START_OF_MARKUP = re.compile(rb"(\xef\xbb\xbf)?\s*(\{\\rtf|<\?xml|<!doctype|<html|%pdf-)")
 _SENTENCE_TEXT = re.compile(r"#\s*text\s*=(.*)")
 _PIECE_OF_RUN_ON = re.compile(
     rf"\S.{{0,{MAX_SENTENCE_CHARS - 1}}}(?= |$)|\S{{{MAX_SENTENCE_CHARS}}}"
@@ -36,26 +36,29 @@ def read_sentences(path: Path, language: str) -> Iterator[str]:
     suffix = path.suffix.lower()
     content = Path(path.stem).suffix.lower() if suffix in COMPRESSED else suffix
     if suffix in columns.SUFFIXES:
-        read = _parquet_sentences if suffix == ".parquet" else _table_sentences
-        yield from read(path, language)
+        # Parquet holds whole articles, as Wikipedia's shards do, and is streamed.
+        is_parquet = suffix == ".parquet"
+        limit = math.inf if is_parquet else columns.MAX_BYTES
+        for row in columns.read_cells(path, ["text"], limit=limit):
+            yield from (_split if is_parquet else _whole_or_split)(row.cell(0), language)
         return
-    if content in _NOT_PLAIN_TEXT:
-        raise InputError(
-            f"{path} is a {content} file, whose markup would be taken for text. Save its sentences "
-            "as .txt, one a line, or as an unpacked table with a column named text."
-        )
-    try:
-        with COMPRESSED.get(suffix, open)(path, "rb") as file:
-            if content == ".conllu":
-                yield from _treebank_sentences(file, path)
-            elif b"<mediawiki" in file.peek(200)[:200]:
-                yield from _dump_sentences(file, language)
-            else:
-                yield from _text_sentences(file, path, language)
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-    except (OSError, EOFError, lzma.LZMAError, zlib.error, ParseError) as error:
-        raise unreadable(path, error) from error
+    with unpacked(path) as file:
+        start = file.peek(200)[:200].lower()  # type: ignore[attr-defined]
+        if content == ".conllu":
+            yield from _treebank_sentences(file, path)
+        elif b"<mediawiki" in start:
+            yield from _dump_sentences(file, path, language)
+        elif (
+            content in columns.SUFFIXES
+            or _MARKUP.fullmatch(content)
+            or _START_OF_MARKUP.match(start)
+        ):
+            raise InputError(
+                f"{path} is not plain text, and its markup would be taken for words. Save its "
+                "sentences as .txt, one a line, or as an unpacked table with a column named text."
+            )
+        else:
+            yield from _text_sentences(file, path, language)
 
 
 def _split(text: str, language: str) -> Iterator[str]:
@@ -84,11 +87,6 @@ def _text_sentences(file: IO[bytes], path: Path, language: str) -> Iterator[str]
         yield from _whole_or_split(line, language)
 
 
-def _table_sentences(path: Path, language: str) -> Iterator[str]:
-    for text in columns.read_columns(path, ["text"])["text"]:
-        yield from _whole_or_split(text, language)
-
-
 def _treebank_sentences(file: IO[bytes], path: Path) -> Iterator[str]:
     """As they were written. The annotated words may differ: French "du" is "de" and "le"."""
     text = ""
@@ -105,25 +103,9 @@ def _treebank_sentences(file: IO[bytes], path: Path) -> Iterator[str]:
             text = ""
 
 
-def _dump_sentences(file: IO[bytes], language: str) -> Iterator[str]:
-    for article in wikitext.read_articles(file):
-        yield from filter(wikitext.is_whole_sentence, _split(article, language))
-
-
-def _parquet_sentences(path: Path, language: str) -> Iterator[str]:
-    import pyarrow
-    from pyarrow import parquet
-
+def _dump_sentences(file: IO[bytes], path: Path, language: str) -> Iterator[str]:
     try:
-        with parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as table:
-            names = table.schema_arrow.names
-            texts = [name for name in names if name.strip().lower() == "text"]
-            if len(texts) != 1:
-                raise InputError(
-                    f"{path} needs one column named text, and has: {', '.join(names)}."
-                )
-            for batch in table.iter_batches(batch_size=256, columns=texts):
-                for text in batch.column(0).cast(pyarrow.large_string()).drop_null().to_pylist():
-                    yield from _split(text, language)
-    except (pyarrow.ArrowException, OSError) as error:
+        for article in wikitext.read_articles(file):
+            yield from filter(wikitext.is_whole_sentence, _split(article, language))
+    except ParseError as error:
         raise unreadable(path, error) from error

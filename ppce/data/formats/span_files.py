@@ -55,12 +55,12 @@ def dependencies(file: Path) -> list[Annotated]:
 
 def entities(file: Path) -> list[Annotated]:
     sentences = read_conll(file, None, None)[0]
-    if not marks_spans({str(tag) for sentence in sentences for _, tag in sentence}):
+    if not marks_spans({tag for sentence in sentences for _, (_, tag) in sentence}):
         raise InputError(f"The last column of {file} must have tags such as O and B-PER.")
     return [
         Annotated(
-            [word for word, _ in sentence],
-            [Target(((a, b),), kind) for a, b, kind in spans_of([str(t) for _, t in sentence])],
+            [row.cells[0] for row in sentence],
+            [Target(((a, b),), kind) for a, b, kind in spans_of([r.cells[1] for r in sentence])],
         )
         for sentence in sentences
     ]

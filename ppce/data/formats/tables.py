@@ -1,16 +1,15 @@
 """The rows of a small table as people save it: any common separator, or a spreadsheet."""
 
 import csv
-import io
 import math
 import re
-from collections import Counter
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile, ZipFile
 
-from ppce.data.formats.text import clean, read_text
+from ppce.data.formats.text import clean, read_lines
 from ppce.errors import InputError, first_line
 from ppce.files import COMPRESSED
 
@@ -22,6 +21,7 @@ _SEPARATORS = ("\t", ";", ",", "|", "，", " ")
 _LINES_SAMPLED = 500
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 _SIGNS = str.maketrans("\u2212－．，", "--.,")
+_ERROR_VALUES = {"#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!"}
 _COMMENT = re.compile(r"#(\s|#|$)")
 
 
@@ -33,9 +33,22 @@ class Row(NamedTuple):
         return self.cells[column] if column < len(self.cells) else ""
 
 
+def row_name(file: Path) -> str:
+    return "row" if file.suffix.lower() in (".parquet", *WORKBOOKS) else "line"
+
+
+def place(file: Path, line: int) -> str:
+    return f"{file}, {row_name(file)} {line}"
+
+
 def bad_row(file: Path, row: Row, problem: str) -> InputError:
     shown = " | ".join(row.cells)[:80]
-    return InputError(f"{file}, line {row.line}: {problem} ({shown}). Correct or remove the line.")
+    return InputError(f"{place(file, row.line)}: {problem} ({shown}). Correct or remove it.")
+
+
+def check_no_error_value(file: Path, row: Row, used: Iterable[str]) -> None:
+    for cell in _ERROR_VALUES.intersection(used):
+        raise bad_row(file, row, f"{cell} is a spreadsheet's error, not a value")
 
 
 def parse_number(cell: str) -> float | None:
@@ -50,20 +63,24 @@ def parse_number(cell: str) -> float | None:
 def read_rows(path: Path) -> list[Row]:
     """Non-empty rows with their line numbers. Cells are trimmed; empty ones at the end go."""
     check_file(path, MAX_TABLE_BYTES)
-    read = _sheet_rows if path.suffix.lower() in WORKBOOKS else _text_rows
-    rows = [Row(line, trimmed(cells)) for line, cells in read(path)]
+    if path.suffix.lower() in WORKBOOKS:
+        rows = read_sheet(path, MAX_TABLE_BYTES, lambda row: len(trimmed(row.cells)) >= 3)
+    else:
+        rows = _text_rows(path)
+    rows = [Row(line, trimmed(cells)) for line, cells in rows]
     for row in rows:
         if any(cell.count('"') == 1 and re.match(r'"\w', cell) for cell in row.cells):
             raise bad_row(path, row, "a quotation mark is not closed on its line")
     return [row for row in rows if row.cells]
 
 
-def has_row_number(row: Row, header: Row) -> bool:
+def has_row_numbers(header: Row, rows: Iterable[Row]) -> bool:
     """R writes no name above its row numbers."""
-    return len(row.cells) > len(header.cells) and row.cells[0].isdecimal()
+    width, filled = len(trimmed(header.cells)), filter(None, (trimmed(row.cells) for row in rows))
+    return {len(cells) > width and cells[0].isdecimal() for cells in filled} == {True}
 
 
-def check_file(path: Path, limit: int) -> None:
+def check_file(path: Path, limit: float) -> None:
     if (suffix := path.suffix.lower()) in (*COMPRESSED, ".zip"):
         raise InputError(f"{path} is packed. Unpack it first.")
     if suffix in (".xls", ".ods", ".numbers"):
@@ -71,7 +88,7 @@ def check_file(path: Path, limit: int) -> None:
     check_size(path, path.stat().st_size, limit)
 
 
-def check_size(path: Path, size: int, limit: int) -> None:
+def check_size(path: Path, size: int, limit: float) -> None:
     if size > limit:
         raise InputError(
             f"{path} holds over {limit // 10**6} MB, the limit for a table of this kind. "
@@ -86,9 +103,13 @@ def trimmed(cells: list[str]) -> list[str]:
     return cells
 
 
-def read_sheets(path: Path, limit: int) -> dict[str, list[Row]]:
-    """Every row of a workbook, by its sheet's title. `limit` is of the unpacked bytes."""
+def read_sheet(path: Path, limit: float, shows_table: Callable[[Row], bool]) -> list[Row]:
+    """Every row of the workbook's sheet with the table. `limit` is of the unpacked bytes."""
     from openpyxl import load_workbook
+    from openpyxl.utils.escape import unescape
+
+    def text(cell: object) -> str:  # Excel writes a carriage return as _x000D_.
+        return "" if cell is None else re.sub("\r\n?", "\n", unescape(str(cell)))
 
     try:
         with ZipFile(path) as archive:
@@ -97,56 +118,36 @@ def read_sheets(path: Path, limit: int) -> dict[str, list[Row]]:
             sheets = {}
             for sheet in load_workbook(file, read_only=True, data_only=True).worksheets:
                 sheet.reset_dimensions()  # Some programs record a wrong size.
-                sheets[sheet.title] = [
-                    Row(line, ["" if cell is None else str(cell) for cell in cells])
-                    for line, cells in enumerate(sheet.iter_rows(values_only=True), start=1)
-                ]
+                rows = enumerate(sheet.iter_rows(values_only=True), start=1)
+                sheets[sheet.title] = [Row(line, list(map(text, cells))) for line, cells in rows]
     except (BadZipFile, KeyError, ParseError) as error:
         raise InputError(
             f"{path} is not a readable workbook ({first_line(error)}). Save it again as xlsx."
         ) from error
-    return sheets
-
-
-def _sheet_rows(path: Path) -> list[Row]:
-    tables = {
-        title: rows
-        for title, rows in read_sheets(path, MAX_TABLE_BYTES).items()
-        if any(len(trimmed(row.cells)) >= 3 for row in rows)
-    }
-    if len(tables) > 1:
-        raise InputError(f"{path} has a table on several sheets: {', '.join(tables)}. Keep one.")
-    return next(iter(tables.values()), [])
-
-
-def _text_rows(path: Path) -> list[Row]:
-    lines = [
-        (number, line)
-        for number, line in enumerate(io.StringIO(read_text(path)), start=1)
-        if line.strip() and not _COMMENT.match(line)
-    ]
-    sample = [line for _, line in lines[:_LINES_SAMPLED]]
-    try:
-        separator = max(_SEPARATORS, key=lambda candidate: _rows_in_step(sample, candidate))
-        return [Row(number, _cells(line, separator)) for number, line in lines]
-    except csv.Error as error:
+    found = [title for title in sheets if any(map(shows_table, sheets[title][:ROWS_ABOVE_HEADER]))]
+    if len(found) > 1:
         raise InputError(
-            f"{path} is not a table ({error}). Check that it is the right file."
-        ) from error
+            f"{path} has a table on several sheets: {', '.join(found)}. Save each as a file."
+        )
+    return sheets[found[0]] if found else max(sheets.values(), key=len, default=[])
 
 
-def _cells(line: str, separator: str) -> list[str]:
-    # A line at a time, so that a stray quote can't swallow the rows below it.
-    if separator == " ":
-        line = clean(line)
-    if line.count('"') % 2:
+def cells_of(line: str, separator: str) -> list[str]:
+    """Of one line alone, so that a stray quote can't swallow the rows below it."""
+    line = clean(line) if separator == " " else line.rstrip("\n")
+    if line.count('"') % 2 or len(line) > csv.field_size_limit():
         return line.split(separator)
     return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
 
 
-def _rows_in_step(lines: list[str], separator: str) -> float:
-    """How well a separator explains the lines: by how many it cuts into three or more cells."""
-    widths = Counter(len(trimmed(_cells(line, separator))) for line in lines)
-    rows = sum(count for width, count in widths.items() if width >= 3)
-    # Titles and phrases hold spaces too, so the space wins only by a wide margin.
-    return rows / 4 if separator == " " else rows
+def _text_rows(path: Path) -> list[Row]:
+    numbered = enumerate(read_lines(path), start=1)
+    lines = [(n, line) for n, line in numbered if line.strip() and not _COMMENT.match(line)]
+
+    def rows_explained(separator: str) -> float:
+        widths = (len(trimmed(cells_of(line, separator))) for _, line in lines[:_LINES_SAMPLED])
+        # Titles and phrases hold spaces too, so the space wins only by a wide margin.
+        return sum(width >= 3 for width in widths) / (4 if separator == " " else 1)
+
+    separator = max(_SEPARATORS, key=rows_explained)
+    return [Row(number, cells_of(line, separator)) for number, line in lines]

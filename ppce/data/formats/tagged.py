@@ -5,45 +5,45 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
+from statistics import median
 
 import numpy as np
-import pandas as pd
 
 from ppce.data.formats.tables import Row, bad_row
 from ppce.data.formats.text import read_text
 from ppce.data.treebanks import Token, read_conllu
 from ppce.errors import InputError, unknown
 
-# Each word with its tag, which is None where the word is not annotated.
-Tagged = list[tuple[str, str | None]]
+# Sentences, in which a row's cells are a word and its tag; "" where the word is not annotated.
+Tagged = list[list[Row]]
 
 SPAN_TAG = re.compile(r"O|[BIMESLU]([-_].+)?", re.IGNORECASE)
 
 _METADATA = re.compile(r"#\s*[\w. -]+ = .*|#\s+id\s+\S{8,}.*|-DOCSTART-.*")
 _HEADER = re.compile(r"(word|token|form|text)s?\b.*\b(tag|label|ner|pos|upos)s?", re.IGNORECASE)
+_CHINESE = re.compile("[\u3040-\u9fff]")
 _CONLLU_COLUMNS = ("id", *Token._fields)
 _CONLLU_WIDTH = 10
 _LONGEST_USUAL_WORD = 15
 _LONGEST_USUAL_SENTENCE = 200
 
 
-def read_tagged_conllu(file: Path, label_column: str | None) -> list[Tagged]:
+def read_tagged_conllu(file: Path, label_column: str | None) -> Tagged:
+    """A row's `line` is the number of its sentence."""
     column = (label_column or "upos").lower()
     if column.isdecimal() and 1 <= int(column) <= len(_CONLLU_COLUMNS):
         column = _CONLLU_COLUMNS[int(column) - 1]
     if column not in ("upos", "xpos", "feats", "deprel"):
         raise unknown("label_column of CoNLL-U", label_column, ("upos", "xpos", "feats", "deprel"))
     # In feats alone, "_" is an annotation: the word has no features.
-    absent = None if column == "feats" else "_"
+    absent = {} if column == "feats" else {"_": ""}
     return [
-        [(token.form, None if (tag := getattr(token, column)) == absent else tag) for token in one]
-        for one in read_conllu(file)
+        [Row(number, [t.form, absent.get(tag := getattr(t, column), tag)]) for t in tokens]
+        for number, tokens in enumerate(read_conllu(file), start=1)
     ]
 
 
-def read_conll(
-    file: Path, text_column: str | None, label_column: str | None
-) -> tuple[list[Tagged], str]:
+def read_conll(file: Path, text_column: str | None, label_column: str | None) -> tuple[Tagged, str]:
     """With a note on the columns. By default the word is the first after any ids, and the tag the
     last or, of CoNLL-U's ten, the part of speech.
     """
@@ -68,18 +68,16 @@ def read_conll(
             )
         return int(column) - 1
 
-    word, tag = (
-        place("text_column", text_column, ids),
-        place("label_column", label_column, usual_tag),
-    )
+    word = place("text_column", text_column, ids)
+    tag = place("label_column", label_column, usual_tag)
     if word == tag:
         raise InputError("text_column and label_column are the same column. Choose two.")
-    if 2 * sum(" " in rows[0].cells[word] for rows in sentences) > len(sentences):
+    tagged = [[Row(line, [cells[word], cells[tag]]) for line, cells in rows] for rows in sentences]
+    if not header and median(len(row.cells[0].split()) for rows in tagged for row in rows) > 1.5:
         raise InputError(
             f"{file} has texts and no header that names their columns. Add a first line with "
             "text and label, or set text_column and label_column."
         )
-    tagged: list[Tagged] = [[(r.cells[word], r.cells[tag]) for r in rows] for rows in sentences]
     return tagged, f"The words are column {word + 1} of {width}, and the tags column {tag + 1}."
 
 
@@ -93,15 +91,15 @@ def _is_id(sentences: list[list[Row]], column: int) -> bool:
     return 2 * sum(cell in like_an_id for cell, like_an_id in cells) > len(cells)
 
 
-def sentences_in_table(table: pd.DataFrame) -> list[Tagged] | None:
-    """Of a table with a word in each row and an empty row after each sentence; else None."""
-    texts = table["text"].str
-    breaks = np.flatnonzero(np.diff(table.index) > 1) + 1
-    are_words = texts.contains(" ").mean() < 0.02 and texts.len().median() <= _LONGEST_USUAL_WORD
-    if not (are_words and 1.5 < len(table) / (len(breaks) + 1) < _LONGEST_USUAL_SENTENCE):
-        return None
-    parts = np.split(table[["text", "label"]].to_numpy(), breaks)
-    return [list(map(tuple, part)) for part in parts] if len(parts) > 2 else None
+def may_be_sentences(groups: list[list[Row]]) -> bool:
+    """Whether the runs of rows between a table's empty rows are as many and as long as those."""
+    return len(groups) > 2 and 1.5 < sum(map(len, groups)) / len(groups) < _LONGEST_USUAL_SENTENCE
+
+
+def are_words(cells: list[str]) -> bool:
+    # No space shows where a Chinese or Japanese word ends, and a character is about four letters.
+    letters = median(len(cell) + 3 * len(_CHINESE.findall(cell)) for cell in cells)
+    return letters <= _LONGEST_USUAL_WORD and sum(" " in cell for cell in cells) < 0.02 * len(cells)
 
 
 def marks_spans(tags: Collection[str]) -> bool:
@@ -120,6 +118,12 @@ def _cells(line: str) -> list[str]:
     return parts if line.strip() else []
 
 
+def _with_a_blank_word(line: str, separator: str) -> list[str]:
+    """The cells, if exactly one separator parts each from the next, and only a word is blank."""
+    cells = re.findall(f"(?:^|{separator})([^{separator}]+| )", line)
+    return cells if separator.join(cells) == line and cells[-1].strip() else []
+
+
 def _sentences(file: Path, names: list[str]) -> tuple[list[str], list[list[Row]]]:
     """With the header in lower case, if there is one."""
     lines = read_text(file).split("\n")
@@ -131,7 +135,7 @@ def _sentences(file: Path, names: list[str]) -> tuple[list[str], list[list[Row]]
             f"{file} is no table with a header, nor CoNLL: a word and its tag on each line, parted "
             "by tabs or spaces, and an empty line after each sentence."
         )
-    has_tabs = 2 * sum("\t" in line.strip() for line in lines) > widths[width]
+    has_tabs = 2 * sum("\t" in line.rstrip() for line in lines) > widths[width]
     header: list[str] = []
     sentences: list[list[Row]] = [[]]
     for row, line in zip(rows, lines, strict=True):
@@ -146,10 +150,12 @@ def _sentences(file: Path, names: list[str]) -> tuple[list[str], list[list[Row]]
             header = lowered
         elif not sentences[-1] and (is_comment or _METADATA.fullmatch(line)):
             continue
-        elif len(row.cells) != width:
-            raise bad_row(file, row, f"{len(row.cells)} cells where the other lines have {width}")
-        else:
+        elif len(row.cells) == width:
             sentences[-1].append(row)
+        elif len(cells := _with_a_blank_word(line, "\t" if has_tabs else " ")) == width:
+            sentences[-1].append(Row(row.line, cells))
+        else:
+            raise bad_row(file, row, f"{len(row.cells)} cells where the other lines have {width}")
     if sentences == [[]]:
         raise InputError(f"{file} has no tagged word. Check that it is whole.")
     return header, [rows for rows in sentences if rows]

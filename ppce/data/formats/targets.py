@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ppce.data.formats.tables import parse_number
+from ppce.data.formats.tagged import SPAN_TAG, marks_spans
 from ppce.errors import InputError
 
 _MOST_NUMBERED_CLASSES = 20
@@ -15,6 +16,45 @@ _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[,.]\d{3}")
 
 # The file and line of a label, by its place in the column.
 Where = Callable[[int], str]
+
+
+def read_targets(
+    cells: Sequence[str | None], target: str, where: Where, *, are_tags: bool = False
+) -> tuple[np.ndarray, list[str]]:
+    """Floats or classes' names, with NaN or None for None; and notes on what was decided.
+
+    Tags of words differ in two ways. Among numbers, "_" is a word that has none. And as tag sets
+    are often numbered, whole numbers stay classes under "auto", however many they are.
+    """
+    places = [n for n, cell in enumerate(cells) if cell and not (are_tags and cell == "_")]
+    written, is_auto = [str(cells[place]) for place in places], target == "auto"
+    are_ids = all(map(str.isdecimal, written))
+    if is_auto and not (are_tags and are_ids):
+        target = guess_target(written)
+    if target == "numbers":
+        numbers = np.full(len(cells), np.nan)
+        numbers[places] = as_numbers(written, lambda n: where(places[n]))
+        note = "If these numbers are the ids of classes, set target to classes."
+        return numbers, [note] * is_auto
+    labels, notes = np.array(cells, dtype=object), []
+    are_spans = are_tags and marks_spans(set(written))
+    if are_spans and (
+        odd := [n for n, tag in enumerate(cells) if not SPAN_TAG.fullmatch(tag or "O")]
+    ):
+        raise InputError(
+            f"{where(odd[0])}: most tags mark spans, as O and B-PER do, and {cells[odd[0]]!r} "
+            "does not. Correct it."
+        )
+    if are_spans or not are_tags:  # In other tag sets, case and a full stop may tell tags apart.
+        labels[places] = as_classes(written)
+    counts = Counter(labels[places])
+    if respelt := int((labels != np.array(cells, dtype=object)).sum()):
+        notes.append(f"{respelt:,} labels spelt their class another way, and were joined to it.")
+    if lone := [repr(name) for name, count in counts.items() if count == 1]:
+        notes.append(f"Classes with one example, which may be slips: {', '.join(lone[:10])}.")
+    if is_auto and are_ids and len(counts) > 2:
+        notes.append("If these classes are points on a scale, set target to numbers.")
+    return labels, notes
 
 
 def guess_target(labels: Sequence[str]) -> str:
@@ -48,16 +88,14 @@ def as_numbers(labels: Sequence[str], where: Where) -> np.ndarray:
 
 
 def as_classes(labels: Sequence[str]) -> np.ndarray:
-    """One spelling for each class: "Spam." is "spam", and "1.0" is "1"."""
+    """One spelling for each class: "Spam." is "spam" and "1.0" is "1", but "01" is not."""
 
-    def key(label: str) -> object:
-        number = parse_number(label)
-        if number is not None and number.is_integer():
-            return int(number)
-        return re.sub(r"(?<=\w)\.$", "", unicodedata.normalize("NFKC", label).lower())
+    def key(label: str) -> str:
+        plain = unicodedata.normalize("NFKC", label).lower().replace("\u2212", "-")
+        whole_number = re.fullmatch(r"\+?(-?\d+)([.,]0{0,2})?", plain)
+        return whole_number[1] if whole_number else re.sub(r"(?<=\w)\.$", "", plain)
 
-    spellings: dict[object, str] = {}
-    counts = Counter(labels)
-    for label in sorted(counts, key=lambda label: (-counts[label], label)):
-        spellings.setdefault(key(label), label)
-    return np.array([spellings[key(label)] for label in labels], dtype=object)
+    counts, spellings = Counter(labels), dict[str, str]()
+    commonest_first = sorted(counts, key=lambda label: (-counts[label], label))
+    spelt = {label: spellings.setdefault(key(label), label) for label in commonest_first}
+    return np.array([spelt[label] for label in labels], dtype=object)

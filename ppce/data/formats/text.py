@@ -1,11 +1,16 @@
 """Text from a file, and one spelling for text that looks the same."""
 
+import lzma
 import re
 import unicodedata
+import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
-from ppce.errors import InputError
+from ppce.errors import InputError, unreadable
+from ppce.files import COMPRESSED
 
 # With the soft hyphen and the word joiner, which only tell a typesetter where a line may end.
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1b\x7f\xad\u2060\ufeff\ud800-\udfff]")
@@ -19,6 +24,18 @@ def read_lines(path: Path) -> Iterator[str]:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
 
 
+@contextmanager
+def unpacked(path: Path, *, if_not_utf8: str = "Save it as UTF-8.") -> Iterator[IO[bytes]]:
+    """The bytes of a file that may be .gz, .bz2 or .xz. A failure to read or decode names it."""
+    try:
+        with COMPRESSED.get(path.suffix.lower(), open)(path, "rb") as file:
+            yield file
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. {if_not_utf8}") from error
+    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+        raise unreadable(path, error) from error
+
+
 def read_text(path: Path) -> str:
     return "".join(read_lines(path))
 
@@ -29,6 +46,12 @@ def clean(text: str) -> str:
     if text.isprintable() and "  " not in text:  # Most lines, for which the rest is slow.
         return unicodedata.normalize("NFC", text)
     return " ".join(unicodedata.normalize("NFC", _CONTROL.sub("", text)).split())
+
+
+def as_given(text: str) -> str:
+    """A text for a model, with its line breaks and inner spaces. One line loses its padding."""
+    text = unicodedata.normalize("NFC", _CONTROL.sub("", text))
+    return text if "\n" in text else text.strip()
 
 
 def straight_apostrophes(text: str) -> str:

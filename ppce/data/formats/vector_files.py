@@ -1,8 +1,6 @@
 """Static word vectors, from GloVe's text or word2vec's text and binary files."""
 
 import codecs
-import lzma
-import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
@@ -11,8 +9,8 @@ from typing import IO, NoReturn
 
 import numpy as np
 
-from ppce.errors import InputError, unreadable
-from ppce.files import COMPRESSED
+from ppce.data.formats.text import unpacked
+from ppce.errors import InputError
 from ppce.progress import progress
 from ppce.resources import require_memory
 
@@ -32,28 +30,22 @@ def read_vector_file(
     """The first `limit` words that pass `keep`, and their rows. Of a repeated word, the first."""
     is_binary = ".bin" in [suffix.lower() for suffix in file.suffixes[-2:]]
     vectors: dict[str, np.ndarray] = {}
-    try:
-        with (
-            COMPRESSED.get(file.suffix.lower(), open)(file, "rb") as stream,
-            progress(f"Reading {file.name}", unit="words") as advance,
-        ):
-            for spelling, vector in (_binary if is_binary else _text)(stream, file):
-                # word2vec cuts long words by bytes, at times inside a character.
-                word = spelling.decode(errors="replace" if is_binary else "strict")
-                if word not in vectors and keep(word):
-                    vectors[word] = row = vector()
-                    if len(vectors) % _WORDS_BETWEEN_CHECKS == 0:
-                        size = _BYTES_PER_NUMBER * len(vectors) * len(row)
-                        require_memory(size, f"Reading {file}", "Pass limit or words.")
-                if len(vectors) == limit:
-                    break
-                advance(1)
-    except UnicodeDecodeError as error:
-        raise InputError(
-            f"{file} is not UTF-8 text. Save it so; or, if it is word2vec's binary, name it *.bin."
-        ) from error
-    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
-        raise unreadable(file, error) from error
+    advice = "Save it so; or, if it is word2vec's binary, name it *.bin."
+    with (
+        unpacked(file, if_not_utf8=advice) as stream,
+        progress(f"Reading {file.name}", unit="words") as advance,
+    ):
+        for spelling, vector in (_binary if is_binary else _text)(stream, file):
+            # word2vec cuts long words by bytes, at times inside a character.
+            word = spelling.decode(errors="replace" if is_binary else "strict")
+            if word not in vectors and keep(word):
+                vectors[word] = row = vector()
+                if len(vectors) % _WORDS_BETWEEN_CHECKS == 0:
+                    size = _BYTES_PER_NUMBER * len(vectors) * len(row)
+                    require_memory(size, f"Reading {file}", "Pass limit or words.")
+            if len(vectors) == limit:
+                break
+            advance(1)
     if not vectors:
         raise InputError(f"{file} has none of the words wanted. Check the file and its language.")
     return list(vectors), np.stack(list(vectors.values()))
