@@ -4,20 +4,29 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import transformers
+from sklearn.dummy import DummyClassifier
 
 import ppce
-from ppce._compat import cache
-from ppce.cache import token_files
+from ppce._compat import cache, trainings
+from ppce.analyses import language_loss
+from ppce.cache import cached, fingerprint, token_files
 from ppce.cache.locks import holding
-from ppce.cache.store import cached_json, entry_path, lock_of
+from ppce.cache.store import lock_of
 from ppce.cli import main as cli
+from ppce.data.formats.labelled import LabelledData
 from ppce.embeddings import extraction
 from ppce.embeddings import stored as extractions
 from ppce.files import cache_root
+from ppce.models import encoder as encoding
+from ppce.models.lazy_encoder import LazyEncoder
+from ppce.models.lazy_model import LazyModel
+from ppce.postprocess import transformer
 from tests import tiny
 
 
@@ -27,7 +36,7 @@ def entries(kind):
 
 def test_a_second_asking_loads_no_model(tiny_model, contexts, embeddings, monkeypatch):
     cache.extract(cache.encoder(tiny_model("bert")), contexts)
-    monkeypatch.delattr(cache.encoder, "_build")
+    monkeypatch.setattr(transformers.AutoConfig, "from_pretrained", None)
     lazy = cache.encoder(tiny_model("bert"), layers=[2])
     again = cache.extract(lazy, contexts)
     assert (again.layers, len(entries("embeddings"))) == ([2], 1)
@@ -74,16 +83,16 @@ def test_a_damaged_entry_is_made_again(encoder, contexts, embeddings):
     )
 
 
-def test_workers_compute_an_entry_once():
-    calls = []
-
+def test_workers_compute_an_entry_once(capsys):
+    @cached
     def slow():
-        calls.append(time.sleep(0.2))
+        time.sleep(0.2)
+        print("computed")
         return 7
 
     with ThreadPoolExecutor(3) as workers:
-        assert list(workers.map(lambda _: cached_json("test", "key", slow), range(3))) == [7] * 3
-    assert len(calls) == 1
+        assert list(workers.map(lambda _: slow(), range(3))) == [7] * 3
+    assert capsys.readouterr().out == "computed\n"
 
 
 def test_token_states_resume_and_mend(encoder, monkeypatch):
@@ -143,7 +152,7 @@ def test_shards_merge_into_the_single_extraction(encoder, contexts, embeddings, 
         extractions.extract_shard(encoder, contexts, shard=shard, shards=7)
         if shard == 1:
             entries("shards")[0].write_bytes(b"damaged")
-    monkeypatch.delattr(extraction, "extract_shard")
+    monkeypatch.setattr(encoder, "_pool", None)
     merged = cache.extract(encoder, contexts)
     assert (merged.counts.tolist(), entries("shards")) == (embeddings.counts.tolist(), [])
     for method in ("raw", "ulen", "minmax", "abtt+zscore"):
@@ -153,12 +162,16 @@ def test_shards_merge_into_the_single_extraction(encoder, contexts, embeddings, 
 
 
 def test_a_lock_dies_with_its_holder(tmp_path):
-    code = "from ppce.cache.store import *; cached_json('test', 1, lambda: input('held\\n'))"
+    def ask():
+        with holding(tmp_path / "a.lock", waiting_for=""):
+            return 7
+
+    code = "import sys, filelock\nwith filelock.FileLock(sys.argv[1]): input('held\\n')"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", code], **pipes) as holder:
+    with subprocess.Popen([sys.executable, "-c", code, tmp_path / "a.lock"], **pipes) as holder:
         holder.stdout.readline()
         with ThreadPoolExecutor(1) as pool:
-            waiting = pool.submit(cached_json, "test", 1, lambda: 7)
+            waiting = pool.submit(ask)
             time.sleep(0.3)
             assert not waiting.done()
             holder.kill()
@@ -167,15 +180,17 @@ def test_a_lock_dies_with_its_holder(tmp_path):
 
 def test_pruning_spares_what_is_used_locked_or_a_strangers(encoder, contexts, capsys):
     cache.extract(encoder, contexts)
+    score, made = cached(lambda key: key, kind="scores"), []
     for key in range(3):
-        cached_json("scores", key, lambda: 1)
-    old, locked, used = (entry_path("scores", key) for key in range(3))
+        score(key)
+        made += set(entries("scores")) - set(made)
+    old, locked, used = made
     strangers = old.with_name("notes.txt")
     leftover = used.with_name(f".0123abcd.{used.name}")
     for file in (old, locked, used, strangers, leftover):
         file.touch()
         os.utime(file, (0, 0))
-    cached_json("scores", 2, lambda: 2)
+    score(2)
     with holding(lock_of(locked), waiting_for=""):
         assert cli.main(["cache", "prune", "--dry-run"]) == 0
         assert old.exists()
@@ -186,3 +201,134 @@ def test_pruning_spares_what_is_used_locked_or_a_strangers(encoder, contexts, ca
     assert "57 words at 4 layers" in capsys.readouterr().out
     assert cli.main(["cache", "prune", "embeddings", "--older-than", "0"]) == 0
     assert (entries("embeddings"), len(entries("scores"))) == ([], 2)
+
+
+def test_text_states_have_a_row_a_text(encoder):
+    texts = tiny.sentences(5)
+    for pooling in ("mean", "last"):
+        found = extractions.text_states(encoder, texts, pooling=pooling)
+        np.testing.assert_allclose(tiny.stacked(found), encoder.embed(texts, pooling=pooling))
+    assert found.lengths.tolist() == [1] * 5
+    assert repr(found) == f"<TokenStates: 5 tokens of 5 sentences, 4 layers of {encoder.dim}>"
+
+
+@pytest.mark.parametrize("control_first", [False, True])
+def test_a_shuffled_control_and_the_original_keep_their_own_scores(
+    encoder, control_first, monkeypatch
+):
+    monkeypatch.setattr("ppce.cache.arrays._BYTES_HASHED_AFRESH", 0)
+    words = ["cat", "dog"] * 100
+    split = np.repeat(["train", "dev", "test"], [100, 80, 20])
+    data = LabelledData("pets", "word", [[w] for w in words], np.array(words, object), split)
+    shuffles = {
+        "original": lambda states: states,
+        "shuffled": np.random.default_rng(0).permutation,
+        "reversed": lambda states: states[::-1],
+    }
+
+    def score(name, **options):
+        tokens = cache.token_states(encoder, data.sentences)
+        tokens.by_layer[1] = shuffles[name](tokens.by_layer[1])
+        options = {"method": "zscore", "probe": "linear", "metric": "accuracy"} | options
+        return trainings.dev_score(tokens, data, layer=1, **options)
+
+    scores = {name: score(name) for name in sorted(shuffles, reverse=control_first)}
+    assert scores["original"] == 1 > 0.7 > scores["shuffled"]
+    assert len(entries("scores")) == 3
+    assert score("original", probe=DummyClassifier()) == 0.5
+    monkeypatch.setattr(transformer, "fit_chain", lambda *_, **__: [lambda rows: 0 * rows])
+    assert score("original") == 0.5
+
+
+KEYS = """
+import sys, numpy, ppce
+from ppce._compat import probings, trainings
+from ppce.cache import fingerprint
+from ppce.embeddings import stored
+from ppce.models.lazy_encoder import LazyEncoder
+
+encoder, contexts = LazyEncoder(sys.argv[1]), stored.sample_contexts(sys.argv[2], ["cat"])
+stored.extract(encoder, contexts)
+print(stored.embeddings_entry(encoder, contexts).stem)
+print(stored.tokens_entry(encoder, [["cat"]], spaced=True).stem)
+print(fingerprint(trainings.dev_score), fingerprint(probings.structural), "torch" in sys.modules)
+"""
+
+
+@pytest.mark.slow
+def test_only_an_edit_to_the_encoder_costs_a_forward_pass(tiny_model, corpus, tmp_path):
+    package = shutil.copytree(Path(ppce.__file__).parent, tmp_path / "ppce")
+
+    def keys(**edits):
+        for name, (old, new) in edits.items():
+            (file,) = package.glob(f"[mpn]*/{name}.py")
+            assert old in file.read_text()
+            file.write_text(file.read_text().replace(old, new, 1))
+        time.sleep(2)  # Notes on the code are taken only by a process that is younger than it.
+        command = [sys.executable, "-c", KEYS, tiny_model("bert"), corpus]
+        return subprocess.check_output(command, cwd=tmp_path, text=True).split()
+
+    def changed(**edits):
+        return [before != after for before, after in zip(first, keys(**edits), strict=True)][:4]
+
+    first = keys()
+    assert keys() == [*first[:4], "False"]
+    assert changed(
+        fitting=('"zscore"', '"z-score"'),
+        plots=("\ndef ", "\ndef edited_"),
+        encoder=('    """', '    """Edited. '),
+    ) == [False, False, True, False]
+    assert changed(
+        structural=("    def loss(", "    rank += 1\n\n    def loss("),
+        batching=("\nPIECES_PER_ROW = ", "\nPIECES_PER_ROW = 1 + "),
+    ) == [True, True, True, True]
+
+
+def test_a_pass_is_keyed_by_the_encoders_code_and_not_by_a_methods(encoder, contexts, monkeypatch):
+    def both():
+        words = extractions.tokens_entry(encoder, [["cat"]], spaced=True)
+        return {words, extractions.embeddings_entry(encoder, contexts)}
+
+    first = both()
+    monkeypatch.setattr("ppce.postprocess.fitting.fit_chain", None)
+    monkeypatch.setattr(ppce.Embeddings, "vectors", None)
+    assert both() == first
+    monkeypatch.setattr(encoding, "windows", None)
+    assert both().isdisjoint(first)
+
+
+def test_lazy_models_read_nothing_until_they_are_used(tmp_path):
+    for model in (LazyEncoder(tmp_path / "no", layers="few"), LazyModel(tmp_path / "no")):
+        assert model.name in repr(model)
+        with pytest.raises(FileNotFoundError, match="does not exist"):
+            fingerprint(model)
+    for refuse_at_once in (cache.encoder, cache.language_model):
+        with pytest.raises(FileNotFoundError, match="does not exist"):
+            refuse_at_once(tmp_path / "no")
+
+
+@pytest.mark.parametrize("kind", [LazyEncoder, ppce.Encoder])
+def test_an_encoder_counts_by_its_content_options_and_layers(kind, tiny_model, tmp_path):
+    copy = shutil.copytree(tiny_model("bert"), tmp_path / "copy")
+    key = fingerprint(kind(tiny_model("bert")))
+    assert fingerprint(kind(copy, device="cpu")) == key
+    assert key not in {fingerprint(kind(copy, layers=[1])), fingerprint(kind(copy, pooling="last"))}
+
+
+def test_a_lazy_model_loads_on_a_miss_alone_and_counts_by_its_weights(tiny_lm):
+    def loss(model):
+        return language_loss.mean_loss(model, language_loss.exercises(model, [tiny.WORDS], seed=0))
+
+    first, second = LazyModel(tiny_lm("gpt2")), LazyModel(tiny_lm("gpt2"))
+    before = cached(loss)(first)
+    assert before == cached(loss)(second) == cached(loss)(first) == loss(first.loaded)
+    assert ("loaded" in vars(second), len(entries("results"))) == (False, 1)
+    first.model.get_input_embeddings().weight.mul_(5)
+    assert cached(loss)(first) == loss(first.loaded) != before
+
+
+def test_a_model_that_changes_on_disk_after_its_first_use_is_refused(tmp_path):
+    lazy = cache.encoder(tiny.save_model("bert", tmp_path / "model"))
+    tiny.save_model("bert", tmp_path / "model", seed=1)
+    with pytest.raises(ValueError, match="changed during this run"):
+        cache.token_states(lazy, [["cat"]])

@@ -13,7 +13,7 @@ from ppce._compat.settings import resolve
 from ppce.cli.notebooks import find_notebook
 from ppce.data.glue import NAMES, load_tasks
 from ppce.evaluation import significance
-from ppce.probes import glue, glue_training
+from ppce.probes import glue
 from ppce.probes.bilstm import BiLSTM, SentenceClassifier
 from tests import tiny
 
@@ -155,10 +155,8 @@ def test_it_learns_planted_tasks_and_not_shuffled_labels(tmp_path):
 
 
 def test_a_larger_grid_repeats_no_training(tmp_path, monkeypatch):
-    calls, train = [], glue_training.train_classifier
-    monkeypatch.setattr(
-        glue_training, "train_classifier", lambda *a, **k: calls.append(1) or train(*a, **k)
-    )
+    calls, adam = [], torch.optim.Adam
+    monkeypatch.setattr(torch.optim, "Adam", lambda *a, **k: calls.append(1) or adam(*a, **k))
     task = load_tasks(tiny.save_glue(tmp_path))[0]
     for method, seed in [("raw", 0), ("raw", 0), ("zscore", 0), ("raw", 1), ("zscore", 0)]:
         classify(task, method=method, seed=seed, epochs=1)

@@ -8,7 +8,6 @@ from ppce._compat import cache
 from ppce.analyses import language_loss
 from ppce.data.formats.labelled import LabelledData
 from ppce.models.language_model import LanguageModel
-from ppce.probes import objective
 from ppce.probes.schedule import Schedule
 from tests import tiny
 
@@ -61,7 +60,7 @@ def test_at_alpha_zero_labels_change_nothing_and_a_rerun_trains_nothing(
     model = cache.language_model(tiny_lm("bert"))
     first = weights(tune(model, tmp_path / "first", 0, 1))
     assert torch.equal(first, weights(tune(model, tmp_path / "other", 0, 1, 1 - labels_of(TEXTS))))
-    monkeypatch.delattr(objective, "train")
+    monkeypatch.delattr(torch.optim, "Adam")
     assert torch.equal(first, weights(tune(model, tmp_path / "again", 0, 1)))
     assert not torch.equal(first, weights(tiny_lm("bert")))
 

@@ -99,9 +99,7 @@ def test_word_order_pairs_each_label_with_its_own_states(tmp_path):
     bank = load_treebank(str(tiny.save_parsed(tmp_path / "bank")))
     task = load_probe_task("word-order", bank, sentences=None, seed=0)
     tokens = [
-        TokenStates(
-            {0: np.full((sum(map(len, some)), 1), mark)}, np.array(list(map(len, some))), ""
-        )
+        TokenStates({0: np.full((sum(map(len, some)), 1), mark)}, np.array(list(map(len, some))))
         for mark, some in enumerate([bank.sentences, task.own_sentences])
     ]
     assert task.classes == ["original", "shifted"]

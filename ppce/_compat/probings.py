@@ -1,14 +1,13 @@
-"""The lecture's probes, each kept in the cache under a checksum of what it is trained on."""
+"""`ppce.runs.probings` of release 0.1."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
-from functools import cached_property
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ppce._compat.trainings import Arrays, Trained, digest, kept
+from ppce._compat.trainings import Arrays, Trained, trained_by
 from ppce.data.numbers import NumberTask
 from ppce.data.span_tasks import SpanTask
 from ppce.data.trees import Tree
@@ -23,8 +22,6 @@ from ppce.probes.names import HIDDEN_LAYERS, Probe, estimator_named
 from ppce.probes.schedule import Capacity, Schedule
 
 _FEWEST_STEPS_OF_A_PORTION = 200
-# Its own, so that a change to this probe leaves the costlier trainings in the cache.
-_STRUCTURAL_RECIPE = 2
 
 
 def lines(
@@ -45,10 +42,6 @@ class Inputs:
         self.transform.fit(states[train])
         self.values = applied(self.transform, states)
 
-    @cached_property
-    def checksum(self) -> str:
-        return digest(self.values)
-
 
 def classifier(
     inputs: Inputs,
@@ -61,27 +54,29 @@ def classifier(
     by_loss: bool = False,
     device: Any = None,
 ) -> Trained:
-    """A scikit-learn estimator is fitted afresh, on class numbers, and never kept."""
+    """A scikit-learn estimator is fitted on class numbers."""
     if isinstance(probe, str) and probe in HIDDEN_LAYERS:
         probe = Capacity(hidden_layers=HIDDEN_LAYERS[probe])
     if not isinstance(probe, Capacity):
-        X = {split: inputs.values[some] for split, some in rows.items()}
-        fitted = fresh_copy(estimator_named(probe, numeric=False, rows=len(X["train"])))
-        fitted.fit(X["train"], labels[rows["train"]])
-        dev, test = (np.ravel(fitted.predict(X[split])) for split in ("dev", "test"))
-        if len(test) != len(X["test"]) or not np.isin(test, labels).all():
-            raise InputError(f"{probe!r} must give each row one class number. Use a classifier.")
-        return Trained(test, np.array([[0, np.mean(dev == labels[rows["dev"]])]]))
-    options: dict[str, Any] = {"capacity": probe, "schedule": schedule, "seed": seed}
+        return trained_by(_estimator, inputs.values, labels, rows, probe)
+    options = {"schedule": schedule, "seed": seed, "by_loss": by_loss, "device": device}
+    return trained_by(_classifier, inputs.values, labels, rows, capacity=probe, **options)
 
-    def train(checkpoint: Path) -> Arrays:
-        from ppce.probes.classifier import train_classifier
 
-        more: dict[str, Any] = {"by_loss": by_loss, "device": device, "checkpoint": checkpoint}
-        return train_classifier(inputs.values, labels, rows, **options, **more)
+def _estimator(values: np.ndarray, labels: np.ndarray, rows: Arrays, probe: Probe) -> Arrays:
+    X = {split: values[some] for split, some in rows.items()}
+    fitted = fresh_copy(estimator_named(probe, numeric=False, rows=len(X["train"])))
+    fitted.fit(X["train"], labels[rows["train"]])
+    dev, test = (np.ravel(fitted.predict(X[split])) for split in ("dev", "test"))
+    if len(test) != len(X["test"]) or not np.isin(test, labels).all():
+        raise InputError(f"{probe!r} must give each row one class number. Use a classifier.")
+    return {"predictions": test, "checks": np.array([[0, np.mean(dev == labels[rows["dev"]])]])}
 
-    task = [inputs.checksum, digest(labels, *rows.values())]
-    return kept(["classifier", task, asdict(probe), asdict(schedule), seed, by_loss], train)
+
+def _classifier(*data: Any, checkpoint: Path | None = None, **options: Any) -> Arrays:
+    from ppce.probes.classifier import train_classifier
+
+    return train_classifier(*data, checkpoint=checkpoint, **options)
 
 
 def description_length(
@@ -104,71 +99,34 @@ def description_length(
     return online_code(rows["train"], int(labels.max()) + 1, bits, seed=options["seed"])
 
 
-def structural(
-    inputs: Inputs,
-    trees: Sequence[Tree],
-    rows: dict[str, np.ndarray],
-    *,
-    target: str,
-    rank: int,
-    schedule: Schedule,
-    seed: int,
-    device: Any = None,
-) -> np.ndarray:
-    """The probe's matrix B, (dim, rank)."""
-
-    def train(checkpoint: Path) -> Arrays:
-        from ppce.probes.structural import train_structural
-
-        options: dict[str, Any] = {
-            "target": target,
-            "rank": rank,
-            "schedule": schedule,
-            "seed": seed,
-        }
-        return train_structural(
-            inputs.values, trees, rows, device=device, checkpoint=checkpoint, **options
-        )
-
-    task = [inputs.checksum, digest(*(tree.heads for tree in trees), *rows.values())]
-    return kept(
-        ["structural", _STRUCTURAL_RECIPE, task, target, rank, asdict(schedule), seed], train
-    ).weights
+def structural(inputs: Inputs, trees: Sequence[Tree], rows: Arrays, **options: Any) -> np.ndarray:
+    """The matrix B, (dim, rank). `options`: `target`, `rank`, `schedule`, `seed` and `device`."""
+    return trained_by(_structural, inputs.values, trees, rows, **options).weights
 
 
-def edge(
-    features: Features,
-    task: SpanTask,
-    *,
-    mix_speed: float,
-    schedule: Schedule,
-    seed: int,
-    device: Any = None,
-) -> Trained:
-    def train(checkpoint: Path) -> Arrays:
-        from ppce.probes.edge import train_edge
+def _structural(*data: Any, checkpoint: Path | None = None, **options: Any) -> Arrays:
+    from ppce.probes.structural import train_structural
 
-        options: dict[str, Any] = {"mix_speed": mix_speed, "schedule": schedule, "seed": seed}
-        return train_edge(features, task, device=device, checkpoint=checkpoint, **options)
-
-    targets = digest(features.train, task.spans, task.labels, *task.splits.values())
-    return kept(["edge", features.identity, targets, mix_speed, asdict(schedule), seed], train)
+    return train_structural(*data, checkpoint=checkpoint, **options)
 
 
-def numeracy(
-    task: NumberTask,
-    embedder: np.ndarray | str,
-    *,
-    schedule: Schedule,
-    seed: int,
-    device: Any = None,
-) -> Trained:
-    def train(checkpoint: Path) -> Arrays:
-        from ppce.probes.numeracy import train_numeracy
+def edge(features: Features, task: SpanTask, **options: Any) -> Trained:
+    """`options` are `mix_speed`, `schedule`, `seed` and `device`."""
+    return trained_by(_edge, features, task, **options)
 
-        options: dict[str, Any] = {"schedule": schedule, "seed": seed, "device": device}
-        return train_numeracy(task, embedder, checkpoint=checkpoint, **options)
 
-    inputs = [task.numbers, embedder if isinstance(embedder, str) else digest(embedder)]
-    examples = digest(task.inputs, task.targets, *task.rows.values())
-    return kept(["numeracy", inputs, examples, asdict(schedule), seed], train)
+def _edge(*data: Any, checkpoint: Path | None = None, **options: Any) -> Arrays:
+    from ppce.probes.edge import train_edge
+
+    return train_edge(*data, checkpoint=checkpoint, **options)
+
+
+def numeracy(task: NumberTask, embedder: np.ndarray | str, **options: Any) -> Trained:
+    """`options` are `schedule`, `seed` and `device`."""
+    return trained_by(_numeracy, task, embedder, **options)
+
+
+def _numeracy(*data: Any, checkpoint: Path | None = None, **options: Any) -> Arrays:
+    from ppce.probes.numeracy import train_numeracy
+
+    return train_numeracy(*data, checkpoint=checkpoint, **options)

@@ -1,30 +1,22 @@
-"""A finished training is kept in the cache, and an unfinished one goes on from its checkpoint."""
+"""`ppce.runs.trainings` of release 0.1."""
 
-import hashlib
 from collections.abc import Callable
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppce import storage
-from ppce._compat.cache import code_checksum
-from ppce.cache.store import cached_json, checkpoint_of, entry_path, made_once
+from ppce._compat.cache import at_layers
+from ppce.cache import cached
 from ppce.data.formats.labelled import LabelledData
 from ppce.embeddings.features import Features
 from ppce.embeddings.tokens import TokenStates
 from ppce.embeddings.words import Embeddings
 from ppce.evaluation.task_scores import TaskScorer
-from ppce.postprocess.methods import Method, method_name
+from ppce.postprocess.methods import Method
 from ppce.probes import neurons as analysis
-from ppce.probes.glue import Architecture, TokenisedTask
-from ppce.probes.names import Probe
-from ppce.probes.schedule import Schedule
+from ppce.probes.glue import TokenisedTask
 from ppce.probes.trials import fit_trial
-
-# Raise it when a change to the code changes what a training gives, or a method before it.
-_RECIPE = 1
 
 Arrays = dict[str, np.ndarray]
 
@@ -43,20 +35,9 @@ class Trained(NamedTuple):
         return float(self.checks[:, 1].max())
 
 
-def digest(*arrays: np.ndarray) -> str:
-    checksum = hashlib.sha256()
-    for array in arrays:
-        checksum.update(f"{array.dtype} {array.shape}".encode())
-        checksum.update(np.ascontiguousarray(array).data)
-    return checksum.hexdigest()
-
-
-def kept(key: list[Any], train: Callable[[Path], Arrays]) -> Trained:
-    def make(path: Path) -> None:
-        storage.write(path, {"kind": "a cache entry", "about": key[0]}, train(checkpoint_of(path)))
-
-    path = entry_path("trainings", [_RECIPE, *key])
-    return made_once(path, read=lambda path: Trained(**storage.read(path)[1]), make=make)
+def trained_by(train: Callable[..., Arrays], *data: Any, **options: Any) -> Trained:
+    """Each `train` imports its probe only when it runs, so that a cached result loads no torch."""
+    return Trained(**cached(train, kind="trainings")(*data, **options))
 
 
 def glue_classifier(
@@ -66,98 +47,53 @@ def glue_classifier(
     layer: int,
     method: Method,
     fit_on: str = "occurrences",
-    architecture: Architecture,
-    schedule: Schedule,
-    seed: int,
-    device: Any = None,
+    **options: Any,
 ) -> Trained:
-    def vectors() -> np.ndarray:
-        found = embeddings.vectors(layer=layer, method=method, fit_on=fit_on)
-        return data.input_vectors(embeddings, found)
-
-    def train(checkpoint: Path) -> Arrays:
-        from ppce.probes.glue_training import train_classifier
-
-        options: dict[str, Any] = {"architecture": architecture, "schedule": schedule, "seed": seed}
-        return train_classifier(data, vectors(), device=device, checkpoint=checkpoint, **options)
-
-    # By recipe where there is one: the vectors' last bits vary with the number of threads.
-    if isinstance(method, str) and "extraction" in embeddings.source:
-        inputs: Any = [
-            embeddings.source["extraction"],
-            embeddings.words,
-            layer,
-            method_name(method),
-            fit_on,
-        ]
-    else:
-        inputs = digest(vectors())
-    texts = [text for column in data.texts for text in column]
-    examples = [
-        data.vocabulary,
-        digest(np.concatenate(texts), np.array([len(text) for text in texts])),
-        digest(data.task.examples["label"].to_numpy(), *map(data.task.rows, ("dev", "test"))),
-    ]
-    return kept(["glue", inputs, examples, asdict(architecture), asdict(schedule), seed], train)
+    """`options` are `architecture`, `schedule`, `seed` and `device`."""
+    one_layer = at_layers(embeddings, [embeddings._one_layer(layer)])
+    return trained_by(_glue, data, one_layer, method, fit_on, **options)
 
 
-def linear_probe(
+def _glue(
+    data: TokenisedTask,
+    embeddings: Embeddings,
+    method: Method,
+    fit_on: str,
+    checkpoint: Path | None = None,
+    **options: Any,
+) -> Arrays:
+    from ppce.probes.glue_training import train_classifier
+
+    vectors = data.input_vectors(embeddings, embeddings.vectors(method=method, fit_on=fit_on))
+    return train_classifier(data, vectors, checkpoint=checkpoint, **options)
+
+
+def linear_probe(features: Features, labels: np.ndarray, rows: Arrays, **options: Any) -> Trained:
+    """`options` are `neurons` (all by default), `l1`, `l2`, `schedule`, `seed` and `device`."""
+    return trained_by(_linear, features, labels, rows, **options)
+
+
+def _linear(
     features: Features,
     labels: np.ndarray,
-    rows: dict[str, np.ndarray],
-    *,
+    rows: Arrays,
     neurons: np.ndarray | None = None,
-    l1: float,
-    l2: float,
-    schedule: Schedule,
-    seed: int,
-    device: Any = None,
-) -> Trained:
-    """On all neurons, or only on `neurons`."""
+    checkpoint: Path | None = None,
+    **options: Any,
+) -> Arrays:
+    from ppce.probes.linear import train_probe
 
-    def train(checkpoint: Path) -> Arrays:
-        from ppce.probes.linear import train_probe
-
-        inputs = features if neurons is None else features.columns(neurons)
-        options: dict[str, Any] = {"l1": l1, "l2": l2, "schedule": schedule, "seed": seed}
-        probe = train_probe(inputs, labels, rows, device=device, checkpoint=checkpoint, **options)
-        return probe | {
-            "predictions": analysis.predict(inputs, rows["test"], probe["weights"], probe["bias"])
-        }
-
-    columns = None if neurons is None else digest(neurons)
-    inputs = [*features.identity, columns]
-    task = digest(labels, features.train, *rows.values())
-    return kept(["linear", inputs, task, l1, l2, asdict(schedule), seed], train)
+    inputs = features if neurons is None else features.columns(neurons)
+    probe = train_probe(inputs, labels, rows, checkpoint=checkpoint, **options)
+    predictions = analysis.predict(inputs, rows["test"], probe["weights"], probe["bias"])
+    return probe | {"predictions": predictions}
 
 
-def dev_score(
-    tokens: TokenStates,
-    data: LabelledData,
-    *,
-    layer: int,
-    method: Method,
-    probe: Probe,
-    metric: str,
-) -> float:
-    """Of `fit_trial`. Kept unless the method or probe is the user's own, which has no checksum."""
+def dev_score(tokens: TokenStates, data: LabelledData, *, layer: int, **options: Any) -> float:
+    """Of `fit_trial`. `options` are `method`, `probe` and `metric`."""
+    return cached(_dev_score, kind="scores")(tokens.by_layer[layer], data, **options)
 
-    def compute() -> float:
-        states, dev = tokens.by_layer[layer], TaskScorer(data, "dev")
-        trial = fit_trial(states, data, method=method, probe=probe, metric=metric)
-        return dev.score(metric, trial.predict(states[dev.rows]))
 
-    if not (isinstance(method, str) and isinstance(probe, str)):
-        return compute()
-    task = [data.checksum, digest(data.rows("train"), data.rows("dev"))]
-    key = [
-        code_checksum(),
-        "trial",
-        tokens.identity,
-        task,
-        layer,
-        method_name(method),
-        probe,
-        metric,
-    ]
-    return float(cached_json("scores", key, compute))
+def _dev_score(states: np.ndarray, data: LabelledData, *, metric: str, **options: Any) -> float:
+    dev, trial = TaskScorer(data, "dev"), fit_trial(states, data, metric=metric, **options)
+    return float(dev.score(metric, trial.predict(states[dev.rows])))

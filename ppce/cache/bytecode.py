@@ -3,10 +3,10 @@
 import dis
 import hashlib
 import inspect
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import takewhile
-from types import CodeType
-from typing import NamedTuple
+from types import CodeType, ModuleType
+from typing import Any, NamedTuple
 
 _SIGNATURE_FLAGS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 _NOTES_ON_A_CLASS = ("__doc__", "__firstlineno__")
@@ -27,7 +27,7 @@ class Reading(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def read_code(code: CodeType) -> Reading:
-    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    steps = _steps(code)
     inner = [read_code(constant) for constant in code.co_consts if isinstance(constant, CodeType)]
     global_uses = {use for one in inner for use in one.global_uses}
     local_uses = {use for one in inner for use in one.local_uses}
@@ -56,6 +56,17 @@ def read_code(code: CodeType) -> Reading:
 def _attributes(steps: list[dis.Instruction]) -> list[str]:
     lookups = takewhile(lambda step: step.opname in ("LOAD_ATTR", "LOAD_METHOD"), steps)
     return [step.argval for step in lookups]
+
+
+@cache
+def imports_of(module: ModuleType) -> dict[str, tuple[str, ...]]:
+    """Where each name that a module imports at its top comes from."""
+    loader: Any = module.__loader__
+    return dict(_imports(_steps(loader.get_code(module.__name__))))
+
+
+def _steps(code: CodeType) -> list[dis.Instruction]:
+    return [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
 
 
 def _imports(steps: list[dis.Instruction]) -> list[tuple[str, tuple[str, ...]]]:

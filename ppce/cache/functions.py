@@ -58,17 +58,24 @@ def _answer(function: Callable[..., Any], kind: str, args: Any, kwargs: Any) -> 
         computed.append(store.from_checkpoint(entry, compute) if is_resumable else compute(None))
         write_result(entry, computed[0], about=name)
 
-    try:
-        entry = store.entry_path(kind, fingerprint(function, _deciding(call)))
-    except UnknownContentError as reason:
-        warnings.warn(f"{name} is computed each time: {reason}.", stacklevel=3)
+    if (key := key_of(name, function, _deciding(call))) is None:
         return compute(None)
+    entry = store.entry_path(kind, key)
     try:
         return store.made_once(entry, read=read_result, make=make)
     except UnstorableError as reason:
         warnings.warn(f"{name} is computed each time: {reason}.", stacklevel=3)
         store.drop_checkpoints(entry)
         return computed[0]
+
+
+def key_of(name: str, *values: object) -> str | None:
+    """Their fingerprint; or None, with a warning that `name` can't be cached."""
+    try:
+        return fingerprint(*values)
+    except UnknownContentError as reason:
+        warnings.warn(f"{name} is computed each time: {reason}.", stacklevel=4)
+        return None
 
 
 def _deciding(call: inspect.BoundArguments) -> list[object]:

@@ -21,10 +21,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import psutil
 
 from ppce.cache import store
 from ppce.cache.arrays import array_checksum
-from ppce.cache.bytecode import read_code
+from ppce.cache.bytecode import imports_of, read_code
 from ppce.cache.results import PLAIN, table_parts, without_memos
 from ppce.storage import DamagedFileError
 
@@ -38,11 +39,16 @@ _WITHOUT_CONTENT = (
 )
 # Using one changes it, and an answer from the cache would leave it as it was.
 _USED_UP = (Iterator, np.random.Generator, np.random.RandomState, random.Random)
+# A task may hold a small array for each of its texts.
+_BYTES_SPELT_OUT = 1024
 _BOOKKEEPING = {
     *("__doc__", "__module__", "__firstlineno__", "__dict__", "__weakref__", "__slotnames__"),
     *("__annotations__", "__annotate_func__", "__annotations_cache__", "__orig_bases__"),
     *("__dataclass_fields__", "__dataclass_params__", "_abc_impl", "_repr_html_"),
 }
+
+# A digest, and the names whose own digests complete it.
+Description = tuple[str, list[str]]
 
 
 class UnknownContentError(TypeError):
@@ -70,50 +76,65 @@ def _sha256(parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
 
-def _describe(value: object) -> tuple[str, list[str]]:
+def _describe(value: object) -> Description:
     walk = _Walk()
     return walk.digest(value), sorted(walk.names)
 
 
 def _digests_of(names: list[str]) -> list[tuple[str, str]]:
-    """Of libraries ("torch"), of ppce's globals ("ppce.files:replacing"), and of all they name.
-
-    Importing a module of ppce may load torch, which takes seconds. So what is found in one that
-    had to be imported is noted on disk, and serves while no file of the package has changed.
-    """
-    found: dict[str, tuple[str, list[str]]] = {}
-    by_id: dict[int, tuple[object, tuple[str, list[str]]]] = {}
-    notes: dict[str, Any] = {}
-    notes_file, imported_before, waiting = None, set(), list(names)
+    """Of libraries ("torch"), of ppce's globals ("ppce.files:replacing"), and of all they name."""
+    found: dict[str, Description] = {}
+    by_id: dict[int, tuple[object, Description]] = {}
+    notes, waiting = _Notes(), list(names)
     while waiting:
         if (name := waiting.pop()) in found:
             continue
         module, _, path = name.partition(":")
-        if path and module not in sys.modules and notes_file is None:
-            notes_file, imported_before = _notes_file(), set(sys.modules)
-            with suppress(DamagedFileError, OSError):
-                notes = store.read_json(notes_file)
         if not path:
             found[name] = (_version(module), [])
-        elif module not in sys.modules and name in notes:
-            found[name] = notes[name]
+        elif module not in sys.modules and name in notes.earlier:
+            found[name] = notes.earlier[name]
         else:
             value = _follow(_imported(module), path.split("."))
             if id(value) not in by_id:
                 by_id[id(value)] = (value, _describe(value))
-            found[name] = by_id[id(value)][1]
+            digest, named = by_id[id(value)][1]
+            found[name] = (digest, named + _origin(module, path))
         waiting += found[name][1]
-    if notes_file:
-        new = {n for n in found if ":" in n and n.partition(":")[0] not in imported_before}
-        if new - notes.keys():
-            with suppress(OSError):  # The cache may be another user's.
-                store.write_json(notes_file, notes | {name: found[name] for name in new})
+    notes.add(found)
     return sorted((name, digest) for name, (digest, _) in found.items())
 
 
-def _notes_file() -> Path:
-    changes = [(str(file), file.stat().st_ctime_ns) for file in store.package_files()]
-    return store.entry_path("checksums", [sys.version, changes])
+def _origin(module: str, path: str) -> list[str]:
+    """The name that a global was imported from, where it may have been replaced in memory."""
+    name, *attributes = path.split(".")
+    home, *there = imports_of(sys.modules[module]).get(name, [""]) if _imported(module) else [""]
+    return [f"{home}:{'.'.join(there + attributes)}"] if there and _is_ppce(home) else []
+
+
+class _Notes:
+    """Importing a module of ppce may load torch, which takes seconds. So what a freshly imported
+    one holds is noted on disk, and stands in for it while no file of the package changes."""
+
+    @cached_property
+    def earlier(self) -> dict[str, Any]:
+        changes = {str(file): file.stat().st_ctime for file in store.package_files()}
+        self._file = store.entry_path("checksums", [sys.version, changes])
+        self._last_change, self._imported_before = max(changes.values()), set(sys.modules)
+        try:
+            return dict(store.read_json(self._file))
+        except (DamagedFileError, OSError):
+            return {}
+
+    def add(self, found: dict[str, Description]) -> None:
+        # A process that is older than an edit may hold code that the files no longer have.
+        if "earlier" not in vars(self) or self._last_change > psutil.Process().create_time() - 1:
+            return
+        unnoted = (name for name in found.keys() - self.earlier.keys() if ":" in name)
+        new = {n: found[n] for n in unnoted if n.partition(":")[0] not in self._imported_before}
+        if new:
+            with suppress(OSError):  # The cache may be another user's.
+                store.write_json(self._file, self.earlier | new)
 
 
 class _Walk:
@@ -131,6 +152,8 @@ class _Walk:
             return repr(value)
         if kind in (list, tuple) and PLAIN.issuperset(map(type, value)):
             return repr(value)
+        if kind is np.ndarray and value.nbytes < _BYTES_SPELT_OUT and value.dtype.kind in "biuf":
+            return f"{value.dtype.str} {value.shape} {value.tobytes().hex()}"
         if id(value) not in self._seen:
             self._depth += 1
             self._seen[id(value)] = (value, f"cycle to {self._depth}")
@@ -169,7 +192,7 @@ class _Walk:
             return ["file", value.name, store.content_sha256(value) if value.is_file() else None]
         if callable(getattr(kind, "_fingerprint", None)) and not _is_library(kind.__module__):
             # A model says what its content is, whatever its name, its device and its layers.
-            return [kind, value._fingerprint(), getattr(value, "layers", None)]
+            return [kind, value._fingerprint(), value.layers if "layers" in dir(value) else None]
         if kind is MethodType:
             return [kind, value.__func__, value.__self__]
         if isinstance(value, property):
@@ -245,15 +268,16 @@ def _follow(value: Any, path: Sequence[str]) -> object:
                 break
             is_there = hasattr(value, name)
             value = getattr(value, name) if is_there else _imported(f"{value.__name__}.{name}")
-        elif (
-            isinstance(value, type)
-            or name not in getattr(value, "__dict__", ())
-            or hasattr(getattr(type(value), name, None), "__get__")
-        ):
+        elif not _is_stored(value, name):
             break
         else:
             value = vars(value)[name]
     return value
+
+
+def _is_stored(owner: object, name: str) -> bool:
+    is_computed = hasattr(getattr(type(owner), name, None), "__get__")
+    return name in getattr(owner, "__dict__", ()) and not (is_computed or isinstance(owner, type))
 
 
 def _imported(module: str) -> ModuleType | None:

@@ -115,12 +115,6 @@ def read_json(path: Path) -> Any:
     return storage.read_json(path)[1]
 
 
-def cached_json(kind: str, key: object, compute: Callable[[], object]) -> Any:
-    return made_once(
-        entry_path(kind, key), read=read_json, make=lambda path: write_json(path, compute())
-    )
-
-
 def content_sha256(file: Path) -> str:
     """A file's checksum. That of a large one is remembered until the file is written to."""
     status = file.stat()
@@ -128,7 +122,10 @@ def content_sha256(file: Path) -> str:
         return file_sha256(file)
     # Unlike mtime, ctime can't be carried over by cp -p or rsync.
     key = [str(file.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
-    return str(cached_json("checksums", key, lambda: file_sha256(file)))
+    entry = entry_path("checksums", key)
+    return str(
+        made_once(entry, read=read_json, make=lambda _: write_json(entry, file_sha256(file)))
+    )
 
 
 def package_files() -> list[Path]:

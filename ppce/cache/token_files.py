@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ppce import storage
+from ppce.cache.arrays import sealed
 from ppce.cache.store import checkpoint_of, layers_in, read_json, write_json
 from ppce.checkpoint_timer import CheckpointTimer
 from ppce.resources import require_disk
@@ -69,9 +70,13 @@ def write(
 
 
 def read(entry: Path, layers: list[int], shape: tuple[int, int]) -> dict[int, np.ndarray]:
-    _verified(entry, layers)
+    crc32 = dict(zip(layers_in(entry), _verified(entry, layers)["crc32"], strict=True))
+    key = entry.stem.partition("-")[0]
     return {
-        layer: np.asarray(np.memmap(_data_file(entry, layer), np.float32, "r", shape=shape))
+        layer: sealed(
+            np.memmap(_data_file(entry, layer), np.float32, "r", shape=shape),
+            identity=f"{key} {layer} {crc32[layer]}",
+        )
         for layer in layers
     }
 

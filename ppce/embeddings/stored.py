@@ -1,14 +1,23 @@
-"""A model's passes over text, kept in the cache. An entry serves any subset of its layers."""
+"""The slow passes over a corpus or through a model, kept in the cache.
+
+Each goes on from where an interrupted call stopped. An entry serves any subset of its layers.
+"""
 
 import copy
+import inspect
+import json
+import uuid
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from ppce import storage
-from ppce.cache import token_files
+from ppce.cache import cached, token_files
+from ppce.cache.arrays import sealed
+from ppce.cache.functions import key_of
 from ppce.cache.locks import holding
 from ppce.cache.store import (
     content_sha256,
@@ -18,9 +27,10 @@ from ppce.cache.store import (
     lock_of,
     made_once,
 )
+from ppce.data.corpora import Corpus, CorpusLike, find_corpus
 from ppce.data.formats.neurox import ActivationFiles
-from ppce.embeddings import extraction
-from ppce.embeddings.contexts import Contexts
+from ppce.embeddings import extraction, sampling
+from ppce.embeddings.contexts import Contexts, Sample
 from ppce.embeddings.sums import Tally, tally_bytes
 from ppce.embeddings.tokens import TokenStates
 from ppce.embeddings.words import Embeddings
@@ -34,8 +44,44 @@ if TYPE_CHECKING:
 
 EncoderLike: TypeAlias = "Encoder | LazyEncoder"
 
-# Raise it when a change to the code changes the states.
-RECIPE = 1
+
+def sample_contexts(corpus: CorpusLike, words: Iterable[str], **options: Any) -> Contexts:
+    """`ppce.sample_contexts`, with the same arguments. The corpus counts by its files' content."""
+    listed = words if isinstance(words, str) else list(words)
+    return Contexts._from_json(_sample(sampling.sample_contexts, corpus, listed, options))
+
+
+def sample_sentences(corpus: CorpusLike, count: int, **options: Any) -> Sample:
+    """Up to `count` distinct sentences of a corpus, drawn uniformly and split into words.
+
+    `seed`, `language` and `segmenter` are as for `sample_contexts`.
+
+        sample = sample_sentences("wikipedia", 1000)
+        tokens = token_states(encoder, sample.sentences, spaced=sample.spaced)
+    """
+    return Sample(**_sample(sampling.sample_sentences, corpus, count, options))
+
+
+def _sample(
+    sample: Callable[..., Any], corpus: CorpusLike, wanted: object, options: dict[str, Any]
+) -> dict[str, Any]:
+    found, call = find_corpus(corpus), inspect.signature(sample).bind_partial(**options)
+    call.apply_defaults()
+    fields = json.loads(_sample_as_json(sample, found, wanted, call.kwargs))
+    fields["source"]["corpus_sha256"] = [content_sha256(file) for file in found.files]
+    return dict(fields)
+
+
+@partial(cached, kind="contexts")
+def _sample_as_json(
+    sample: Callable[..., Any],
+    corpus: Corpus,
+    wanted: object,
+    options: dict[str, Any],
+    checkpoint: Path | None = None,
+) -> str:
+    """One text is read back far faster than a million tuples."""
+    return json.dumps(vars(sample(corpus, wanted, **options | {"_checkpoint": checkpoint})))
 
 
 def _loaded(encoder: EncoderLike, entry: Path) -> "Encoder":
@@ -45,16 +91,30 @@ def _loaded(encoder: EncoderLike, entry: Path) -> "Encoder":
     return loaded
 
 
-def _embeddings_key(encoder: EncoderLike, contexts: Contexts) -> list[object]:
-    return [RECIPE, encoder._fingerprint(), contexts.checksum]
+def _entry(kind: str, layers: list[int], *makers: object) -> Path:
+    """`makers` are the code and the data that decide the entry, whatever its layers."""
+    return layered_entry(kind, key_of("The model's pass", *makers) or uuid.uuid4().hex, layers)
+
+
+def _model(encoder: EncoderLike) -> list[object]:
+    """The same for an `Encoder` and a lazy one. `_loaded` leads to the code of both."""
+    subclasses = [kind for kind in type(encoder).__mro__ if not kind.__module__.startswith("ppce.")]
+    return [encoder._fingerprint(), _loaded, subclasses]
 
 
 def embeddings_entry(encoder: EncoderLike, contexts: Contexts) -> Path:
-    return layered_entry("embeddings", _embeddings_key(encoder, contexts), encoder.layers)
+    text = json_sha256([contexts.words, contexts.sentences, contexts.spaced])
+    return _entry("embeddings", encoder.layers, _tally, _model(encoder), text)
 
 
 def extract(encoder: EncoderLike, contexts: Contexts) -> Embeddings:
-    """Resumable."""
+    """Each word's embedding at each of the encoder's layers: the mean over its contexts.
+
+    `encoder` is an `Encoder` or a `LazyEncoder`, and `contexts` what `sample_contexts` returns.
+
+        contexts = sample_contexts("wikipedia", ["bank", "river"], max_contexts=10)
+        extract(encoder, contexts).vectors(layer=8, method="zscore")
+    """
     entry = embeddings_entry(encoder, contexts)
 
     def make(path: Path) -> None:
@@ -68,7 +128,7 @@ def extract(encoder: EncoderLike, contexts: Contexts) -> Embeddings:
         header, tensors = storage.read(path, keep=is_wanted)
         # The same content may have been extracted under another model's or corpus's name.
         source = {**header["source"], **encoder.source, **contexts.source}
-        source["extraction"] = json_sha256(_embeddings_key(encoder, contexts))
+        tensors = {name: sealed(tensor) for name, tensor in tensors.items()}
         return Embeddings._from_stored(
             {**header, "layers": encoder.layers, "source": source}, tensors
         )
@@ -126,24 +186,66 @@ def _save(tally: Tally, encoder: EncoderLike, contexts: Contexts, entry: Path) -
     extraction.embeddings_of(tally, contexts.words, encoder.source | contexts.source).save(entry)
 
 
-def _tokens_key(encoder: EncoderLike, sentences: Sequence[Sequence[str]], spaced: bool) -> Any:
-    return [RECIPE, encoder._fingerprint(), spaced, sentences]
+def _of_words(
+    encoder: EncoderLike, sentences: Sequence[Sequence[str]], entry: Path, *, spaced: bool
+) -> Iterable[np.ndarray]:
+    return _loaded(encoder, entry).iter_encode(sentences, spaced=spaced)
 
 
 def tokens_entry(encoder: EncoderLike, sentences: Sequence[Sequence[str]], *, spaced: bool) -> Path:
-    return layered_entry("tokens", _tokens_key(encoder, sentences, spaced), encoder.layers)
+    return _entry("tokens", encoder.layers, _of_words, _model(encoder), sentences, spaced)
 
 
 def token_states(
     encoder: EncoderLike, sentences: Sequence[Sequence[str]], *, spaced: bool = True
 ) -> TokenStates:
-    """The states of every word of the sentences, memory-mapped. Resumable."""
+    """The states of every word at the encoder's layers, read-only and mapped from the disk.
 
-    def states_from(entry: Path, start: int) -> Iterable[np.ndarray]:
-        return _loaded(encoder, entry).iter_encode(sentences[start:], spaced=spaced)
+    Each sentence is a list of words. `spaced=False` is for words that are written with no spaces
+    between them, as in Chinese.
 
-    key = _tokens_key(encoder, sentences, spaced)
-    return _token_states(key, sentences, encoder.layers, encoder.dim, states_from, encoder.name)
+        tokens = token_states(encoder, [["The", "river", "bank"]])
+        tokens.by_layer[8]  # (3, dim)
+    """
+    entry = tokens_entry(encoder, sentences, spaced=spaced)
+
+    def states_from(start: int) -> Iterable[np.ndarray]:
+        return _of_words(encoder, sentences[start:], entry, spaced=spaced)
+
+    lengths = list(map(len, sentences))
+    return _mapped(entry, states_from, lengths, encoder.layers, encoder.dim, encoder.name)
+
+
+def _of_texts(
+    encoder: EncoderLike, texts: Sequence[str], entry: Path, *, pooling: str
+) -> Iterable[np.ndarray]:
+    return (row[:, None] for row in _loaded(encoder, entry).iter_embed(texts, pooling=pooling))
+
+
+def texts_entry(encoder: EncoderLike, texts: Sequence[str], *, pooling: str) -> Path:
+    return _entry("tokens", encoder.layers, _of_texts, _model(encoder), texts, pooling)
+
+
+def text_states(
+    encoder: EncoderLike, texts: Sequence[str], *, pooling: str = "mean"
+) -> TokenStates:
+    """As `token_states`, with one row for each text. `pooling` is that of `Encoder.embed`.
+
+    text_states(encoder, ["A fine film.", "A dull one."]).by_layer[8]  # (2, dim)
+    """
+    entry = texts_entry(encoder, texts, pooling=pooling)
+
+    def states_from(start: int) -> Iterable[np.ndarray]:
+        return _of_texts(encoder, texts[start:], entry, pooling=pooling)
+
+    return _mapped(entry, states_from, [1] * len(texts), encoder.layers, encoder.dim, encoder.name)
+
+
+def _of_files(
+    activations: ActivationFiles, sentences: Sequence[Sequence[str]], entry: Path
+) -> Iterable[np.ndarray]:
+    places = [activations.layers.index(layer) for layer in layers_in(entry)]
+    return (states[places] for states in activations.states_of(sentences))
 
 
 def imported_token_states(
@@ -151,34 +253,27 @@ def imported_token_states(
 ) -> TokenStates:
     """As `token_states`, from NeuroX's HDF5 files."""
     activations = ActivationFiles(files)
-
-    def states_from(entry: Path, start: int) -> Iterable[np.ndarray]:
-        places = [activations.layers.index(layer) for layer in layers_in(entry)]
-        return (states[places] for states in activations.states_of(sentences[start:]))
-
-    key = [RECIPE, [content_sha256(file) for file in activations.files], sentences]
     layers, name = choose_layers(layers, activations.layers), activations.files[0].name
-    return _token_states(key, sentences, layers, activations.dim, states_from, name)
+    entry = _entry("tokens", layers, _of_files, ActivationFiles, activations.files, sentences)
+
+    def states_from(start: int) -> Iterable[np.ndarray]:
+        return _of_files(activations, sentences[start:], entry)
+
+    return _mapped(entry, states_from, list(map(len, sentences)), layers, activations.dim, name)
 
 
-def _token_states(
-    key: object,
-    sentences: Sequence[Sequence[str]],
+def _mapped(
+    entry: Path,
+    states_from: Callable[[int], Iterable[np.ndarray]],
+    lengths: list[int],
     layers: list[int],
     dim: int,
-    states_from: Callable[[Path, int], Iterable[np.ndarray]],
     name: str,
 ) -> TokenStates:
-    lengths = np.array([len(sentence) for sentence in sentences])
-    shape = (int(lengths.sum()), dim)
+    shape, about = (sum(lengths), dim), f"{name}, {len(lengths):,} sentences"
     by_layer = made_once(
-        layered_entry("tokens", key, layers),
-        read=lambda entry: token_files.read(entry, layers, shape),
-        make=lambda entry: token_files.write(
-            entry,
-            lambda start: states_from(entry, start),
-            shape=shape,
-            about=f"{name}, {len(sentences):,} sentences",
-        ),
+        entry,
+        read=lambda _: token_files.read(entry, layers, shape),
+        make=lambda _: token_files.write(entry, states_from, shape=shape, about=about),
     )
-    return TokenStates(by_layer, lengths, json_sha256(key))
+    return TokenStates(by_layer, np.array(lengths))

@@ -1,31 +1,37 @@
 """The states of every token of some sentences."""
 
-import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ppce.cache import fingerprint
 from ppce.errors import check_layers
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class TokenStates:
-    """`by_layer[layer]` is (tokens, dim), sentence after sentence; `lengths` is (sentences,).
-
-    `identity` is the same for the same model, settings and sentences, whatever the layers.
-    """
+    """`by_layer[layer]` is (tokens, dim), sentence after sentence; `lengths` is (sentences,)."""
 
     by_layer: dict[int, np.ndarray]
     lengths: np.ndarray
-    identity: str
 
     @classmethod
     def of(cls, states: np.ndarray) -> "TokenStates":
         """From (tokens, layers, dim) in memory, as one sentence with layers numbered from 0."""
-        identity = hashlib.sha256(f"{states.shape}".encode() + states.tobytes()).hexdigest()
         by_layer = dict(enumerate(np.ascontiguousarray(states.transpose(1, 0, 2), np.float32)))
-        return cls(by_layer, np.array([len(states)]), identity)
+        return cls(by_layer, np.array([len(states)]))
+
+    def __repr__(self) -> str:
+        return (
+            f"<TokenStates: {len(self):,} tokens of {len(self.lengths):,} sentences, "
+            f"{len(self.layers)} layers of {self.dim}>"
+        )
+
+    @property
+    def identity(self) -> str:
+        """A checksum of what it holds now."""
+        return fingerprint(self.by_layer, self.lengths)
 
     @property
     def layers(self) -> list[int]:

@@ -1,13 +1,16 @@
 """An encoder that loads torch and its weights only if the cache can't answer."""
 
 import gc
-from importlib.metadata import version
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from ppce.cache.store import cached_json, content_sha256
+from ppce.cache import cached
+from ppce.cache.keys import UnknownContentError
+from ppce.cache.store import content_sha256
 from ppce.data.model_names import canonical_model
 from ppce.errors import InputError
 from ppce.files import PathLike
@@ -16,78 +19,130 @@ from ppce.layers import choose_layers
 if TYPE_CHECKING:
     from ppce.models.encoder import Encoder
 
-# Raise it when a change to the code changes the facts that are kept about a model.
-_FACTS_RECIPE = 2
-_DECIDING_PACKAGES = ("ppce", "transformers", "tokenizers")
+Model = TypeVar("Model")
+
 _NOT_THE_MODEL = ("optimizer", "scheduler", "rng_state", "events.out")
+# The first says only where the model runs, and the others where its content is found.
+_NOT_DECIDING = ("device", "revision", "tokenizer")
 _SIGNS = 256
 
 
+class ModelFiles:
+    """A model that is not loaded. In a cache key it counts by its files and its options."""
+
+    def __init__(self, name: str, options: dict[str, Any]) -> None:
+        self.name, self.options = name, options
+
+    @cached_property
+    def contents(self) -> list[object]:
+        return model_contents(self.name, self.options)
+
+    def _fingerprint(self) -> object:
+        if None in self.contents:
+            raise UnknownContentError(f"the revision of {self.name} is unknown")
+        deciding = self.options.keys() - _NOT_DECIDING
+        return [self.contents, {name: str(self.options[name]) for name in sorted(deciding)}]
+
+    def load(self, kind: Callable[..., Model], **more: Any) -> Model:
+        expected = self.contents
+        gc.collect()  # A model refers to itself, so the last one may still be there.
+        model = kind(self.name, **self.options, **more)
+        found = model_contents(self.name, self.options)
+        if found != expected and None not in [*found, *expected]:
+            raise InputError(f"{self.name} changed during this run. Start the run again.")
+        return model
+
+
 class LazyEncoder:
-    """Takes `Encoder`'s arguments, and remembers what that encoder was like."""
+    """An `Encoder` that is loaded only when the cache lacks the states that are asked of it.
+
+    It takes `Encoder`'s arguments, and `layers` may also be "all", "few" or "last". Making one
+    reads nothing. The first use of `dim`, `depth`, `layers`, `causal` or `source` loads the model
+    once, and the cache remembers them from then on.
+
+        encoder = LazyEncoder("bert-base-cased", layers="few")
+        tokens = token_states(encoder, [["The", "river", "bank"]])
+    """
 
     def __init__(self, model: PathLike, *, layers: Any = None, **options: Any) -> None:
-        self.name = canonical_model(model)
-        self._options = options
-        contents = model_contents(self.name, options)
-        if None in contents:
-            facts = self._facts()
-        else:
-            settings = {name: str(value) for name, value in options.items()}
-            key = [
-                _FACTS_RECIPE,
-                contents,
-                settings,
-                [version(name) for name in _DECIDING_PACKAGES],
-            ]
-            facts = cached_json("encoders", key, self._facts)
-        self._remembered_fingerprint: str = facts["fingerprint"]
-        self.source: dict[str, Any] = {
-            **facts["description"],
-            "model": self.name,
-            "weights": facts["fingerprint"][:16],
-            "depth": facts["depth"],
-            "lineage": facts["lineage"],
-        }
-        self.dim: int = facts["dim"]
-        self.depth: int = facts["depth"]
-        self.causal: bool = facts["causal"]
-        self.takes_bos: bool = facts["takes_bos"]
-        self.layers = choose_layers(layers, range(self.depth + 1))
+        self.name, self.options = canonical_model(model), options
+        self.layers_asked = list(layers) if isinstance(layers, Iterator) else layers
+        self._files = ModelFiles(self.name, options)
 
-    def load(self) -> "Encoder":
-        """The encoder itself. It is not kept, so that several models never fill the memory."""
-        encoder = self._build(self.layers)
-        if encoder._fingerprint() != self._remembered_fingerprint:
-            raise InputError(f"{self.name} changed during this run. Start the run again.")
-        return encoder
-
-    def _build(self, layers: list[int] | None) -> "Encoder":
-        from ppce.models.encoder import Encoder
-
-        gc.collect()  # A model refers to itself, so the last one may still be there.
-        return Encoder(self.name, layers=layers, **self._options)
-
+    @cached_property
     def _facts(self) -> dict[str, Any]:
-        encoder = self._build(None)
+        if None in self._files.contents:  # Loading words the failure.
+            return _facts_of(self._files)
+        return cached(_facts_of, kind="encoders")(self._files)
+
+    @cached_property
+    def layers(self) -> list[int]:
+        return choose_layers(self.layers_asked, range(self.depth + 1))
+
+    @property
+    def dim(self) -> int:
+        return int(self._facts["dim"])
+
+    @property
+    def depth(self) -> int:
+        return int(self._facts["depth"])
+
+    @property
+    def causal(self) -> bool:
+        return bool(self._facts["causal"])
+
+    @property
+    def takes_bos(self) -> bool:
+        return bool(self._facts["takes_bos"])
+
+    @cached_property
+    def source(self) -> dict[str, Any]:
+        """What is recorded with results."""
         return {
-            "dim": encoder.dim,
-            "depth": encoder.depth,
-            "causal": encoder.causal,
-            "takes_bos": encoder._pieces.takes_bos,
-            "fingerprint": encoder._fingerprint(),
-            "description": encoder.source,
-            "lineage": _lineage(encoder.model),
+            **self._facts["source"],
+            "model": self.name,
+            "weights": self._fingerprint()[:16],
+            "depth": self.depth,
+            "lineage": self._facts["lineage"],
         }
 
     def _fingerprint(self) -> str:
-        return self._remembered_fingerprint
+        """The loaded encoder's, so that the two share their entries in the cache."""
+        return str(self._facts["fingerprint"])
+
+    def load(self) -> "Encoder":
+        """The encoder itself. It is not kept, so that several models never fill the memory."""
+        return _encoder_of(self._files, layers=self.layers)
 
     def with_options(self, **options: Any) -> "LazyEncoder":
-        return LazyEncoder(self.name, layers=self.layers, **self._options | options)
+        """The same model with some options changed, as in `with_options(untrained=True)`."""
+        layers = vars(self).get("layers", self.layers_asked)
+        return LazyEncoder(self.name, **{"layers": layers, **self.options, **options})
 
     def __repr__(self) -> str:
-        return f"<Encoder: {self.name}, {len(self.layers)} layers of {self.dim}>"
+        is_known = "layers" in vars(self)
+        return f"<Encoder: {self.name}" + (
+            f", {len(self.layers)} layers of {self.dim}>" if is_known else ", not loaded>"
+        )
+
+
+def _encoder_of(files: ModelFiles, **more: Any) -> "Encoder":
+    from ppce.models.encoder import Encoder
+
+    return files.load(Encoder, **more)
+
+
+def _facts_of(files: ModelFiles) -> dict[str, Any]:
+    encoder = _encoder_of(files)
+    return {
+        "dim": encoder.dim,
+        "depth": encoder.depth,
+        "causal": encoder.causal,
+        "takes_bos": encoder._pieces.takes_bos,
+        "fingerprint": encoder._fingerprint(),
+        "source": encoder.source,
+        "lineage": _lineage(encoder.model),
+    }
 
 
 def _lineage(model: Any) -> dict[str, Any]:

@@ -87,7 +87,7 @@ class Need:
     @property
     def _receipt(self) -> Path:
         """Names the cache entry, whose own key can't be known without sampling the corpus."""
-        return store.entry_path("receipts", [extractions.RECIPE, asdict(self)])
+        return store.entry_path("receipts", [store.code_checksum(), asdict(self)])
 
     def is_met(self) -> bool:
         try:
