@@ -251,7 +251,8 @@ encoder, contexts = LazyEncoder(sys.argv[1]), stored.sample_contexts(sys.argv[2]
 stored.extract(encoder, contexts)
 print(stored.embeddings_entry(encoder, contexts).stem)
 print(stored.tokens_entry(encoder, [["cat"]], spaced=True).stem)
-print(fingerprint(trainings.dev_score), fingerprint(probings.structural), "torch" in sys.modules)
+has_torch = "torch" in sys.modules
+print(fingerprint(trainings.dev_score), fingerprint(probings.structural), has_torch)
 """
 
 
