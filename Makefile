@@ -1,5 +1,9 @@
 # make run ARGS="lexical --preset standard" passes ARGS to `ppce run`.
-PYTHON ?= python3
+# The first of PYTHON that suits builds .venv. pyproject.toml has the same range.
+PYTHON ?= python3 python3.13 python3.12 python3.11
+SUITS := import ensurepip, sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))
+FOUND = $(firstword $(foreach one,$(PYTHON),$(shell $(one) -c '$(SUITS)' 2>/dev/null && echo $(one))))
+NO_PYTHON := ppce needs Python 3.11, 3.12 or 3.13, with its venv module. Install Python 3.13 (on Debian and Ubuntu, python3-venv too), or name one: make PYTHON=/path/to/python3.13
 BIN := .venv/bin
 
 .PHONY: run test test-slow lint lab
@@ -23,7 +27,6 @@ lab: .venv/installed
 	$(BIN)/jupyter lab --ServerApp.root_dir=. notebooks/00_start.ipynb
 
 .venv/installed: pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "ppce needs Python 3.11 or newer. Name one: make PYTHON=python3.11")'
-	$(PYTHON) -m venv .venv
+	$(or $(FOUND),$(error $(NO_PYTHON))) -m venv .venv
 	$(BIN)/pip install -c constraints.txt -e ".[test]"
 	touch $@
