@@ -99,9 +99,39 @@ def test_a_column_on_a_small_scale_is_not_taken_for_constant(method):
 
 
 def test_whitening_too_few_points_is_finite():
-    result = ppce.postprocessor("whiten").fit_transform(cloud(rows=10, dim=32))
+    with pytest.warns(UserWarning, match="only 10 vectors"):
+        result = ppce.postprocessor("whiten").fit_transform(cloud(rows=10, dim=32))
     spectrum = np.linalg.eigvalsh(np.cov(result.T, bias=True))
     np.testing.assert_allclose(spectrum, [0] * 23 + [1] * 9, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("method", "enough"), [("whiten", 96), ("abtt+ulen+whiten", 96), ("zscore", 10), ("minmax", 10)]
+)
+def test_too_few_rows_for_the_width_are_warned_of_with_the_remedy(method, enough, recwarn):
+    X = cloud(rows=enough, dim=32)
+    ppce.postprocessor(method).fit_transform(X)
+    assert not recwarn
+    ppce.postprocessor(method).fit_transform(X[1:])
+    (warning,) = recwarn
+    assert f"only {enough - 1} vectors of 32 dimensions" in str(warning.message)
+    assert f"Fit it on at least {enough} vectors" in str(warning.message)
+
+
+def test_a_streamed_fit_is_judged_by_all_its_rows_when_it_is_used(recwarn):
+    X, streamed = cloud(rows=100, dim=32), ppce.postprocessor("whiten")
+    streamed.partial_fit(X[:30]).partial_fit(X[30:60])
+    assert not recwarn
+    with pytest.warns(UserWarning, match="only 60 vectors"):
+        streamed.transform(X)
+    streamed.partial_fit(X[60:]).transform(X)
+    assert not recwarn
+
+
+def test_whitening_too_few_occurrences_of_words_is_warned_of(encoder, corpus):
+    few = ppce.extract(encoder, ppce.sample_contexts(corpus, ["cat", "dog"], max_contexts=10))
+    with pytest.warns(UserWarning, match="whiten is fitted on only 20 vectors of 16 dimensions"):
+        few.vectors(layer=1, method="whiten")
 
 
 def test_huge_half_precision_values_do_not_overflow():

@@ -1,5 +1,7 @@
 """Fit a chain of steps from the moments of its input."""
 
+import warnings
+
 import numpy as np
 
 from ppce.errors import InputError
@@ -9,15 +11,45 @@ from ppce.postprocess.stages import Affine, Stage, UnitLength
 
 # Eigenvalues below this share of the largest are within eigh's own error of zero.
 _EIGENVALUE_FLOOR = 1e-12
+# With fewer rows than these, the cosines of held-out sentence vectors get clearly worse.
+_ROWS_PER_WHITENED_COLUMN = 3
+_ROWS_FOR_A_SPREAD = 10
+
+
+def warn_if_too_few_rows(steps: list[Step], moments: Moments) -> None:
+    """Dividing by a spread that few rows have underestimated blows up the noise in other rows."""
+    count, dim = moments.count, len(moments.mean)
+    for name in dict.fromkeys(step.name for step in steps):
+        fitted = f"{name} is fitted on only {count:,} vectors of {dim:,} dimensions"
+        if name == "whiten" and count < (enough := _ROWS_PER_WHITENED_COLUMN * dim):
+            warnings.warn(
+                f"{fitted}, so its weakest directions are noise, which it magnifies in any other "
+                f"vector. Fit it on at least {enough:,} vectors, or use zscore or abtt.",
+                stacklevel=2,
+            )
+        elif name in ("zscore", "minmax") and count < min(dim, _ROWS_FOR_A_SPREAD):
+            warnings.warn(
+                f"{fitted}, too few to tell how much each varies, so it distorts any other "
+                f"vector. Fit it on at least {_ROWS_FOR_A_SPREAD} vectors.",
+                stacklevel=2,
+            )
 
 
 def fit_chain(
-    steps: list[Step], moments: Moments, *, dtype: np.dtype, rows: np.ndarray | None = None
+    steps: list[Step],
+    moments: Moments,
+    *,
+    dtype: np.dtype,
+    rows: np.ndarray | None = None,
+    more_to_come: bool = False,
 ) -> list[Stage]:
     """Fit each step to the output of the one before. `dtype` is what the data were stored in.
 
     A chain for which `needs_rows` holds must be given `rows`, the data behind `moments`.
+    It warns of too few rows, unless there are `more_to_come`.
     """
+    if not more_to_come:
+        warn_if_too_few_rows(steps, moments)
     # `noise` is the spread that rounding alone gives each column. It travels with the chain,
     # because after centring a constant column no longer shows how large it was.
     resolution = max(2 * float(np.finfo(dtype).eps), 1e-13)

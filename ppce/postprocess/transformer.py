@@ -13,7 +13,7 @@ from ppce import storage
 from ppce.errors import InputError
 from ppce.files import PathLike
 from ppce.postprocess.estimators import fresh_copy
-from ppce.postprocess.fitting import fit_chain
+from ppce.postprocess.fitting import fit_chain, warn_if_too_few_rows
 from ppce.postprocess.methods import (
     Method,
     named_methods,
@@ -45,10 +45,13 @@ class Postprocessor(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """Fit to the rows of X, (n, dim)."""
         for learned in ("stages_", "_moments"):
             self.__dict__.pop(learned, None)
-        return self.partial_fit(X)
+        return self._add(X, more_to_come=False)
 
     def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
         """Fit to the rows of X and of all earlier calls together."""
+        return self._add(X, more_to_come=True)
+
+    def _add(self, X: ArrayLike, *, more_to_come: bool) -> Self:
         steps = parse_method(self.method)
         first_call = not hasattr(self, "stages_")
         earlier: Moments | None = getattr(self, "_moments", None)
@@ -58,10 +61,11 @@ class Postprocessor(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         moments = Moments.of(rows, covariance=needs_covariance(steps))
         if earlier is not None:
             moments = earlier + moments
+        kept = rows if needs_rows(steps) else None
         self.stages_ = fit_chain(
-            steps, moments, dtype=rows.dtype, rows=rows if needs_rows(steps) else None
+            steps, moments, dtype=rows.dtype, rows=kept, more_to_come=more_to_come
         )
-        self._moments = moments
+        self._moments, self._is_streamed = moments, more_to_come
         self.source_ = {"rows": moments.count}
         return self
 
@@ -69,6 +73,8 @@ class Postprocessor(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """(n, dim) to (n, dim)."""
         check_is_fitted(self, "stages_")
         rows = validate_data(self, X, dtype=_FLOATS, reset=False)
+        if getattr(self, "_is_streamed", False):  # Only now is it known that those were all.
+            warn_if_too_few_rows(parse_method(self.method), self._moments)
         result = np.empty_like(rows, subok=False)
         for start in range(0, len(rows), _BLOCK_ROWS):
             block = rows[start : start + _BLOCK_ROWS].astype(np.float64)
