@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,8 +12,7 @@ from sklearn.preprocessing import StandardScaler, normalize
 import ppce
 from ppce.data import paper
 from ppce.data.benchmarks import NAMES, Benchmark, load_benchmarks
-from ppce.evaluation import analogy
-from ppce.evaluation.bootstrap import Bootstrap
+from ppce.evaluation import analogy, bootstrap
 from ppce.evaluation.results import mean_over_tasks, read_results, results_table, write_results
 
 WORDS = [f"w{number}" for number in range(40)]
@@ -161,11 +162,38 @@ def test_another_benchmarks_words_are_no_candidates():
 @pytest.mark.filterwarnings("ignore::scipy.stats.ConstantInputWarning")
 def test_the_weighted_bootstrap_equals_resampling(points):
     x, y = np.array(points, dtype=float).T
-    bootstrap = Bootstrap(len(x), 5)
-    resamples = [(x.repeat(counts), y.repeat(counts)) for counts in bootstrap.counts]
+    drawn, rng = bootstrap.Bootstrap(len(x), 5), np.random.default_rng(0)
+    resamples = [
+        (x[rows], y[rows]) for rows in (rng.integers(len(x), size=len(x)) for _ in range(5))
+    ]
     expected = [stats.spearmanr(a, b).statistic for a, b in resamples]
-    np.testing.assert_allclose(bootstrap.spearman(x, y), expected, atol=1e-12)
-    np.testing.assert_allclose(bootstrap.means(x), [a.mean() for a, _ in resamples])
+    np.testing.assert_allclose(drawn.spearman(x, y), expected, atol=1e-12)
+    np.testing.assert_allclose(drawn.means(x), [a.mean() for a, _ in resamples])
+
+
+def test_resamples_too_many_to_keep_are_the_same_at_each_use(monkeypatch):
+    values = np.random.default_rng(0).normal(size=5000)
+    kept = bootstrap.Bootstrap(len(values), 60).means(values)
+    monkeypatch.setattr(bootstrap, "_MOST_WEIGHTS_KEPT", 0)
+    redrawn = bootstrap.Bootstrap(len(values), 60)
+    np.testing.assert_array_equal([redrawn.means(values), redrawn.means(values)], [kept, kept])
+
+
+def test_many_pairs_take_no_memory_by_width_or_resample():
+    rng, count = np.random.default_rng(0), 40_000
+    matrix = rng.normal(size=(40, 768)).astype(np.float32)
+    a, b = rng.permutation(np.array(np.triu_indices(40, 1)).T)[rng.integers(780, size=count)].T
+    cosines = (normalize(matrix) @ normalize(matrix).T)[a, b]
+    gold = cosines + rng.normal(0, 0.05, count)
+    benchmark = pairs(zip(np.take(WORDS, a), np.take(WORDS, b), gold, strict=True))
+    embeddings = ppce.Embeddings.from_vectors(WORDS, matrix)
+    score(embeddings, pairs([("w0", "w1", 1), ("w1", "w2", 2)]))  # The imports.
+    tracemalloc.start()
+    row = score(embeddings, benchmark)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert row["value"] == pytest.approx(stats.spearmanr(cosines, gold).statistic, abs=1e-5)
+    assert peak < 25e6  # A vector for each pair is 123 MB, and the resamples are 40 MB.
 
 
 def test_the_interval_agrees_with_scipys():
@@ -228,4 +256,4 @@ def test_a_method_that_leaves_only_rounding_error_gets_no_score():
         )
     assert table["value"].isna().tolist() == [False, True, True]
     assert "No score for whiten, abtt:4" in str(warned[0].message)
-    assert "removes 4 components of only 5 words" in str(warned[1].message)
+    assert "removes 4 components of only 5 words" in str(warned[-1].message)

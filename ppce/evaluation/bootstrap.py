@@ -1,10 +1,12 @@
 """Percentile bootstrap over a benchmark's items. Every layer and method sees the same resamples."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 _WEIGHTS_PER_BLOCK = 1 << 17
+_MOST_WEIGHTS_KEPT = 1 << 25
 _RESAMPLES_OF_GROUPS = 1000
 
 
@@ -12,14 +14,21 @@ class Bootstrap:
     """Resamples are kept as counts per item, so a statistic needs one sort, not one a resample."""
 
     def __init__(self, items: int, resamples: int, *, seed: int = 0) -> None:
-        rng = np.random.default_rng(seed)
-        self.counts = np.empty((resamples, items), dtype=np.uint8)
-        for row in self.counts:
-            row[:] = np.bincount(rng.integers(items, size=items), minlength=items)
+        self._items, self._resamples, self._seed = items, resamples, seed
+        # Those of many items are drawn again at each use, which costs time and no memory.
+        self._kept = list(self._draw()) if items * resamples <= _MOST_WEIGHTS_KEPT else None
 
-    def _blocks(self) -> list[np.ndarray]:
-        size = max(1, _WEIGHTS_PER_BLOCK // self.counts.shape[1])
-        return [self.counts[start : start + size] for start in range(0, len(self.counts), size)]
+    def _draw(self) -> Iterator[np.ndarray]:
+        rng, items = np.random.default_rng(self._seed), self._items
+        size = max(1, _WEIGHTS_PER_BLOCK // max(1, items))
+        for start in range(0, self._resamples, size):
+            block = np.empty((min(size, self._resamples - start), items), dtype=np.uint8)
+            for row in block:
+                row[:] = np.bincount(rng.integers(items, size=items), minlength=items)
+            yield block
+
+    def _blocks(self) -> Iterable[np.ndarray]:
+        return self._kept or self._draw()
 
     def means(self, values: np.ndarray) -> np.ndarray:
         sums = [block.astype(np.float64) @ values.astype(np.float64) for block in self._blocks()]

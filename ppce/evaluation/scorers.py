@@ -11,6 +11,8 @@ from ppce.errors import InputError
 from ppce.evaluation import analogy
 from ppce.evaluation.bootstrap import Bootstrap, interval, spearman
 
+_PAIRS_PER_BLOCK = 1024
+
 
 class Scorer:
     """`rows` scores unit vectors (words + 1, dim), whose last row stands for missing words."""
@@ -53,10 +55,12 @@ class SimilarityScorer(Scorer):
         self._bootstrap = Bootstrap(len(self._gold), self.resamples)
 
     def rows(self, unit: np.ndarray) -> Iterator[dict[str, Any]]:
-        first, second = self.words.T
-        cosines = np.vecdot(unit[first], unit[second]).astype(np.float64)
+        cosines = np.empty(len(self.words))
+        for start in range(0, len(cosines), _PAIRS_PER_BLOCK):
+            first, second = self.words[start : start + _PAIRS_PER_BLOCK].T
+            cosines[start : start + _PAIRS_PER_BLOCK] = np.vecdot(unit[first], unit[second])
         # Pairs of one word with itself must tie, or rounding would decide their ranks.
-        cosines[first == second] = 1
+        cosines[self.words[:, 0] == self.words[:, 1]] = 1
         yield {
             "metric": "spearman",
             "value": spearman(cosines, self._gold),
