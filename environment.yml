@@ -26,12 +26,12 @@ dependencies:
   - papermill>=2.7,<3
   - pillow>=10
   - platformdirs>=4
-  - pooch>=1.8
   - protobuf>=4.25
   - psutil>=5.9
   - pyarrow>=17
   - pydantic>=2.9
   - pytorch>=2.6
+  - requests>=2.32
   - ruamel.yaml>=0.18
   - safetensors>=0.6
   - scikit-learn>=1.6
@@ -41,6 +41,7 @@ dependencies:
   - submitit>=1.5.2
   - tqdm>=4.66
   - transformers>=5.17,<6
+  - urllib3>=2.6.3
   - pip
   - pip:
       # ppce itself, with sacremoses, sentencex and mwparserfromhell, whose versions decide

@@ -1,6 +1,7 @@
 """Whole-or-nothing writes, checksums, and the folders that ppce uses."""
 
 import bz2
+import errno
 import gzip
 import hashlib
 import json
@@ -49,6 +50,11 @@ def replacing(path: PathLike) -> Iterator[Path]:
         with temporary.open("rb+") as written:
             os.fsync(written.fileno())
         temporary.replace(target)
+    except OSError as error:
+        # The system says that a disk is full, but not which.
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise OSError(error.errno, error.strerror, str(target)) from error
+        raise
     finally:
         temporary.unlink(missing_ok=True)
 

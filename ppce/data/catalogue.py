@@ -9,16 +9,14 @@ from ppce.data.sources import data_root, fetch, find_local
 from ppce.errors import unknown
 from ppce.files import cache_root
 
-_SPAN_TASKS = ("entities", "constituents", "srl", "coreference")
-
 
 def _files_by_name() -> dict[str, list[str]]:
     return {
         **{name: benchmarks.files_of(name) for name in benchmarks.NAMES},
         **{name: glue.files_of(name) for name in glue.NAMES},
         "ewt": treebanks.EWT_FILES,
-        **{name: lama.files_of(name) for name in lama.NAMES if name != "trex"},
-        **{name: span_tasks.files_of(name) for name in _SPAN_TASKS},
+        **{name: lama.files_of(name) for name in lama.NAMES},
+        **{name: span_tasks.files_of(name) for name in span_tasks.NAMES},
     }
 
 
@@ -41,7 +39,7 @@ def _place(file: Path | None) -> str:
 
 def fetch_data_set(name: str) -> list[Path]:
     files = _files_by_name()
-    if name.lower() in _SPAN_TASKS:
+    if name.lower() in span_tasks.NAMES:
         return span_tasks.named_files(name.lower())
     if name.lower() in files:
         return [fetch(path) for path in files[name.lower()]]

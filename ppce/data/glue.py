@@ -12,7 +12,7 @@ import pandas as pd
 
 from ppce.data.formats.tables import parse_number
 from ppce.data.formats.text import read_text
-from ppce.data.sources import data_root, fetch, sources
+from ppce.data.sources import fetch, is_under_data_root, sources
 from ppce.data.splits import SPLITS
 from ppce.errors import InputError, MissingFileError, check_distinct_tasks, first_line, unknown
 from ppce.files import file_sha256
@@ -87,11 +87,11 @@ class GlueTask:
 
 def files_of(name: str) -> list[str]:
     """The task's training and dev files, as paths under PPCE_DATA."""
-    folder, root = f"glue/{_TASKS[name].folder}", data_root()
+    folder = f"glue/{_TASKS[name].folder}"
     paths = []
     for candidates in (_TRAIN_FILES, _TEST_FILES):
         options = [f"{folder}/{file}" for file in candidates]
-        local = [path for path in options if root and (root / path).is_file()]
+        local = [path for path in options if is_under_data_root(path)]
         paths.append((local or [path for path in options if path in sources()])[0])
     return paths
 

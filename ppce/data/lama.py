@@ -12,7 +12,7 @@ from ppce.data.formats.columns import read_columns
 from ppce.data.formats.targets import as_classes
 from ppce.data.formats.text import read_lines, read_text
 from ppce.data.queries import BLANK, with_one_blank
-from ppce.data.sources import data_root, fetch, find_local
+from ppce.data.sources import data_root, fetch, find_local, is_under_data_root, sources
 from ppce.errors import InputError, MissingFileError, check_distinct_tasks, first_line, unknown
 from ppce.files import existing_file, json_sha256
 
@@ -79,8 +79,9 @@ class FactSet:
 
 
 def files_of(name: str) -> list[str]:
-    """Those that can be downloaded."""
-    return [_CANDIDATES, *_FILES[name]]
+    """A set's paths under PPCE_DATA. If that has some of T-REx's relations, they are all."""
+    relations = [path for path in sources() if name == "trex" and path.startswith("lama/TREx/")]
+    return [_CANDIDATES, *_FILES[name], *(list(filter(is_under_data_root, relations)) or relations)]
 
 
 def candidates() -> list[str]:
@@ -150,6 +151,8 @@ def _relation(file: Path, name: str, template: str | None, kind: str = "") -> It
     seen = set()
 
     def read(record: Any) -> Fact:
+        if "sub" in record and "sub_label" not in record:  # The keys of the downloaded T-REx.
+            record = {"sub_label": record["sub"], "obj_label": record["obj"]}
         subject, answer = record["sub_label"].strip(), record["obj_label"]
         if template is None:
             fact = _from_sentences(name, record, kind)
@@ -174,19 +177,21 @@ def _trex(evidence: bool) -> Iterator[Fact]:
     relations = _records(
         fetch(*_FILES["trex"]), lambda r: (r["relation"], r["template"], r["type"])
     )
-    folders = ["TREx_with_evidence", "TREx"] if evidence else ["TREx"]
-    has_any = False
+    paths, has_any = files_of("trex"), False
     for name, template, kind in relations:
-        file = next(filter(None, (find_local(f"lama/{one}/{name}.jsonl") for one in folders)), None)
+        file = find_local(f"lama/TREx_with_evidence/{name}.jsonl") if evidence else None
+        if not file and (path := f"lama/TREx/{name}.jsonl") in paths:
+            # What is downloaded has no evidence, so it is not downloaded for that.
+            file = find_local(path) if evidence else fetch(path)
         facts = list(_relation(file, name, None if evidence else template, kind)) if file else []
         if any(fact.query for fact in facts):
             has_any = True
             yield from facts
     if not has_any:
         raise MissingFileError(
-            f"trex needs lama/TREx/P*.jsonl{', with their evidences,' * evidence} under "
-            f"{data_root() or 'the folder that PPCE_DATA names'}. Unpack data/TREx there from "
-            f"{_ARCHIVE}, or leave it out: -p tasks google-re,squad,conceptnet"
+            f"trex has no facts{' with evidence' * evidence} here. Unpack data/TREx from "
+            f"{_ARCHIVE} as lama/TREx under {data_root() or 'the folder that PPCE_DATA names'}, "
+            "or leave it out: -p tasks google-re,squad,conceptnet"
         )
 
 

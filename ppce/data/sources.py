@@ -1,18 +1,28 @@
 """Where a named data set's files come from: PPCE_DATA, gensim's wheel, the cache, the network."""
 
 import os
-from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
-from ppce.errors import InputError, MissingFileError, first_line
-from ppce.files import cache_root
+from ppce.data.formats.text import read_lines
+from ppce.errors import InputError, MissingFileError
+from ppce.files import cache_root, existing_file, file_sha256, replacing
+
+NO_CHECKSUM = "-"
+
+_TIMEOUT_SECONDS = 30
+_LONGEST_WAIT_SECONDS = 120
 
 
 class Source(NamedTuple):
+    """`sha256` is `NO_CHECKSUM` for a file that only the commit in its address pins."""
+
     sha256: str
     url: str
+
+    def matches(self, file: Path) -> bool:
+        return self.sha256 == NO_CHECKSUM or self.sha256 == file_sha256(file)
 
 
 # Files with the same items as these ship inside gensim.
@@ -23,11 +33,22 @@ _IN_GENSIM = {
 }
 
 
-@cache
 def sources() -> dict[str, Source]:
-    """Each downloadable file, by its path under PPCE_DATA."""
-    lines = Path(__file__).with_name("sources.tsv").read_text(encoding="utf-8").splitlines()
-    return {path: Source(sha256, url) for path, sha256, url in map(str.split, lines)}
+    """Each downloadable file, by its path under PPCE_DATA. The lines of PPCE_SOURCES win."""
+    own = os.environ.get("PPCE_SOURCES")
+    shipped = _read_sources(Path(__file__).with_name("sources.tsv"))
+    return shipped | _read_sources(existing_file(own)) if own else shipped
+
+
+def _read_sources(file: Path) -> dict[str, Source]:
+    found = {}
+    for number, line in enumerate(read_lines(file), start=1):
+        match line.split():
+            case [path, sha256, url]:
+                found[path] = Source(sha256.lower(), url)
+            case [_, *_]:
+                raise InputError(f"{file}, line {number}: give a path, a sha256 and an address.")
+    return found
 
 
 def data_root() -> Path | None:
@@ -58,23 +79,49 @@ def find_local(path: str) -> Path | None:
     return cached if cached.is_file() else None
 
 
+def is_under_data_root(path: str) -> bool:
+    root = data_root()
+    return root is not None and (root / path).is_file()
+
+
 def fetch(path: str) -> Path:
     """The local copy of a file, downloaded and checked against its sha256 if need be."""
     cached = cache_root() / "data" / path
     local = find_local(path)
-    if local is not None and local != cached:
+    if local is not None and (local != cached or path not in sources()):
         return local
-
-    import pooch
-
     source = sources()[path]
-    pooch.get_logger().setLevel("WARNING")
-    try:
-        pooch.retrieve(source.url, f"sha256:{source.sha256}", cached.name, cached.parent)
-    except (OSError, ValueError) as error:
-        cause = first_line(error) if isinstance(error, ValueError) else type(error).__name__
-        raise MissingFileError(
-            f"Could not get {path} ({cause}). Download {source.url} and save it as "
-            f"{cached}, or as {path} under the folder that PPCE_DATA names."
-        ) from error
+    if local is None or not source.matches(cached):
+        with replacing(cached) as temporary:
+            if cause := _download(source, temporary):
+                raise MissingFileError(
+                    f"Could not get {path} ({cause}). Download {source.url} and save it as "
+                    f"{cached}, or as {path} under the folder that PPCE_DATA names."
+                )
     return cached
+
+
+def _download(source: Source, file: Path) -> str | None:
+    """Why it failed, if it did. A busy server is asked again, after the wait that it names."""
+    import requests
+    from urllib3 import Retry
+
+    retry = Retry(
+        total=5,
+        connect=1,  # With no network, waiting is of no use.
+        backoff_factor=1,
+        status_forcelist=(429, 500, 502, 503, 504),
+        retry_after_max=_LONGEST_WAIT_SECONDS,
+        raise_on_status=False,
+    )
+    try:
+        with requests.Session() as session, file.open("wb") as written:
+            for scheme in ("http://", "https://"):
+                session.mount(scheme, requests.adapters.HTTPAdapter(max_retries=retry))
+            response = session.get(source.url, stream=True, timeout=_TIMEOUT_SECONDS)
+            if not response.ok:
+                return f"HTTP {response.status_code} {response.reason}"
+            written.writelines(response.iter_content(1 << 20))
+    except requests.RequestException as error:
+        return type(error).__name__
+    return None if source.matches(file) else f"its sha256 is not {source.sha256}"

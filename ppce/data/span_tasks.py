@@ -20,6 +20,7 @@ _WNUT_FILES = [
     f"edge/ner_wnut17/{name}"
     for name in ("wnut17train.conll", "emerging.dev.conll", "emerging.test.annotated")
 ]
+_UD_GUM_FILES = [f"ud/UD_English-GUM/en_gum-ud-{split}.conllu" for split in SPLITS]
 _GUM = "joined, by its splits.md, from https://github.com/amir-zeldes/gum"
 _PROPBANK = "made from https://github.com/propbank/propbank-release with UD English EWT's words"
 
@@ -50,10 +51,11 @@ _KINDS = {
         _each_split("srl_propbank_ewt/{}.conll"),
         _PROPBANK,
     ),
-    "coreference": _Kind(span_files.coreference, "GUM", _each_split("gum/gum-{}.conllu"), _GUM),
-    "pronouns": _Kind(span_files.pronouns, "GUM", _each_split("gum/gum-{}.conllu"), _GUM),
+    "coreference": _Kind(span_files.coreference, "UD English GUM", _UD_GUM_FILES),
+    "pronouns": _Kind(span_files.pronouns, "UD English GUM", _UD_GUM_FILES),
 }
 NAMES = tuple(_KINDS)
+FETCHABLE = tuple(name for name, kind in _KINDS.items() if not kind.origin)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,8 +113,16 @@ class SpanTask:
         return np.arange(sum(map(len, self.sentences[: self.splits["train"][-1] + 1])))
 
 
+def _kind_of(name: str) -> _Kind:
+    """A GUM made by hand goes before UD's: it has the sentences of the constituents' trees."""
+    kind, by_hand = _KINDS[name], _each_split("gum/gum-{}.conllu")
+    if kind.files == _UD_GUM_FILES and any(map(find_local, by_hand)):
+        return _Kind(kind.read, "GUM", by_hand, _GUM)
+    return kind
+
+
 def files_of(name: str) -> list[str]:
-    return _KINDS[name].files
+    return _kind_of(name).files
 
 
 def load_span_task(task: str, *, sentences: int | None = None, seed: int = 0) -> SpanTask:
@@ -120,7 +130,7 @@ def load_span_task(task: str, *, sentences: int | None = None, seed: int = 0) ->
     name, _, folder = task.partition(":")
     if (name := name.lower()) not in _KINDS:
         raise unknown("task", name, NAMES)
-    kind = _KINDS[name]
+    kind = _kind_of(name)
     files = _files_in(Path(folder).expanduser(), kind) if folder else named_files(name)
     if name == "pronouns" and sentences:  # Its sentences are long, and it trains nothing.
         sentences = -(-sentences // 4)
@@ -169,17 +179,15 @@ def _sample(pool: list[Annotated], count: int | None, seed: int) -> list[Annotat
 
 
 def named_files(name: str) -> list[Path]:
-    kind = _KINDS[name]
+    kind = _kind_of(name)
     for path in kind.files:
         if path not in sources() and find_local(path) is None:
             raise MissingFileError(
                 f"{name} needs {path} under {data_root() or 'the folder that PPCE_DATA names'}. It "
                 f"can't be downloaded: it is {kind.origin}. Or give {name}:FOLDER, or "
-                "-p tasks pos,dependencies,entities"
+                f"-p tasks {','.join(FETCHABLE)}"
             )
-    return [
-        fetch(path) if path in sources() else Path(str(find_local(path))) for path in kind.files
-    ]
+    return [fetch(path) for path in kind.files]
 
 
 def _files_in(folder: Path, kind: _Kind) -> list[Path]:
