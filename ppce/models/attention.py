@@ -1,6 +1,9 @@
 """Attention between words, after Clark et al. (2019)."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,10 +20,11 @@ def word_maps(encoder: Encoder, sentences: Sequence[list[str]]) -> Iterator[tupl
 
     A map is (layers, heads, words, words + 2): what each word gives to the special tokens before
     the sentence, to each word, and to those after. It sums over the pieces that are attended to,
-    and averages over the attending ones.
+    and averages over the attending ones. Layer n is at index n - 1, and is all zeros if it is not
+    among `attention_layers`.
     """
     network = encoder._network
-    encoder.model.set_attn_implementation("eager")  # The default one returns no weights.
+    indices = np.subtract(attention_layers(encoder), 1)
     pieces = [encoder._pieces.of_words(words, each_word(len(words))) for words in sentences]
     for words, (ids, _) in zip(sentences, pieces, strict=True):
         if len(ids) > network.width:
@@ -30,10 +34,41 @@ def word_maps(encoder: Encoder, sentences: Sequence[list[str]]) -> Iterator[tupl
             )
     with progress("Reading attention", unit="sentences", total=len(sentences)) as advance:
         for batch in by_length([len(one.ids) for one in pieces], encoder.device.type):
-            weights = _piece_maps(encoder, [pieces[number].ids for number in batch])
+            runs = network.passes([pieces[number].ids for number in batch])
+            weights = (one for run in runs for one in torch.stack(_weights(encoder, run), dim=1))
             for number, attention in zip(batch, weights, strict=True):
-                yield number, _of_words(attention, pieces[number], network.offset)
+                found = _of_words(attention.float().cpu().numpy(), pieces[number], network.offset)
+                by_layer = np.zeros((network.depth, *found.shape[1:]), np.float32)
+                by_layer[indices] = found
+                yield number, by_layer
             advance(len(batch))
+
+
+def attention_layers(encoder: Encoder) -> list[int]:
+    """The numbers of the layers that have attention maps: 1 to the last, in most models.
+
+    A hybrid's other layers mix by recurrence or linear attention. The encoder's attention becomes
+    eager.
+    """
+    encoder.model.set_attn_implementation("eager")  # The default one returns no weights.
+    made: list[tuple[int, Any]] = []
+
+    def note(layer: int, _: Any, __: Any, output: Any) -> None:
+        made.extend((layer, one) for one in (output if isinstance(output, tuple) else ()))
+
+    with ExitStack() as hooks:
+        for layer, block in enumerate(encoder._network.blocks or (), start=1):
+            for module in block.modules():
+                hooks.enter_context(module.register_forward_hook(partial(note, layer)))
+        maps = _weights(encoder, [[5, 6, 7]])
+    if len(maps) == encoder.depth:
+        return list(range(1, encoder.depth + 1))
+    layers = sorted({layer for layer, one in made if any(one is weights for weights in maps)})
+    if len(layers) != len(maps):
+        raise InputError(
+            f"The attention maps of {encoder.name} fit no layers. Choose another model."
+        )
+    return layers
 
 
 def _of_words(attention: np.ndarray, pieces: Pieces, offset: int) -> np.ndarray:
@@ -45,14 +80,15 @@ def _of_words(attention: np.ndarray, pieces: Pieces, offset: int) -> np.ndarray:
 
 
 @torch.no_grad()
-def _piece_maps(encoder: Encoder, batch: list[list[int]]) -> np.ndarray:
-    """(batch, layers, heads, length, length)."""
+def _weights(encoder: Encoder, batch: list[list[int]]) -> list[torch.Tensor]:
+    """For each layer that has attention, (batch, heads, length, length)."""
     inputs = encoder._network.inputs(batch)
     output = encoder.model(**inputs, **encoder._network.options, output_attentions=True)
-    layers, length = getattr(output, "attentions", None) or (), inputs["input_ids"].shape[1]
-    if not layers or any(one is None or one.shape[2:] != (length, length) for one in layers):
+    length = inputs["input_ids"].shape[1]
+    layers = [one for one in getattr(output, "attentions", None) or () if one is not None]
+    if not layers or any(one.shape[1:] != (layers[0].shape[1], length, length) for one in layers):
         raise InputError(
             f"{encoder.name} gives no attention weights between its pieces. Choose a model such "
             "as google-bert/bert-base-cased."
         )
-    return torch.stack(layers, dim=1).float().cpu().numpy()
+    return layers

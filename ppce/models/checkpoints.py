@@ -180,7 +180,7 @@ def tokenizer_for(name: str, other: PathLike | None, **hub: Any) -> Any:
 
 
 def check_tokenizer_fits(name: str, model: Any, tokenizer: Any) -> None:
-    rows = getattr(model.config, "vocab_size", None)
+    rows = getattr(model.config.get_text_config(), "vocab_size", None)
     if rows is not None and tokenizer.vocab_size > rows:
         raise InputError(
             f"The tokenizer has {tokenizer.vocab_size:,} pieces and {name} only {rows:,}. "

@@ -145,6 +145,25 @@ class LanguageModel:
             del inputs["input_ids"]
         rows = [row for row, one in enumerate(batch) for _ in one.places]
         places = [place + self.network.offset for one in batch for place in one.places]
+        logits, output = self._pass(inputs, rows, places)
+        if self.network.minds_padding:
+            lengths = inputs["attention_mask"].sum(dim=1)
+            # Each shorter length gets a pass with no padding. The other rows are cut and run
+            # along, as a caller's hooks, such as gates on heads, may count on the batch's rows.
+            for length in lengths.unique().tolist()[:-1]:
+                cut = {k: v[:, :length] if torch.is_tensor(v) else v for k, v in inputs.items()}
+                again, shorter = self._pass(cut, rows, [min(p, length - 1) for p in places])
+                is_own = lengths == length
+                logits = torch.where(is_own[rows, None], again, logits)
+                for layer, states in enumerate(shorter.hidden_states or ()):
+                    output.hidden_states[layer][is_own, :length] = states[is_own]
+        if not logits.isfinite().all():
+            raise InputError(f"{self.name} gave scores that are not finite. Use dtype float32.")
+        return logits, output
+
+    def _pass(
+        self, inputs: dict[str, Any], rows: list[int], places: list[int]
+    ) -> tuple[torch.Tensor, Any]:
         narrowed = []
 
         def keep_blanks(_: Any, __: Any, output: Any) -> None:
@@ -154,11 +173,11 @@ class LanguageModel:
 
         with self.model.base_model.register_forward_hook(keep_blanks):
             output = self.model(**inputs, **self.network.options, return_dict=True)
+        if output.hidden_states:  # Copies, which `outputs` may write to.
+            by_layer = self.network.by_layer(output.hidden_states, inputs)
+            output.hidden_states = tuple(states.clone() for states in by_layer)
         # OPT's head, for one, goes round its base model.
-        logits = (output.logits[0] if narrowed else output.logits[rows, places]).float()
-        if not logits.isfinite().all():
-            raise InputError(f"{self.name} gave scores that are not finite. Use dtype float32.")
-        return logits, output
+        return (output.logits[0] if narrowed else output.logits[rows, places]).float(), output
 
     def losses(self, batch: Sequence[Blanks], **more: Any) -> tuple[torch.Tensor, Any]:
         """Each blank's cross-entropy in nats, and the model's whole output."""
@@ -170,7 +189,10 @@ class LanguageModel:
     def head_projections(self) -> list[Any]:
         """By layer, the module that takes the heads' outputs side by side."""
         name = r"(attention|attn)(\.\w+)?\.(dense|out_lin|c_proj|o_proj|out_proj|Wo|o)$"
-        found = [one for path, one in self.model.named_modules() if re.search(name, path)]
-        if len(found) != self.network.depth:
+        modules = (self.network.blocks or self.model).named_modules()
+        found = {path: one for path, one in modules if re.search(name, path)}
+        # Of one kind, since a layer of linear attention has other heads than the config counts.
+        kinds = {re.sub(r"\d+", "", path) for path in found}
+        if len(found) != self.network.depth or len(kinds) > 1:
             raise InputError(f"The heads of {self.name} can't be gated. Set pruning to false.")
-        return found
+        return list(found.values())

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from functools import cached_property, partial
-from itertools import accumulate
+from itertools import accumulate, groupby
 from threading import RLock
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -17,6 +17,8 @@ from ppce.models.pieces import PieceTokenizer
 
 # For models with relative positions, which report no limit: the length they were trained on.
 _DEFAULT_MAX_LENGTH = 512
+# States that are closer than this share of their length differ by float32's rounding alone.
+_NOISE = 1e-4
 # A pass puts hooks and its own attention on the model, so threads must take turns. Kept apart from
 # the model, which could no longer be copied.
 _TURNS: "WeakKeyDictionary[Any, RLock]" = WeakKeyDictionary()
@@ -27,7 +29,10 @@ class _DeepEnoughError(Exception):
 
 
 class Network:
-    """`depth` is the last layer's number, and `width` how many pieces fit in one input."""
+    """`depth` is the last layer's number, and `width` how many pieces fit in one input.
+
+    `minds_padding` says that padding reaches a sentence's states in spite of the attention mask.
+    """
 
     def __init__(self, name: str, model: Any, pieces: PieceTokenizer, *, max_length: int) -> None:
         self.model = model
@@ -39,10 +44,18 @@ class Network:
         self._input_names = [name for name in pieces.frames if name in accepted]
         self.options = {"use_cache": False} if "use_cache" in accepted else {}
 
-        # Two sentences, of a length other than two, so that a swap of axes shows.
-        probe = self.inputs([[5, 6, 7], [7, 6, 5]])
+        # Ids from all over the vocabulary, as the first ones are often unused and nearly alike.
+        a, b, c, d, e = (pieces.vocabulary_size * part // 8 for part in range(3, 8))
+        # Rows of one pass are rounded alike, even by a mixture of experts in half precision.
+        probe = self.inputs([[a, b, c, d, e], [a, b, e, c, d], [c, b], [c, b]])
+        is_real = probe["attention_mask"][3].bool()
+        probe["input_ids"][3, ~is_real] = a
+        self._omits_embeddings = False
         try:
             states = self._all_states(probe)
+            alone = self._all_states(self.inputs([[c, b]]))[-1][0]
+        except torch.OutOfMemoryError:
+            raise
         except (TypeError, ValueError, AttributeError, IndexError, RuntimeError) as error:
             raise InputError(
                 f"{name} can't encode text ({first_line(error)}). Choose a text model."
@@ -54,8 +67,26 @@ class Network:
                 f"The layers of {name} differ in width or length, so they can't be compared. "
                 "Choose a model with one hidden size."
             )
-        self.causal = self._is_causal(states[-1])
-        self._blocks, self._time_major = self._find_blocks(probe, states)
+        last, kept = states[-1], self.offset + 2
+        sees_ahead = _differ(last[0, :kept], last[1, :kept])
+        self.causal = _differ(last[0], last[1]) and not sees_ahead
+
+        # Passes of two shapes are rounded differently, which in half precision hides a small leak.
+        # What the padding holds shows that one.
+        padded, otherwise_padded = last[2:, is_real]
+        rounding = max(_NOISE, 8 * torch.finfo(model.dtype).eps)
+        self.minds_padding = _differ(padded, alone, rounding) or _differ(padded, otherwise_padded)
+
+        self.blocks, self._time_major = self._find_blocks(probe, states)
+        # If the blocks start from it, layer 0 is the embeddings even with context, as MobileBERT's.
+        if self.blocks is None and _differ(*states[0][1:3, self.offset + 1]):
+            self._omits_embeddings = True
+            self.blocks, self._time_major = self._find_blocks(probe, self.by_layer(states, probe))
+            if self.blocks is None:
+                raise InputError(
+                    f"The first states that {name} gives are not its embeddings, so its layers "
+                    "can't be numbered. Choose another model."
+                )
 
     def inputs(self, batch: Sequence[list[int]]) -> dict[str, torch.Tensor]:
         """Padded on the right, whatever the tokenizer prefers, so that no position shifts."""
@@ -85,13 +116,19 @@ class Network:
     @torch.inference_mode()
     def _all_states(self, inputs: dict[str, torch.Tensor]) -> Sequence[torch.Tensor]:
         output = self.model(**inputs, **self.options, output_hidden_states=True, return_dict=True)
-        return output.hidden_states
+        return self.by_layer(output.hidden_states, inputs)
 
-    def _is_causal(self, last_states: torch.Tensor) -> bool:
-        changed = self._all_states(self.inputs([[5, 6, 4], [7, 6, 4]]))[-1]
-        kept = self.offset + 2
-        noticed = not torch.equal(changed[:, kept], last_states[:, kept])
-        return noticed and torch.equal(changed[:, :kept], last_states[:, :kept])
+    def by_layer(
+        self, hidden_states: Sequence[torch.Tensor], inputs: dict[str, Any]
+    ) -> Sequence[torch.Tensor]:
+        """The model's own list of hidden states, mended so that each is at its layer's number."""
+        if not self._omits_embeddings:
+            return hidden_states
+        first = inputs.get("inputs_embeds")
+        if first is None:
+            first = self.model.get_input_embeddings()(inputs["input_ids"])
+        # Such a list ends with the last block's output, before and after the final normalisation.
+        return (first, *hidden_states[:-2], hidden_states[-1])
 
     def _find_blocks(
         self, probe: dict[str, torch.Tensor], states: Sequence[torch.Tensor]
@@ -126,10 +163,19 @@ class Network:
             self.model(**inputs, **self.options)
         return seen
 
+    def passes(self, batch: Sequence[list[int]]) -> list[list[list[int]]]:
+        """The batch in order: whole, or in runs of equal length if the model minds padding."""
+        runs = groupby(batch, key=lambda ids: len(ids) if self.minds_padding else 0)
+        return [list(run) for _, run in runs]
+
     def states(self, batch: Sequence[list[int]], layers: Sequence[int]) -> list[torch.Tensor]:
         """For each layer, (batch, length, dim), with a sentence's first piece at `offset`."""
         with self._turn():
-            return self._states(self.inputs(batch), layers)
+            parts = [self._states(self.inputs(run), layers) for run in self.passes(batch)]
+        if len(parts) == 1:
+            return parts[0]
+        by_layer = ([row for part in layer for row in part] for layer in zip(*parts, strict=True))
+        return [torch.nn.utils.rnn.pad_sequence(rows, batch_first=True) for rows in by_layer]
 
     def piece_states(
         self, batch: Sequence[list[int]], layers: Sequence[int]
@@ -153,28 +199,33 @@ class Network:
         if not (is_known and is_stock and model.device.type == "cpu"):
             return False
         probe = self.inputs([[5, 6, 7], [7, 6, 5], [6]])
-        expected = self._all_states(probe)[-1][probe["attention_mask"].bool()].float()
+        expected = self._all_states(probe)[-1][probe["attention_mask"].bool()]
         with unpadded.in_one_row(model, probe) as row, suppress(TypeError, RuntimeError):
-            found = self._all_states(row)[-1][0].float()
-            return bool((found - expected).norm() < 1e-4 * expected.norm())
+            return not _differ(self._all_states(row)[-1][0], expected)
         return False
 
     def _turn(self) -> "RLock":
         return _TURNS.setdefault(self.model, RLock())
 
     def _states(self, inputs: dict[str, Any], layers: Sequence[int]) -> list[torch.Tensor]:
-        if self._blocks is None or max(layers) == self.depth:
+        if self.blocks is None or max(layers) == self.depth:
             states = self._all_states(inputs)
         else:
             # Cutting the list of blocks instead would put the final LayerNorm on a middle layer.
-            states = self._block_inputs(self._blocks, inputs, max(layers))
+            states = self._block_inputs(self.blocks, inputs, max(layers))
             if self._time_major:
                 states = [state.transpose(0, 1) for state in states]
         return [states[layer] for layer in layers]
 
 
+def _differ(states: torch.Tensor, others: torch.Tensor, noise: float = _NOISE) -> bool:
+    gaps = (states.float() - others.float()).norm(dim=-1)
+    return bool((gaps > noise * others.float().norm(dim=-1)).any())
+
+
 def _max_length(model: Any, tokenizer_limit: int) -> int:
-    limits = [tokenizer_limit, getattr(model.config, "max_position_embeddings", None) or 0]
+    config = model.config.get_text_config()
+    limits = [tokenizer_limit, getattr(config, "max_position_embeddings", None) or 0]
     table = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
     if isinstance(table, torch.nn.Embedding) and table.padding_idx is not None:
         # RoBERTa's positions start after its padding index.

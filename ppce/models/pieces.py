@@ -31,6 +31,7 @@ class Frame(NamedTuple):
 class PieceTokenizer:
     def __init__(self, tokenizer: Any, *, bos: bool) -> None:
         self._tokenizer = tokenizer
+        self.vocabulary_size: int = tokenizer.vocab_size
         self._known: dict[str, list[int]] = {}
         # Byte-level vocabularies mark a word's start by its space; the others add their own mark.
         once, twice, spaced = self.ids(["a", "a a", " a"])

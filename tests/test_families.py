@@ -1,0 +1,190 @@
+"""Many families of models, each against plain transformers on one sentence at a time."""
+
+import io
+from functools import cache
+
+import numpy as np
+import pytest
+import sentencepiece
+import torch
+import transformers as hf
+from torch.nn import functional
+
+import ppce
+from ppce.analyses import language_loss
+from ppce.models.attention import attention_layers, word_maps
+from ppce.models.language_model import LanguageModel
+from ppce.models.network import Network
+from tests import families, tiny
+
+EVERY_FAMILY = [
+    pytest.param(family, marks=() if family in families.QUICK else pytest.mark.slow)
+    for family in families.MASKED | families.CAUSAL
+]
+# Close in length, so that they share a batch.
+TEXTS = ["the cat was old", "a dog in the old city", "money", "the dog was old", "a river bank"]
+SENTENCES = [text.split() for text in TEXTS]
+
+MIND_PADDING = {"convbert", "fnet", "mobilebert", "nystromformer", "yoso"}
+RECURRENT = {"falcon_mamba", "mamba", "mamba2", "rwkv"}
+HYBRIDS = {"bamba": [3], "jamba": [2, 4], "lfm2": [2, 3], "qwen3_next": [4], "recurrent_gemma": [3]}
+NO_MAPS = {*RECURRENT, "fnet", "longformer", "yoso"}
+
+
+@pytest.fixture(scope="session")
+def saved(tmp_path_factory):
+    return cache(lambda family: families.save(family, tmp_path_factory.mktemp(family)))
+
+
+def alone(model, ids):
+    """What the tokenizer gives for one sentence. Only in XLM do token types of 0 add anything."""
+    types = {"token_type_ids": torch.zeros_like(ids)} if model.config.model_type == "xlm" else {}
+    return {"input_ids": ids, "attention_mask": torch.ones_like(ids), **types}
+
+
+@torch.no_grad()
+def plain_states(model, ids):
+    """(layers, pieces, dim)"""
+    states = model(**alone(model, ids), output_hidden_states=True).hidden_states
+    embeddings = model.get_input_embeddings()(ids)
+    if model.config.model_type in RECURRENT and not torch.equal(states[0], embeddings):
+        states = [embeddings, *states[: families.DEPTH - 1], states[-1]]
+    return torch.cat(list(states))
+
+
+@pytest.mark.parametrize("family", EVERY_FAMILY)
+def test_batched_states_equal_those_alone(family, saved):
+    encoder = ppce.Encoder(saved(family), device="cpu")
+    assert encoder.depth == families.DEPTH
+    assert encoder.causal == (family in families.CAUSAL)
+    assert encoder._network.minds_padding == (family in MIND_PADDING)
+    model, found = hf.AutoModel.from_pretrained(saved(family)), encoder.embed(TEXTS)
+    for text, vectors in zip(TEXTS, found, strict=True):
+        inputs = encoder.tokenizer(text, return_tensors="pt", return_special_tokens_mask=True)
+        is_own = inputs["special_tokens_mask"][0] == 0
+        expected = plain_states(model, inputs["input_ids"])[:, is_own].mean(dim=1)
+        np.testing.assert_allclose(vectors, expected, rtol=1e-4, atol=1e-4)
+    encoder.layers = [2, 0]
+    np.testing.assert_allclose(encoder.embed(TEXTS), found[:, [2, 0]], atol=1e-5)
+
+
+@pytest.mark.parametrize("family", EVERY_FAMILY)
+def test_batched_guesses_equal_those_alone(family, saved):
+    model = LanguageModel(saved(family), device="cpu")
+    plain = families.auto_class(family).from_pretrained(saved(family)).requires_grad_(False)
+    blanks = language_loss.exercises(model, SENTENCES, seed=0)
+    logits, output = model.outputs(blanks, output_hidden_states=True)
+    expected = []
+    for row, one in enumerate(blanks):
+        ids = torch.tensor([[0, *one.ids] if model.causal else [0, *one.ids, 2]])
+        expected.append(plain(**alone(plain, ids)).logits[0, np.add(one.places, 1)])
+        states = torch.stack(output.hidden_states)[:, row, : ids.shape[1]]
+        np.testing.assert_allclose(states, plain_states(plain, ids), rtol=1e-4, atol=1e-4)
+    np.testing.assert_allclose(logits, torch.cat(expected), rtol=1e-4, atol=1e-4)
+    answers = torch.tensor([answer for one in blanks for answer in one.answers])
+    loss = functional.cross_entropy(torch.cat(expected), answers)
+    assert language_loss.mean_loss(model, blanks) == pytest.approx(float(loss), rel=1e-4)
+
+
+@pytest.mark.parametrize("family", EVERY_FAMILY)
+def test_batched_maps_equal_those_alone_at_their_own_layers(family, saved):
+    encoder = ppce.Encoder(saved(family), device="cpu")
+    if family in NO_MAPS:
+        with pytest.raises(ValueError, match="no attention weights"):
+            list(word_maps(encoder, SENTENCES))
+        return
+    layers = HYBRIDS.get(family, [1, 2, 3, 4])
+    assert attention_layers(encoder) == layers
+    model = hf.AutoModel.from_pretrained(saved(family), attn_implementation="eager")
+    for number, found in word_maps(encoder, SENTENCES):
+        words = [encoder._pieces.space + word for word in SENTENCES[number]]
+        inputs = encoder.tokenizer(words, is_split_into_words=True, return_tensors="pt")
+        maps = model(**alone(model, inputs["input_ids"]), output_attentions=True).attentions
+        weights = torch.cat([one for one in maps if one is not None]).detach().numpy()
+        owners = np.array(inputs.word_ids())
+        for v, w in np.ndindex(len(words), len(words)):
+            expected = np.zeros(found.shape[:2])
+            among_pieces = weights[:, :, owners == v][..., owners == w]
+            expected[np.subtract(layers, 1)] = among_pieces.sum(-1).mean(-1)
+            np.testing.assert_allclose(found[:, :, v, w + 1], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+@pytest.mark.parametrize("family", ["bert", "mobilebert", "convbert", "mixtral", "qwen3_moe"])
+def test_half_precision_is_not_taken_for_a_leak_and_hides_none(family, dtype, saved):
+    encoder = ppce.Encoder(saved(family), dtype=dtype, device="cpu")
+    assert encoder.causal == (family in families.CAUSAL)
+    assert encoder._network.minds_padding == (family in MIND_PADDING)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_model_that_barely_looks_ahead_is_not_causal(dtype, saved, tmp_path):
+    config = hf.AutoConfig.from_pretrained(saved("bert"), initializer_range=0.02)
+    config.save_pretrained(tmp_path)
+    assert not ppce.Encoder(tmp_path, tokenizer=saved("bert"), untrained=True, dtype=dtype).causal
+
+
+def test_mambas_layer_0_is_its_embedding_table(saved):
+    encoder = ppce.Encoder(saved("mamba"), device="cpu")
+    table = hf.AutoModel.from_pretrained(saved("mamba")).embeddings.weight.detach()
+    expected = table[encoder.tokenizer(TEXTS[1]).input_ids[-1]]
+    np.testing.assert_array_equal(encoder.embed(TEXTS, pooling="last")[1, 0], expected)
+
+
+def test_a_model_whose_embeddings_cannot_be_found_is_refused(saved):
+    encoder = ppce.Encoder(saved("bert"), device="cpu")
+
+    def drop_embeddings(_, __, output):
+        output.hidden_states = output.hidden_states and output.hidden_states[1:]
+
+    encoder.model.register_forward_hook(drop_embeddings)
+    with pytest.raises(ValueError, match="are not its embeddings"):
+        Network("mine", encoder.model, encoder._pieces, max_length=20)
+
+
+def test_importance_of_heads_does_not_depend_on_the_batch(saved):
+    model = LanguageModel(saved("convbert"), device="cpu")
+    blanks = language_loss.exercises(model, SENTENCES, seed=0)
+
+    def gradients(batch):
+        gates = torch.ones(len(batch), families.DEPTH, 4, requires_grad=True)
+        with language_loss.gated(model, gates):
+            return torch.autograd.grad(model.losses(batch)[0].sum(), gates)[0]
+
+    expected = torch.cat([gradients([one]) for one in blanks])
+    assert expected.abs().max() > 0.01
+    np.testing.assert_allclose(gradients(blanks), expected, atol=1e-4)
+
+
+def test_a_model_that_also_sees_images_has_its_text_models_window_and_heads(saved):
+    assert ppce.Encoder(saved("gemma3"))._network.width == families.MAX_LENGTH - 1
+    model = LanguageModel(saved("gemma3"), device="cpu")
+    blanks = language_loss.exercises(model, SENTENCES, seed=0)
+    kept = np.ones((families.DEPTH, 4), bool)
+    whole = language_loss.mean_loss(model, blanks, kept)
+    kept[1, 0] = False
+    gated = language_loss.mean_loss(model, blanks, kept)
+    model.model.base_model.language_model.layers[1].self_attn.o_proj.weight[:, :8] = 0
+    assert gated == pytest.approx(language_loss.mean_loss(model, blanks), abs=1e-6)
+    assert abs(gated - whole) > 1e-5
+
+
+def test_linear_attention_is_not_gated_as_if_it_had_the_configs_heads(saved):
+    with pytest.raises(ValueError, match="pruning to false"):
+        LanguageModel(saved("qwen3_next")).head_projections()
+
+
+def test_a_checkpoint_whose_only_tokenizer_file_is_spm_model(tmp_path):
+    written = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(tiny.sentences(200)), model_writer=written, vocab_size=80,
+        pad_id=0, bos_id=1, eos_id=2, unk_id=3, pad_piece="[PAD]", bos_piece="[CLS]",
+        eos_piece="[SEP]", unk_piece="[UNK]", minloglevel=2, num_threads=1,
+    )  # fmt: skip
+    for file in families.save("deberta-v2", tmp_path).glob("tokenizer*"):
+        file.unlink()
+    (tmp_path / "spm.model").write_bytes(written.getvalue())
+    ids = sentencepiece.SentencePieceProcessor(model_proto=written.getvalue()).encode(TEXTS[1])
+    states = plain_states(hf.AutoModel.from_pretrained(tmp_path), torch.tensor([[1, *ids, 2]]))
+    found = ppce.Encoder(tmp_path).embed(TEXTS)[1]
+    np.testing.assert_allclose(found, states[:, 1:-1].mean(dim=1), atol=1e-4)
