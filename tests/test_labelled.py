@@ -50,6 +50,9 @@ SAME = {
     "joined.csv": TABLE[:9].to_csv(index=False) + TABLE[9:].to_csv(index=False),
     "from-r.txt": TABLE.to_csv(sep="\t", index_label=False),
     "typed.csv": TABLE.assign(label=["none. ", "Ｇood", *LABELS[2:]])[["label", "text"]].to_csv(),
+    "pasted.csv": TABLE.to_csv(index=False, quoting=csv.QUOTE_ALL)
+    .replace(" ", "\xa0")
+    .replace('"\n', '" \n'),
     "array.json": TABLE.to_json(orient="records", indent=2),
     "lines.jsonl": "\n\n".join(
         json.dumps({"id": [1], "Text": t, "label": y}) for t, y in TABLE.values

@@ -185,24 +185,19 @@ def _record_row(file: Path, line: int, record: dict[str, Any], wanted: list[str]
 def _json(file: Path, names: Sequence[str], wanted: list[str]) -> Iterator[Row]:
     """Objects one after another, as in JSONL, or in one array."""
     text, decoder = read_text(file), json.JSONDecoder()
-    start, end, line = 0, 0, 1
+    start, end, line, keys = 0, 0, 1, dict[str, None]()
     while found := _JSON_VALUE.search(text, end):
-        line, start, is_first = (
-            line + text.count("\n", start, found.start()),
-            found.start(),
-            not end,
-        )
+        line, start = line + text.count("\n", start, found.start()), found.start()
         if text.count("\n", end, start) > 1:
             yield Row(line - 1, [])
         try:
             record, end = decoder.raw_decode(text, start)
-            keys = Row(line, [*record.keys()])
+            keys |= dict.fromkeys(record.keys())
         except (ValueError, AttributeError, RecursionError) as error:
             row = Row(line, [text[start : start + 80].partition("\n")[0]])
             raise bad_row(file, row, "each example must be one whole JSON object") from error
-        if is_first:
-            _header(file, names, [keys])
         yield _record_row(file, line, record, wanted)
+    _header(file, names, [Row(0, list(keys))])
 
 
 def _parquet(file: Path, names: Sequence[str], wanted: list[str], limit: float) -> Iterator[Row]:

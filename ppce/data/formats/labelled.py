@@ -280,7 +280,9 @@ def _refuse_a_total(file: Path, rows: list[Row]) -> None:
         above = np.array([parse_number(row.cells[1]) or 0 for row in rows[:-1]])
         is_sum = last > 2 * above.max(initial=0) > 0 and np.isclose(last, above.sum(), rtol=1e-3)
         if is_sum or _TOTAL.fullmatch(rows[-1].cells[0]):
-            raise bad_row(file, rows[-1], "this looks like a summary of the rows, not an example")
+            raise bad_row(
+                file, rows[-1], "a summary of the rows, it seems; an example may go higher up"
+            )
 
 
 def _splits_of(file: Path, rows: list[Row], of_file: str) -> list[str]:

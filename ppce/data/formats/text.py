@@ -50,7 +50,7 @@ def clean(text: str) -> str:
 
 def as_given(text: str) -> str:
     """A text for a model, with its line breaks and inner spaces. One line loses its padding."""
-    text = unicodedata.normalize("NFC", _CONTROL.sub("", text))
+    text = unicodedata.normalize("NFC", _CONTROL.sub("", text)).replace("\xa0", " ")
     return text if "\n" in text else text.strip()
 
 
