@@ -65,7 +65,7 @@ def _refuse_sentences(file: Path, rows: list[Row]) -> None:
     if 2 * sum(sum(bool(_SENTENCE.match(cell)) for cell in own) >= 2 for own in cells) > len(rows):
         raise InputError(
             f"{file} holds pairs of sentences, and a lexical benchmark holds words or short "
-            "phrases. Score sentence pairs with ppce.evaluate_sts, or in notebook 08."
+            "phrases. Give word pairs; sentence pairs, as in stsb, are for the notebook glue."
         )
 
 

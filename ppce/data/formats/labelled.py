@@ -156,7 +156,7 @@ def read_labelled(
     """
     if target not in TARGETS:
         raise unknown("target", target, TARGETS)
-    data = list(map(os.fspath, [path] if isinstance(path, str | os.PathLike) else path))
+    data = [os.fspath(one) for one in ([path] if isinstance(path, str | os.PathLike) else path)]
     if data == [EXAMPLE]:
         found = _example()
     else:
