@@ -9,7 +9,6 @@ from transformers import AutoModel, AutoTokenizer
 
 import ppce
 from ppce.errors import InputError
-from ppce.models.lazy_encoder import LazyEncoder
 from tests import tiny
 
 TEXTS = ["The old book.", " A cat\nand a dog.\n", "Bread and butter"]
@@ -57,7 +56,7 @@ def test_a_second_call_loads_no_model(tiny_model, monkeypatch):
     first = ppce.states(tiny_model("bert"), TEXTS)
     untrained = ppce.states(tiny_model("bert"), TEXTS, untrained=True, layers="last")
     assert untrained.name == f"{first.name} (untrained)"
-    monkeypatch.delattr(LazyEncoder, "_build")
+    monkeypatch.setattr("transformers.AutoConfig.from_pretrained", None)
     again = ppce.states(tiny_model("bert"), TEXTS, layers="last")
     np.testing.assert_array_equal(again.vectors(), first.vectors(layer=tiny.DEPTH))
     assert repr(again) == f"<States: 3 texts, 1 layers of 16, {tiny_model('bert')}>"

@@ -1,5 +1,6 @@
 """`ppce.runs.trainings` of release 0.1."""
 
+import hashlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -33,6 +34,15 @@ class Trained(NamedTuple):
     @property
     def dev_score(self) -> float:
         return float(self.checks[:, 1].max())
+
+
+def digest(*arrays: np.ndarray) -> str:
+    """Notebook 14 records it with its results."""
+    checksum = hashlib.sha256()
+    for array in arrays:
+        checksum.update(f"{array.dtype} {array.shape}".encode())
+        checksum.update(np.ascontiguousarray(array).data)
+    return checksum.hexdigest()
 
 
 def trained_by(train: Callable[..., Arrays], *data: Any, **options: Any) -> Trained:

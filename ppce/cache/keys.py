@@ -109,7 +109,16 @@ def _origin(module: str, path: str) -> list[str]:
     """The name that a global was imported from, where it may have been replaced in memory."""
     name, *attributes = path.split(".")
     home, *there = imports_of(sys.modules[module]).get(name, [""]) if _imported(module) else [""]
-    return [f"{home}:{'.'.join(there + attributes)}"] if there and _is_ppce(home) else []
+    return [_global_name(home, *there, *attributes)] if there and _is_ppce(home) else []
+
+
+@cache
+def _global_name(module: str, *path: str) -> str:
+    """By the module that holds it, so that `from ppce.models import encoder` needs no import."""
+    file = Path(__file__).parents[2].joinpath(*module.split("."), f"{path[0]}.py")
+    if path[1:] and file.is_file():
+        module, path = f"{module}.{path[0]}", path[1:]
+    return f"{module}:{'.'.join(path)}"
 
 
 class _Notes:
@@ -249,7 +258,7 @@ class _Walk:
             if _is_library(module):
                 parts += self._in_library(module, "")
             elif _is_ppce(module) and path:
-                self.names.add(f"{module}:{'.'.join(path)}")
+                self.names.add(_global_name(module, *path))
             else:
                 parts.append(_follow(_imported(module), path))
         return parts
