@@ -11,7 +11,8 @@ import transformers as hf
 from torch.nn import functional
 
 import ppce
-from ppce.analyses import language_loss
+from ppce.analyses import language_loss, saliency
+from ppce.data.queries import BLANK
 from ppce.models.attention import attention_layers, word_maps
 from ppce.models.language_model import LanguageModel
 from ppce.models.network import Network
@@ -188,3 +189,18 @@ def test_a_checkpoint_whose_only_tokenizer_file_is_spm_model(tmp_path):
     states = plain_states(hf.AutoModel.from_pretrained(tmp_path), torch.tensor([[1, *ids, 2]]))
     found = ppce.Encoder(tmp_path).embed(TEXTS)[1]
     np.testing.assert_allclose(found, states[:, 1:-1].mean(dim=1), atol=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", families.QUICK)
+def test_saliency_explains_the_models_own_probability(family, saved):
+    model = LanguageModel(saved(family), device="cpu")
+    words = ["the", "old", "dog", BLANK, "in", "town"]
+    found = saliency.explain(model, words)
+    curves = saliency.deletion_test(model, words, found.maps, most=2)
+    blanks, _ = model.cloze_of_words(words)
+    ids = torch.tensor([[0, *blanks.ids] if model.causal else [0, *blanks.ids, 2]])
+    logits = model.model(**alone(model.model, ids)).logits[0, blanks.places[0] + 1]
+    expected = pytest.approx(float(logits.softmax(dim=0).max()), rel=1e-4)
+    assert found.probability == expected
+    assert curves["random"][0] == expected
