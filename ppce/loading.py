@@ -35,18 +35,20 @@ def read_vectors(
     words: Iterable[str] | None = None,
     limit: int | None = None,
     case_sensitive: bool = False,
+    language: str = "en",
 ) -> Embeddings:
     """A GloVe or word2vec file as layer 0: text, or binary if its name has .bin; packed or not.
 
     `words` keeps only those, and `limit` only the first so many. The methods' statistics and the
     analogy candidates come from the words that are kept.
+    `language` decides how letter case is ignored.
     """
     file = existing_file(path)
     if isinstance(words, str):
         raise InputError(f"words must be a list, as in [{words!r}], not a string.")
 
     def key(word: str) -> str:
-        return lookup_key(static_spelling(word), case_sensitive=case_sensitive)
+        return lookup_key(static_spelling(word), case_sensitive=case_sensitive, language=language)
 
     wanted = None if words is None else set(map(key, words))
 
@@ -60,4 +62,6 @@ def read_vectors(
 
     most = None if limit is None else check_integer("limit", limit, minimum=1)
     found, matrix = read_vector_file(file, keep=keep, limit=most)
-    return Embeddings.from_vectors(found, matrix, name=file.name, case_sensitive=case_sensitive)
+    return Embeddings.from_vectors(
+        found, matrix, name=file.name, case_sensitive=case_sensitive, language=language
+    )

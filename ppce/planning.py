@@ -26,7 +26,16 @@ class Pending:
     """A call that was noted. It can be handed to another such call; any other use ends the plan."""
 
     function: Callable[..., Any]
-    arguments: inspect.BoundArguments
+    call: inspect.BoundArguments
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return dict(self.call.arguments)
+
+    def result(self, **changed: Any) -> Any:
+        """Make the call after all, with some arguments changed."""
+        call = inspect.BoundArguments(self.call.signature, self.arguments | changed)  # type: ignore[arg-type]
+        return self.function(*call.args, **call.kwargs)
 
     def __getattr__(self, name: str) -> NoReturn:
         raise AttributeError(name) if name.startswith("_") else PlanEnds
@@ -42,9 +51,9 @@ def plannable(function: Callable[P, T]) -> Callable[P, T]:
     def call_or_note(*args: P.args, **kwargs: P.kwargs) -> Any:
         if (noted := _noted.get()) is None:
             return function(*args, **kwargs)
-        arguments = inspect.signature(function).bind(*args, **kwargs)
-        arguments.apply_defaults()
-        noted.append(Pending(function, arguments))
+        call = inspect.signature(function).bind(*args, **kwargs)
+        call.apply_defaults()
+        noted.append(Pending(function, call))
         return noted[-1]
 
     return call_or_note

@@ -28,6 +28,7 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def started(folder):
     with live_kernel(folder) as kernel:
+        kernel.run(f"%env PPCE_CACHE={folder / 'cache'}")
         yield kernel
 
 
@@ -76,6 +77,20 @@ def test_a_mistake_or_an_interrupt_is_one_line(kernel):
     (line,) = "\n".join(map(as_text, outputs)).splitlines()
     assert "Finished work is in the cache" in line
     assert len(kernel.text("1 / 0").splitlines()) > 2
+
+
+def test_a_cached_function_that_reads_the_settings_follows_them(kernel):
+    define = """from ppce.cache import cached
+@cached
+def work():
+    print("working")
+    return sum(settings.size for _ in run.progress([0], "Adding", unit="x"))"""
+    kernel.run(define)
+    assert [kernel.text(f"size = {n}\nwork()").split() for n in (5, 5, 6)] == [
+        ["working", "5"],
+        ["5"],
+        ["working", "6"],
+    ]
 
 
 def test_settings_and_run_describe_themselves(kernel):

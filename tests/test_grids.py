@@ -108,8 +108,8 @@ def test_any_change_of_weights_data_or_notebook_changes_the_stamp(
     (tmp_path / "pairs.csv").write_text("cat,dog,1\ncar,dog,2\n")
 
     def now():
-        needs._of_text.cache_clear()
-        needs._of_model.cache_clear()
+        needs._sha256.cache_clear()
+        needs._contents.cache_clear()
         given = "model: model, corpus: corpus.txt, benchmarks: pairs.csv"
         return stamp(grid(f"notebooks: copy.ipynb\nparameters: {{{given}}}").runs[0])
 

@@ -30,7 +30,7 @@ from ppce.cache.results import PLAIN, table_parts, without_memos
 from ppce.storage import DamagedFileError
 
 # They decide no result, so an edit to them costs none.
-_PLUMBING = ("ppce.cache", "ppce.progress")
+_PLUMBING = ("ppce.cache", "ppce.progress", "ppce.planning")
 _WITHOUT_CONTENT = (
     type(threading.Lock()),
     type(threading.RLock()),

@@ -124,6 +124,7 @@ def _given(pairs: Sequence[Sequence[str]]) -> dict[str, str]:
 def _run(arguments: argparse.Namespace) -> None:
     from ppce.cli.execute import execute
     from ppce.cli.notebooks import MAIN_JOB, SUMMARY, find_notebook
+    from ppce.cli.opening import opening_of
     from ppce.cli.parameters import assign_parameters
     from ppce.cli.report import write_report
     from ppce.notebook.folders import read_record
@@ -133,7 +134,12 @@ def _run(arguments: argparse.Namespace) -> None:
     notebooks = [find_notebook(name) for name in arguments.notebooks or MAIN_JOB]
     summary: dict[str, Any] = {}
     findings = []
-    for notebook, parameters in zip(notebooks, assign_parameters(notebooks, given), strict=True):
+    runs = list(zip(notebooks, assign_parameters(notebooks, given), strict=True))
+    for notebook, parameters in runs[1:]:  # A mistake in a later one should not cost a wait.
+        for outcome in opening_of(notebook).outcomes(parameters) if notebook.inputs else []:
+            if outcome.error:
+                raise outcome.error
+    for notebook, parameters in runs:
         if notebook.chapter == SUMMARY:
             summary = {"notebook": notebook, "parameters": parameters}
             continue

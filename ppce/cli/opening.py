@@ -5,19 +5,22 @@ import io
 import linecache
 import sys
 from collections.abc import Mapping
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 from unittest.mock import Mock
 
 from IPython.core.inputtransformer2 import TransformerManager
 
 from ppce import planning
+from ppce.cache.keys import UnknownContentError, fingerprint
 from ppce.cli.notebooks import Notebook
 from ppce.errors import InputError, first_line
 from ppce.notebook.kernel import Cell
+from ppce.notebook.run import Run
 from ppce.notebook.settings import Settings
 
 
@@ -30,7 +33,18 @@ class Outcome:
     calls: list[planning.Pending] = field(default_factory=list)
     cost: dict[str, Any] = field(default_factory=dict)
     is_whole: bool = False
+    error: Exception | None = None
     of_next_cell: list["Outcome"] = field(default_factory=list)
+
+    @cached_property
+    def checksum(self) -> list[str]:
+        """Of the data that it read. What rests on a model is left out, as it can't be had yet."""
+        checksums = []
+        for value in self.variables.values():
+            if not (callable(value) or isinstance(value, ModuleType | Run | planning.Pending)):
+                with planning.noting([]), suppress(UnknownContentError):
+                    checksums.append(fingerprint(value))
+        return checksums
 
 
 class Opening:
@@ -68,9 +82,12 @@ class Opening:
     def _plan(self, source: str, parameters: dict[str, Any]) -> Outcome:
         before, outcome = dict(self._variables), Outcome()
         cell = self._settings._cells.current = Cell()
-        with planning.noting(outcome.calls):
-            self._execute(source)
-            outcome.is_whole = True
+        try:
+            with planning.noting(outcome.calls):
+                self._execute(source)
+                outcome.is_whole = True
+        except (InputError, OSError) as error:
+            outcome.error = error
         read = cell.read | self._named_directly()
         outcome.rests_on = {name: value for name, value in parameters.items() if name in read}
         outcome.variables = {

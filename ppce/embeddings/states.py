@@ -17,6 +17,7 @@ from ppce.embeddings.tokens import TokenStates
 from ppce.errors import InputError, check_layers, unknown
 from ppce.layers import choose_layers
 from ppce.models.lazy_encoder import LazyEncoder
+from ppce.planning import plannable
 from ppce.postprocess.estimators import applied
 from ppce.postprocess.methods import Method
 from ppce.postprocess.transformer import make_transformer
@@ -61,7 +62,7 @@ class States(TokenStates):
         """
         by_layer = _by_layer(states)
         stack = TokenStates.of(np.stack(list(by_layer.values()), axis=1))
-        unit, sentences = _units([str(n) for n in range(len(stack))] if texts is None else texts)
+        unit, sentences = units_of([str(n) for n in range(len(stack))] if texts is None else texts)
         lengths = np.array(list(map(len, sentences)))
         if lengths.sum() != len(stack):
             raise InputError(f"The arrays have {len(stack):,} rows for {lengths.sum():,} {unit}s.")
@@ -133,6 +134,7 @@ class States(TokenStates):
         return card("States", facts)
 
 
+@plannable
 def states(
     model: Any,
     texts: Any,
@@ -167,7 +169,7 @@ def states(
         >>> states.vectors(layer=8).shape
         (2, 768)
     """
-    unit, sentences = _units(texts)
+    unit, sentences = units_of(texts)
     pooling = pooling or getattr(model, "source", {}).get("pooling", "mean")
     if unit == "word" and pooling not in _POOLINGS_OF_WORDS:
         raise unknown("pooling for words", pooling, _POOLINGS_OF_WORDS)
@@ -208,7 +210,7 @@ def _encoder(model: Any, layers: Any, pooling: str, options: dict[str, Any]) -> 
     return encoder
 
 
-def _units(texts: Any) -> tuple[str, list[list[str]]]:
+def units_of(texts: Any) -> tuple[str, list[list[str]]]:
     """Whether rows are texts or words, and each sentence as its list of those."""
     if isinstance(texts, pd.DataFrame | Mapping):
         raise InputError('texts must be one column of a table, as in table["text"].')

@@ -37,6 +37,7 @@ from ppce.embeddings.words import Embeddings
 from ppce.files import PathLike, json_sha256
 from ppce.layers import choose_layers
 from ppce.models.lazy_encoder import LazyEncoder
+from ppce.planning import plannable
 from ppce.resources import require_disk
 
 if TYPE_CHECKING:
@@ -45,12 +46,14 @@ if TYPE_CHECKING:
 EncoderLike: TypeAlias = "Encoder | LazyEncoder"
 
 
+@plannable
 def sample_contexts(corpus: CorpusLike, words: Iterable[str], **options: Any) -> Contexts:
     """`ppce.sample_contexts`, with the same arguments. The corpus counts by its files' content."""
     listed = words if isinstance(words, str) else list(words)
     return Contexts._from_json(_sample(sampling.sample_contexts, corpus, listed, options))
 
 
+@plannable
 def sample_sentences(corpus: CorpusLike, count: int, **options: Any) -> Sample:
     """Up to `count` distinct sentences of a corpus, drawn uniformly and split into words.
 
@@ -107,6 +110,7 @@ def embeddings_entry(encoder: EncoderLike, contexts: Contexts) -> Path:
     return _entry("embeddings", encoder.layers, _tally, _model(encoder), text)
 
 
+@plannable
 def extract(encoder: EncoderLike, contexts: Contexts) -> Embeddings:
     """Each word's embedding at each of the encoder's layers: the mean over its contexts.
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from ppce import planning
 from ppce.cache import cached
 from ppce.cache.keys import UnknownContentError
 from ppce.cache.store import content_sha256
@@ -35,6 +36,7 @@ class ModelFiles:
 
     @cached_property
     def contents(self) -> list[object]:
+        planning.end()
         return model_contents(self.name, self.options)
 
     def _fingerprint(self) -> object:

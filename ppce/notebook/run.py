@@ -27,7 +27,7 @@ from IPython.display import display
 from matplotlib.figure import Figure
 
 from ppce import planning
-from ppce._compat.cache import code_checksum
+from ppce.cache import code_checksum
 from ppce.cards import card
 from ppce.data.treebanks import Treebank
 from ppce.errors import InputError
@@ -76,6 +76,9 @@ class Run:
         self._started = time.monotonic()
         self._cells = settings._cells
         settings.as_json()  # A bad parameter is refused before any work.
+        for cell in self._cells:
+            if not cell.adds_to_run:  # It may be a note below the end, which Run All comes to last.
+                cell.parameters.clear()
         # A loop in one cell may make a run for each of several models.
         vars(self._cell).update(vars(Cell(self._cell.source, self._cell.read, adds_to_run=True)))
         if not planning.is_on():
@@ -100,10 +103,11 @@ class Run:
         given = os.environ.get(folders.STAGING_VARIABLE)
         return Path(given) if given else _staging(_interactive_folder(), self._name)
 
-    def expect(self, *, operations: float = 0, memory: float = 0, advice: str = "") -> None:
+    def expect(self, *, operations: Any = 0, memory: Any = 0, advice: str = "") -> None:
         """Tell a sweep's dry run what this notebook's own work costs, its extractions aside.
 
-        `memory` is in bytes, and `advice` names the parameters to lower if that is too much.
+        `operations` and `memory`, in bytes, are numbers, or functions of the model's width and the
+        number of layers asked for. `advice` names the parameters to lower if it does not fit.
         """
         self._cell.cost = {"flops": operations, "memory": memory, "advice": advice}
 
@@ -252,12 +256,13 @@ class Run:
 
     def _check_one_set_of_parameters(self) -> None:
         now = self.settings.as_json()
-        used = (item for cell in self._cells for item in cell.parameters.items())
-        if changed := sorted({name for name, then in used if now.get(name, then) != then}):
-            raise InputError(
-                f"Nothing is saved, because some cells ran with another {' and '.join(changed)}. "
-                "Run all cells; whatever is finished comes from the cache."
-            )
+        for cell in self._cells:
+            if changed := [name for name, then in cell.parameters.items() if now.get(name) != then]:
+                start = cell.source.strip().partition("\n")[0][:50]
+                raise InputError(
+                    f"Nothing is saved, because the cell that starts “{start}” ran with another "
+                    f"{changed[0]}. Run all cells; whatever is finished comes from the cache."
+                )
 
     def _publish_a_copy(self) -> None:
         """A copy, so that cells can be run again after this. It has the outputs, for the report."""
@@ -290,6 +295,10 @@ class Run:
             "peak_memory_mb": round(peak_memory_mb()),
             "seconds": round(time.monotonic() - self._started, 1),
         }
+
+    def _fingerprint(self) -> object:
+        """For the key of a cached function that uses the run, most often for its progress bar."""
+        return self.settings
 
     def __repr__(self) -> str:
         return f"<Run: {self._name}>"

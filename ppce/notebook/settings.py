@@ -181,6 +181,11 @@ class Settings:
         values |= {name: list(by_label) for name, by_label in self._labelled().items()}
         return to_jsonable_python(values, fallback=lambda v: getattr(v, "__name__", repr(v)))
 
+    def _fingerprint(self) -> object:
+        """For the key of a cached function that reads the settings."""
+        self._cells.current.read.update(self._declared)
+        return {name: self._value(name) for name in self._declared if name != "device"}
+
     def __repr__(self) -> str:
         return f"Settings({', '.join(f'{name}={v!r}' for name, v in self.as_json().items())})"
 

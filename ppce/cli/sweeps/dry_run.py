@@ -58,7 +58,7 @@ def dry_run(grid: Grid, out: Path, *, jobs: int, memory: float, shards: int) -> 
         "These are estimates, for a corpus that has every word."
     )
     if unknown := [cost.work for cost in costs if not cost.is_known]:
-        print(f"Not counted, as their size is unknown: {len(unknown)} steps, such as {unknown[0]}.")
+        print(f"Any training is left out for {len(unknown)} steps, such as {unknown[0]}.")
     print_problems(costs)
     try:
         check_room(costs, out, jobs=jobs, memory=memory)

@@ -4,30 +4,24 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ppce.benchmark.timing import matrix_product_rate
 from ppce.cli.sweeps.grid import Grid, PlannedRun
-from ppce.cli.sweeps.needs import Need, shared_needs
+from ppce.cli.sweeps.needs import Need, inputs_of, needs_of, shared_needs
 from ppce.cli.sweeps.plan import Plan
 from ppce.data.corpora import find_local_corpus
-from ppce.embeddings.features import MAX_BYTES_HELD
+from ppce.embeddings.states import units_of
 from ppce.embeddings.sums import tally_bytes
 from ppce.errors import InputError
-from ppce.layers import choose_layers
-from ppce.notebook.settings import Settings
-from ppce.probes.schedule import BYTES_PER_WEIGHT
 
 _PIECES_PER_OCCURRENCE = 29
-_PIECES_PER_TOKEN = 1.3
+_PIECES_PER_WORD = 1.3
+_WORDS_PER_WIKIPEDIA_SENTENCE = 25
 _SHARE_OF_PEAK = 0.75
 _BYTES_OF_A_PROCESS = 0.8e9
 _BYTES_OF_A_FOLDER = 5e6
 _SECONDS_TO_START = 15
-_EPOCHS_UNTIL_STALLED = 15
-# A probe waits for memory: reading one number costs as much as this many operations.
-_FLOPS_PER_NUMBER_READ = 500
-_PASSES_OF_A_TRIAL = 40
 
 
 @dataclass(frozen=True)
@@ -66,11 +60,33 @@ def _shape(model: str, revision: str | None, trust_remote_code: bool) -> _Shape 
 
 
 def _shape_of(need: Need) -> _Shape:
-    options = need.encoding
-    shape = _shape(need.model, options.get("revision"), options.get("trust_remote_code", False))
-    if isinstance(shape, str):
+    options = need.encoder.options
+    trust = options.get("trust_remote_code", False)
+    if isinstance(shape := _shape(need.encoder.name, options.get("revision"), trust), str):
         raise InputError(shape)
     return shape
+
+
+class _Size(NamedTuple):
+    """At most: `words` get a vector each, or `rows` have their states kept, from `pieces` read."""
+
+    words: int
+    rows: int
+    pieces: float
+
+
+@cache
+def _size(need: Need) -> _Size:
+    """Without reading the corpus."""
+    if need.gives_word_vectors:
+        words = len(need.sampling["words"] if need.sampling else need.text.words)
+        contexts = need.sampling.get("options", {}).get("max_contexts", 200)
+        return _Size(words, 0, words * contexts * _PIECES_PER_OCCURRENCE)
+    if need.sampling:
+        rows = need.sampling["count"] * _WORDS_PER_WIKIPEDIA_SENTENCE
+        return _Size(0, rows, rows * _PIECES_PER_WORD)
+    units = [unit for sentence in units_of(need.text)[1] for unit in sentence]
+    return _Size(0, len(units), sum(unit.count(" ") + 1 for unit in units) * _PIECES_PER_WORD)
 
 
 def costs(plan: Plan) -> Iterator[Cost]:
@@ -83,75 +99,63 @@ def costs(plan: Plan) -> Iterator[Cost]:
     for run in plan.runs:
         try:
             yield _run(run, plan.needs_by_run[run.name])
-        except (InputError, OSError, AttributeError):
-            yield Cost(run.name, is_known=False)
+        except (InputError, OSError) as error:
+            yield Cost(run.name, is_known=False, problem=str(error))
 
 
 def _extraction(need: Need, parts: int) -> Cost:
-    shape, size = _shape_of(need), need.size
-    find_local_corpus(need.options.get("corpus", []))
+    shape, size = _shape_of(need), _size(need)
+    if isinstance(corpus := need.sampling.get("corpus"), list):
+        find_local_corpus(corpus)
     layers = need.layers_of(shape.depth)
-    flops_per_piece = 24 * shape.dim**2 * max(layers, default=0)
+    flops = size.pieces * 24 * shape.dim**2 * max(layers, default=0)
     memory = _BYTES_OF_A_PROCESS + shape.weight_bytes
-    if need.text.gives_word_vectors:
+    where = f"at {len(layers)} layers of {need.encoder.name}"
+    if need.gives_word_vectors:
         sums = tally_bytes(size.words, len(layers), shape.dim)
-        pieces = size.words * need.options["max_contexts"] * _PIECES_PER_OCCURRENCE
         return Cost(
-            f"Extracting {size.words:,} words at {len(layers)} layers of {need.model}",
+            f"Extracting {size.words:,} words {where}",
             memory + sums * min(parts, 2),
             cache_disk=sums * (1 if parts == 1 else 1 + parts),
-            flops=pieces * flops_per_piece,
-            advice="layers, vocabulary_size" if need.kind == "task-words" else "layers",
+            flops=flops,
+            advice="layers, the number of words",
         )
     return Cost(
-        f"Keeping {size.tokens:,} states at {len(layers)} layers of {need.model}",
+        f"Keeping {size.rows:,} states {where}",
         memory,
-        cache_disk=4 * size.tokens * len(layers) * shape.dim,
-        flops=(size.read or size.tokens) * _PIECES_PER_TOKEN * flops_per_piece,
+        cache_disk=4 * size.rows * len(layers) * shape.dim,
+        flops=flops,
         advice="layers, sentences",
     )
 
 
 def _run(run: PlannedRun, needs: list[Need]) -> Cost:
-    if not needs:
-        return Cost(run.name, out_disk=_BYTES_OF_A_FOLDER, is_known=False)
-    settings, chapter, shape = run.settings, run.notebook.chapter, _shape_of(needs[0])
-    layers = len(choose_layers(settings.layers, range(shape.depth + 1)))
-    cells = layers * len(vars(settings).get("methods") or ["raw"])
-    words, tokens = (sum(getattr(n.size, part) for n in needs) for part in ("words", "tokens"))
-    sums = tally_bytes(max(need.size.words for need in needs), layers, shape.dim)
-    # The memory is for the sums, and for the working copies of one layer.
-    memory, advice = sums + 32 * words / len(needs) * shape.dim, "layers"
-    flops: float = cells * shape.dim**2 * (32 * words if words else 8 * tokens)
-    if chapter == "05_glue":
-        weights = _classifier_weights(settings, shape.dim)
-        passes = cells * len(settings.train_seed) * min(settings.epochs, _EPOCHS_UNTIL_STALLED)
-        memory, advice = memory + BYTES_PER_WEIGHT * weights, "layers, vocabulary_size, hidden_size"
-        flops = 9 * weights * tokens * passes
-    elif chapter == "06_neurons":
-        passes = (len(settings.train_seed) + 3) * settings.epochs
-        memory += min(MAX_BYTES_HELD, 2 * tokens * layers * shape.dim) + 12 * tokens * shape.dim
-        flops = _FLOPS_PER_NUMBER_READ * tokens * shape.dim * cells * passes * 0.7
-    elif chapter == "07_your_data":
-        memory, advice = memory + 12 * tokens * shape.dim, "the size of data"
-        flops += _FLOPS_PER_NUMBER_READ * tokens * shape.dim * cells * _PASSES_OF_A_TRIAL
-    saved = sums if chapter == "02_extraction" else 0
+    """Post-processing each layer by each method, and whatever the notebook says that it does."""
+    expected: dict[str, Any] = {}
+    for outcome in inputs_of(run):
+        if outcome.error:
+            raise outcome.error
+        expected |= outcome.cost
+    dim = layers = words = rows = 0
+    if needs:
+        shape, sizes = _shape_of(needs[0]), list(map(_size, needs))
+        dim, layers = shape.dim, len(needs_of(run)[0].layers_of(shape.depth))
+        words, rows = max(size.words for size in sizes), max(size.rows for size in sizes)
+    cells = len(needs) * layers * len(getattr(run.settings, "methods", None) or ["raw"])
+    flops, memory = (
+        own(dim, layers) if callable(own := expected.get(name, 0)) else own
+        for name in ("flops", "memory")
+    )
+    sums = tally_bytes(words, layers, dim) if words else 0
     return Cost(
         run.name,
-        _BYTES_OF_A_PROCESS + memory,
-        out_disk=_BYTES_OF_A_FOLDER + saved,
-        flops=flops,
-        advice=advice,
-        is_known=not chapter.startswith("1"),  # The lecture's probes stop when dev says so.
+        # For the sums, and for the working copies of one layer.
+        _BYTES_OF_A_PROCESS + memory + sums + (32 * words + 12 * rows) * dim,
+        out_disk=_BYTES_OF_A_FOLDER,
+        flops=flops + cells * dim**2 * (32 * words + 8 * rows),
+        advice=expected.get("advice") or "layers",
+        is_known=bool(expected or words),
     )
-
-
-def _classifier_weights(settings: Settings, dim: int) -> int:
-    hidden: int = settings.hidden_size
-    encoder = 8 * hidden * (dim + hidden + 3 * hidden * (settings.lstm_layers - 1))
-    encoded = 2 * hidden + dim
-    head = 4 * hidden * (2 * encoded + hidden // 2) if settings.attention else 512 * encoded
-    return int(encoder + head)
 
 
 def seconds(all_costs: list[Cost], *, jobs: int) -> tuple[float, str]:
@@ -173,7 +177,7 @@ def operations_by_kind(grid: Grid) -> dict[str, float]:
     needs = {need.name: need for own in needs_by_run.values() for need in own}
     work: dict[str, float] = defaultdict(float)
     for need in needs.values():
-        work[f"Extracting: {need.kind}"] += len(models) * _extraction(need, 1).flops
+        work[f"Extracting for {need.run.notebook.name}"] += len(models) * _extraction(need, 1).flops
     for run in runs:
         work[run.notebook.name] += len(models) * _run(run, needs_by_run[run.name]).flops
     return dict(work)

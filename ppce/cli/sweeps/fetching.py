@@ -1,50 +1,36 @@
 """Download all that a grid needs, for compute nodes that have no network."""
 
 import gc
+from collections.abc import Iterator
 from typing import Any
 
-from ppce.cli.sweeps.grid import Grid
-from ppce.cli.sweeps.needs import further_data, needs_of
+from ppce.cli.sweeps.grid import Grid, PlannedRun
+from ppce.cli.sweeps.needs import inputs_of, needs_of
 from ppce.errors import InputError, RunFailedError
 
 
 def fetch(grid: Grid) -> None:
-    """Each model is loaded once, which downloads exactly the files that loading needs."""
+    """Planning a run downloads its data. Loading a model downloads just the files that it needs."""
     from ppce.models.encoder import Encoder
 
-    needs = {need.name: need for run in grid.runs for need in needs_of(run)}
-    sources = [(need.model, need.encoding) for need in needs.values()]
-    for run in grid.runs:
-        given = run.notebook.defaults | run.parameters
-        if isinstance(given.get("model"), str) and not (needs_of(run) or given.get("activations")):
-            sources.append((given["model"], given))
-            sources += [(other, {}) for other in given.get("compare_with") or []]
+    failures = [str(one.error) for run in grid.runs for one in inputs_of(run) if one.error]
     downloads = ("tokenizer", "revision", "trust_remote_code")
-    models: set[tuple[Any, ...]] = {
-        (model, *map(options.get, downloads)) for model, options in sources
+    models = {
+        (model, tuple((name, options[name]) for name in downloads if options.get(name)))
+        for run in grid.runs
+        for model, options in _models_of(run)
     }
-    failures = []
-    for model, tokenizer, revision, trust in sorted(models, key=str):
+    for model, options in sorted(models):
         try:
-            hub: dict[str, Any] = {
-                "tokenizer": tokenizer,
-                "revision": revision,
-                "trust_remote_code": bool(trust),
-            }
-            Encoder(model, device="cpu", **hub)
+            Encoder(model, device="cpu", **dict(options))
             print(f"fetched  {model}", flush=True)
         except (InputError, OSError) as error:
             failures.append(str(error))
         gc.collect()
-    for name, need in {need.text_name: need for need in needs.values()}.items():
+    for need in {need.text_name: need for run in grid.runs for need in needs_of(run)}.values():
         try:
-            need.text.checksums()
-            print(f"fetched  the data of {name}", flush=True)
-        except (InputError, OSError) as error:
-            failures.append(str(error))
-    for run in grid.runs:
-        try:
-            further_data(run)
+            need.checksums()
+            print(f"fetched  the data of {need.text_name}", flush=True)
         except (InputError, OSError) as error:
             failures.append(str(error))
     for failure in dict.fromkeys(failures[1:]):
@@ -52,3 +38,12 @@ def fetch(grid: Grid) -> None:
     if failures:
         raise RunFailedError(failures[0])
     print("The sweep can now run with HF_HUB_OFFLINE=1.")
+
+
+def _models_of(run: PlannedRun) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Those whose states it asks for, and those that its parameters name."""
+    yield from ((need.encoder.name, need.encoder.options) for need in needs_of(run))
+    given = run.settings.as_json()
+    if isinstance(given.get("model"), str) and not given.get("activations"):
+        yield given["model"], given
+        yield from ((other, {}) for other in given.get("compare_with") or [])

@@ -38,6 +38,14 @@ class PlannedRun:
     def settings(self) -> Settings:
         return settings_of(self.notebook, self.parameters)
 
+    def as_json(self) -> dict[str, Any]:
+        """Enough for another process to plan it again."""
+        return {
+            "notebook": str(self.notebook.path),
+            "parameters": self.parameters,
+            "name": self.name,
+        }
+
 
 @dataclass(frozen=True)
 class Grid:

@@ -1,63 +1,67 @@
-"""The extractions that a grid's runs will ask for, so that each is done once and beforehand."""
+"""The passes of a model that a grid's runs will ask for, so that each is done once, beforehand."""
 
-import json
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
-from functools import cache
+from dataclasses import dataclass, field
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from ppce._compat.presets import PRESETS
-from ppce.cache import store
+from ppce.cache import code_checksum, fingerprint, store
+from ppce.cli.notebooks import Notebook, find_notebook, shipped_folder
+from ppce.cli.opening import Outcome, opening_of
 from ppce.cli.sweeps.grid import PlannedRun
-from ppce.cli.sweeps.texts import KINDS, LabelledTexts, Size, Text, TreebankSentences
-from ppce.data import lama
-from ppce.data.numbers import local_glove
-from ppce.embeddings import stored as extractions
-from ppce.embeddings.contexts import Contexts
+from ppce.data.corpora import find_corpus
+from ppce.embeddings import stored
 from ppce.errors import InputError
-from ppce.files import cache_root, json_sha256
+from ppce.files import json_sha256, write_text
 from ppce.layers import choose_layers
 from ppce.models.lazy_encoder import LazyEncoder, model_contents
 from ppce.notebook import folders
-from ppce.notebook.settings import Settings
-from ppce.probes.tasks import files_among, need_a_treebank
+from ppce.planning import Pending
 
 
-@dataclass
+@dataclass(eq=False)
 class Need:
-    """A model's pass over a text. `layers` has what each run that shares it asks for."""
+    """A call of `ppce.states` or `extract`, as the first of the runs that share it makes it.
 
-    kind: str
-    options: dict[str, Any]
-    model: str
-    encoding: dict[str, Any]
+    `text` is what the model reads: data, or a pending sample of a corpus. `layers` has what each
+    of those runs asks for.
+    """
+
+    run: PlannedRun
+    call: Pending
+    encoder: LazyEncoder
+    text: Any
     layers: list[Any] = field(default_factory=list)
 
     @property
-    def text(self) -> Text:
-        return KINDS[self.kind](self.options)
+    def gives_word_vectors(self) -> bool:
+        return self.call.function.__name__ == "extract"
 
     @property
+    def sampling(self) -> dict[str, Any]:
+        """The arguments that draw the text from a corpus, if that is where it comes from."""
+        return self.text.arguments if isinstance(self.text, Pending) else {}
+
+    @cached_property
     def text_name(self) -> str:
-        return f"{self.kind}-{json_sha256(self.options)[:10]}"
+        content = self.sampling or getattr(self.text, "sentences", self.text)
+        return f"{'words' if self.gives_word_vectors else 'states'}-{fingerprint(content)[:10]}"
 
-    @property
+    @cached_property
     def name(self) -> str:
-        content = {"model": self.model, "text": self.text_name, "encoding": self.encoding}
-        return folders.run_name(self.kind, content)
-
-    @property
-    def size(self) -> Size:
-        return _of_text("size", self.kind, json.dumps(self.options))
+        apart = ("model", "encoder", "texts", "contexts", "layers")
+        options = {name: v for name, v in self.call.arguments.items() if name not in apart}
+        content = {"model": self.encoder.name, "how": fingerprint(options | self.encoder.options)}
+        return folders.run_name(self.text_name, content)
 
     def checksums(self) -> list[Any]:
-        """Of the model and the data, which is downloaded if need be."""
-        return [
-            _of_model(self.model, json.dumps(self.encoding)),
-            _of_text("checksums", self.kind, json.dumps(self.options)),
-        ]
+        """Of the model and the corpus, which is downloaded if need be."""
+        files = find_corpus(self.sampling["corpus"]).files if self.sampling else ()
+        sources = (self.encoder.options.get(name) for name in ("revision", "tokenizer"))
+        return [_contents(self.encoder.name, *sources), list(map(_sha256, files))]
 
     def layers_of(self, depth: int) -> list[int]:
         layers: set[int] = set()
@@ -66,128 +70,88 @@ class Need:
                 layers.update(choose_layers(asked, range(depth + 1)))
         return sorted(layers)
 
+    def sample(self) -> Any:
+        return self.text.result() if self.sampling else self.text
+
     def extract(self, parts: Iterable[int], *, of: int) -> None:
-        encoder = LazyEncoder(self.model, **self.encoding)
-        encoder.layers = self.layers_of(encoder.depth)
-        sample = self.text.sample()
-        if sample is None or not encoder.layers:
+        if not (layers := self.layers_of(self.encoder.depth)):
             return
-        if not isinstance(sample, Contexts):
-            extractions.token_states(encoder, sample.sentences, spaced=sample.spaced)
-            entry = extractions.tokens_entry(encoder, sample.sentences, spaced=sample.spaced)
+        text, encoder = self.sample(), self.encoder.with_options(layers=layers)
+        if not self.gives_word_vectors:
+            self.call.result(texts=text, layers=layers)
+        elif of == 1:
+            stored.extract(encoder, text)
         else:
-            if of == 1:
-                extractions.extract(encoder, sample)
-            else:
-                for part in parts:
-                    extractions.extract_shard(encoder, sample, shard=part, shards=of)
-            entry = extractions.embeddings_entry(encoder, sample)
-        store.write_json(self._receipt, [self.checksums(), str(entry.relative_to(cache_root()))])
+            for part in parts:
+                stored.extract_shard(encoder, text, shard=part, shards=of)
+            if not stored.embeddings_entry(encoder, text).exists():
+                return
+        write_text(self._receipt, json_sha256(self.checksums()))
 
     @property
     def _receipt(self) -> Path:
-        """Names the cache entry, whose own key can't be known without sampling the corpus."""
-        return store.entry_path("receipts", [store.code_checksum(), asdict(self)])
+        """Says that it is done. Its own entry can't be found without sampling the corpus."""
+        return store.entry_path("receipts", [code_checksum(), self.name, self.layers])
 
     def is_met(self) -> bool:
         try:
-            checksums, entry = store.read_json(self._receipt)
-            return (cache_root() / entry).exists() and bool(checksums == self.checksums())
+            return self._receipt.read_text() == json_sha256(self.checksums())
         except (InputError, OSError):
             return False
 
 
 # A launcher asks these of every run. It is short-lived, and each step asks afresh.
-@cache
-def _of_text(question: str, kind: str, options: str) -> Any:
-    return getattr(KINDS[kind](json.loads(options)), question)()
+_sha256 = cache(store.content_sha256)
 
 
 @cache
-def _of_model(model: str, encoding: str) -> object:
-    return model_contents(model, json.loads(encoding))
+def _contents(model: str, revision: str | None, tokenizer: str | None) -> object:
+    return model_contents(model, {"revision": revision, "tokenizer": tokenizer})
 
 
-def _texts(chapter: str, settings: Settings) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each kind of text that the notebook reads, with any setting that it puts in."""
-    if chapter == "01_variance":
-        yield "sentences", {}
-    elif chapter in ("02_extraction", "03_normalization", "04_lexical"):
-        fixed = PRESETS[settings.preset]["benchmarks"]
-        yield "vocabulary", {"benchmarks": fixed} if settings.language == "en" else {}
-        if settings.language == "en" and not set(settings.benchmarks) <= set(fixed):
-            yield "further-words", {}
-    elif chapter == "05_glue":
-        yield from (("task-words", {"task": task}) for task in settings.tasks)
-    elif chapter == "06_neurons" and not settings.activations:
-        yield "treebank", {}
-    elif chapter == "07_your_data":
-        yield "labelled", {}
-    elif chapter == "13_structural_probe" or (
-        chapter == "11_probing" and need_a_treebank(settings.tasks)
-    ):
-        yield "treebank", {}
-    elif chapter == "12_edge_probing":
-        yield from (("spans", {"task": task}) for task in settings.tasks)
+@cache
+def _shipped(chapter: str) -> Notebook | None:
+    file = shipped_folder() / f"{chapter}.ipynb"
+    return find_notebook(str(file)) if file.exists() else None
+
+
+def inputs_of(run: PlannedRun) -> list[Outcome]:
+    """What the run's inputs cells gave in planning mode."""
+    notebook, given = run.notebook, run.parameters
+    if not notebook.declaration and (original := _shipped(notebook.chapter)):
+        # A copy from release 0.1 has no inputs cells, and reads what its original reads.
+        values = run.settings.as_json() | given
+        notebook, given = original, {n: v for n, v in values.items() if n in original.defaults}
+    return opening_of(notebook).outcomes(given) if notebook.inputs else []
 
 
 def needs_of(run: PlannedRun) -> list[Need]:
-    """None for a user's own notebook: its runs then share extractions through the cache's locks."""
-    try:
-        settings = run.settings
-        texts = list(_texts(run.notebook.chapter, settings))
-        if not texts:
-            return []
-        encoding = settings.encoding
-        models = [(settings.model, encoding, encoding.pop("layers", None))]
-    except AttributeError:  # A copy from which a parameter has been taken out.
-        return []
-    plain = settings.encoding_of_others
-    others = [name for name in vars(settings).get("compare_with", []) if name != settings.model]
-    their_layers = plain.pop("layers", None)
-    models += [(name, plain, their_layers) for name in others]
-    if vars(settings).get("untrained"):
-        models.append((settings.model, encoding | {"untrained": True}, settings.layers))
-    always = ["last"] if run.notebook.chapter == "07_your_data" else []
-    return [
-        Need(kind, KINDS[kind](vars(settings) | own).options, model, options, [layers, *always])
-        for kind, own in texts
-        for model, options, layers in models
-    ]
+    """None without inputs cells: such runs share extractions by waiting for one another."""
+    calls = (call for outcome in inputs_of(run) for call in outcome.calls)
+    return [need for call in calls if (need := _need(run, call))]
 
 
-def further_data(run: PlannedRun) -> list[Any]:
-    """Checksums of the data that no shared extraction reads, downloaded if need be."""
-    chapter = run.notebook.chapter
-    with suppress(AttributeError):
-        if chapter == "11_probing":
-            return [store.content_sha256(file) for file in files_among(run.settings.tasks)]
-        if chapter == "14_numeracy" and run.settings.baselines is None:
-            return [store.content_sha256(Path(file)) for file in local_glove()]
-        if chapter == "15_factual_knowledge":
-            kinds = {False, run.settings.evidence}
-            sets = [lama.load_facts(task, evidence=e) for task in run.settings.tasks for e in kinds]
-            is_own = all(one.is_own for one in sets)
-            return [[one.checksum for one in sets], None if is_own else lama.candidates()]
-        if chapter in ("16_attention", "17_saliency"):
-            return TreebankSentences(vars(run.settings)).checksums()
-        if chapter == "18_probe_objective":
-            texts = (
-                TreebankSentences(vars(run.settings)),
-                LabelledTexts(vars(run.settings)),
-            )
-            return [text.checksums() for text in texts]
-    return []
+def _need(run: PlannedRun, call: Pending) -> Need | None:
+    given = call.arguments
+    encoder = given.get("encoder", given.get("model"))
+    if isinstance(encoder, str | os.PathLike):
+        encoder = LazyEncoder(encoder, **given["encoder_options"])
+    if not isinstance(encoder, LazyEncoder):  # It only samples, or its model is loaded already.
+        return None
+    layers = encoder.layers_asked if given.get("layers") is None else given["layers"]
+    return Need(run, call, encoder, given.get("contexts", given.get("texts")), [layers])
 
 
 def shared_needs(runs: Iterable[PlannedRun]) -> dict[str, list[Need]]:
     """By run name. Runs that differ only in their layers get the same object."""
     distinct: dict[str, Need] = {}
+    names: dict[Pending, str] = {}  # Many runs have the same call, and a name takes time.
     by_run: dict[str, list[Need]] = {}
     for run in runs:
         by_run[run.name] = []
         for need in needs_of(run):
-            shared = distinct.setdefault(need.name, need)
+            names[need.call] = names.get(need.call) or need.name
+            shared = distinct.setdefault(names[need.call], need)
             shared.layers += [layers for layers in need.layers if layers not in shared.layers]
             by_run[run.name].append(shared)
     return by_run

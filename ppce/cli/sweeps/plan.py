@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,15 +43,15 @@ class Plan:
         return list({need.name: need for need in needs}.values())
 
     def parts_of(self, need: Need) -> int:
-        return self._parts if need.text.gives_word_vectors else 1
+        return self._parts if need.gives_word_vectors else 1
 
     def stages(self) -> list[Stage]:
         all_needs = self.needs_of(self.grid.runs)
         # Steps that share a text would hold their jobs idle while one of them samples it.
         users = Counter(need.text_name for need in self.needs for _ in range(self.parts_of(need)))
-        texts = {need.text_name: need for need in self.needs if "corpus" in need.options}
+        texts = {need.text_name: need for need in self.needs if need.sampling}
         sampling = [
-            Step(f"sample-{name}", "sample", {"need": asdict(need)})
+            Step(f"sample-{name}", "sample", {"run": need.run.as_json(), "need": need.name})
             for name, need in texts.items()
             if users[name] > 1
         ]
@@ -90,20 +89,21 @@ class Plan:
 
     def _extraction(self, need: Need, parts: list[int]) -> Step:
         of = self.parts_of(need)
+        work = {"layers": need.layers, "parts": parts, "of": of}
         which = f"-{parts[0] + 1}of{of}" if of > 1 else ""
         return Step(
             f"extract-{need.name}{which}{'-on' if len(parts) > 1 else ''}",
             "extract",
-            {"need": asdict(need), "parts": parts, "of": of},
+            {"run": need.run.as_json(), "need": need.name, **work},
             after=(f"sample-{need.text_name}",),
         )
 
     def _run(self, run: PlannedRun, extractions: list[Step]) -> Step:
-        own = [asdict(need) for need in self.needs_by_run[run.name]]
+        own = [need.name for need in self.needs_by_run[run.name]]
         return Step(
             run.name,
             "run",
-            {"notebook": str(run.notebook.path), "parameters": run.parameters, "name": run.name},
+            {"run": run.as_json()},
             run.label,
             after=tuple(step.name for step in extractions if step.arguments["need"] in own),
         )

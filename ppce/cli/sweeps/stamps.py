@@ -3,10 +3,9 @@
 from contextlib import suppress
 from pathlib import Path
 
-from ppce._compat.cache import code_checksum
-from ppce.cache.store import content_sha256
+from ppce.cache.store import code_checksum, content_sha256
 from ppce.cli.sweeps.grid import PlannedRun
-from ppce.cli.sweeps.needs import further_data, needs_of
+from ppce.cli.sweeps.needs import inputs_of, needs_of
 from ppce.data.corpora import find_corpus
 from ppce.errors import InputError
 from ppce.files import json_sha256
@@ -19,17 +18,16 @@ _FOLDERS_OF_DATA = ("treebank", "tasks", "data")
 
 def stamp(run: PlannedRun) -> str:
     """A checksum of all that goes in: the notebook, the package, the model and the data."""
-    needs = needs_of(run)
-    covered = {name for need in needs for name in (*need.options, *_MODELS)}
-    parameters = run.notebook.defaults | run.parameters
+    parameters = run.settings.as_json()
     named = [
         _content(name, item, parameters.get("revision") if name == "model" else None)
         for name, value in parameters.items()
         for item in (value if isinstance(value, list) else [value])
-        if name not in covered and isinstance(item, str) and item
+        if isinstance(item, str) and item
     ]
-    inputs = [need.checksums() for need in needs] + further_data(run)
-    return json_sha256([run.notebook.checksum, code_checksum(), run.name, inputs, named])
+    data = [outcome.checksum for outcome in inputs_of(run)]
+    passes = [need.checksums() for need in needs_of(run)]
+    return json_sha256([run.notebook.checksum, code_checksum(), run.name, data, passes, named])
 
 
 def _content(name: str, item: str, revision: str | None) -> object:

@@ -6,8 +6,9 @@ import sys
 import threading
 import traceback
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import psutil
 
@@ -16,28 +17,44 @@ from ppce.cli.sweeps.processes import Step
 from ppce.errors import InputError, RunFailedError, first_line
 from ppce.notebook.ledger import Ledger
 
-
-def _sample(out: Path, *, need: dict[str, Any]) -> None:
+if TYPE_CHECKING:
+    from ppce.cli.sweeps.grid import PlannedRun
     from ppce.cli.sweeps.needs import Need
 
-    Need(**need).text.sample()
 
-
-def _extract(out: Path, *, need: dict[str, Any], parts: list[int], of: int) -> None:
-    from ppce.cli.sweeps.needs import Need
-
-    Need(**need).extract(parts, of=of)
-
-
-def _run(out: Path, *, notebook: str, parameters: dict[str, Any], name: str) -> None:
-    from ppce.cli.execute import execute
+def _planned(notebook: str, parameters: dict[str, Any], name: str) -> "PlannedRun":
     from ppce.cli.notebooks import find_notebook
     from ppce.cli.sweeps.grid import PlannedRun
+
+    return PlannedRun(find_notebook(notebook), parameters, name)
+
+
+def _need(run: dict[str, Any], need: str) -> "Need":
+    from ppce.cli.sweeps.needs import needs_of
+
+    for found in needs_of(_planned(**run)):
+        if found.name == need:
+            return found
+    raise RunFailedError(f"The inputs of {run['name']} changed after the launch. Launch it again.")
+
+
+def _sample(out: Path, *, run: dict[str, Any], need: str) -> None:
+    _need(run, need).sample()
+
+
+def _extract(
+    out: Path, *, run: dict[str, Any], need: str, layers: list[Any], parts: list[int], of: int
+) -> None:
+    replace(_need(run, need), layers=layers).extract(parts, of=of)
+
+
+def _run(out: Path, *, run: dict[str, Any]) -> None:
+    from ppce.cli.execute import execute
     from ppce.cli.sweeps.stamps import is_done, stamp
 
-    run = PlannedRun(find_notebook(notebook), parameters, name)
-    if not is_done(run, out):  # Another launcher may have done it meanwhile.
-        execute(run.notebook, parameters, out, name=name, facts={"stamp": stamp(run)})
+    one = _planned(**run)
+    if not is_done(one, out):  # Another launcher may have done it meanwhile.
+        execute(one.notebook, one.parameters, out, name=one.name, facts={"stamp": stamp(one)})
 
 
 def _report(out: Path) -> None:
