@@ -4,6 +4,7 @@ import textwrap
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import count
 from pathlib import PurePath
 from typing import Any
 
@@ -21,6 +22,7 @@ _SERIES = ["model", "method", "variant", "split"]
 _MOST_PANELS = 18
 _DASHES = ["-", "--", ":", "-."]
 _MARKERS = "os^vDPX*"
+_COMPARISONS = ("gain", "p", "p_holm")
 _SCALES = ("variance", "isoscore", "rmse")  # Metrics that may span decades.
 _AXIS_LABELS = {"rmse": "RMSE", "r2": "R²", "isoscore": "IsoScore", "uuas": "UUAS"}
 
@@ -51,7 +53,8 @@ def plot(
         panels: The columns whose values get a panel each. Add "model" to part the models.
         columns: The most panels side by side.
         all_rows: By default a panel shows only the test split, and only the rows with no
-            `variant`, wherever those make lines; and a panel with no line is left out.
+            `variant`, wherever those make lines. Gains, p-values and panels with no line are left
+            out.
 
     Returns:
         A Matplotlib figure, with the panels in `figure.axes`.
@@ -73,7 +76,9 @@ def plot(
     if shown["model"].nunique() == 1 and len(drawn) == 1:
         titled = list(dict.fromkeys([*titled, "model"]))
 
-    columns = 2 if len(drawn) == 4 == columns + 1 else min(columns, len(drawn))
+    if len(drawn) == 4 == columns + 1 or not has_layers:
+        columns = min(columns, 2)
+    columns = min(columns, len(drawn))
     lines = -(-len(drawn) // columns)
     height = 3.4 if lines == 1 else 2.7
     if not has_layers:
@@ -127,7 +132,8 @@ def _has_line(rows: pd.DataFrame) -> bool:
 def _panels(table: pd.DataFrame, by: list[str], all_rows: bool) -> list[pd.DataFrame]:
     panels = [rows for _, rows in table.groupby(by, sort=False, dropna=False)]
     if not all_rows:
-        panels = [_headlines(rows) for rows in panels if _has_line(rows)] or panels
+        panels = [rows for rows in panels if rows["metric"].iloc[0] not in _COMPARISONS] or panels
+        panels = list(map(_headlines, [rows for rows in panels if _has_line(rows)] or panels))
     if len(panels) > _MOST_PANELS:
         warnings.warn(
             f"Only the first {_MOST_PANELS} of {len(panels)} panels are drawn. Select the rows of "
@@ -138,6 +144,8 @@ def _panels(table: pd.DataFrame, by: list[str], all_rows: bool) -> list[pd.DataF
 
 
 def _headlines(rows: pd.DataFrame) -> pd.DataFrame:
+    if rows["layer"].isna().all() and (rows["variant"] == "").any():
+        return rows[rows["variant"] == ""]
     for column, main in [("split", "test"), ("variant", "")]:
         if _has_line(rows[rows[column] == main]):
             is_baseline = rows["layer"].isna() & (column == "variant")
@@ -157,6 +165,7 @@ def _styles(table: pd.DataFrame, named: list[str]) -> dict[Any, dict[str, Any]]:
     styles: dict[Any, dict[str, Any]] = {}
     by_label: dict[str, dict[str, Any]] = {}
     taken: Counter[tuple[str, int]] = Counter()
+    baselines = count()
     for one in series.to_dict("records"):
         parts = [one.get(f"told_{name}", one[name]) for name in told]
         label = ", ".join(filter(None, parts))
@@ -164,8 +173,10 @@ def _styles(table: pd.DataFrame, named: list[str]) -> dict[Any, dict[str, Any]]:
             style = plots.style(one["method"]) | {"label": plots.literal(label)}
             if colour_by_model:
                 style |= {"color": plots.model_colour(models.index(one["model"])), "linestyle": "-"}
+            elif one["layer"] == 0 and one["variant"]:  # A baseline.
+                style |= {"color": plots.model_colour(next(baselines)), "linestyle": ":"}
             elif not one["method"]:
-                style |= {"color": "#000000", "linestyle": ":" if one["layer"] == 0 else "-"}
+                style |= {"color": "#000000", "linestyle": "-"}
             earlier = taken[style["color"], one["layer"]]
             taken[style["color"], one["layer"]] += 1
             if earlier:
@@ -181,7 +192,7 @@ def _styles(table: pd.DataFrame, named: list[str]) -> dict[Any, dict[str, Any]]:
 def _by_layer(axes: Axes, table: pd.DataFrame, styles: dict[Any, dict[str, Any]]) -> None:
     cells = over_seeds(table, "variant", "split").sort_values("layer", kind="stable")
     by_series = dict(list(cells.groupby(_SERIES)))
-    points = 0
+    points, shade = 0, min(0.1, 0.4 / len(by_series))
     for key, style in styles.items():
         if (rows := by_series.get(key)) is None:
             continue
@@ -192,7 +203,7 @@ def _by_layer(axes: Axes, table: pd.DataFrame, styles: dict[Any, dict[str, Any]]
         ].T.to_numpy()
         if len(layer) > 1:
             axes.plot(layer, value, **{"marker": ".", "markersize": 4} | style)
-            axes.fill_between(layer, low, high, color=style["color"], alpha=0.1, linewidth=0)
+            axes.fill_between(layer, low, high, color=style["color"], alpha=shade, linewidth=0)
         elif len(layer) == 1:
             beside = layer + min(0.06 * points, 0.4)  # So that intervals at one layer all show.
             axes.plot(beside, value, **{"marker": "o"} | style | {"linestyle": ""})
