@@ -4,6 +4,7 @@ import re
 import shlex
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import nbformat
 import numpy as np
 import pandas as pd
@@ -12,7 +13,6 @@ from gensim.models import KeyedVectors
 
 import ppce
 from ppce.cli.notebooks import find_notebook
-from ppce.data.formats.labelled import load_labelled
 from ppce.evaluation.results import read_results
 from tests import tiny
 from tests.commands import command, options
@@ -47,8 +47,10 @@ def executed(code):
     return names
 
 
+@pytest.mark.slow
 def test_your_data(page, tiny_model):
-    results, report = run(*page("your-data.md", "sh"), methods="abtt+zscore,ulen", layers="1,2")
+    asked = {"methods": "abtt+zscore,ulen", "layers": "1,2", "pooling": "last"}
+    results, report = run(*page("your-data.md", "sh"), **asked)
     dev, test = (results[results["split"] == split] for split in ("dev", "test"))
     assert len(dev) == 3 * 3
     chosen = test.query("variant == '' and metric == 'accuracy'").squeeze()
@@ -61,18 +63,40 @@ def test_your_data(page, tiny_model):
     assert "&lt;b&gt;" in report
 
     (path,) = Path("outputs").glob("07_*/transform.safetensors")
-    encoder, saved = ppce.Encoder(tiny_model("roberta"), layers=[chosen.layer]), ppce.load(path)
+    saved = ppce.load(path)
     assert (saved.method, saved.source_["layer"]) == (chosen.method, chosen.layer)
-    task = load_labelled(["reviews.csv"], text_column="review", label_column="verdict")
+    task = ppce.read_labelled("reviews.csv", text_column="review", label_column="verdict")
     assert saved.source_["rows"] == len(task.rows("train"))
+    assert saved.source_["pooling"] == "last"
+    guesses = ppce.load(path.with_name("probe.safetensors")).predict(task.texts)
+    assert np.mean((guesses == task.labels)[task.rows("test")]) == pytest.approx(chosen.value)
 
-    # Whatever dev chose, the page's code must apply a whole chain.
-    train = encoder.embed([task.sentences[row][0] for row in task.rows("train")])[:, 0]
-    chain = ppce.postprocessor("abtt+ulen+zscore").fit(train)
-    chain.save("transform.safetensors", source=saved.source_)
-    names = executed(*page("your-data.md", "python"))
-    expected = chain.transform(encoder.embed([names["text"]])[:, 0])
-    np.testing.assert_allclose(names["features"], expected, atol=1e-3)
+
+def test_from_a_csv_to_a_figure_in_five_lines(page):
+    five_lines, labelling = page("your-data.md", "python")[:2]
+    assert len([line for line in five_lines.splitlines() if line]) == 5
+    names = executed(five_lines + labelling)
+    (axes,) = plt.gcf().axes
+    plt.close()
+    drawn = {line.get_label(): list(line.get_ydata()) for line in axes.lines}
+    dev = names["results"].query("split == 'dev' and metric == 'accuracy'").sort_values("layer")
+    for method in ("raw", "zscore", "abtt"):
+        assert drawn[f"{method}, dev"] == dev[dev["method"] == method]["value"].tolist()
+        assert len(drawn[f"{method}, dev"]) == tiny.DEPTH + 1
+    assert len(names["guesses"]) == 2
+    assert set(names["guesses"]) <= {"<b>", "=1+1"}
+
+
+@pytest.mark.parametrize("pooling", ["mean", "first", "last", "max", "cls"])
+def test_both_recipes_give_the_features_that_were_scored(page, tiny_model, pooling):
+    texts = ["The old book was good.", *tiny.sentences(59)]
+    states = ppce.states(tiny_model("roberta"), texts, layers=[0, 2, 3], pooling=pooling)
+    # As notebook 07 writes the file.
+    fitted = ppce.fit_probe(states, [0, 1] * 30, layer=2, method="abtt+ulen+zscore")
+    fitted.transform.save("transform.safetensors", source=fitted.source)
+    scored = fitted.transform.transform(states.by_layer[2][:1])
+    for recipe in page("your-data.md", "python")[2:]:
+        np.testing.assert_allclose(executed(recipe)["features"], scored, atol=1e-3)
 
 
 def test_another_language(page):
@@ -106,10 +130,11 @@ def test_own_benchmarks(page, corpus):
     assert pairs["score"].tolist() == [7.5, 4, 6.25, 0.5]
 
 
+@pytest.mark.slow
 def test_an_own_method_and_probe_are_never_stale(page):
     def with_cell(code):
         node = nbformat.read(find_notebook("your_data").path, 4)
-        node.cells.insert(2, nbformat.v4.new_code_cell(code))
+        node.cells.insert(3, nbformat.v4.new_code_cell(code))
         nbformat.write(node, "my.ipynb")
         results, _ = run(page("own-methods.md", "sh")[0], layers=3)
         return results.query("split == 'dev'").set_index(["variant", "method"])["value"]

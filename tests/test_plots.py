@@ -63,7 +63,7 @@ def test_a_probes_table_is_one_panel_of_dev_lines_test_points_and_a_level():
         "raw, dev": value["linear", "raw"],
         "zscore, dev": value["linear", "zscore"],
         "zscore, test": value["", "zscore"],
-        "raw, raw-last-layer, test": value["raw-last-layer", "raw"],
+        "raw-last-layer, test": value["raw-last-layer", "raw"],
         "majority, test": value["majority", ""] * 2,
     }
     assert (axes.get_xlabel(), axes.get_ylabel()) == ("Layer", "Accuracy")

@@ -3,7 +3,7 @@
 import copy
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -61,19 +61,14 @@ class States(TokenStates):
             >>> ppce.probe(ppce.States.of(halves, texts, name="half the neurons"), labels)
         """
         by_layer = _by_layer(states)
-        stack = TokenStates.of(np.stack(list(by_layer.values()), axis=1))
-        unit, sentences = units_of([str(n) for n in range(len(stack))] if texts is None else texts)
+        rows = len(by_layer[max(by_layer)])
+        unit, sentences = units_of([str(row) for row in range(rows)] if texts is None else texts)
         lengths = np.array(list(map(len, sentences)))
-        if lengths.sum() != len(stack):
-            raise InputError(f"The arrays have {len(stack):,} rows for {lengths.sum():,} {unit}s.")
-        by_number = dict(zip(by_layer, stack.by_layer.values(), strict=True))
-        return cls(
-            **vars(replace(stack, by_layer=by_number, lengths=lengths)),
-            unit=unit,
-            sentences=sentences,
-            source={"model": name, "depth": max(by_layer), "own_arrays": True},
-            split=_split_of(texts),
-        )
+        if lengths.sum() != rows:
+            raise InputError(f"The arrays have {rows:,} rows for {lengths.sum():,} {unit}s.")
+        source = {"model": name, "depth": max(by_layer), "own_arrays": True}
+        split = _split_of(texts)
+        return cls(by_layer, lengths, unit=unit, sentences=sentences, source=source, split=split)
 
     @property
     def name(self) -> str:

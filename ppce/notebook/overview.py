@@ -168,6 +168,8 @@ def _styles(table: pd.DataFrame, named: list[str]) -> dict[Any, dict[str, Any]]:
     baselines = count()
     for one in series.to_dict("records"):
         parts = [one.get(f"told_{name}", one[name]) for name in told]
+        if one["variant"].startswith(f"{one['method']}-") and "variant" in told:
+            parts = [part for part in parts if part != one["method"]]  # As in raw-last-layer.
         label = ", ".join(filter(None, parts))
         if label not in by_label:
             style = plots.style(one["method"]) | {"label": plots.literal(label)}

@@ -35,7 +35,7 @@ def labelled(
         name = labels.name if isinstance(labels, pd.Series) and labels.name else "labels"
         data = LabelledData(str(name), states.unit, states.sentences, values, given)
     given = data.split if splits is None else _given_splits(splits, data)
-    split, _ = completed(given, data.keys, _strata(data), seed or 0)
+    split, _ = completed(given, data.keys, strata(data.labels, data.sentence), seed or 0)
     if seed is not None and (split == given).all():
         warnings.warn(
             "seed changes nothing here, as all three splits are given. For data from a file, pass "
@@ -137,10 +137,3 @@ def _given_splits(splits: Any, data: LabelledData) -> np.ndarray:
     if len(parted := data.sentence[named != of_first_words[data.sentence]]):
         raise InputError(f"Sentence {parted[0]} has words in several splits. Keep it in one.")
     return of_first_words
-
-
-def _strata(data: LabelledData) -> np.ndarray:
-    if not data.is_numeric:
-        return strata(data.labels, data.sentence)
-    means = pd.Series(data.labels).groupby(data.sentence).mean().fillna(0)
-    return strata(means.to_numpy(), means.index.to_numpy())
