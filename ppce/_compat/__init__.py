@@ -33,7 +33,7 @@ MOVED = {
     "ppce.runs.cache": "ppce._compat.cache",
     "ppce.runs.cli": "ppce.cli.main",
     "ppce.runs.latex": "ppce.notebook.latex",
-    "ppce.runs.lexicon": "ppce.embeddings.lexicon",
+    "ppce.runs.lexicon": "ppce._compat.lexicon",
     "ppce.runs.notebooks": "ppce.cli.notebooks",
     "ppce.runs.probings": "ppce._compat.probings",
     "ppce.runs.run": "ppce._compat.run",

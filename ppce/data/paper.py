@@ -30,3 +30,19 @@ def values(
     rows = table[(table["model"] == canonical_model(model)) & table["task"].isin(list(tasks))]
     name = "abtt-literal" if "abtt-literal" in methods else "abtt"
     return rows.replace({"method": {"abtt": name}}).reset_index(drop=True)
+
+
+def paper_values(results: pd.DataFrame) -> pd.DataFrame:
+    """The paper's values for the model, tasks, layers and methods of one model's results.
+
+    The columns are model, method, layer, task, value and the paper's table. There are no rows if
+    the paper has none. Its all-but-the-top is matched with abtt-literal if the results have that
+    method, and otherwise with abtt.
+
+    Example:
+        >>> results = ppce.evaluate_lexical(embeddings, benchmarks=["ws353"])
+        >>> results.merge(paper_values(results), on=["task", "layer", "method"])
+    """
+    methods = set(results["method"])
+    rows = values(results["model"].iloc[0], results["task"].unique(), methods)
+    return rows[rows["layer"].isin(results["layer"].dropna()) & rows["method"].isin(methods)]

@@ -2,6 +2,7 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -42,6 +43,16 @@ def extract(
 def embeddings_of(tally: Tally, words: list[str], source: dict[str, object]) -> Embeddings:
     timed = {**source, "seconds": round(tally.seconds, 1)}
     return Embeddings(list(words), tally.counts, tally.layers, timed)
+
+
+def one_layer(
+    embeddings: Embeddings, layer: int | None, *, facts: Iterable[str] = ()
+) -> Embeddings:
+    """For a cache key: no other layer, and of `source` only `facts` and how words are looked up."""
+    number, kept = embeddings._one_layer(layer), {"static", "case_sensitive", "language", *facts}
+    source = {name: value for name, value in sorted(embeddings.source.items()) if name in kept}
+    sums = {number: embeddings._layers[number]}
+    return Embeddings(embeddings.words, embeddings.counts, sums, source, embeddings.vocabulary_size)
 
 
 def extract_shard(

@@ -1,111 +1,200 @@
-"""The words of a lexical notebook: a fixed vocabulary, and any further ones on top."""
+"""The words that get an embedding: a fixed vocabulary, and any further ones on top."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from ppce._compat import cache
-from ppce._compat.presets import PRESETS
-from ppce.data.benchmarks import Benchmark, load_benchmarks
+from ppce import planning
+from ppce.cache import cached
+from ppce.data.benchmarks import Benchmark, BenchmarkLike, load_benchmarks
+from ppce.data.corpora import CorpusLike
 from ppce.data.formats.text import lookup_key
+from ppce.data.formats.vector_files import read_vector_file
+from ppce.embeddings import stored
 from ppce.embeddings.contexts import Contexts
+from ppce.embeddings.extraction import one_layer
 from ppce.embeddings.sampling import NoContextsError
-from ppce.embeddings.stored import EncoderLike
-from ppce.embeddings.words import Embeddings
+from ppce.embeddings.words import Embeddings, static_spelling
 from ppce.errors import InputError
-from ppce.files import json_sha256
-from ppce.loading import read_vectors
-from ppce.notebook.settings import Settings
+from ppce.evaluation.lexical import evaluate_lexical
+from ppce.files import PathLike, existing_file, json_sha256
+from ppce.postprocess.methods import Method, check_follows_from_sums, named_methods
 
 _FEWEST_WORDS = 200
 
 
-class Lexicon(NamedTuple):
-    """`vocabulary` gives the statistics and the analogy candidates. For English it is the
-    preset's, so that no score depends on which other benchmarks were asked for.
+@dataclass(frozen=True, repr=False)
+class Lexicon:
+    """Some words, and the corpus that gives their contexts. Its slow steps are cached.
+
+    Attributes:
+        vocabulary: The words from which the methods' statistics and analogy candidates come.
+        corpus: A path or a name, or a list of them.
+        sampling: The options of `ppce.sample_contexts`, such as `max_contexts` and `language`.
+        benchmarks: What `evaluate` scores.
+
+    Example:
+        >>> lexicon = Lexicon(["bank", "river", "money"], "wikipedia", {"max_contexts": 10})
+        >>> embeddings = lexicon.extract(LazyEncoder("bert-base-cased"))
+        >>> embeddings.neighbours("bank", layer=8)
     """
 
-    benchmarks: list[Benchmark]
     vocabulary: list[str]
-    further_words: list[str]
+    corpus: CorpusLike
+    sampling: dict[str, Any] = field(default_factory=dict)
+    benchmarks: list[Benchmark] = field(default_factory=list)
 
     @classmethod
-    def of(cls, settings: Settings) -> "Lexicon":
-        def load(names: Iterable[str]) -> list[Benchmark]:
-            return [b.lowercased() if settings.lowercase else b for b in load_benchmarks(names)]
+    def for_benchmarks(
+        cls,
+        benchmarks: Iterable[BenchmarkLike] | None,
+        corpus: CorpusLike,
+        *,
+        vocabulary: Iterable[BenchmarkLike] | None = None,
+        lowercase: bool = False,
+        **sampling: Any,
+    ) -> "Lexicon":
+        """Read some benchmarks, by name or from files, and list their words.
 
-        def words_of(benchmarks: list[Benchmark]) -> set[str]:
-            words = (word for benchmark in benchmarks for word in benchmark.words)
-            return {lookup_key(word, case_sensitive=settings.case_sensitive) for word in words}
+        Args:
+            benchmarks: Those to score.
+            corpus: A path or a name, or a list of them.
+            vocabulary: The benchmarks whose words are the vocabulary; by default those to score.
+                Keep it fixed, and no score depends on which other benchmarks are scored.
+            lowercase: Whether to lower-case the benchmarks' words first.
+            **sampling: The options of `ppce.sample_contexts`.
 
-        asked = load(settings.benchmarks)
-        fixed = load(PRESETS[settings.preset]["benchmarks"]) if settings.language == "en" else asked
-        vocabulary = words_of(fixed)
-        return cls(asked, sorted(vocabulary), sorted(words_of(asked) - vocabulary))
+        Example:
+            >>> lexicon = Lexicon.for_benchmarks(["ws353"], "wikipedia", max_contexts=10)
+            >>> lexicon.evaluate(lexicon.extract(encoder), layer=8, methods=["raw", "zscore"])
+        """
+        language = sampling.get("language", "en")
+        if benchmarks is None:
+            raise InputError(
+                f"The built-in benchmarks are English. For language {language}, name your own "
+                "files in benchmarks."
+            )
 
-    def sample_contexts(self, settings: Settings) -> Contexts:
-        """For the vocabulary. Results are marked partial if little of it is found."""
-        contexts = cache.sample_contexts(settings.corpus, self.vocabulary, **settings.sampling)
-        if len(contexts.words) < _FEWEST_WORDS:
+        def load(names: Iterable[BenchmarkLike]) -> list[Benchmark]:
+            return [b.lowercased(language) if lowercase else b for b in load_benchmarks(names)]
+
+        asked = load(benchmarks)
+        words = _spellings(asked if vocabulary is None else load(vocabulary), sampling)
+        return cls(sorted(words), corpus, sampling, asked)
+
+    def __repr__(self) -> str:
+        names = "".join(f", {benchmark.name}" for benchmark in self.benchmarks)
+        return f"<Lexicon: {len(self.vocabulary):,} words{names}>"
+
+    @property
+    def further_words(self) -> list[str]:
+        """The benchmarks' words that the vocabulary lacks. They move no statistic."""
+        return sorted(_spellings(self.benchmarks, self.sampling).keys() - self.vocabulary)
+
+    @staticmethod
+    def check_methods(methods: Mapping[str, Method], *, fit_on: str) -> None:
+        """Refuse, before any work, a chain that can only be fitted with `fit_on="words"`."""
+        for method in methods.values():
+            if fit_on == "occurrences" and isinstance(method, str):
+                check_follows_from_sums(method)
+
+    def contexts(self) -> Contexts:
+        """The sentences chosen for the vocabulary, marked partial if few words have any."""
+        contexts = stored.sample_contexts(self.corpus, self.vocabulary, **self.sampling)
+        if not planning.is_on() and len(contexts.words) < _FEWEST_WORDS:
             reason = f"the methods' statistics rest on only {len(contexts.words)} words"
             contexts.source.update(partial=True, partial_reason=reason)
         return contexts
 
-    def further_contexts(self, settings: Settings) -> Contexts | None:
-        if self.further_words:
-            # If the corpus has none of them, the benchmarks' coverage says so.
-            with suppress(NoContextsError):
-                words = self.further_words
-                return cache.sample_contexts(settings.corpus, words, **settings.sampling)
-        return None
-
-    def with_further_words(
-        self, embeddings: Embeddings, encoder: EncoderLike, settings: Settings
+    def extract(
+        self, encoder: stored.EncoderLike, *, further_words: list[str] | None = None
     ) -> Embeddings:
-        further = self.further_contexts(settings)
-        return embeddings.extended(cache.extract(encoder, further)) if further else embeddings
+        """The embeddings of the vocabulary and of `further_words`, by default the benchmarks'.
 
-    def static_vectors(self, file: str, like: Embeddings) -> Embeddings:
-        """A file's vectors for the words of `like`, with statistics from the same vocabulary."""
-        exact = like.source["case_sensitive"]
-        found = read_vectors(file, words=like.words, case_sensitive=exact)
-        rows, matrix = found.rows(like.words), found.vectors()
-        own, further = (
-            Embeddings.from_vectors(
-                [like.words[place] for place in places],
-                matrix[rows[places]],
-                name=found.source["model"],
-                case_sensitive=exact,
-            )
-            if len(places := part[rows[part] >= 0])
-            else None
-            for part in np.split(np.arange(len(rows)), [like.vocabulary_size])
-        )
-        if own is None:
-            raise InputError(f"{file} has no word of the vocabulary. Check its language.")
-        return own.extended(further) if further else own
+        A word with too few contexts is left out, and `dropped` says why.
+        """
+        if not planning.is_on():
+            encoder.layers  # noqa: B018  A bad model or layer is refused before the corpus is read.
+        embeddings = stored.extract(encoder, self.contexts())
+        words = self.further_words if further_words is None else further_words
+        return self._extended(embeddings, encoder, words) if words else embeddings
 
-    def dropped(self, settings: Settings) -> dict[str, str]:
+    def _extended(
+        self, embeddings: Embeddings, encoder: stored.EncoderLike, words: list[str]
+    ) -> Embeddings:
+        with suppress(NoContextsError):  # The benchmarks' coverage says so.
+            contexts = stored.sample_contexts(self.corpus, words, **self.sampling)
+            further = stored.extract(encoder, contexts)
+            if not planning.is_on():
+                return embeddings.extended(further)
+        return embeddings
+
+    def dropped(self) -> dict[str, str]:
         """The benchmarks' words that get no vector, as the files spell them, with the reasons."""
         reasons: dict[str, str] = {}
         for words in filter(None, [self.vocabulary, self.further_words]):
             try:
-                found = cache.sample_contexts(settings.corpus, words, **settings.sampling)
-                reasons |= found.reasons
+                reasons |= stored.sample_contexts(self.corpus, words, **self.sampling).reasons
             except NoContextsError as error:
                 reasons |= error.reasons
-        spellings = {
-            lookup_key(word, case_sensitive=settings.case_sensitive): word
-            for benchmark in self.benchmarks
-            for word in benchmark.words
-        }
-        return {word: reasons[key] for key, word in sorted(spellings.items()) if key in reasons}
+        spellings = sorted(_spellings(self.benchmarks, self.sampling).items())
+        return {word: reasons[key] for key, word in spellings if key in reasons}
 
-    def describe(self, contexts: Contexts) -> dict[str, Any]:
-        """For run.json. The vocabulary recorded is the words that got a vector."""
+    def describe(self, embeddings: Embeddings) -> dict[str, Any]:
+        """Checksums for `run.record`: of the benchmarks, and the vocabulary that got a vector."""
+        words = embeddings.words[: embeddings.vocabulary_size]
         return {
-            "vocabulary": {"size": len(contexts.words), "sha256": json_sha256(contexts.words)},
+            "vocabulary": {"size": len(words), "sha256": json_sha256(words)},
             "benchmarks": {benchmark.name: benchmark.checksum for benchmark in self.benchmarks},
         }
+
+    def evaluate(
+        self, embeddings: Embeddings, *, methods: Any, layer: int | None = None, **options: Any
+    ) -> pd.DataFrame:
+        """`ppce.evaluate_lexical` on the benchmarks, with its options, cached for each layer."""
+        return cached(evaluate_lexical, kind="scores")(
+            one_layer(embeddings, layer, facts=["model", "seed", "partial"]),
+            benchmarks=self.benchmarks,
+            methods=named_methods(methods),
+            **options,
+        )
+
+    def read_vectors(self, file: PathLike) -> Embeddings:
+        """What a GloVe or word2vec file has of these words, for `cut_down`."""
+        path, rules = existing_file(file), _case_rules(self.sampling)
+
+        def key(word: str) -> str:
+            return lookup_key(static_spelling(word), **rules)
+
+        wanted = set(map(key, self.vocabulary + self.further_words))
+        words, matrix = read_vector_file(path, keep=lambda word: key(word) in wanted, limit=None)
+        return Embeddings.from_vectors(words, matrix, name=path.name, **rules)
+
+    def cut_down(self, static: Embeddings, *, like: Embeddings) -> Embeddings:
+        """Static vectors for just the words of `like`, with statistics from its vocabulary."""
+        rows, matrix, name = static.rows(like.words), static.vectors(), static.source["model"]
+
+        def at(places: np.ndarray) -> Embeddings:
+            words, rules = [like.words[place] for place in places], _case_rules(self.sampling)
+            return Embeddings.from_vectors(words, matrix[rows[places]], name=name, **rules)
+
+        found = np.flatnonzero(rows >= 0)
+        own, further = found[found < like.vocabulary_size], found[found >= like.vocabulary_size]
+        if not len(own):
+            raise InputError(f"{name} has no word of the vocabulary. Check its language.")
+        return at(own).extended(at(further)) if len(further) else at(own)
+
+
+def _case_rules(sampling: Mapping[str, Any]) -> dict[str, Any]:
+    exact, language = sampling.get("case_sensitive", False), sampling.get("language", "en")
+    return {"case_sensitive": exact, "language": language}
+
+
+def _spellings(benchmarks: list[Benchmark], sampling: Mapping[str, Any]) -> dict[str, str]:
+    """Each word as the files spell it, under the spelling by which it is looked up."""
+    rules = _case_rules(sampling)
+    return {lookup_key(word, **rules): word for one in benchmarks for word in one.words}
