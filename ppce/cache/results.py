@@ -150,7 +150,7 @@ def _column_parts(column: Any) -> tuple[Any, Any]:
         return column.to_numpy(), str(column.dtype)
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column.array.codes, (_index_parts(column.dtype.categories), column.dtype.ordered)
-    return np.where(column.isna(), None, column.to_numpy(object)).tolist(), str(column.dtype)
+    return column.to_numpy(object, na_value=None).tolist(), str(column.dtype)
 
 
 def _column(values: Any, dtype: Any) -> pd.Series:
