@@ -91,6 +91,8 @@ def work():
         ["5"],
         ["working", "6"],
     ]
+    kernel.run(define.replace('run.progress([0], "Adding", unit="x")', "[0]") + "\nwork()")
+    assert kernel.text("word = 'unread'\nwork()") == "6"
 
 
 def test_settings_and_run_describe_themselves(kernel):

@@ -277,10 +277,12 @@ def _follow(value: Any, path: Sequence[str]) -> object:
                 break
             is_there = hasattr(value, name)
             value = getattr(value, name) if is_there else _imported(f"{value.__name__}.{name}")
-        elif not _is_stored(value, name):
-            break
-        else:
+        elif _is_stored(value, name):
             value = vars(value)[name]
+        elif hasattr(type(value), "_is_a_view") and name in dir(value):
+            value = getattr(value, name)
+        else:
+            break
     return value
 
 

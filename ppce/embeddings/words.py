@@ -56,7 +56,11 @@ class Embeddings:
         self.source = source
         self.vocabulary_size = vocabulary_size or len(words)
         self._layers = layers
-        self._last_unit_vectors: dict[object, np.ndarray] = {}
+
+    @cached_property
+    def _last_unit_vectors(self) -> dict[object, np.ndarray]:
+        """As a cached property, it is no part of the embeddings' cache key."""
+        return {}
 
     @classmethod
     def from_vectors(

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import accumulate, chain, pairwise
 from typing import Any, NamedTuple
 
@@ -32,7 +33,6 @@ class PieceTokenizer:
     def __init__(self, tokenizer: Any, *, bos: bool) -> None:
         self._tokenizer = tokenizer
         self.vocabulary_size: int = tokenizer.vocab_size
-        self._known: dict[str, list[int]] = {}
         # Byte-level vocabularies mark a word's start by its space; the others add their own mark.
         once, twice, spaced = self.ids(["a", "a a", " a"])
         self.space = " " if twice != once * 2 and twice == once + spaced else ""
@@ -44,6 +44,11 @@ class PieceTokenizer:
         self.frames = self._frames(once, bos)
         starts_bare = not self.frames["input_ids"].before
         self.takes_bos = starts_bare and tokenizer.bos_token_id is not None
+
+    @cached_property
+    def _known(self) -> dict[str, list[int]]:
+        """As a cached property, it is no part of the tokenizer's cache key."""
+        return {}
 
     def ids(self, texts: list[str]) -> list[list[int]]:
         if not texts:

@@ -81,6 +81,8 @@ class Settings:
     [0, 4, 5, 6]
     """
 
+    _is_a_view = True  # So a cache key takes only the attributes that a function names.
+
     def __init__(
         self, variables: dict[str, Any], declared: Mapping[str, Parameter] | None = None
     ) -> None:
