@@ -61,7 +61,7 @@ class FittedProbe:
         """
         states = texts if isinstance(texts, States) else self._states(texts, options)
         self._check_fit_of(states)
-        guesses = self._trial.predict(states.vectors(layer=self.source["layer"]))
+        guesses = self._trial.predict(states.by_layer[states.one_layer(self.source["layer"])])
         return pd.Series(self.classes).to_numpy()[guesses] if self.classes else guesses
 
     def _states(self, texts: Any, options: dict[str, Any]) -> States:
