@@ -172,7 +172,7 @@ def _styles(table: pd.DataFrame, named: list[str]) -> dict[Any, dict[str, Any]]:
             parts = [part for part in parts if part != one["method"]]  # As in raw-last-layer.
         label = ", ".join(filter(None, parts))
         if label not in by_label:
-            style = plots.style(one["method"]) | {"label": plots.literal(label)}
+            style = plots.style(one["method"]) | {"label": plots.literal(label), "marker": "."}
             if colour_by_model:
                 style |= {"color": plots.model_colour(models.index(one["model"])), "linestyle": "-"}
             elif one["layer"] == 0 and one["variant"]:  # A baseline.
@@ -199,16 +199,16 @@ def _by_layer(axes: Axes, table: pd.DataFrame, styles: dict[Any, dict[str, Any]]
         if (rows := by_series.get(key)) is None:
             continue
         for value in rows["value"][rows["layer"].isna()]:
-            axes.axhline(value, linewidth=1, **style | {"marker": ""})
+            axes.axhline(value, **style).set(linewidth=1, marker="")
         layer, value, low, high = rows.dropna(subset="layer")[
             ["layer", "value", "ci_low", "ci_high"]
         ].T.to_numpy()
         if len(layer) > 1:
-            axes.plot(layer, value, **{"marker": ".", "markersize": 4} | style)
+            axes.plot(layer, value, markersize=4, **style)
             axes.fill_between(layer, low, high, color=style["color"], alpha=shade, linewidth=0)
         elif len(layer) == 1:
             beside = layer + min(0.06 * points, 0.4)  # So that intervals at one layer all show.
-            axes.plot(beside, value, **{"marker": "o"} | style | {"linestyle": ""})
+            axes.plot(beside, value, **style)[0].set_linestyle("")
             axes.vlines(beside, low, high, color=style["color"], linewidth=1)
             points += 1
     if cells["layer"].nunique() == 1:
