@@ -5,13 +5,18 @@ import os
 import shutil
 import subprocess
 from itertools import product
+from urllib.parse import unquote
 
+import nbformat
 import pandas as pd
 import pytest
+from bs4 import BeautifulSoup
 from hypothesis import given
 from hypothesis import strategies as st
 
 from ppce._compat import cache
+from ppce.cli import pages
+from ppce.cli.notebooks import shipped_folder
 from ppce.data import paper
 from ppce.errors import InputError
 from ppce.evaluation.results import KEY, over_seeds, read_results, results_table, write_results
@@ -21,10 +26,12 @@ from ppce.notebook.summary.collection import collect
 from ppce.notebook.summary.lineage import fine_tuned_pairs
 from tests import tiny
 from tests.commands import command
+from tests.kernels import live_kernel
 
 BERT, XLNET = "google-bert/bert-base-cased", "xlnet/xlnet-base-cased"
 GLUE = ["sst2", "mnli", "qnli", "rte", "mrpc", "stsb"]
 HOSTILE = ["<b>", "50%_x", "=1+1", "$a$ \\input{x} & [y] --", "银行é"]
+ODD_NAME = '"><b>50%41 #run'
 
 
 def save_run(out, rows, *, notebook="04_lexical", facts=None, **parameters):
@@ -74,6 +81,35 @@ def test_runs_of_an_edited_notebook_are_kept_apart_and_old_ones_are_named(tmp_pa
     assert found.unfinished[["run", "state"]].to_numpy().tolist() == [
         [old.name, "an out-of-date run stands in; pending"]
     ]
+
+
+def test_a_run_made_in_jupyterlab_is_told_from_its_namesake(tmp_path):
+    save_run(tmp_path, cells(0.2))
+    save_run(tmp_path / "interactive", cells(0.4))
+    assert collect(tmp_path).table[["setup", "run", "value"]].to_numpy().tolist() == [
+        ["04_lexical, quick, in JupyterLab", "interactive/run-00", 0.4],
+        ["04_lexical, quick", "run-00", 0.2],
+    ]
+
+
+@pytest.mark.parametrize(("other", "starts"), [("a/m", ["", ""]), ("a/n", ["n, ", "m, "])])
+def test_the_values_of_a_sweep_are_labelled_and_in_order(other, starts, tmp_path):
+    save_run(tmp_path, cells(0.16), notebook="mine", model="a/m", rank=16, fixed=1)
+    save_run(tmp_path, cells(0.8), notebook="mine", model=other, rank=8, fixed=1)
+    save_run(tmp_path, cells(0.5))
+    found = collect(tmp_path)
+    (own,) = found.by_notebook(without=found.of("04_lexical")).values()
+    assert own.side_by_side()[["model", "value"]].to_numpy().tolist() == [
+        [f"{starts[0]}rank=8", 0.8],
+        [f"{starts[1]}rank=16", 0.16],
+    ]
+
+
+def test_a_runs_link_leads_to_its_chapter_whatever_its_name():
+    run = {"name": ODD_NAME, "chapter": "text", "findings": [{"topic": "", "text": ""}]}
+    page = BeautifulSoup(pages.render("report.html", runs=[run]), "html.parser")
+    assert [unquote(link["href"]) for link in page.select("a")] == [f"#{ODD_NAME}"] * 2
+    assert page.section["id"] == ODD_NAME
 
 
 def test_a_newer_releases_folder_is_not_replaced(tmp_path):
@@ -157,14 +193,22 @@ def report(tmp_path_factory):
     for seed in (0, 1):
         rows = cells(0.5 + seed / 10, HOSTILE, (0, 1)) + cells(0.4, HOSTILE, (0, 1), ["zscore"])
         save_run(out, rows[seed:], model="=<i>$m$", seed=seed, facts={"partial": ["<u>few"]})
+    for rank in ("<b>$8", "a/16"):
+        save_run(out, cells(0.5, layers=(0, 1)), notebook="mine", rank=rank)
+    stating = {"findings": [{"topic": "Mine", "text": "It is <u>."}]}
+    save_run(out, [], notebook="empty", facts=stating).rename(out / ODD_NAME)
+    save_run(out, cells(0.5) + cells(0.6, metric="own"), preset="standard")  # An edited copy.
+    for method, shares in {"raw": (0.75, 0.25), "zscore": (0.5, 0.5)}.items():
+        rows = [cells(share, layers=[n], methods=[method])[0] for n, share in enumerate(shares)]
+        rows = [row | {"metric": "salient_share"} for row in rows]
+        rows += [row | {"variant": "adam-recipe", "train_seed": 0, "value": 0.5} for row in rows]
+        save_run(out, rows + cells(0.9, layers=[None], methods=[method]), notebook="06_neurons")
     done = command("report", out, cwd=out)
     assert (done.returncode, done.stderr) == (0, "")
     return out
 
 
 def test_the_papers_values_bear_out_its_claims_and_contrary_ones_do_not(report):
-    from bs4 import BeautifulSoup
-
     page = BeautifulSoup((report / "report.html").read_text(), "html.parser")
     rows = page.find("summary", string="The verdicts.").parent.tbody.find_all("tr")
     verdicts = {}
@@ -181,13 +225,55 @@ def test_the_papers_values_bear_out_its_claims_and_contrary_ones_do_not(report):
     assert "Over 858 cells, ours lie 0.000 from the paper's" in page.text
     assert "method and seed: 1." in page.text
     assert "0.550 ± 0.071" in page.text
-    assert not page.select("b, u, script, link")
+    assert [tag.text for tag in page.select("b, u, script, link")] == ["Mine."]
+    assert ODD_NAME in page.text
     assert all(word in page.text for word in [*HOSTILE, "=<i>$m$", "Partial data: <u>few"])
+
+
+def test_any_notebooks_runs_are_drawn_and_no_section_is_empty(report):
+    page = BeautifulSoup((report / "report.html").read_text(), "html.parser")
+    assert [image["alt"] for image in page.select("img")][-2:] == [
+        "The results of m (04_lexical, standard).",
+        "The results of m (mine, 2 setups).",
+    ]
+    assert "The results of empty hold no number" in page.text
+    headings = [heading.text for heading in page.select("h2")]
+    assert "The paper's figures" in headings
+    assert "Base and fine-tuned" not in headings
+
+
+def test_a_probe_with_no_training_seed_is_judged_without_its_variants(report):
+    page = BeautifulSoup((report / "report.html").read_text(), "html.parser")
+    claim = page.find("th", string="z-score raises the last layer's share of salient neurons.")
+    assert [cell.text for cell in claim.find_next_siblings()][:3] == [
+        "holds",
+        "rise > 0",
+        "m 0.250",
+    ]
+
+
+@pytest.mark.slow
+def test_in_jupyterlab_it_finds_the_work_done_there_and_each_cell_can_be_run_again(tmp_path):
+    made = tmp_path / "outputs/interactive"
+    save_run(made, cells(0.5, layers=(0, 1), methods=("raw", "zscore")))
+    save_run(made, cells(0.1, layers=(0, 1)), notebook="03_normalization")
+    (tmp_path / "notebooks").mkdir()
+    node = nbformat.read(shipped_folder() / "90_summary.ipynb", as_version=4)
+    code = {cell.id: cell.source for cell in node.cells if cell.cell_type == "code"}
+    with live_kernel(tmp_path / "notebooks") as kernel:
+        shown = {name: kernel.text(source, name) for name, source in code.items()}
+        (file,) = made.glob("90_summary-*/report.tex")
+        tables = file.read_text()
+        for name in [*reversed(code), list(code)[-1]]:
+            assert kernel.text(code[name], name) == shown[name]
+    assert file.read_text() == tables
+    assert "The results of m (03_normalization, quick, in JupyterLab)." in "".join(shown.values())
+    assert "Figure 2, lexical tasks (04_lexical, quick, in JupyterLab)" in "".join(shown.values())
 
 
 def test_the_csv_has_every_row_once_and_no_formula(report):
     table = read_results(report / "report.csv")
-    assert len(table) == 858 + 468 + 39
+    assert len(table) == 858 + 468 + 39 + 4 + 2 + 10
     assert not table.duplicated(["setup", *KEY]).any()
     assert set(HOSTILE) < set(table["task"])
     as_saved = pd.read_csv(report / "report.csv", dtype=str, keep_default_na=False)
@@ -218,7 +304,7 @@ def test_chromium_shows_it_with_no_outside_request(report, tmp_path):
         capture_output=True, text=True, timeout=120,
     )  # fmt: skip
     assert "<mfrac>" in done.stdout
-    assert done.stdout.count('src="data:image/png') == 3
+    assert done.stdout.count('src="data:image/png') == 6
     assert "CONSOLE" not in done.stderr  # Where a load that the page's policy stopped would show.
     events = json.loads((tmp_path / "net.json").read_text())["events"]
     initiators = {event.get("params", {}).get("initiator") for event in events}

@@ -39,7 +39,7 @@ MOVED = {
     "ppce.runs.run": "ppce._compat.run",
     "ppce.runs.summary.collection": "ppce.notebook.summary.collection",
     "ppce.runs.summary.lineage": "ppce.notebook.summary.lineage",
-    "ppce.runs.summary.verdicts": "ppce.notebook.summary.verdicts",
+    "ppce.runs.summary.verdicts": "ppce._compat.verdicts",
     "ppce.runs.sweeps.estimates": "ppce.cli.sweeps.estimates",
     "ppce.runs.sweeps.grid": "ppce.cli.sweeps.grid",
     "ppce.runs.trainings": "ppce._compat.trainings",

@@ -33,13 +33,29 @@ def write_report(
         runs = _described(out)
         given = {"runs": str(out), **(parameters or {})}
         execute_into(staging, notebook, given, keep_failed_as=out / f"{notebook.name}.failed.ipynb")
-        summary = pages.cells_html(read_notebook(staging / notebook.path.name), code=False)
+        executed = _without_empty_sections(read_notebook(staging / notebook.path.name))
+        summary = pages.cells_html(executed, code=False)
         page = pages.render("report.html", title="ppce report", summary=summary, runs=runs)
         write_text(staging / "report.html", page)
         for file in sorted(staging.glob("report.*"), key=lambda file: file.suffix == ".html"):
             file.replace(out / file.name)
         folders.publish(staging, out / notebook.name)
     return out / "report.html"
+
+
+def _without_empty_sections(node: Any) -> Any:
+    """A section whose code showed nothing is about runs that were not made."""
+    sections: list[list[Any]] = [[]]
+    for cell in node.cells:
+        if cell.cell_type == "markdown" and cell.source.startswith("## "):
+            sections.append([])
+        sections[-1].append(cell)
+    node.cells = sections[0]
+    for section in sections[1:]:
+        outputs = [cell.outputs for cell in section if cell.cell_type == "code"]
+        if any(outputs) or not outputs:
+            node.cells += section
+    return node
 
 
 def _described(out: Path) -> list[dict[str, Any]]:

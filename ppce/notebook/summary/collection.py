@@ -1,5 +1,7 @@
 """The runs in a folder, sorted into setups: groups whose numbers may be averaged."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,19 +10,81 @@ import pandas as pd
 
 from ppce._compat.records import comparability
 from ppce.errors import MissingFileError
-from ppce.evaluation.results import read_results, results_table
-from ppce.notebook import folders
+from ppce.evaluation.results import read_results, results_table, write_results
+from ppce.files import PathLike, write_text
+from ppce.notebook import folders, latex
 from ppce.notebook.ledger import Ledger
-from ppce.notebook.summary.setups import FinishedRun, Setup
+from ppce.notebook.summary.lineage import check_base, fine_tuned_pairs
+from ppce.notebook.summary.profiles import Profile
+from ppce.notebook.summary.setups import FinishedRun, Setup, short_names
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Collection:
+    """What `collect` returns."""
+
     out: Path
     setups: list[Setup]
 
+    def __repr__(self) -> str:
+        runs = sum(len(setup.runs) for setup in self.setups)
+        return f"<Collection: {runs} run(s) in {len(self.setups)} setup(s)>"
+
     def of(self, chapter: str) -> list[Setup]:
+        """The setups of one notebook, such as "04_lexical", and of its renamed copies."""
         return [setup for setup in self.setups if setup.chapter == chapter]
+
+    def by_notebook(self, *, without: Iterable[Setup] = ()) -> dict[str, "Collection"]:
+        """A collection for each notebook, with its setups in the order of their values."""
+        parts: dict[str, Collection] = {}
+        for setup in sorted(set(self.setups).difference(without), key=_numbers_in_order):
+            parts.setdefault(setup.traits[0], Collection(self.out, [])).setups.append(setup)
+        return parts
+
+    @property
+    def names(self) -> dict[str, str]:
+        """Each model's short name."""
+        return short_names(
+            model for setup in self.setups for model in setup.results["model"].unique()
+        )
+
+    @property
+    def partial(self) -> list[str]:
+        """Why any of its data is partial."""
+        return list(dict.fromkeys(why for setup in self.setups for why in setup.partial))
+
+    def side_by_side(self) -> pd.DataFrame:
+        """All rows, for `ppce.plot`. Their `model` also says how their setup differs."""
+        names, tables = self.names, []
+        for setup in self.setups:
+            own = [t for t in setup.traits if not all(t in other.traits for other in self.setups)]
+            labels = {
+                model: ", ".join(filter(None, [name * (len(names) > 1 or not own), *own]))
+                for model, name in names.items()
+            }
+            # `plot` would take a slash for the end of a model's owner, and cut the label there.
+            shown = {
+                model: label.replace("/", "\N{DIVISION SLASH}") for model, label in labels.items()
+            }
+            tables.append(setup.results.assign(model=setup.results["model"].map(shown)))
+        return pd.concat(tables, ignore_index=True)
+
+    def fine_tuned(self, base: str | None = None) -> list[tuple[Profile, Profile]]:
+        """Each model that shares a setup with its base, as (base, copy).
+
+        With `base`, every other model of its depth counts as its copy.
+        """
+        check_base(base, sorted({model for setup in self.setups for model in setup.models}))
+        return [
+            (Profile(setup, parent), Profile(setup, copy))
+            for setup in self.setups
+            for parent, copy in fine_tuned_pairs(setup.sources, base)
+        ]
+
+    def save(self, folder: Path, tables: Iterable[tuple[pd.DataFrame, str]]) -> None:
+        """Write every row to report.csv, and the tables, each with its caption, to report.tex."""
+        write_results(self.table, folder / "report.csv")
+        write_text(folder / "report.tex", latex.document([latex.table(*one) for one in tables]))
 
     @property
     def table(self) -> pd.DataFrame:
@@ -50,8 +114,25 @@ def require_runs(out: Path) -> list[Path]:
     return found
 
 
-def collect(out: Path) -> Collection:
-    runs = filter(None, map(_read, require_runs(out)))
+def collect(out: PathLike) -> Collection:
+    """Read the finished runs in a folder, and sort them into setups.
+
+    A setup is the runs of one notebook that differ only in model, task, layer, method or seed.
+
+    Args:
+        out: The folder that `ppce run` or `ppce sweep` wrote to. The runs that JupyterLab saved in
+            its subfolder `interactive` count too, and make setups of their own.
+
+    Returns:
+        A collection. Its `table` has every row of every run, and `setups` the groups.
+
+    Example:
+        >>> found = collect("outputs")
+        >>> (setup,) = found.of("04_lexical")
+        >>> ppce.plot(setup.scores)
+    """
+    out = Path(out).expanduser()
+    runs = filter(None, (_read(out, folder) for folder in require_runs(out)))
     groups: list[tuple[dict[str, Any], list[FinishedRun]]] = []
     # By name, so that the same runs are grouped the same whenever they finished.
     for run in runs:
@@ -64,21 +145,23 @@ def collect(out: Path) -> Collection:
         else:
             groups.append((conditions, [run]))
     everyones = [conditions for conditions, _ in groups]
-    return Collection(out, [Setup(_label(own, everyones), members) for own, members in groups])
+    return Collection(out, [Setup(_traits(own, everyones), members) for own, members in groups])
 
 
-def _read(folder: Path) -> FinishedRun | None:
+def _read(out: Path, folder: Path) -> FinishedRun | None:
     record = folders.read_record(folder)
     folders.check_results(folder, record)
     if not (folder / folders.RESULTS).exists():
         return None
-    return FinishedRun(folder.name, record, read_results(folder / folders.RESULTS))
+    return FinishedRun(str(folder.relative_to(out)), record, read_results(folder / folders.RESULTS))
 
 
 def _conditions(run: FinishedRun) -> dict[str, Any]:
     """What two runs must agree on, wherever both have it."""
     record, parameters = run.record, run.record["parameters"]
     conditions = {"notebook": record["notebook"], "preset": parameters.get("preset")}
+    # There, any cell may have changed what the notebook's own cells made.
+    conditions["made in"] = "in JupyterLab" * run.name.startswith(f"{folders.INTERACTIVE}/")
     if "axes" not in record:
         record = comparability(run.chapter, parameters) | record
     conditions |= {name: value for name, value in parameters.items() if name not in record["axes"]}
@@ -99,17 +182,23 @@ def _conditions(run: FinishedRun) -> dict[str, Any]:
     return conditions
 
 
-def _label(own: dict[str, Any], everyones: list[dict[str, Any]]) -> str:
+def _traits(own: dict[str, Any], everyones: list[dict[str, Any]]) -> list[str]:
     """The notebook and preset, and whatever tells this setup from others with the same."""
-    start = [own["notebook"], own["preset"]]
-    alike = [other for other in everyones if [other["notebook"], other["preset"]] == start]
+    start = {name: own[name] for name in ("notebook", "preset", "made in")}
+    alike = [other for other in everyones if start.items() <= other.items()]
     differing = [n for n, value in own.items() if any(o.get(n, value) != value for o in alike)]
     parts = [f"{name}={_shown(own[name])}" for name in differing if " " not in name]
     twins = [o for o in alike if all(o.get(n) == own[n] for n in differing if " " not in n)]
     if len(twins) > 1:  # Only their content differs, and a checksum would say little.
         cause = next(n for n in differing if any(o.get(n, own[n]) != own[n] for o in twins))
         parts.append(f"{cause} no. {twins.index(own) + 1}")
-    return ", ".join(filter(None, [*start, *parts]))
+    return [str(trait) for trait in [*start.values(), *parts] if trait]
+
+
+def _numbers_in_order(setup: Setup) -> list[Any]:
+    """So that rank=8 comes before rank=16."""
+    pieces = re.split(r"(-?\d+\.?\d*(?:e-\d+)?)", setup.label)
+    return [float(piece) if place % 2 else piece for place, piece in enumerate(pieces)]
 
 
 def _shown(value: Any) -> str:

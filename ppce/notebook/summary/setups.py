@@ -1,5 +1,6 @@
 """Runs of one notebook under the same conditions, read as one table."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -8,14 +9,15 @@ from typing import Any
 import pandas as pd
 
 from ppce.data import paper
-from ppce.evaluation.results import KEY, mean_over_tasks
+from ppce.evaluation.results import KEY, mean_over_tasks, over_seeds
 from ppce.evaluation.significance import holm
-
-SEEDS = ["seed", "train_seed"]
+from ppce.notebook.summary.profiles import SEEDS, Profile
 
 
 @dataclass(frozen=True, eq=False)
 class FinishedRun:
+    """`name` is its folder's path, from the folder of all runs."""
+
     name: str
     record: dict[str, Any]
     own_results: pd.DataFrame
@@ -40,13 +42,23 @@ class FinishedRun:
         return self.own_results.assign(model=self.own_results["model"].map(self._named))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Setup:
-    label: str
+    """Runs whose numbers may be averaged. `traits` are its notebook, and what sets it apart."""
+
+    traits: list[str]
     runs: list[FinishedRun]
+
+    def __repr__(self) -> str:
+        return f"<Setup: {self.label}; {len(self.runs)} run(s)>"
+
+    @property
+    def label(self) -> str:
+        return ", ".join(self.traits)
 
     @property
     def chapter(self) -> str:
+        """The name that its notebook gives to `Run`, which a renamed copy keeps."""
         return self.runs[0].chapter
 
     @property
@@ -82,9 +94,19 @@ class Setup:
         rows = pd.concat([adjusted, rows]).drop_duplicates(KEY)
         return rows.sort_values(KEY).reset_index(drop=True)
 
-    @property
+    @cached_property
     def models(self) -> list[str]:
         return list(self.results.loc[self.results["variant"] != "baseline", "model"].unique())
+
+    @property
+    def names(self) -> dict[str, str]:
+        """Each model's short name."""
+        return short_names(self.models)
+
+    @property
+    def profiles(self) -> list[Profile]:
+        """One for each model."""
+        return [Profile(self, model) for model in self.models]
 
     @cached_property
     def methods(self) -> list[str]:
@@ -102,6 +124,17 @@ class Setup:
 
     def of_metric(self, metric: str) -> pd.DataFrame:
         return self.scores[self.scores["metric"] == metric]
+
+    def over_seeds(self, *columns: str) -> pd.DataFrame:
+        """The scores by model, layer, method and `columns`: the mean `value`, `sd` and `seeds`."""
+        return over_seeds(self.scores, *columns)
+
+    @property
+    def has_means(self) -> bool:
+        """Whether each task has one score for a layer and method. An edited notebook's may not."""
+        cells = self.scores[["model", "task", "layer", "method", *SEEDS]]
+        is_plain = cells["layer"].notna().all() and not cells.duplicated().any()
+        return bool(is_plain) and set(cells["model"]) == set(self.models) != set()
 
     def averaged_tasks(self, model: str) -> list[str]:
         """Those that all models have, if any; and of those the paper's, if any."""
@@ -148,3 +181,9 @@ class Setup:
             if (*others, *pair) not in present
         ]
         return pd.DataFrame(absent, columns=cell)
+
+
+def short_names(models: Iterable[str]) -> dict[str, str]:
+    """Without the owner or the folders above, unless that would make two alike."""
+    last = {model: model.rpartition("/")[2] or model for model in models}
+    return {m: name if list(last.values()).count(name) == 1 else m for m, name in last.items()}
