@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ppce.data.numbers import TASKS, number_task, numbers_in
-from ppce.probes.numeracy import train_numeracy
+from ppce.probes.numeracy import NumeracyTask
 from ppce.probes.schedule import Schedule
 
 
@@ -28,10 +28,16 @@ def test_no_number_is_in_two_splits_and_targets_are_right(kind, first, count, se
         assert kind != "list-maximum" or len(set(values)) == 5
 
 
+def test_a_task_is_named_as_in_the_lectures_table():
+    task = NumeracyTask.on("list-maximum", " 0 .. 99", examples=5)
+    assert (task.name, task.published["BERT"]) == ("list-maximum:0..99", 0.95)
+    assert NumeracyTask.on("decoding", "1..77", examples=5).published.isna().all()
+
+
 def score(kind, embedder):
-    task = number_task(kind, numbers_in("0..299"), examples=1500, seed=0)
+    task = NumeracyTask.on(kind, "0..299", examples=1500)
     schedule = Schedule(epochs=4, batch_size=32, learning_rate=0.005)
-    return task.score(train_numeracy(task, embedder, schedule=schedule, seed=0)["predictions"])
+    return task.train(embedder, schedule=schedule)["test"]
 
 
 @pytest.mark.parametrize("kind", TASKS)

@@ -5,61 +5,66 @@ import pytest
 from sklearn.linear_model import Ridge
 
 import ppce
-from ppce._compat import probings
-from ppce.data.treebanks import Token, Treebank, load_treebank
+from ppce.data.treebanks import Token, Treebank, read_treebank
 from ppce.embeddings.tokens import TokenStates
-from ppce.probes.description_length import online_code
-from ppce.probes.labels import control_labels
-from ppce.probes.schedule import Capacity, Schedule
-from ppce.probes.tasks import NAMES, load_probe_task
+from ppce.probes.classifier import Classified, train_classifier
+from ppce.probes.schedule import Schedule
+from ppce.probes.tasks import NAMES, ProbeTask, load_probe_task, read_probe_tasks
 from tests import tiny
+from tests.notebook_code import definitions
 
 RNG = np.random.default_rng(0)
 ROWS = dict(zip(["train", "dev", "test"], np.split(np.arange(3000), [2000, 2500]), strict=True))
 OPTIONS = {"schedule": Schedule(epochs=8, batch_size=64, learning_rate=0.01), "seed": 0}
 
 
-def accuracy(states, labels, probe):
-    inputs = probings.Inputs(np.float32(states), "zscore", train=ROWS["train"])
-    trained = probings.classifier(inputs, labels, ROWS, probe=probe, **OPTIONS)
+def accuracy(states, labels, **probe):
+    features = ppce.postprocessor("zscore").fit_transform(np.float32(states))
+    trained = train_classifier(features, labels, ROWS, **probe, **OPTIONS)
     return np.mean(trained.predictions == labels[ROWS["test"]])
 
 
 @pytest.mark.parametrize(
-    "probe", ["linear", "knn", Capacity(hidden_layers=2, width=30, dropout=0.1)]
+    "probe", [{"probe": "linear"}, {"probe": "knn"}, {"probe": "mlp2", "width": 30, "dropout": 0.1}]
 )
 def test_a_probe_finds_planted_labels_and_no_shuffled_ones(probe):
     labels = RNG.integers(2, size=3000)
     states = RNG.normal(size=(3000, 6)) + 3 * labels[:, None]
-    assert accuracy(states, labels, probe) > 0.95
-    assert accuracy(states, RNG.permutation(labels), probe) < 0.57
+    assert accuracy(states, labels, **probe) > 0.95
+    assert accuracy(states, RNG.permutation(labels), **probe) < 0.57
 
 
 def test_only_hidden_layers_memorise_a_control_task():
     rng = np.random.default_rng(1)
     words = rng.integers(60, size=3000)
     states = rng.normal(size=(60, 6))[words]
-    control = control_labels(words, words % 2, ROWS["train"], seed=0)
-    assert accuracy(states, control, "linear") < 0.85 < 0.95 < accuracy(states, control, "mlp1")
-    assert accuracy(states, control, Capacity(hidden_layers=1, weight_decay=10)) < 0.7
+    task = ProbeTask("parity", ["even", "odd"], words % 2, ROWS, words)
+    control = definitions("11_probing").control_labels(task, 0)
+    assert all(len(set(control[words == word])) == 1 for word in range(60))
+    assert accuracy(states, control) < 0.85 < 0.95 < accuracy(states, control, probe="mlp1")
+    assert accuracy(states, control, probe="mlp1", weight_decay=10) < 0.7
 
 
-def test_the_online_code():
-    blocks = []
+def test_the_online_code_sends_each_label_once():
+    notebook, blocks = definitions("11_probing"), []
 
-    def one_bit_each(seen, block):
-        assert not set(seen) & set(block)
-        blocks.append(len(block))
-        return len(block)
+    def one_bit_each(features, labels, rows, **options):
+        assert not set(rows["train"]) & set(rows["test"])
+        blocks.append(len(rows["test"]))
+        return Classified(0, labels[rows["test"]], np.ones(len(rows["test"])))
 
-    assert online_code(np.arange(2000), 16, one_bit_each, seed=0) == (2 * 4 + 1998, 8000 / 2006)
+    notebook.train_classifier = one_bit_each
+    code = notebook.online_code(None, np.arange(3000) % 16, ROWS, **OPTIONS)
+    assert code == {"bits": 2 * 4 + 1998, "compression": 8000 / 2006}
     assert blocks == [2, 4, 8, 16, 32, 61, 125, 250, 500, 1000]
 
-    labels = RNG.integers(4, size=3000)
-    inputs = probings.Inputs(np.eye(4, dtype=np.float32)[labels], "zscore", train=ROWS["train"])
-    assert probings.description_length(inputs, labels, ROWS, **OPTIONS)[1] > 5
-    shuffled = probings.description_length(inputs, RNG.permutation(labels), ROWS, **OPTIONS)
-    assert shuffled[1] == pytest.approx(1, abs=0.02)
+
+def test_the_online_code_compresses_planted_labels_and_no_shuffled_ones():
+    online_code, labels = definitions("11_probing").online_code, RNG.integers(4, size=3000)
+    features = ppce.postprocessor("zscore").fit_transform(np.eye(4, dtype=np.float32)[labels])
+    assert online_code(features, labels, ROWS, **OPTIONS)["compression"] > 5
+    shuffled = online_code(features, RNG.permutation(labels), ROWS, **OPTIONS)
+    assert shuffled["compression"] == pytest.approx(1, abs=0.02)
 
 
 def parsed(*rows):
@@ -96,7 +101,7 @@ def test_labels_of_sentences_with_known_answers():
 
 
 def test_word_order_pairs_each_label_with_its_own_states(tmp_path):
-    bank = load_treebank(str(tiny.save_parsed(tmp_path / "bank")))
+    bank = read_treebank(tiny.save_parsed(tmp_path / "bank"))
     task = load_probe_task("word-order", bank, sentences=None, seed=0)
     tokens = [
         TokenStates({0: np.full((sum(map(len, some)), 1), mark)}, np.array(list(map(len, some))))
@@ -109,11 +114,22 @@ def test_word_order_pairs_each_label_with_its_own_states(tmp_path):
 
 
 def test_every_task_can_be_built_from_the_real_treebank(real_data):
-    bank = load_treebank("ewt").sample(1000, seed=0)
-    for name in NAMES:
-        task = load_probe_task(name, bank, sentences=1000, seed=0)
-        assert len(task.rows["test"]) >= 30, name
-        assert task.majority < 0.85, name
+    for task in read_probe_tasks(NAMES, sentences=1000)[1]:
+        assert len(task.rows["test"]) >= 30, task
+        assert task.majority < 0.85, task
+
+
+def test_a_file_needs_no_treebank_and_its_method_is_fitted_on_train(tmp_path):
+    lines = (f"{s}\t{len(t) % 2}\t{t}" for s in ("tr", "va", "te") for t in tiny.sentences(20))
+    (tmp_path / "mine.txt").write_text("\n".join(lines))
+    bank, (task,) = read_probe_tasks([str(tmp_path / "mine.txt")], treebank="nowhere")
+    assert (bank, task.is_cut) == (None, False)
+
+    states = RNG.normal(size=(60, 3)).astype(np.float32)
+    found = task.vectors([TokenStates({4: states}, np.ones(60, int))], layer=4, method="center")
+    np.testing.assert_allclose(found, states - states[:20].mean(axis=0), atol=1e-6)
+    with pytest.raises(ValueError, match="Several tasks are called mine"):
+        read_probe_tasks([str(tmp_path / "mine.txt")] * 2)
 
 
 @pytest.mark.parametrize("family", ["bert", "t5"])
@@ -127,9 +143,14 @@ def test_an_untrained_model_is_seeded_and_not_the_trained_one(family, tmp_path):
     assert np.abs(first - trained).mean() > 0.1
 
 
-def test_a_probe_that_gives_no_classes_is_refused():
-    states, labels = np.random.default_rng(0).normal(size=(90, 4)), np.arange(90) % 3
-    rows = dict(zip(["train", "dev", "test"], np.split(np.arange(90), 3), strict=True))
-    inputs = probings.Inputs(states, "raw", train=rows["train"])
-    with pytest.raises(ValueError, match="Use a classifier"):
-        probings.classifier(inputs, labels, rows, probe=Ridge(), schedule=None, seed=0)
+@pytest.mark.parametrize(
+    ("probe", "message"),
+    [
+        ({"probe": Ridge()}, "Use a classifier"),
+        ({"probe": "mpl1"}, "Did you mean 'mlp1'"),
+        ({"probe": "knn", "width": 3}, "width is for the probes linear"),
+    ],
+)
+def test_a_probe_that_cannot_be_trained_is_refused(probe, message):
+    with pytest.raises(ValueError, match=message):
+        accuracy(RNG.normal(size=(3000, 4)), np.arange(3000) % 3, **probe)

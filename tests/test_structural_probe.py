@@ -1,16 +1,20 @@
+from functools import partial
+
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse.csgraph import minimum_spanning_tree, shortest_path
 from scipy.stats import spearmanr
 
-from ppce._compat import probings
 from ppce.data.treebanks import Token
 from ppce.data.trees import tree_of
 from ppce.evaluation import tree_scores
 from ppce.evaluation.tree_scores import spanning_tree, squared_distances
 from ppce.probes.schedule import Schedule
+from ppce.probes.structural import TreeTask
+from tests.notebook_code import definitions
 
 
 def tree(heads, punctuation=()):
@@ -63,22 +67,70 @@ def test_the_scores_of_a_chain():
     assert tree_scores.spearman_by_length(guesses, gold) == pytest.approx(((rho + 1) / 2 + 1) / 2)
 
 
+def notebooks_probe(**edit):
+    return definitions("13_structural_probe", **edit).StructuralProbe
+
+
 def test_the_probes_find_planted_trees_and_no_shuffled_ones():
     rng = np.random.default_rng(0)
     trees = [random_tree(rng, 8) for _ in range(400)]
     paths = [(t.depths[:, None] == t.distances + t.depths) * (t.heads >= 0) for t in trees]
     states = np.hstack([np.vstack(paths), 3 * rng.normal(size=(3200, 8))]).astype(np.float32)
-    rows = {"train": np.arange(300), "dev": np.arange(300, 350)}
+    rows = dict(zip(["train", "dev", "test"], np.split(np.arange(400), [300, 350]), strict=True))
+    task, build = TreeTask(trees, rows), partial(notebooks_probe(), 16, 16)
     schedule = Schedule(epochs=12, batch_size=20, learning_rate=0.02, decay=0.1)
-    for planted, values in ((True, states), (False, rng.permutation(states))):
-        inputs = probings.Inputs(values, "raw", train=np.arange(2400))
-        distance, depth = (
-            values.reshape(400, 8, -1)[350:]
-            @ probings.structural(
-                inputs, trees, rows, target=target, rank=16, schedule=schedule, seed=0
-            )
-            for target in ("distance", "depth")
-        )
-        uuas = tree_scores.uuas(map(squared_distances, distance), trees[350:])["value"]
-        root = tree_scores.root_accuracy(np.square(depth).sum(-1), trees[350:])
+
+    def predicted(z, target):
+        probe = task.train(build, z, target=target, schedule=schedule)
+        return task.predict(probe, task.by_sentence(z), target=target)
+
+    for planted, z in ((True, states), (False, rng.permutation(states))):
+        uuas = task.distance_scores(predicted(z, "distance"))["uuas"]["value"]
+        root = task.depth_scores(predicted(z, "depth"))["root"]["value"]
         assert min(uuas, root) > 0.9 if planted else max(uuas, root) < 0.35
+
+
+def uneven_task():
+    rng = np.random.default_rng(0)
+    trees = [random_tree(rng, count) for count in (1, 7, 3, 5, 4, 6)]
+    rows = {"train": np.arange(4), "dev": np.array([4]), "test": np.array([5])}
+    return TreeTask(trees, rows), rng.normal(size=(26, 5)).astype(np.float32)
+
+
+@pytest.mark.parametrize("target", ["distance", "depth"])
+def test_the_loss_of_a_padded_batch_is_the_equations(target, monkeypatch):
+    task, z = uneven_task()
+    probe, losses = notebooks_probe()(5, 3), []
+
+    def one_batch(build, loss, dev_score, *, rows, **options):
+        losses.append(loss(probe, rows).item())
+        return probe, None
+
+    monkeypatch.setattr("ppce.probes.training.train", one_batch)
+    task.train(partial(type(probe), 5, 3), z, target=target, schedule=None)
+    sentences, B = task.by_sentence(z, "train"), probe.B.weight.detach().numpy()
+    guesses = [
+        (((one[:, None] - one if target == "distance" else one) @ B.T) ** 2).sum(-1)
+        for one in sentences
+    ]
+    gold = [one.distances if target == "distance" else one.depths for one in task.gold("train")]
+    expected = np.mean([np.abs(a - b).mean() for a, b in zip(guesses, gold, strict=True)])
+    assert losses == [pytest.approx(expected, rel=1e-5)]
+    for found, guess in zip(task.predict(probe, sentences, target=target), guesses, strict=True):
+        np.testing.assert_allclose(found, guess, atol=1e-7)
+
+
+def test_an_edit_to_the_notebooks_loss_trains_again_and_one_to_a_comment_does_not(tmp_path):
+    task, z = uneven_task()
+    schedule = Schedule(epochs=3, batch_size=2, learning_rate=0.1)
+
+    def trained(**edit):
+        build = partial(notebooks_probe(**edit), 5, 3)
+        probe = task.train(build, z, target="distance", schedule=schedule)
+        return probe.B.weight, len(list(tmp_path.glob("cache/trainings/*.safetensors")))
+
+    first, _ = trained()
+    same, entries = trained(edit=("# Centred", "# Moved"))
+    assert (torch.equal(first, same), entries) == (True, 1)
+    squared, entries = trained(edit=("- d).abs()", "- d).square()"))
+    assert (torch.equal(first, squared), entries) == (False, 2)

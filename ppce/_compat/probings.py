@@ -1,27 +1,33 @@
 """`ppce.runs.probings` of release 0.1."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import asdict, replace
+from functools import partial
+from itertools import pairwise
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from ppce._compat.trainings import Arrays, Trained, trained_by
 from ppce.data.numbers import NumberTask
 from ppce.data.span_tasks import SpanTask
 from ppce.data.trees import Tree
 from ppce.embeddings.features import Features
-from ppce.errors import InputError
 from ppce.models.lazy_encoder import LazyEncoder
-from ppce.postprocess.estimators import applied, fresh_copy
+from ppce.postprocess.estimators import applied
 from ppce.postprocess.methods import Method
 from ppce.postprocess.transformer import make_transformer
-from ppce.probes.description_length import online_code
-from ppce.probes.names import HIDDEN_LAYERS, Probe, estimator_named
+from ppce.probes.classifier import Classified, train_classifier
+from ppce.probes.edge import Mixed, train_edge
+from ppce.probes.names import Probe
+from ppce.probes.numeracy import train_numeracy
 from ppce.probes.schedule import Capacity, Schedule
+from ppce.probes.structural import TreeTask
+
+Rows = dict[str, np.ndarray]
 
 _FEWEST_STEPS_OF_A_PORTION = 200
+_SHARES = np.array([0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.25, 12.5, 25, 50, 100]) / 100
 
 
 def lines(
@@ -44,89 +50,51 @@ class Inputs:
 
 
 def classifier(
-    inputs: Inputs,
-    labels: np.ndarray,
-    rows: dict[str, np.ndarray],
-    *,
-    probe: Probe | Capacity,
-    schedule: Schedule,
-    seed: int,
-    by_loss: bool = False,
-    device: Any = None,
-) -> Trained:
-    """A scikit-learn estimator is fitted on class numbers."""
-    if isinstance(probe, str) and probe in HIDDEN_LAYERS:
-        probe = Capacity(hidden_layers=HIDDEN_LAYERS[probe])
-    if not isinstance(probe, Capacity):
-        return trained_by(_estimator, inputs.values, labels, rows, probe)
-    options = {"schedule": schedule, "seed": seed, "by_loss": by_loss, "device": device}
-    return trained_by(_classifier, inputs.values, labels, rows, capacity=probe, **options)
-
-
-def _estimator(values: np.ndarray, labels: np.ndarray, rows: Arrays, probe: Probe) -> Arrays:
-    X = {split: values[some] for split, some in rows.items()}
-    fitted = fresh_copy(estimator_named(probe, numeric=False, rows=len(X["train"])))
-    fitted.fit(X["train"], labels[rows["train"]])
-    dev, test = (np.ravel(fitted.predict(X[split])) for split in ("dev", "test"))
-    if len(test) != len(X["test"]) or not np.isin(test, labels).all():
-        raise InputError(f"{probe!r} must give each row one class number. Use a classifier.")
-    return {"predictions": test, "checks": np.array([[0, np.mean(dev == labels[rows["dev"]])]])}
-
-
-def _classifier(*data: Any, checkpoint: Path | None = None, **options: Any) -> Arrays:
-    from ppce.probes.classifier import train_classifier
-
-    return train_classifier(*data, checkpoint=checkpoint, **options)
+    inputs: Inputs, labels: np.ndarray, rows: Rows, *, probe: Probe | Capacity, **options: Any
+) -> Classified:
+    shape = asdict(probe) if isinstance(probe, Capacity) else {"probe": probe}
+    return train_classifier(inputs.values, labels, rows, **shape, **options)
 
 
 def description_length(
-    inputs: Inputs, labels: np.ndarray, rows: dict[str, np.ndarray], **options: Any
+    inputs: Inputs, labels: np.ndarray, rows: Rows, *, schedule: Schedule, **options: Any
 ) -> tuple[float, float]:
-    """The training labels' online code under a linear probe, in bits, and its compression.
+    """The training labels' online code under a linear probe, in bits, and its compression."""
+    order = np.random.default_rng(options["seed"]).permutation(rows["train"])
+    ends = np.unique(np.maximum(1, (_SHARES * len(order)).astype(int)))
 
-    `options` are `classifier`'s `schedule`, `seed` and `device`.
-    """
-    schedule: Schedule = options.pop("schedule")
-
-    def bits(seen: np.ndarray, block: np.ndarray) -> float:
-        # A small portion's epoch is a step or two, so it needs many more of them.
-        steps = -(-len(seen) // schedule.batch_size)
+    def bits(start: int, end: int) -> float:
+        steps = -(-int(start) // schedule.batch_size)
         longer = replace(schedule, epochs=max(schedule.epochs, _FEWEST_STEPS_OF_A_PORTION // steps))
-        portion = {"train": seen, "dev": rows["dev"], "test": block}
-        more: dict[str, Any] = {"probe": "linear", "schedule": longer, "by_loss": True}
-        return float(classifier(inputs, labels, portion, **more, **options).bits.sum())
+        part = {"train": order[:start], "dev": rows["dev"], "test": order[start:end]}
+        more = {"schedule": longer, "by_loss": True, **options}
+        return float(train_classifier(inputs.values, labels, part, **more).bits.sum())
 
-    return online_code(rows["train"], int(labels.max()) + 1, bits, seed=options["seed"])
-
-
-def structural(inputs: Inputs, trees: Sequence[Tree], rows: Arrays, **options: Any) -> np.ndarray:
-    """The matrix B, (dim, rank). `options`: `target`, `rank`, `schedule`, `seed` and `device`."""
-    return trained_by(_structural, inputs.values, trees, rows, **options).weights
+    uniform = np.log2(int(labels.max()) + 1)
+    length = ends[0] * uniform + sum(bits(*block) for block in pairwise(ends))
+    return float(length), float(len(order) * uniform / length)
 
 
-def _structural(*data: Any, checkpoint: Path | None = None, **options: Any) -> Arrays:
-    from ppce.probes.structural import train_structural
+def structural(
+    inputs: Inputs, trees: Sequence[Tree], rows: Rows, *, rank: int, **options: Any
+) -> np.ndarray:
+    """The matrix B, (dim, rank). `options` are `target`, `schedule`, `seed` and `device`."""
+    from ppce._compat.probe_modules import StructuralProbe
 
-    return train_structural(*data, checkpoint=checkpoint, **options)
-
-
-def edge(features: Features, task: SpanTask, **options: Any) -> Trained:
-    """`options` are `mix_speed`, `schedule`, `seed` and `device`."""
-    return trained_by(_edge, features, task, **options)
-
-
-def _edge(*data: Any, checkpoint: Path | None = None, **options: Any) -> Arrays:
-    from ppce.probes.edge import train_edge
-
-    return train_edge(*data, checkpoint=checkpoint, **options)
+    build = partial(StructuralProbe, inputs.values.shape[1], rank)
+    return TreeTask(trees, rows).train(build, inputs.values, **options).weight.detach().numpy().T
 
 
-def numeracy(task: NumberTask, embedder: np.ndarray | str, **options: Any) -> Trained:
+def edge(features: Features, task: SpanTask, *, mix_speed: float, **options: Any) -> Mixed:
     """`options` are `schedule`, `seed` and `device`."""
-    return trained_by(_numeracy, task, embedder, **options)
+    from ppce._compat.probe_modules import EdgeProbe
+
+    return train_edge(partial(EdgeProbe, mix_speed=mix_speed), features, task, **options)
 
 
-def _numeracy(*data: Any, checkpoint: Path | None = None, **options: Any) -> Arrays:
-    from ppce.probes.numeracy import train_numeracy
-
-    return train_numeracy(*data, checkpoint=checkpoint, **options)
+def numeracy(task: NumberTask, embedder: np.ndarray | str, **options: Any) -> SimpleNamespace:
+    """`options` are `schedule`, `seed` and `device`."""
+    dev, predictions = train_numeracy(task, embedder, **options)
+    return SimpleNamespace(
+        dev_score=-dev if task.metric == "rmse" else dev, predictions=predictions
+    )

@@ -1,73 +1,99 @@
-"""Tenney et al.'s (2019) edge probe, on a learnt mix of layers."""
+"""Train and score an edge probe (Tenney et al., 2019), which labels spans from a mix of layers."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import nn
-from torch.nn import functional
 
-from ppce.data.span_tasks import SpanTask
-from ppce.devices import choose_device
+from ppce.cache import cached
+from ppce.data.span_tasks import SpanTask, load_span_task
 from ppce.embeddings.features import Features, blocks
-from ppce.evaluation.span_scores import micro_f1
+from ppce.embeddings.tokens import TokenStates
+from ppce.errors import check_distinct_tasks
+from ppce.evaluation.bootstrap import ratio_by_group
+from ppce.postprocess.methods import Method
 from ppce.probes.schedule import Schedule
-from ppce.probes.training import train
-
-_WIDTH = 256
-_DROPOUT = 0.3
 
 
-class EdgeProbe(nn.Module):
-    """The mix's logits are `mix` times `mix_speed`, so under Adam they learn that much faster."""
-
-    def __init__(
-        self, layers: int, dim: int, spans: int, priors: np.ndarray, mix_speed: float
-    ) -> None:
-        super().__init__()
-        self.mix_speed = mix_speed
-        self.mix, self.gamma = nn.Parameter(torch.zeros(layers)), nn.Parameter(torch.ones(()))
-        self.projections = nn.ModuleList(nn.Linear(dim, _WIDTH) for _ in range(spans))
-        self.attentions = nn.ModuleList(nn.Linear(_WIDTH, 1) for _ in range(spans))
-        last = nn.Linear(_WIDTH, len(priors))
-        # Each label starts at its rate, which would otherwise take hundreds of steps to learn.
-        last.bias = nn.Parameter(torch.logit(torch.tensor(priors, dtype=torch.float32), eps=1e-4))
-        self.classifier = nn.Sequential(
-            nn.Linear(spans * _WIDTH, _WIDTH),
-            nn.Tanh(),
-            nn.LayerNorm(_WIDTH),
-            nn.Dropout(_DROPOUT),
-            last,
-        )
-
-    @property
-    def weights(self) -> torch.Tensor:
-        return torch.softmax(self.mix_speed * self.mix, dim=0)
-
-    def forward(self, states: torch.Tensor, inside: torch.Tensor) -> torch.Tensor:
-        """(words, layers, dim) and (spans, targets, words) to logits (targets, labels)."""
-        mixed = self.gamma * (self.weights.expand(len(states), 1, -1) @ states)[:, 0]
-        pooled = []
-        for project, attend, members in zip(self.projections, self.attentions, inside, strict=True):
-            words = project(mixed)
-            pooled.append(torch.where(members, attend(words).T, -torch.inf).softmax(dim=1) @ words)
-        return self.classifier(torch.cat(pooled, dim=1))
+class Mixed(NamedTuple):
+    dev_score: float
+    predictions: np.ndarray
+    weights: np.ndarray
 
 
+class EdgeTask(SpanTask):
+    """Spans of `sentences` to label. See `SpanTask` for its arrays.
+
+    Example:
+        >>> (task,) = EdgeTask.read(["dependencies"], sentences=400)
+        >>> states = ppce.states("bert-base-cased", task.sentences)
+        >>> task.test_f1(task.train(MyProbe, states, schedule=schedule).predictions)
+    """
+
+    @classmethod
+    def read(
+        cls, tasks: Sequence[str], *, sentences: int | None = None, seed: int = 0
+    ) -> list["EdgeTask"]:
+        """From names, or name:folder for your own files, with so many training `sentences` each."""
+        check_distinct_tasks(task.partition(":")[0].lower() for task in tasks)
+        return [cls(**vars(load_span_task(task, sentences=sentences, seed=seed))) for task in tasks]
+
+    def train(
+        self,
+        probe: Callable[..., Any],
+        states: TokenStates,
+        *,
+        method: Method = "raw",
+        schedule: Schedule,
+        seed: int = 0,
+        device: Any = None,
+    ) -> Mixed:
+        """Train with a sigmoid for each label, to dev's best micro-F1. The result is cached.
+
+        Args:
+            probe: `probe(layers, dim, spans, priors)` builds a torch module, where `priors` has
+                each label's training rate. The module maps states, (words, layers, dim), and a
+                mask of each target's words, (spans, targets, words), to logits, (targets, labels).
+                Its attribute `weights` is its mix of the layers.
+            states: Of the task's `sentences`, at the layers to mix.
+            method: Is fitted on each layer's training words.
+
+        Returns:
+            The `dev_score`, the test targets' `predictions` as booleans, and the `weights`.
+        """
+        tokens = TokenStates(states.by_layer, states.lengths)  # The model's name is no part of it.
+        features = Features(tokens, method, train=self.train_words)
+        return train_edge(probe, features, self, schedule, seed, device)
+
+    def test_f1(self, predicted: np.ndarray) -> dict[str, Any]:
+        """Micro-F1 of (test targets, labels): `value`, `n`, and an interval over sentences."""
+        targets = self.targets_in(self.splits["test"])
+        gold = self.labels[targets]
+        hits, both = (predicted & gold).sum(axis=1), predicted.sum(axis=1) + gold.sum(axis=1)
+        return ratio_by_group(2 * hits, both, self.sentence[targets])
+
+
+@partial(cached, kind="trainings")
 def train_edge(
+    build: Callable[..., Any],
     features: Features,
     task: SpanTask,
-    *,
-    mix_speed: float,
     schedule: Schedule,
     seed: int,
     device: Any = None,
     checkpoint: Path | None = None,
-) -> dict[str, np.ndarray]:
-    """At dev's best F1: `predictions` (test targets, labels), the layers' `weights`, `checks`."""
+) -> Mixed:
+    import torch
+    from torch.nn import functional
+
+    from ppce.devices import choose_device
+    from ppce.probes.training import train
+
     device, layers = choose_device(device), len(features.tokens.layers)
     priors = task.labels[task.targets_in(task.splits["train"])].mean(axis=0)
+    dev_labels = task.labels[task.targets_in(task.splits["dev"])]
 
     def logits(probe: Any, targets: np.ndarray) -> torch.Tensor:
         spans = task.spans[targets]
@@ -86,11 +112,14 @@ def train_edge(
         batches = blocks(task.splits[split], schedule.batch_size)
         return torch.cat([logits(probe, task.targets_in(one)) > 0 for one in batches]).cpu().numpy()
 
-    dev_labels = task.labels[task.targets_in(task.splits["dev"])]
+    def dev_f1(probe: Any) -> float:
+        predicted = predict(probe, "dev")
+        return float(2 * (predicted & dev_labels).sum() / (predicted.sum() + dev_labels.sum()))
+
     probe, history = train(
-        lambda: EdgeProbe(layers, features.dim, task.spans.shape[1], priors, mix_speed),
+        lambda: build(layers, features.dim, task.spans.shape[1], priors),
         loss,
-        lambda probe: micro_f1(predict(probe, "dev"), dev_labels),
+        dev_f1,
         rows=task.splits["train"],
         schedule=schedule,
         seed=seed,
@@ -98,8 +127,4 @@ def train_edge(
         checkpoint=checkpoint,
         label=f"Training on {task.name}",
     )
-    return {
-        "predictions": predict(probe, "test"),
-        "weights": probe.weights.detach().cpu().numpy(),
-        "checks": np.array(history.checks),
-    }
+    return Mixed(history.best_score, predict(probe, "test"), probe.weights.detach().cpu().numpy())

@@ -1,81 +1,86 @@
-"""Wallace et al.'s (2019) probes of numbers, and their character-level embedders."""
+"""Wallace et al.'s (2019) question: does a number's vector tell its size?"""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from torch import nn
-from torch.nn import functional
+import pandas as pd
 
-from ppce.data.numbers import NumberTask
-from ppce.devices import choose_device
+from ppce.cache import cached
+from ppce.data.numbers import FEWEST_NUMBERS, NumberTask, number_task, numbers_in, published
 from ppce.probes.schedule import Schedule
-from ppce.probes.training import train
-
-_WIDTH = 100
-_CHARACTERS = " 0123456789.-"
-_CHARACTER_DIM = 20
-_FILTER_SIZES = (2, 3, 4, 5)
 
 
-class _Characters(nn.Module):
-    """(numbers, characters) to (numbers, 100), by a CNN or an LSTM."""
+class NumeracyTask(NumberTask):
+    """One task on one range of `numbers`, of which `pools` has each split's.
 
-    def __init__(self, kind: str) -> None:
-        super().__init__()
-        self.embed = nn.Embedding(len(_CHARACTERS), _CHARACTER_DIM)
-        self.lstm = nn.LSTM(_CHARACTER_DIM, _WIDTH, batch_first=True) if kind == "lstm" else None
-        self.filters = nn.ModuleList(
-            nn.Conv1d(_CHARACTER_DIM, _WIDTH // len(_FILTER_SIZES), size)
-            for size in (_FILTER_SIZES if kind == "cnn" else ())
-        )
+    Example:
+        >>> task = NumeracyTask.on("decoding", "0..99", examples=3000)
+        >>> states = ppce.states("bert-base-uncased", [[number] for number in task.numbers])
+        >>> task.train(states.vectors(layer=8), schedule=schedule)["test"]
+    """
 
-    def forward(self, spellings: torch.Tensor) -> torch.Tensor:
-        characters = self.embed(spellings)
-        if self.lstm is not None:
-            return self.lstm(characters)[0][:, -1]
-        return torch.cat([one(characters.mT).relu().amax(dim=2) for one in self.filters], dim=1)
+    FEWEST_NUMBERS = FEWEST_NUMBERS
+
+    @classmethod
+    def on(
+        cls, kind: str, span: str, *, examples: int, seed: int = 0, known: np.ndarray | None = None
+    ) -> "NumeracyTask":
+        """Draw a task with so many training `examples`.
+
+        `kind` is "list-maximum", "decoding" or "addition", and `span` is like "0..99" or
+        "0.0..99.9". With `known`, a mask of the range, only those numbers are used.
+        """
+        task = number_task(kind, numbers_in(span), examples=examples, seed=seed, known=known)
+        return cls(**vars(task))
+
+    @property
+    def span(self) -> str:
+        return f"{self.numbers[0]}..{self.numbers[-1]}"
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind}:{self.span}"
+
+    @property
+    def published(self) -> pd.Series:
+        """Wallace et al.'s scores by embedder, or NaN where the lecture quotes none."""
+        return published().reindex(columns=[self.name])[self.name]
+
+    def train(
+        self, embedder: np.ndarray | str, *, schedule: Schedule, seed: int = 0, device: Any = None
+    ) -> dict[str, float]:
+        """Train a probe, and return its `metric` on "dev" and on "test". The result is cached.
+
+        `embedder` is frozen vectors, (numbers, dim); "char-cnn" or "char-lstm", which learn with
+        the probe; or "untrained-cnn" or "untrained-lstm", which do not.
+        """
+        dev, predictions = train_numeracy(self, embedder, schedule, seed, device)
+        return {"dev": dev, "test": self.score(predictions)}
 
 
-class _Maximum(nn.Module):
-    def __init__(self, dim: int) -> None:
-        super().__init__()
-        self.lstm = nn.LSTM(dim, _WIDTH, batch_first=True, bidirectional=True)
-        self.score = nn.Linear(2 * _WIDTH, 1)
-
-    def forward(self, lists: torch.Tensor) -> torch.Tensor:
-        return self.score(self.lstm(lists)[0])[..., 0]
-
-
-def _regressor(dim: int) -> nn.Module:
-    hidden = [nn.Linear(dim, _WIDTH), nn.ReLU(), nn.Linear(_WIDTH, _WIDTH), nn.ReLU()]
-    return nn.Sequential(nn.Flatten(), *hidden, nn.Linear(_WIDTH, 1), nn.Flatten(0))
-
-
-def _spellings(numbers: list[str]) -> torch.Tensor:
-    """Padded on the left, so that a digit's place is its distance from the end."""
-    length = max(*_FILTER_SIZES, *map(len, numbers))
-    return torch.tensor([list(map(_CHARACTERS.index, one.rjust(length))) for one in numbers])
-
-
+@partial(cached, kind="trainings")
 def train_numeracy(
     task: NumberTask,
     embedder: np.ndarray | str,
-    *,
     schedule: Schedule,
     seed: int,
     device: Any = None,
     checkpoint: Path | None = None,
-) -> dict[str, np.ndarray]:
-    """Test `predictions` at the best epoch on dev, and `checks`.
+) -> tuple[float, np.ndarray]:
+    """The best score on dev, and that epoch's predictions for test."""
+    import torch
+    from torch import nn
+    from torch.nn import functional
 
-    `embedder` is frozen vectors, (numbers, dim); "char-cnn" or "char-lstm", which learn with the
-    probe; or "untrained-cnn" or "untrained-lstm", which do not.
-    """
+    from ppce.devices import choose_device
+    from ppce.probes.number_networks import WIDTH, Characters, Maximum, regressor, spellings_of
+    from ppce.probes.training import train
+
     device = choose_device(device)
-    table = _spellings(task.numbers) if isinstance(embedder, str) else torch.tensor(embedder)
-    table, dim = table.to(device), _WIDTH if isinstance(embedder, str) else embedder.shape[1]
+    table = spellings_of(task.numbers) if isinstance(embedder, str) else torch.tensor(embedder)
+    table, dim = table.to(device), WIDTH if isinstance(embedder, str) else embedder.shape[1]
     is_maximum, seen = task.metric == "accuracy", task.targets[task.rows["train"]]
     # Values are standardised, so that one learning rate suits every range.
     centre, scale = seen.mean(), seen.std()
@@ -86,8 +91,8 @@ def train_numeracy(
         embed: Any = nn.Identity()
         if isinstance(embedder, str):
             state, kind = embedder.split("-")
-            embed = _Characters(kind).requires_grad_(state == "char")
-        head = _Maximum(dim) if is_maximum else _regressor(dim * task.inputs.shape[1])
+            embed = Characters(kind).requires_grad_(state == "char")
+        head = Maximum(dim) if is_maximum else regressor(dim * task.inputs.shape[1])
         return nn.ModuleList([embed, head])
 
     def outputs(probe: Any, rows: np.ndarray) -> torch.Tensor:
@@ -114,4 +119,4 @@ def train_numeracy(
         checkpoint=checkpoint,
         label=f"Training on {task.kind}",
     )
-    return {"predictions": predict(probe, "test"), "checks": np.array(history.checks)}
+    return abs(history.best_score), predict(probe, "test")

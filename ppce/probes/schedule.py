@@ -8,10 +8,21 @@ BYTES_PER_WEIGHT = 24
 
 @dataclass(frozen=True, kw_only=True)
 class Schedule:
-    """The dev set is scored after each epoch, and every `check_every` steps within one.
+    """How long and how fast a probe is trained, by Adam. Its best check on dev is kept.
 
-    The learning rate is multiplied by `decay` after `decay_patience` checks without gain.
-    Training ends after `patience` such checks, below `min_learning_rate`, or after `epochs`.
+    Attributes:
+        epochs: The most passes over the training rows.
+        batch_size: The rows in one step.
+        learning_rate: Adam's, at the start.
+        amsgrad: Whether to use that variant of Adam.
+        clip: The largest norm of a gradient.
+        check_every: Dev is scored after each epoch, and every so many steps within one.
+        patience: Training ends after so many checks without gain.
+        decay: Multiplies the learning rate after every `decay_patience` checks without gain.
+        min_learning_rate: Training ends once the rate has decayed below it.
+
+    Example:
+        >>> Schedule(epochs=10, batch_size=32, learning_rate=0.001, patience=3)
     """
 
     epochs: int

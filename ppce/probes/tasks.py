@@ -1,21 +1,25 @@
-"""What 11_probing asks of words and of sentences, from a treebank or from SentEval's files."""
+"""Probing tasks of words and of sentences, from a treebank or from SentEval's files."""
 
 import random
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ppce.data.formats.labelled import LabelledData
 from ppce.data.formats.senteval import read_senteval
 from ppce.data.splits import SPLITS
-from ppce.data.treebanks import Token, Treebank, sample_size
+from ppce.data.treebanks import Token, Treebank, read_treebank, sample_size
 from ppce.data.trees import tree_of
 from ppce.embeddings.tokens import TokenStates
-from ppce.errors import InputError, unknown
+from ppce.errors import InputError, check_distinct_tasks, unknown
 from ppce.files import existing_file, file_sha256
+from ppce.postprocess.estimators import applied
+from ppce.postprocess.methods import Method
+from ppce.postprocess.transformer import make_transformer
 from ppce.probes.labels import number_labels
 
 Sentence = list[Token]
@@ -45,6 +49,10 @@ class ProbeTask:
     checksum: str | None = None
     is_cut: bool = False
 
+    def __repr__(self) -> str:
+        unit = "sentences" if self.words is None else "words"
+        return f"<ProbeTask {self.name}: {len(self.labels):,} {unit}, {len(self.classes)} classes>"
+
     def texts(self, bank: Treebank | None) -> list[list[list[str]]]:
         """The lists of sentences that a model must read."""
         of_treebank = bank.sentences if bank and not self.checksum else []
@@ -55,6 +63,12 @@ class ProbeTask:
         if self.picks is None:
             return tokens[0].by_layer[layer]
         return np.concatenate([some.sentence_means(layer) for some in tokens])[self.picks]
+
+    def vectors(self, tokens: Sequence[TokenStates], *, layer: int, method: Method) -> np.ndarray:
+        """Its `states` after a method that is fitted on the training rows."""
+        states, transform = self.states(tokens, layer), make_transformer(method)
+        transform.fit(states[self.rows["train"]])
+        return applied(transform, states)
 
     @property
     def majority(self) -> float:
@@ -123,6 +137,29 @@ def files_among(tasks: Iterable[str]) -> list[Path]:
 
 def need_a_treebank(tasks: Iterable[str]) -> bool:
     return any(_as_name(task) in NAMES for task in tasks)
+
+
+def read_probe_tasks(
+    tasks: Sequence[str], *, treebank: str = "ewt", sentences: int | None = None, seed: int = 0
+) -> tuple[Treebank | None, list[ProbeTask]]:
+    """Build probing tasks. Returns the treebank, or None if no task needs one, and the tasks.
+
+    Args:
+        tasks: Names such as "pos" or "tense", which docs/probes.md lists, or SentEval's files.
+        treebank: "ewt", or a folder of CoNLL-U files.
+        sentences: How many to train on; dev and test get a quarter as many. None is all.
+        seed: Of that sample, and of the words that "word-order" swaps.
+
+    Example:
+        >>> bank, (tense,) = read_probe_tasks(["tense"], sentences=1000)
+        >>> passes = [ppce.states("bert-base-cased", some) for some in tense.texts(bank)]
+        >>> X, y = tense.vectors(passes, layer=8, method="zscore"), tense.labels
+    """
+    drawn: dict[str, Any] = {"sentences": sentences, "seed": seed}
+    bank = read_treebank(treebank, **drawn) if need_a_treebank(tasks) else None
+    found = [load_probe_task(task, bank, **drawn) for task in tasks]
+    check_distinct_tasks(task.name for task in found)
+    return bank, found
 
 
 def load_probe_task(

@@ -1,4 +1,4 @@
-"""Scores of labelled spans, and Tenney et al.'s (2019) two summaries of where a task lies."""
+"""`ppce.evaluation.span_scores` of release 0.1."""
 
 from typing import Any
 
@@ -9,21 +9,13 @@ from numpy.typing import ArrayLike
 from ppce.data.span_tasks import SpanTask
 from ppce.evaluation.bootstrap import ratio_by_group
 from ppce.postprocess.stages import unit_rows
+from ppce.probes.edge import EdgeTask
 
 _LEAST_GAIN = 0.01
 
 
-def micro_f1(predicted: np.ndarray, gold: np.ndarray) -> float:
-    """Of booleans (targets, labels)."""
-    return float(2 * (predicted & gold).sum() / (predicted.sum() + gold.sum()))
-
-
 def f1_on_test(task: SpanTask, predicted: np.ndarray) -> dict[str, Any]:
-    """For the results table. The interval is over sentences."""
-    targets = task.targets_in(task.splits["test"])
-    gold = task.labels[targets]
-    hits, both = (predicted & gold).sum(axis=1), predicted.sum(axis=1) + gold.sum(axis=1)
-    return ratio_by_group(2 * hits, both, task.sentence[targets])
+    return EdgeTask(**vars(task)).test_f1(predicted)
 
 
 def majority_guess(task: SpanTask) -> np.ndarray:
