@@ -7,7 +7,7 @@ import torch
 import transformers as hf
 
 import ppce
-from ppce.analyses import attention_scores, language_loss
+from ppce._compat import attention_scores, language_loss
 from ppce.models.attention import word_maps
 from ppce.models.language_model import LanguageModel
 from tests import tiny

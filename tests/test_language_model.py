@@ -10,7 +10,7 @@ import transformers as hf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ppce.analyses import cloze, language_loss
+from ppce._compat import cloze, language_loss
 from ppce.data import lama
 from ppce.data.queries import typed_query
 from ppce.models.language_model import LanguageModel

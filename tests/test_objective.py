@@ -4,11 +4,11 @@ import torch
 from sklearn.linear_model import LogisticRegression
 
 import ppce
-from ppce._compat import cache
 from ppce.analyses import language_loss
 from ppce.data.formats.labelled import LabelledData
+from ppce.data.treebanks import Token, Treebank
 from ppce.models.language_model import LanguageModel
-from ppce.probes.schedule import Schedule
+from ppce.probes.objective import ProbeObjective
 from tests import tiny
 
 TEXTS, FRESH = (
@@ -20,11 +20,27 @@ def labels_of(texts):
     return np.array([tiny.WORDS.index(word) % 2 for words in texts for word in words])
 
 
-def tune(model, folder, alpha, epochs=12, labels=None):
-    schedule = Schedule(epochs=epochs, batch_size=16, learning_rate=0.005)
-    labels = labels_of(TEXTS) if labels is None else labels
-    model.save_fine_tuned(folder, TEXTS, labels, layer=2, alpha=alpha, schedule=schedule, seed=0)
+def treebank(tag):
+    train = [[Token(word, "_", tag(word), *"____") for word in words] for words in TEXTS]
+    return Treebank("", {"train": train, "dev": train[:9], "test": train[:9]}, False, {})
+
+
+def tune(model, folder, alpha, epochs=18, classes=2, **options):
+    lesson = ProbeObjective(treebank(lambda word: str(tiny.WORDS.index(word) % classes)), "pos")
+    options |= {"layer": 2, "alpha": alpha, "epochs": epochs, "learning_rate": 0.005}
+    lesson.fine_tune(model, folder, **options)
     return folder
+
+
+def test_the_fresh_probe_never_trains_on_a_sentence_that_taught_the_model():
+    lesson = ProbeObjective(treebank(lambda word: "_" if word == "the" else word), "pos", seed=1)
+    fresh = lesson.held_out
+    assert sorted(lesson.sentences + fresh.sentences[:67]) == sorted(TEXTS)
+    assert fresh.split.tolist() == ["train"] * 67 + ["dev"] * 9 + ["test"] * 9
+    taught = np.concatenate(lesson.sentences).tolist()
+    classes = sorted(set(taught) - {"the"})
+    assert lesson.labels.tolist() == [-1 if w == "the" else classes.index(w) for w in taught]
+    assert fresh.labels.tolist() == [None if w == "the" else w for s in fresh.sentences for w in s]
 
 
 def fresh_accuracy(folder):
@@ -44,7 +60,7 @@ def loss(folder):
 
 @pytest.mark.parametrize("family", ["bert", "gpt2"])
 def test_alpha_teaches_the_labels_and_zero_only_the_language(tiny_lm, tmp_path, family):
-    model = cache.language_model(tiny_lm(family))
+    model = tiny_lm(family)
     plain, taught = (tune(model, tmp_path / str(alpha), alpha) for alpha in (0, 5))
     assert fresh_accuracy(taught) > fresh_accuracy(plain) + 0.1
     assert loss(plain) < loss(tiny_lm(family)) - 0.3
@@ -57,12 +73,22 @@ def weights(folder):
 def test_at_alpha_zero_labels_change_nothing_and_a_rerun_trains_nothing(
     tiny_lm, tmp_path, monkeypatch
 ):
-    model = cache.language_model(tiny_lm("bert"))
+    model = tiny_lm("bert")
     first = weights(tune(model, tmp_path / "first", 0, 1))
-    assert torch.equal(first, weights(tune(model, tmp_path / "other", 0, 1, 1 - labels_of(TEXTS))))
+    assert torch.equal(first, weights(tune(model, tmp_path / "other", 0, 1, classes=3)))
     monkeypatch.delattr(torch.optim, "Adam")
     assert torch.equal(first, weights(tune(model, tmp_path / "again", 0, 1)))
     assert not torch.equal(first, weights(tiny_lm("bert")))
+
+
+def test_an_edited_loss_trains_again(tiny_lm, tmp_path):
+    def tuned(alpha, **options):
+        return weights(tune(tiny_lm("bert"), tmp_path / "tuned", alpha, 1, **options))
+
+    edited = tuned(1, total_loss=lambda language, probe, alpha: language + 2 * alpha * probe)
+    usual = tuned(1, total_loss=lambda language, probe, alpha: language + alpha * probe)
+    assert not torch.equal(edited, usual)
+    assert torch.equal(edited, tuned(2))
 
 
 def test_a_sample_of_labelled_words_keeps_each_with_its_label():

@@ -64,6 +64,8 @@ def test_a_blank_with_no_space_beside_it_is_read_as_typed(tiny_lm, family):
     place = -1 if model.causal else ids[0].tolist().index(model.tokenizer.mask_token_id)
     expected = model.model(ids).logits[0, place].softmax(0)[model.tokenizer.vocab["a"]]
     assert found.probability == pytest.approx(float(expected), rel=1e-4)
+    assert found == explain(model, "the $___. old", answer="a")
+    assert found.words == (words[:3] if model.causal else words)
 
 
 def test_what_cannot_be_explained_is_refused(tiny_lm):

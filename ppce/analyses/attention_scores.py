@@ -1,35 +1,101 @@
 """What each head attends to, and whether that is syntax. Maps are those of `word_maps`."""
 
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import entr
 
+from ppce.data.treebanks import Treebank
+from ppce.data.trees import tree_of
+from ppce.embeddings.segmentation import make_segmenter
 from ppce.errors import InputError
 from ppce.evaluation.bootstrap import ratio_by_group
-from ppce.evaluation.significance import holm, mcnemar
+from ppce.evaluation.significance import holm, paired_p_value
+from ppce.files import PathLike
+from ppce.models.lazy_encoder import LazyEncoder
 
-STATISTICS = ("self", "previous", "next", "first-word", "start", "end", "punctuation", "entropy")
 DIRECTIONS = ("dependent to head", "head to dependent")
 
 _OFFSETS = np.array([sign * size for size in range(1, 11) for sign in (1, -1)])
 _FEWEST_TO_CHOOSE_ON = 50
 _FEWEST_TO_SCORE = 10
+_RESAMPLES_PER_TEST = 200  # Enough for a p of 0.01 after Holm's adjustment.
 
 
-def statistics(attention: np.ndarray, is_punctuation: np.ndarray) -> np.ndarray:
-    """(STATISTICS, layers, heads), summed over the attending words. Entropy is in nats."""
-    among_words = attention[..., 1:-1]
-    received = attention.sum(axis=2)
-    return np.stack(
-        [
-            *(np.trace(among_words, offset, 2, 3) for offset in (0, -1, 1)),
-            *(received[..., column] for column in (1, 0, -1)),
-            received[..., 1:-1] @ is_punctuation.astype(np.float32),
-            entr(attention).sum(axis=(2, 3)),
-        ]
-    )
+class Survey(NamedTuple):
+    """What `AttentionHeads.survey` returns.
+
+    Attributes:
+        heads: A row for each layer and head, with each statistic's mean over the test words.
+        words: How many test words there are.
+        syntax: A row for each relation, with the head and the fixed offset that guess it best on
+            train. `value` and `baseline` are their accuracy on test, and `p` compares the two.
+    """
+
+    heads: pd.DataFrame
+    words: int
+    syntax: pd.DataFrame
+
+    def __repr__(self) -> str:
+        return f"<Survey: {len(self.heads):,} heads, {self.words:,} test words>"
+
+
+class AttentionHeads:
+    """A model's attention between words. It takes the arguments of `ppce.Encoder`.
+
+    A head's map is (words, words + 2): what each word gives to the special tokens before the
+    sentence, to each word, and to those after. Layers go by their numbers in the model, and a
+    hybrid's layers that have no attention are left out. The model is loaded for each call.
+
+    Example:
+        >>> words, maps = cached(AttentionHeads("bert-base-cased").in_text)("The river rose.")
+        >>> maps[8][10]  # Head 10 of layer 8.
+    """
+
+    def __init__(self, model: PathLike, **options: Any) -> None:
+        self.encoder = LazyEncoder(model, **options)
+
+    def in_text(
+        self, text: str, *, language: str = "en"
+    ) -> tuple[list[str], dict[int, np.ndarray]]:
+        """A text's words, and for each layer its heads' maps."""
+        from ppce.models.attention import attention_layers, word_maps
+
+        encoder, words = self.encoder.load(), make_segmenter(None, language).tokens(text)
+        ((_, maps),) = word_maps(encoder, [words])
+        return words, {layer: maps[layer - 1] for layer in attention_layers(encoder)}
+
+    def survey(self, bank: Treebank, statistics: Callable[..., Mapping[str, Any]]) -> Survey:
+        """Read a treebank's train and test sentences, and describe each head.
+
+        `statistics(maps, is_punctuation)` gets a sentence's (layers, heads, words, words + 2) and a
+        flag for each word. It returns, by name, (layers, heads) summed over the attending words.
+        """
+        from ppce.models.attention import attention_layers, word_maps
+
+        encoder = self.encoder.load()
+        layers = np.array(attention_layers(encoder))
+        read = [(split, tokens) for split in ("train", "test") for tokens in bank.splits[split]]
+        totals: dict[str, Any] = {}
+        guesses, words = [], []
+        for number, all_layers in word_maps(encoder, [[t.form for t in one] for _, one in read]):
+            (split, tokens), maps = read[number], all_layers[layers - 1]
+            tree = tree_of(tokens)
+            guesses.append(guessed_heads(maps))
+            words += [(number, split, n, tree.heads[n], t.deprel) for n, t in enumerate(tokens)]
+            if split == "test":
+                for name, sums in statistics(maps, tree.is_punctuation).items():
+                    totals[name] = totals.get(name, 0) + np.ravel(sums).astype(float)
+        table = pd.DataFrame(words, columns=["sentence", "split", "position", "head", "relation"])
+        syntax = best_heads(np.concatenate(guesses), table)
+        syntax["layer"] = layers[syntax["layer"] - 1]
+        index = pd.MultiIndex.from_product([layers, range(maps.shape[1])], names=["layer", "head"])
+        test_words = int((table["split"] == "test").sum())
+        return Survey(pd.DataFrame(totals, index) / test_words, test_words, syntax)
+
+    def __repr__(self) -> str:
+        return f"<AttentionHeads: {self.encoder.name}>"
 
 
 def guessed_heads(attention: np.ndarray) -> np.ndarray:
@@ -43,12 +109,14 @@ def guessed_heads(attention: np.ndarray) -> np.ndarray:
 def best_heads(guesses: np.ndarray, words: pd.DataFrame) -> pd.DataFrame:
     """By relation, the head and the fixed offset that are best on train, each scored on test.
 
-    `words` has each guess's `split`, `relation`, `position` and `head`, which is -1 at a root.
+    `words` has each guess's `sentence`, `split`, `relation`, `position` and `head`, which is
+    -1 at a root. The interval and the test of the head against the offset resample sentences.
     """
     right = guesses == words["head"].to_numpy()[:, None, None, None]
     by_offset = (words["head"] - words["position"]).to_numpy()[:, None] == _OFFSETS
     counted = words[(words["head"] >= 0) & (words["relation"] != "punct")]
     groups = sorted(counted.groupby("relation"), key=lambda group: -len(group[1]))
+    resamples = _RESAMPLES_PER_TEST * max(10, 1 + len(groups))
     rows: dict[Any, dict[str, Any]] = {}
     for relation, own in [("all", counted), *groups]:
         train, test = (own.index[own["split"] == split] for split in ("train", "test"))
@@ -57,14 +125,15 @@ def best_heads(guesses: np.ndarray, words: pd.DataFrame) -> pd.DataFrame:
         best = np.unravel_index(right[train].sum(axis=0).argmax(), right.shape[1:])
         offset = by_offset[train].sum(axis=0).argmax()
         hits, baseline = right[test][:, *best], by_offset[test, offset]
+        sentences = words.loc[test, "sentence"].to_numpy()
         rows[relation] = {
             "layer": best[1] + 1,
             "head": best[2],
             "direction": DIRECTIONS[best[0]],
-            **ratio_by_group(hits, np.ones(len(test)), words.loc[test, "sentence"].to_numpy()),
+            **ratio_by_group(hits, np.ones(len(test)), sentences),
             "offset": _OFFSETS[offset],
             "baseline": baseline.mean(),
-            "p": mcnemar(hits, baseline),
+            "p": paired_p_value(hits, baseline, sentences, resamples=resamples),
         }
     if not rows:
         raise InputError("Too few words have a head to choose attention heads. Raise sentences.")

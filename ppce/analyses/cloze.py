@@ -1,31 +1,143 @@
-"""Ask a language model to fill blanks, and score its answers as LAMA does."""
+"""Ask language models to fill blanks, and rank the true answers as LAMA does."""
 
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ppce.data.lama import Fact
-from ppce.data.queries import BLANK
-from ppce.evaluation.bootstrap import Bootstrap, interval
+from ppce.cache import cached
+from ppce.data import lama
+from ppce.data.queries import BLANK, typed_query
+from ppce.errors import InputError
+from ppce.evaluation.results import write_results
+from ppce.files import json_sha256
 from ppce.models.batching import by_length
-
-if TYPE_CHECKING:
-    from ppce.models.language_model import LanguageModel
-
-METRICS = {
-    "p@1": lambda ranks: ranks <= 1,
-    "p@10": lambda ranks: ranks <= 10,
-    "mrr": lambda ranks: 1 / ranks,
-}
+from ppce.models.lazy_model import LazyModel
+from ppce.progress import progress
 
 _GUESSES = 5
-_RESAMPLES = 1000
+
+
+class Quiz:
+    """Facts as sentences with a blank, to put to one model or to several on equal terms.
+
+    Args:
+        tasks: Any of "google-re", "trex", "squad" and "conceptnet", or files with the columns
+            query and answer.
+        most: At most so many facts of each of LAMA's relations, drawn by `seed`.
+        evidence: Also ask Google-RE and T-REx with sentences that state the fact.
+
+    Attributes:
+        words: LAMA's candidate answers; none if all tasks are files.
+        partial: A phrase for each set that is not whole.
+        published: Petroni et al.'s P@1 for bert-base-cased, by set and kind of relation.
+
+    Example:
+        >>> outcomes = Quiz(["squad"]).ask([LazyModel("bert-base-cased")])
+        >>> (outcomes["rank"] == 1).mean()
+    """
+
+    published = lama.PUBLISHED
+
+    def __init__(
+        self,
+        tasks: Iterable[str],
+        *,
+        most: int | None = None,
+        evidence: bool = False,
+        seed: int = 0,
+    ) -> None:
+        plain = lama.load_sets(tasks, most=most, seed=seed)
+        names = [one.name for one in plain if evidence and one.name in ("google-re", "trex")]
+        stated = lama.load_sets(names, evidence=True, most=most, seed=seed)
+        self._sets = [("", one) for one in plain] + [("evidence", one) for one in stated]
+        self.words = [] if all(one.is_own for one in plain) else lama.candidates()
+        self.partial = [one.partial for one in plain if one.partial]
+        self.partial += [f"{one.partial} with evidence" for one in stated if one.partial]
+
+    def source(self, models: Sequence[LazyModel]) -> dict[str, Any]:
+        """For `run.record`: the models, the facts' checksums, and the candidates that are kept."""
+        kept = _known_to_all(models, self.words)
+        return {
+            "models": [model.source for model in models],
+            "tasks": {one.name: one.checksum for asked, one in self._sets if not asked},
+            "vocabulary": {"size": len(kept), "sha256": json_sha256(kept)},
+        }
+
+    def ask(self, models: Sequence[LazyModel], *, file: Path | None = None) -> pd.DataFrame:
+        """A row for each model and fact, also written to the CSV `file`. Answers are cached.
+
+        A row has the answer's `rank` and the top `guesses`, or the `flaw` for which it has no rank.
+        `is_fact` is false of a repeat and of one judged false, and `partial` true in a set that
+        is not whole. All models rank the same candidates, and have ranks for the same facts.
+        """
+        common, for_files = _known_to_all(models, self.words), None
+        own = [fact.answer for _, one in self._sets if one.is_own for fact in one.facts]
+        if own and len(models) > 1:
+            for_files = _known_to_all(models, cached(_vocabulary)(models[0]) + own)
+        relations = [(a, one, some) for a, one in self._sets for some in one.by_relation.values()]
+        parts = []
+        for model in _in_turn(models):
+            with progress(
+                f"Asking {model.name}", unit="relations", total=len(relations)
+            ) as advance:
+                for asked, one, facts in relations:
+                    found = cached(answer)(model, facts, for_files if one.is_own else common)
+                    part = pd.DataFrame(facts).drop(columns="flaw").join(pd.DataFrame(found))
+                    about = {"model": model.name, "task": one.name, "asked": asked}
+                    parts.append(part.assign(**about, partial=bool(one.partial)))
+                    advance(1)
+        outcomes = pd.concat(parts, ignore_index=True).astype({"rank": "Int64"})
+        lacking, fact = outcomes["rank"].isna(), outcomes.groupby("model").cumcount()
+        unshared = ~lacking & lacking.groupby(fact).transform("any")
+        outcomes.loc[unshared, ["rank", "flaw"]] = [pd.NA, "another model can't answer it"]
+        if outcomes["rank"].isna().all():
+            raise InputError(
+                f"No fact could be scored ({outcomes['flaw'][lacking].mode()[0]}). Give answers "
+                "that are one piece of every model."
+            )
+        if file is not None:
+            write_results(outcomes.drop(columns="partial"), file)
+        return outcomes.assign(is_fact=~outcomes["flaw"].isin(lama.NOT_FACTS))
+
+    @staticmethod
+    def guesses(models: Sequence[LazyModel], text: str) -> dict[str, str]:
+        """Each model's top guesses at the blank in a text, with their log-probabilities."""
+        asked = [lama.Fact("", typed_query(text), "")]
+        found = {model.name: cached(answer)(model, asked, None)[0] for model in _in_turn(models)}
+        return {name: one["guesses"] or one["flaw"] for name, one in found.items()}
+
+    def __repr__(self) -> str:
+        sizes = (f"{len(one.facts):,} of {one.name}" for asked, one in self._sets if not asked)
+        return f"<Quiz: {', '.join(sizes)}>"
+
+
+def _in_turn(models: Sequence[LazyModel]) -> Iterator[LazyModel]:
+    """So that several models never fill the memory."""
+    for model in models:
+        for other in set(models) - {model}:
+            other.unload()
+        yield model
+
+
+def _known_to_all(models: Sequence[LazyModel], words: list[str]) -> list[str]:
+    for model in _in_turn(models):
+        words = cached(_single_pieces)(model, words)
+    return words
+
+
+def _single_pieces(model: LazyModel, words: list[str]) -> list[str]:
+    return list(model.piece_of(words))
+
+
+def _vocabulary(model: LazyModel) -> list[str]:
+    return list(model.vocabulary())
 
 
 def answer(
-    model: "LanguageModel", facts: Sequence[Fact], candidates: Iterable[str] | None
+    model: Any, facts: Sequence[lama.Fact], candidates: Iterable[str] | None
 ) -> list[dict[str, Any]]:
     """Each fact's `rank` and top `guesses`, or the `flaw` for which it is left out.
 
@@ -65,29 +177,3 @@ def answer(
             else:
                 outcome["rank"] = int((row >= row[np.searchsorted(pieces, wanted)]).sum())
     return found
-
-
-def frequency_ranks(facts: pd.DataFrame) -> pd.Series:
-    """The ranks of a guesser that gives each relation's commonest answers, whatever is asked."""
-
-    def ranks(answers: pd.Series) -> pd.Series:
-        order = answers.value_counts().index
-        return pd.Series(order.get_indexer(answers) + 1, answers.index)
-
-    return facts.groupby("relation")["answer"].transform(ranks).astype(int)
-
-
-def scores(ranks: pd.Series, relations: pd.Series) -> list[dict[str, Any]]:
-    """Each metric within a relation, then unweighted over them. Facts are resampled in each."""
-    groups = [some.to_numpy(float) for _, some in ranks.groupby(relations)]
-    # A seed each, or relations of one size would be resampled in step.
-    resampling = [Bootstrap(len(some), _RESAMPLES, seed=n) for n, some in enumerate(groups)]
-    rows = []
-    for metric, measure in METRICS.items():
-        values = [measure(some) for some in groups]
-        draws = [one.means(some) for one, some in zip(resampling, values, strict=True)]
-        mean = np.mean([some.mean() for some in values])
-        rows.append(
-            {"metric": metric, "value": mean, "n": len(ranks)} | interval(np.mean(draws, 0))
-        )
-    return rows

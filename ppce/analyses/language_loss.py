@@ -1,16 +1,61 @@
 """A language model's loss on sentences, with its attention heads gated or whole."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 
 from ppce.errors import InputError
 from ppce.models.batching import by_length
-from ppce.models.language_model import Blanks, LanguageModel
+
+if TYPE_CHECKING:  # Functions import torch themselves, so that a cached answer needs none.
+    import torch
+
+    from ppce.models.language_model import Blanks, LanguageModel
+
+
+@dataclass(frozen=True, repr=False)
+class LanguageLoss:
+    """A model's own loss on some sentences: at each next piece, or with 15% of the pieces masked.
+
+    Args:
+        model: A `LazyModel`.
+        sentences: Lists of words.
+        seed: Of the masks. Models with one tokenizer meet the same ones.
+
+    Example:
+        >>> loss = LanguageLoss(LazyModel("gpt2"), [["The", "river", "rose", "."]])
+        >>> cached(loss.mean)()
+    """
+
+    model: LanguageModel
+    sentences: Sequence[list[str]]
+    _: KW_ONLY
+    seed: int = 0
+
+    def mean(self, kept: np.ndarray | None = None) -> float:
+        """In nats a piece. `kept`, (layers, heads), is False for each head that is switched off."""
+        return mean_loss(self.model, exercises(self.model, self.sentences, seed=self.seed), kept)
+
+    def gate_gradients(self, kept: np.ndarray) -> np.ndarray:
+        """(sentences, layers, heads): d loss / d gate, where a gate scales a head's output.
+
+        The sentences come longest first, less any that have no piece to predict.
+        """
+        blanks = exercises(self.model, self.sentences, seed=self.seed)
+        return gate_gradients(self.model, blanks, kept)
+
+    def all_heads(self) -> np.ndarray:
+        """A `kept` that keeps every head. It refuses a model whose heads can't be gated."""
+        return all_heads(self.model)
+
+    def __repr__(self) -> str:
+        return f"<LanguageLoss: {self.model.name}, {len(self.sentences):,} sentences>"
 
 
 def exercises(model: LanguageModel, sentences: Sequence[list[str]], *, seed: int) -> list[Blanks]:
@@ -40,8 +85,8 @@ def gated(model: LanguageModel, gates: torch.Tensor) -> Iterator[None]:
 
 
 def all_heads(model: LanguageModel) -> np.ndarray:
-    """(layers, heads) of True."""
-    return np.ones((len(model.head_projections()), model.model.config.num_attention_heads), bool)
+    layers = len(model.head_projections())
+    return np.ones((layers, model.model.config.get_text_config().num_attention_heads), bool)
 
 
 def _batches(model: LanguageModel, blanks: Sequence[Blanks]) -> Iterator[list[Blanks]]:
@@ -49,33 +94,24 @@ def _batches(model: LanguageModel, blanks: Sequence[Blanks]) -> Iterator[list[Bl
         yield [blanks[place] for place in batch]
 
 
-@torch.no_grad()
 def mean_loss(
     model: LanguageModel, blanks: Sequence[Blanks], kept: np.ndarray | None = None
 ) -> float:
-    """In nats a blank; with `kept`, (layers, heads), of those heads alone."""
-    with ExitStack() if kept is None else gated(model, torch.tensor(kept)[None]):
+    import torch
+
+    with torch.no_grad(), ExitStack() if kept is None else gated(model, torch.tensor(kept)[None]):
         losses = [model.losses(batch)[0] for batch in _batches(model, blanks)]
     return float(torch.cat(losses).mean())
 
 
-def head_importance(model: LanguageModel, blanks: Sequence[Blanks], kept: np.ndarray) -> np.ndarray:
-    """Michel et al.'s mean |d loss / d gate| over sentences, of unit length in each layer."""
-    total = np.zeros(kept.shape)
+def gate_gradients(model: LanguageModel, blanks: Sequence[Blanks], kept: np.ndarray) -> np.ndarray:
+    import torch
+
+    found = []
     for batch in _batches(model, blanks):
         # Gates of its own for each sentence, or gradients of opposite sign would cancel.
         gates = torch.tensor(kept, dtype=torch.float32).repeat(len(batch), 1, 1).requires_grad_()
         with gated(model, gates):
             losses, _ = model.losses(batch)
-        total += torch.autograd.grad(losses.sum(), gates)[0].abs().sum(dim=0).numpy()
-    total *= kept
-    norms = np.linalg.norm(total, axis=1, keepdims=True)
-    return total / np.where(norms > 0, norms, 1)
-
-
-def pruned(kept: np.ndarray, importance: np.ndarray, share: float) -> np.ndarray:
-    """`kept` less its least important heads, so that `share` of all heads are gone."""
-    order = np.argsort(np.where(kept, importance, -np.inf), axis=None, kind="stable")
-    left = kept.copy()
-    left.flat[order[: round(share * kept.size)]] = False
-    return left
+        found.append(torch.autograd.grad(losses.sum(), gates)[0].numpy())
+    return np.concatenate(found, dtype=np.float64)

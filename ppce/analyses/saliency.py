@@ -1,18 +1,23 @@
 """Which words a guess rests on, by Captum's gradients, and whether deleting them shows it."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import torch
-from captum.attr import InputXGradient, IntegratedGradients, NoiseTunnel
 
-from ppce.data.queries import BLANK
+from ppce.data.queries import BLANK, typed_query
+from ppce.embeddings.segmentation import is_spaced, make_segmenter
 from ppce.errors import InputError
 from ppce.models.batching import PIECES_PER_BATCH, by_length
-from ppce.models.language_model import Blanks, LanguageModel
+
+if TYPE_CHECKING:  # Functions import torch themselves, so that a cached answer needs none.
+    import torch
+
+    from ppce.models.language_model import Blanks, LanguageModel
 
 KINDS = ("gradient", "integrated", "smoothgrad")
 
@@ -26,10 +31,17 @@ _GUESSES = 5
 
 
 class Explanation(NamedTuple):
-    """`maps` has a value for each word that the model reads, the blank aside.
+    """What `explain` returns.
 
-    `change` is the answer's log-probability less that at the baseline, which the map "integrated"
-    should sum to. `guesses` has the top words' probabilities.
+    Attributes:
+        answer: The word that is explained, which has that `probability` at the blank.
+        guesses: The top words' probabilities.
+        maps: For each kind of map, a value for each of the `words` but the blank. "integrated" is
+            positive where a word raises the probability. "gradient" and "smoothgrad" are sizes
+            that sum to 1, and say nothing of the direction.
+        change: The answer's log-probability less that with every word's embedding at zero. If the
+            map "integrated" sums to it, then `has_converged`.
+        words: Those that the model reads, with the blank. A causal model reads none after it.
     """
 
     answer: str
@@ -37,20 +49,26 @@ class Explanation(NamedTuple):
     guesses: dict[str, float]
     maps: dict[str, list[float]]
     change: float
+    words: list[str]
 
     @property
     def has_converged(self) -> bool:
         return _is_close(sum(self.maps["integrated"]), self.change)
+
+    def __repr__(self) -> str:
+        return f"<Explanation of {self.answer!r} in {' '.join(self.words)[:60]!r}>"
 
 
 def _is_close(total: float, change: float) -> bool:
     return abs(total - change) <= _TOLERANCE * max(1, abs(change))
 
 
-@torch.no_grad()
 def _probabilities(model: LanguageModel, blanks: Sequence[Blanks]) -> torch.Tensor:
+    import torch
+
     batches = list(by_length([len(one.ids) for one in blanks], model.device.type))
-    logits = torch.cat([model.outputs([blanks[n] for n in batch])[0] for batch in batches])
+    with torch.no_grad():
+        logits = torch.cat([model.outputs([blanks[n] for n in batch])[0] for batch in batches])
     return logits[np.argsort(np.concatenate(batches))].softmax(dim=1)
 
 
@@ -73,6 +91,8 @@ def _integrate(
     A guess flips within a tiny part of the path, which even steps miss. So the path is cut into
     stretches, and the one whose sum is furthest from its own change is halved.
     """
+    import torch
+    from captum.attr import IntegratedGradients
 
     def point(share: float) -> torch.Tensor:
         return torch.lerp(baseline, inputs, share)
@@ -101,18 +121,42 @@ def _integrate(
         cuts.insert(worst + 1, (cuts[worst] + cuts[worst + 1]) / 2)
 
 
+def _typed_words(text: str, language: str) -> tuple[list[str], list[bool]]:
+    """Cut at spaces alone: GPT-2 would read "can 't" as other pieces than "can't"."""
+    segmenter = make_segmenter("whitespace" if is_spaced(language) else None, language)
+    left, right = typed_query(text).split(BLANK)
+    joined = [segmenter.spaced and bool(beside.strip()) for beside in (left[-1:], right[:1])]
+    return [*segmenter.tokens(left), BLANK, *segmenter.tokens(right)], joined
+
+
 def explain(
     model: LanguageModel,
-    words: Sequence[str],
+    words: str | Sequence[str],
     *,
     answer: str | None = None,
+    language: str = "en",
     joined: Sequence[bool] = (False, False),
     seed: int = 0,
 ) -> Explanation:
-    """Of the log-probability of `answer`, or of the top guess, at the one `BLANK` in `words`.
+    """Make three saliency maps of a model's guess at a blank, and return their `Explanation`.
 
-    `joined` says whether the blank touches the word before it, and the one after.
+    Args:
+        model: A `LazyModel`.
+        words: A text with one blank, written [MASK] or ___, or a list of words with one "[MASK]".
+        answer: The word whose log-probability is explained; by default the top guess.
+        language: Of a text. One such as "zh" is cut into characters, and others at spaces.
+        joined: For a list, whether the blank touches the word before it, and the one after.
+        seed: Of SmoothGrad's noise.
+
+    Example:
+        >>> found = cached(explain)(LazyModel("bert-base-cased"), "She plays the ___ well.")
+        >>> found.answer, found.maps["integrated"]
     """
+    import torch
+    from captum.attr import InputXGradient, NoiseTunnel
+
+    if isinstance(words, str):
+        words, joined = _typed_words(words, language)
     blanks, spans = model.cloze_of_words(words, joined_right=joined[1])
     joined_to = words[words.index(BLANK) - 1] if joined[0] else ""
     if obstacle := model.obstacle(blanks) or "no word to go by" * (not spans):
@@ -155,6 +199,7 @@ def explain(
         {model.spelling(piece): float(probabilities[piece]) for piece in reversed(top)},
         dict(zip(KINDS, maps, strict=True)),
         change,
+        list(words[: len(spans) + 1]),
     )
 
 
@@ -166,7 +211,22 @@ def deletion_test(
     most: int,
     seed: int = 0,
 ) -> dict[str, Any]:
-    """By map, and for "random": the top guess's probability with 0 to `most` words deleted."""
+    """Delete the words that each map ranks highest, and see what becomes of the top guess.
+
+    Args:
+        model: A `LazyModel`.
+        words: A list of words with one "[MASK]".
+        maps: By name, a value for each word that the model reads, as in `Explanation.maps`.
+        most: How many words to delete in the end.
+        seed: Of the five random orders.
+
+    Returns:
+        For each map, and for "random", the guess's probability with 0 to `most` words deleted.
+
+    Example:
+        >>> words = ["She", "plays", "the", "[MASK]", "well"]
+        >>> deletion_test(model, words, explain(model, words).maps, most=2)["integrated"]
+    """
     blanks, spans = model.cloze_of_words(words)
     read = np.flatnonzero(np.array(words) != BLANK)[: len(spans)]
     rng = np.random.default_rng([seed, *blanks.ids])

@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from ppce import planning
 from ppce.cache import cached
 from ppce.data.model_names import canonical_model
 from ppce.errors import InputError
@@ -14,13 +15,20 @@ if TYPE_CHECKING:
 
 
 class LazyModel:
-    """Stands in for a `LanguageModel`, and loads it when one of its attributes is first used.
+    """A masked or causal model with its language-model head, loaded when it is first used.
 
-    It takes `LanguageModel`'s arguments. A cached function that is given one loads the model only
-    if it has to compute. `instead` is advice to add if the model has no language-model head.
+    A cached function that is given one loads the model only if it has to compute. Inside such a
+    function, `model.model` and `model.tokenizer` are the objects of transformers.
 
-        model = LazyModel("bert-base-cased")
-        explanation = cached(explain)(model, ["The", "river", "[MASK]"])
+    Args:
+        model: A Hugging Face id or a folder.
+        instead: Advice to add to the error if the model has no language-model head.
+        **options: `tokenizer`, `revision`, `device`, `dtype`, `bos` and `trust_remote_code`, as
+            for `ppce.Encoder`.
+
+    Example:
+        >>> model = LazyModel("bert-base-cased")
+        >>> cached(explain)(model, "The river burst its ___ .")
     """
 
     def __init__(self, model: PathLike, *, instead: str = "", **options: Any) -> None:
@@ -38,6 +46,11 @@ class LazyModel:
             raise InputError(f"{error} Or {self._instead}." if self._instead else error) from None
         self._writes_at_loading = _writes(model)
         return model
+
+    def check(self) -> None:
+        """Refuse a model with no head now, before other slow work. A sweep's planning skips it."""
+        if not planning.is_on():
+            self.causal  # noqa: B018
 
     def unload(self) -> None:
         """Free the memory. The next use loads the model from its files again."""

@@ -1,23 +1,114 @@
 """Fine-tune a language model with its own loss, plus alpha times a linear probe's."""
 
-from collections.abc import Sequence
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
-from torch import nn
-from torch.nn import functional
 
-from ppce.models.language_model import LanguageModel
+from ppce.cache import cached
+from ppce.data.formats.labelled import LabelledData
+from ppce.data.treebanks import Treebank
+from ppce.errors import unknown
+from ppce.files import PathLike
+from ppce.models.lazy_model import LazyModel
+from ppce.probes.labels import number_labels
 from ppce.probes.schedule import Schedule
-from ppce.probes.training import train, zeroed_linear
 
+if TYPE_CHECKING:
+    from ppce.models.language_model import LanguageModel
+
+_COLUMNS = {"pos": "upos", "morphology": "feats", "dependency-label": "deprel"}
 _PROBE_LEARNING_RATE = 1e-3
 
 
+def _weighted_sum(language_loss: Any, probe_loss: Any, alpha: float) -> Any:
+    return language_loss + alpha * probe_loss
+
+
+class ProbeObjective:
+    """A treebank's tags, parted into some to teach a model and some to test what it has learnt.
+
+    Args:
+        bank: From `ppce.read_treebank`.
+        task: "pos", "morphology" or "dependency-label".
+        seed: Of the parting, and of each fine-tuning's batches, masks and dropout.
+
+    Attributes:
+        sentences: Two thirds of the training sentences, to fine-tune on.
+        labels: A class number for each of their words, or -1.
+        held_out: The other third with dev and test, for `ppce.states` and `ppce.probe`.
+
+    Example:
+        >>> lesson = ProbeObjective(ppce.read_treebank("ewt", sentences=750), "pos")
+        >>> lesson.fine_tune("bert-base-cased", "tuned", layer=12, alpha=1)
+        >>> ppce.probe(ppce.states("tuned", lesson.held_out, layers=12), lesson.held_out)
+    """
+
+    def __init__(self, bank: Treebank, task: str, *, seed: int = 0) -> None:
+        if task not in _COLUMNS:
+            raise unknown("objective", task, _COLUMNS)
+        train = random.Random(seed).sample(bank.splits["train"], len(bank.splits["train"]))
+        cut, column = len(train) * 2 // 3, _COLUMNS[task]
+        first = replace(bank, splits=bank.splits | {"train": train[:cut]})
+        rest = replace(bank, splits=bank.splits | {"train": train[cut:]})
+        # In feats alone, "_" is an annotation: the word has no features.
+        annotated = first.rows("upos" if column == "feats" else column)["train"]
+        tags = rest.column(column) if column == "feats" else rest.tags(column)
+        self.seed, self.sentences = seed, first.sentences[:cut]
+        self.labels = np.full(sum(map(len, self.sentences)), -1)
+        self.labels[annotated] = number_labels(first.column(column), annotated)[1][annotated]
+        self.held_out = LabelledData(
+            task, "word", rest.sentences, tags, rest.split_of_sentences, partial=bank.partial
+        )
+
+    def fine_tune(
+        self,
+        model: PathLike,
+        folder: PathLike,
+        *,
+        layer: int,
+        alpha: float,
+        total_loss: Callable[[Any, Any, float], Any] = _weighted_sum,
+        epochs: int = 1,
+        learning_rate: float = 5e-5,
+        **options: Any,
+    ) -> None:
+        """Save a fine-tuned copy of `model`, with its tokenizer, in `folder`. It is cached.
+
+        A linear probe reads `layer`, and Adam minimises `total_loss(language_loss, probe_loss,
+        alpha)` in batches of 16. `options` are those of `LazyModel`.
+        """
+        import torch
+
+        from ppce.models.checkpoints import save
+
+        # In half precision, Adam's small steps would be rounded away.
+        copy = LazyModel(model, **options | {"dtype": "float32"})
+        schedule = Schedule(epochs=epochs, batch_size=16, learning_rate=learning_rate, clip=1)
+        how = {"layer": layer, "alpha": float(alpha), "schedule": schedule, "seed": self.seed}
+        weights = cached(_tuned_weights, kind="trainings")(
+            copy, self.sentences, self.labels, total_loss=total_loss, **how
+        )
+        for name, parameter in copy.model.named_parameters():
+            parameter.copy_(torch.tensor(weights[name]))
+        save(copy.model, copy.tokenizer, Path(folder))
+
+    def __repr__(self) -> str:
+        return f"<ProbeObjective: {self.held_out.name}, {len(self.sentences):,} sentences>"
+
+
+def _tuned_weights(
+    model: LazyModel, *task: Any, checkpoint: Path | None = None, **options: Any
+) -> dict[str, np.ndarray]:
+    fine_tune(model.loaded, *task, checkpoint=checkpoint, **options)
+    return {name: one.cpu().numpy() for name, one in model.model.named_parameters()}
+
+
 def fine_tune(
-    model: LanguageModel,
+    model: "LanguageModel",
     sentences: Sequence[list[str]],
     labels: np.ndarray,
     *,
@@ -25,12 +116,19 @@ def fine_tune(
     alpha: float,
     schedule: Schedule,
     seed: int,
+    total_loss: Callable[[Any, Any, float], Any] = _weighted_sum,
     checkpoint: Path | None = None,
 ) -> None:
     """In place, for the whole schedule. Any alpha meets the same batches, masks and dropout.
 
     `labels` has a class number for each word of the sentences, or -1 where it has none.
     """
+    import torch
+    from torch import nn
+    from torch.nn import functional
+
+    from ppce.probes.training import train, zeroed_linear
+
     pieces = [model.of_words(words) for words in sentences]
     by_sentence = np.split(labels, np.cumsum(list(map(len, sentences)))[:-1])
     # Under Adam, scaling the probe's output makes it learn that much faster than the model.
@@ -55,7 +153,8 @@ def fine_tune(
         if not words:
             return total
         logits = speed * both["probe"](torch.stack(words))
-        return total + alpha * functional.cross_entropy(logits, torch.tensor(gold).to(model.device))
+        of_probe = functional.cross_entropy(logits, torch.tensor(gold).to(model.device))
+        return total_loss(total, of_probe, alpha)
 
     train(
         build,

@@ -1,0 +1,232 @@
+"""Notebooks 15 to 18: the functions that they define, and whole runs on tiny models."""
+
+from pathlib import Path
+from unittest.mock import Mock
+
+import nbformat
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import entr
+
+import ppce
+from ppce.analyses.attention_scores import AttentionHeads, best_heads
+from ppce.analyses.cloze import Quiz
+from ppce.analyses.language_loss import LanguageLoss
+from ppce.analyses.saliency import explain
+from ppce.cache import cached
+from ppce.evaluation.bootstrap import Bootstrap
+from ppce.evaluation.results import read_results
+from ppce.evaluation.significance import mcnemar
+from ppce.models.language_model import LanguageModel
+from ppce.models.lazy_model import LazyModel
+from tests import families, tiny
+from tests.commands import command, options
+from tests.notebook_cases.questions import CASES
+
+NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
+
+
+def cell_with(notebook, text):
+    cells = nbformat.read(NOTEBOOKS / f"{notebook}.ipynb", 4).cells
+    (source,) = (cell.source for cell in cells if text in cell.source)
+    return source
+
+
+def defined(notebook, name, *, edit=("", ""), **variables):
+    """A function of a notebook, from running the cell that defines it."""
+    variables |= {"np": np, "pd": pd, "entr": entr, "cached": cached, "Bootstrap": Bootstrap}
+    variables["__name__"] = "__main__"
+    exec(cell_with(notebook, f"def {name}(").replace(*edit), variables)
+    return variables[name]
+
+
+@pytest.fixture
+def bank(tmp_path):
+    return ppce.read_treebank(tiny.save_parsed(tmp_path / "trees", count=20, longest=7))
+
+
+@given(st.lists(st.tuples(st.sampled_from("abc"), st.integers(1, 20)), min_size=1, max_size=9))
+def test_a_score_is_the_mean_of_the_relations_means(facts):
+    table = pd.DataFrame(facts, columns=["relation", "rank"])
+    rows = defined("15_factual_knowledge", "scores")(table["rank"], table["relation"])
+    found = {row["metric"]: row["value"] for row in rows}
+    groups = [[rank for r, rank in facts if r == name] for name in set(table["relation"])]
+    for metric, measure in {"p@10": lambda rank: rank <= 10, "mrr": lambda rank: 1 / rank}.items():
+        expected = np.mean([sum(map(measure, group)) / len(group) for group in groups])
+        assert found[metric] == pytest.approx(expected)
+
+
+def test_models_are_ranked_on_the_same_facts(tiny_lm, tmp_path):
+    given = CASES["15_factual_knowledge"](tmp_path, None, tiny_lm, None)
+    quiz, models = Quiz([str(given["tasks"])]), [LazyModel(tiny_lm(f)) for f in ("bert", "gpt2")]
+    assert quiz.ask(models[:1])["rank"].notna().tolist() == [True, True, True, False, True]
+    both = quiz.ask(models, file=tmp_path / "predictions.csv")
+    assert both["rank"].notna().tolist() == [True, True, True, False, False] * 2
+    assert both["flaw"][4] == "another model can't answer it"
+    assert "'=1+1" in (tmp_path / "predictions.csv").read_text()
+    given["tasks"].write_text("query,answer\nthe ___,xyzzy\n")
+    with pytest.raises(ValueError, match=r"No fact could be scored \(its answer is no candidate"):
+        Quiz([str(given["tasks"])]).ask(models[:1])
+
+
+def test_statistics_of_even_attention():
+    statistics = defined("16_attention", "statistics")
+    found = statistics(np.full((1, 1, 3, 5), 0.2), np.array([0, 1, 1], bool))
+    expected = [0.6, 0.4, 0.4, 0.6, 0.6, 0.6, 1.2, 3 * np.log(5)]
+    assert [sums.item() for sums in found.values()] == pytest.approx(expected)
+
+
+def test_a_hybrids_one_map_has_its_true_layer(bank, tmp_path):
+    attention = AttentionHeads(families.save("qwen3_next", tmp_path / "hybrid"))
+    words, maps = attention.in_text("the old river")
+    assert (words, list(maps)) == (["the", "old", "river"], [4])
+    np.testing.assert_allclose(maps[4].sum(axis=-1), 1, atol=1e-5)
+    survey = attention.survey(bank, lambda maps, _: {"all": maps.sum(axis=(2, 3))})
+    assert survey.heads.index.tolist() == [(4, head) for head in range(4)]
+    assert survey.heads["all"].tolist() == pytest.approx([1] * 4)
+    assert set(survey.syntax["layer"]) == {4}
+
+
+def test_a_statistic_edited_in_the_notebook_gives_a_new_survey(bank, tiny_model, monkeypatch):
+    survey = cached(AttentionHeads(tiny_model("bert")).survey)
+    first = survey(bank, defined("16_attention", "statistics")).heads
+    edited = defined("16_attention", "statistics", edit=("entr(maps)", "2 * entr(maps)"))
+    np.testing.assert_allclose(survey(bank, edited).heads["entropy"], 2 * first["entropy"])
+    monkeypatch.setattr("transformers.AutoModel.from_pretrained", None)
+    assert survey(bank, defined("16_attention", "statistics")).heads.equals(first)
+
+
+def test_a_head_is_tested_against_the_offset_by_sentences():
+    """The head wins all the words of 6 test sentences and loses all of 4: that is luck."""
+    head_wins = np.repeat([True] * 6 + [False] * 4, 50)
+    one_split = {"sentence": np.repeat(range(10), 50), "position": 0, "relation": "obj"}
+    one_split["head"] = np.where(head_wins, 30, 1)  # No offset reaches 30.
+    words = pd.concat(
+        [pd.DataFrame(one_split | {"split": split}) for split in ("train", "test")],
+        ignore_index=True,
+    )
+    best = best_heads(np.full((len(words), 2, 1, 1), 30), words).loc["obj"]
+    assert (best["value"], best["baseline"]) == (0.6, 0.4)
+    assert mcnemar(head_wins, ~head_wins) < 0.001
+    assert best["p"] > 0.3
+
+
+def test_importance_equals_finite_differences(tiny_lm):
+    loss = LanguageLoss(LazyModel(tiny_lm("gpt2")), [line.split() for line in tiny.sentences(3)])
+    kept, expected = loss.all_heads(), np.zeros((tiny.DEPTH, 2))
+    for head in np.ndindex(kept.shape):
+        step = np.zeros(kept.shape, np.float32)
+        step[head] = 0.01
+        for words in loss.sentences:
+            alone, pieces = LanguageLoss(loss.model, [words]), len(loss.model.of_words(words).ids)
+            expected[head] += abs(alone.mean(kept + step) - alone.mean(kept - step)) * (pieces - 1)
+    expected /= np.linalg.norm(expected, axis=1, keepdims=True)
+    found = defined("16_attention", "importance_of")(loss, kept)
+    np.testing.assert_allclose(found, expected, atol=5e-3)
+
+
+def test_pruning_takes_the_least_important_and_brings_none_back():
+    kept, importance = np.array([[False, True], [True, True]]), np.array([[9, 3], [1, 2]])
+    left = defined("16_attention", "pruned")(kept, importance, 0.5)
+    assert left.tolist() == [[False, True], [False, True]]
+
+
+def test_a_model_that_also_sees_images_has_its_text_models_heads(tmp_path):
+    loss = LanguageLoss(LazyModel(families.save("gemma3", tmp_path)), [])
+    assert loss.all_heads().shape == (families.DEPTH, 4)
+
+
+def test_only_the_signed_map_is_said_to_raise_or_lower(tiny_lm):
+    run = Mock()
+    found = explain(LanguageModel(tiny_lm("bert")), "the old river was ___ in a big town")
+    defined("17_saliency", "show", run=run)(found)
+    lines, key = run.coloured_text.call_args.args
+    has_no_blue = {words[0]: min(values) >= 0 for words, values in lines}
+    assert has_no_blue == {
+        "gradient (size only):": True,
+        "integrated:": False,
+        "smoothgrad (size only):": True,
+    }
+    (on_direction,) = (part for part in key.split(". ") if "raise" in part)
+    assert on_direction.startswith("In the integrated map")
+    assert "“size only”, a deeper red means a larger effect, in either direction" in key
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "count", "reason"),
+    [
+        (0.090, 0.102, 2, "no verdict, because it takes 10 sentences and this run has 2"),
+        (0.090, 0.102, 10, "passes"),
+        (-0.01, 0.102, 10, "includes zero"),
+        (-0.02, -0.01, 10, "fails"),
+    ],
+)
+def test_the_deletion_tests_verdict_gives_the_real_reason(low, high, count, reason):
+    assert reason in defined("17_saliency", "verdict")({"ci_low": low, "ci_high": high}, count)
+
+
+@pytest.fixture
+def run(tiny_model, tiny_lm, tmp_path):
+    def results(notebook, **more):
+        given = CASES[notebook](tmp_path, tiny_model, tiny_lm, None) | more
+        done = command("run", notebook, *options(**given), cwd=tmp_path)
+        assert done.returncode == 0, done.stderr
+        return read_results(next(tmp_path.glob("outputs/*/results.csv")))
+
+    return results
+
+
+@pytest.mark.slow
+def test_factual_knowledge(run):
+    headline = run("15_factual_knowledge").query("variant == '' and metric == 'mrr'")
+    assert headline[["n", "coverage"]].values.tolist() == [[3, 0.6]] * 2
+
+
+@pytest.mark.slow
+def test_attention(run, tiny_model, tmp_path):
+    results = run("16_attention")
+    assert len(results.query("metric == 'importance'")) == tiny.DEPTH * 2
+    losses = results.query("metric == 'loss'").set_index("variant")["value"]
+    assert losses["random-0"] == pytest.approx(losses["least-important-0"])
+    assert losses["random-0"] != losses["random-0.8"]
+    done = command("run", "16", *options(model=tiny_model("bert"), treebank="bank"), cwd=tmp_path)
+    assert done.returncode == 1
+    assert done.stderr.splitlines()[-1].endswith("Or set pruning to false.")
+
+
+@pytest.mark.slow
+def test_attention_of_a_hybrid(run, tmp_path):
+    hybrid = families.save("qwen3_next", tmp_path / "hybrid")
+    assert set(run("16_attention", model=hybrid, pruning="false")["layer"].dropna()) == {4}
+
+
+@pytest.mark.slow
+def test_saliency(run):
+    values = run("17_saliency").set_index(["variant", "metric"])["value"]
+    gains = [
+        values[f"random-{n}", "probability"] - values[f"gradient-{n}", "probability"]
+        for n in (1, 2, 3)
+    ]
+    assert values["gradient", "gain_over_random"] == pytest.approx(sum(gains) / 3)
+
+
+@pytest.mark.slow
+def test_probe_objective(run, tmp_path):
+    results = run("18_probe_objective", dtype="bfloat16")
+    assert results.groupby("variant").size().to_dict() == {
+        "alpha-0": 5,
+        "alpha-0.5": 5,
+        "alpha-0.5-over-alpha-0": 8,
+        "untouched": 5,
+    }
+    scores = results.query("metric in ('accuracy', 'gain')").pivot(
+        index=["task", "method"], columns="variant", values="value"
+    )
+    assert scores["alpha-0.5-over-alpha-0"].tolist() == pytest.approx(
+        (scores["alpha-0.5"] - scores["alpha-0"]).tolist()
+    )
+    saved = next(tmp_path.glob("outputs/*/alpha-0.5"))
+    assert ppce.Encoder(saved).depth == LanguageModel(saved).network.depth == tiny.DEPTH
