@@ -8,16 +8,15 @@ from scipy import stats
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 import ppce
-from ppce._compat import trainings
-from ppce._compat.settings import resolve
 from ppce.cli.notebooks import find_notebook
+from ppce.cli.parameters import settings_of
 from ppce.data.glue import NAMES, load_tasks
 from ppce.evaluation import significance
-from ppce.probes import glue
 from ppce.probes.bilstm import BiLSTM, SentenceClassifier
+from ppce.probes.glue import GlueClassifier, Predictions
+from ppce.probes.glue_tasks import TokenisedTask, read_glue
+from ppce.probes.schedule import BYTES_PER_WEIGHT
 from tests import tiny
-
-SMALL = glue.Architecture(hidden_size=8, lstm_layers=1, head_size=32, dropout=0)
 
 
 def task_from(tmp_path, name, text):
@@ -92,7 +91,7 @@ def test_a_tenth_of_train_is_dev(tmp_path):
 
 def test_missing_words_are_treated_alike_by_every_method(tmp_path):
     task = task_from(tmp_path, "SST-2", "sentence\tlabel\nThe cat, the dog.\t1\nthe cat\t0\n")
-    data = glue.TokenisedTask.of(task, vocabulary_size=3, max_length=4)
+    data = TokenisedTask.of(task, vocabulary_size=3, max_length=4)
     assert data.vocabulary == ["the", "cat", ","]
     embeddings = ppce.Embeddings.from_vectors(["cat", "the"], [[10, 0], [30, 2]])
     raw = data.input_vectors(embeddings, embeddings.vectors())
@@ -118,8 +117,7 @@ def test_the_bilstm_equals_torchs_on_packed_sequences():
 
 @pytest.mark.parametrize("attention", [False, True])
 def test_padding_changes_no_output(attention):
-    architecture = glue.Architecture(hidden_size=6, attention=attention)
-    model = SentenceClassifier(5, 3, pair=True, architecture=architecture).eval()
+    model = SentenceClassifier(5, 3, pair=True, hidden_size=6, attention=attention).eval()
     first, second = torch.randn(2, 1, 7, 5)
     masks = [torch.arange(7)[None] < length for length in (4, 2)]
     alone = model((first[:, :4], masks[0][:, :4]), (second[:, :2], masks[1][:, :2]))
@@ -127,7 +125,7 @@ def test_padding_changes_no_output(attention):
 
 
 def test_the_paper_preset_is_the_published_model():
-    settings = resolve("05_glue", find_notebook("glue").defaults | {"preset": "paper"})
+    settings = settings_of(find_notebook("glue"), {"preset": "paper"})
     assert (settings.lstm_layers, settings.hidden_size, settings.attention) == (2, 1024, True)
     assert (settings.vocabulary_size, settings.max_length, settings.learning_rate) == (
         30000,
@@ -136,42 +134,77 @@ def test_the_paper_preset_is_the_published_model():
     )
 
 
-def classify(task, layer=0, method="raw", seed=0, epochs=12):
-    embeddings = ppce.Embeddings.from_vectors(
-        tiny.WORDS, np.random.default_rng(0).normal(size=(len(tiny.WORDS), 16))
-    )
-    return trainings.glue_classifier(
-        glue.TokenisedTask.of(task), embeddings, layer=layer, method=method, architecture=SMALL,
-        schedule=glue.jiant_schedule(epochs=epochs, learning_rate=0.01), seed=seed,
-    )  # fmt: skip
+def test_a_batch_has_each_texts_own_words(tmp_path):
+    text = "sentence1\tsentence2\tlabel\nB a, a.\ta\t1\n\tb c a\t0\n"
+    task = TokenisedTask.of(task_from(tmp_path, "MRPC", text), vocabulary_size=2)
+    assert task.vocabulary == ["a", "b"]
+    assert task.padded(0, np.array([1, 0])).tolist() == [[2, -1, -1, -1, -1], [1, 0, 2, 0, 2]]
+    assert task.padded(1, np.array([3, 2])).tolist() == [[1, 2, 0], [0, -1, -1]]
+
+
+def test_another_dev_split_does_not_tokenise_again(tmp_path):
+    folders = tiny.save_glue(tmp_path)[:1]
+    (first,), (second,) = (read_glue(folders, seed=seed) for seed in (0, 1))
+    assert first.rows("dev").tolist() != second.rows("dev").tolist()
+    assert len(list(tmp_path.glob("cache/contexts/*.safetensors"))) == 1
+
+
+@pytest.mark.parametrize("attention", [False, True])
+def test_the_cost_counts_the_weights_that_every_word_passes(attention):
+    sizes = {"hidden_size": 256, "lstm_layers": 2, "attention": attention}
+    with torch.device("meta"):
+        model = SentenceClassifier(768, 2, pair=True, **sizes)
+    weights = sum(w.numel() for name, w in model.named_parameters() if not name.startswith("head"))
+    memory = GlueClassifier(**sizes).cost([], trainings=1)["memory"](768, 1)
+    assert memory == pytest.approx(BYTES_PER_WEIGHT * weights, rel=0.01)
+
+
+def classify(task, method="raw", seed=0, epochs=12, name="static"):
+    vectors = np.random.default_rng(0).normal(size=(len(tiny.WORDS), 16))
+    embeddings = ppce.Embeddings.from_vectors(tiny.WORDS, vectors, name=name)
+    small = GlueClassifier(hidden_size=8, lstm_layers=1, epochs=epochs, learning_rate=0.003)
+    return small.train(task, embeddings, method=method, seed=seed)
 
 
 def test_it_learns_planted_tasks_and_not_shuffled_labels(tmp_path):
-    sentiment, similarity = load_tasks(tiny.save_glue(tmp_path, rows=400))
+    sentiment, similarity = read_glue(tiny.save_glue(tmp_path, rows=400))
     for task, least in ((sentiment, 0.95), (similarity, 0.6)):
-        assert glue.GlueScorer(task, resamples=0).row(classify(task).predictions)["value"] > least
+        assert classify(task).scores(resamples=0)[0]["value"] > least
     sentiment.examples["label"] = np.random.default_rng(0).permutation(sentiment.examples["label"])
-    assert np.mean(classify(sentiment).predictions == sentiment.labels("test")) < 0.6
+    assert classify(sentiment, epochs=3).correct.mean() < 0.6
 
 
-def test_a_larger_grid_repeats_no_training(tmp_path, monkeypatch):
-    calls, adam = [], torch.optim.Adam
-    monkeypatch.setattr(torch.optim, "Adam", lambda *a, **k: calls.append(1) or adam(*a, **k))
-    task = load_tasks(tiny.save_glue(tmp_path))[0]
+def test_a_larger_grid_or_a_renamed_model_repeats_no_training(tmp_path):
+    task = read_glue(tiny.save_glue(tmp_path))[0]
     for method, seed in [("raw", 0), ("raw", 0), ("zscore", 0), ("raw", 1), ("zscore", 0)]:
         classify(task, method=method, seed=seed, epochs=1)
-    assert len(calls) == 3
+    classify(task, epochs=1, name="renamed")
+    assert len(list(tmp_path.glob("cache/trainings/*.safetensors"))) == 3
+
+
+def test_rounding_in_a_method_repeats_no_training(tmp_path, monkeypatch):
+    task, eigh = read_glue(tiny.save_glue(tmp_path))[0], np.linalg.eigh
+    classify(task, method="abtt", epochs=1)
+    monkeypatch.setattr(np.linalg, "eigh", lambda matrix: eigh(matrix + 1e-3))
+    classify(task, method="abtt", epochs=1)
+    assert len(list(tmp_path.glob("cache/trainings/*.safetensors"))) == 1
 
 
 def test_the_sts_score_and_its_paired_test(tmp_path):
     task = load_tasks(tiny.save_glue(tmp_path, rows=300))[1]
     gold, noise = task.labels("test"), np.random.default_rng(0).normal(0, 0.2, (3, 300))
-    scorer, good = glue.GlueScorer(task, resamples=500), gold + noise[0]
-    row = scorer.row(good)
-    expected = (stats.pearsonr(gold, good).statistic + stats.spearmanr(gold, good).statistic) / 2
-    assert row["ci_low"] < row["value"] == pytest.approx(expected)
-    assert scorer.p_value(good, gold + 4 * noise[1]) < 0.01 < scorer.p_value(good, gold + noise[2])
-    assert (scorer.p_value(good, good), scorer.row(np.full(300, 0.1))["value"]) == (1, 0)
+    good, bad, alike, constant = (
+        Predictions(task, values, 0.5)
+        for values in (gold + noise[0], gold + 4 * noise[1], gold + noise[2], np.full(300, 0.1))
+    )
+    test, dev = good.scores(resamples=500)
+    both = (
+        stats.pearsonr(gold, good.values).statistic + stats.spearmanr(gold, good.values).statistic
+    )
+    assert test["ci_low"] < test["value"] == pytest.approx(both / 2)
+    assert dev == {"split": "dev", "metric": "corr", "value": 0.5, "n": 30}
+    assert good.bootstrap_p_value(bad) < 0.01 < good.bootstrap_p_value(alike)
+    assert (good.bootstrap_p_value(good), constant.scores()[0]["value"]) == (1, 0)
 
 
 @given(st.integers(0, 30), st.integers(0, 30))
@@ -191,5 +224,5 @@ def test_holm_on_a_worked_example():
 def test_a_clear_gain_survives_a_correction_for_the_papers_grid(tmp_path):
     task = load_tasks(tiny.save_glue(tmp_path))[1]
     gold = task.labels("test")
-    p = glue.GlueScorer(task, resamples=0).p_value(gold, -gold)
+    p = Predictions(task, gold, 1).bootstrap_p_value(Predictions(task, -gold, -1))
     assert significance.holm([p] * 52).max() < 0.005

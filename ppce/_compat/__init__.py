@@ -17,7 +17,7 @@ MOVED = {
     "ppce.diagrams": "ppce._compat.diagrams",
     "ppce.evaluation.attention_scores": "ppce._compat.attention_scores",
     "ppce.evaluation.cloze": "ppce._compat.cloze",
-    "ppce.evaluation.glue": "ppce.probes.glue",
+    "ppce.evaluation.glue": "ppce._compat.glue",
     "ppce.evaluation.language_loss": "ppce._compat.language_loss",
     "ppce.evaluation.peers": "ppce.benchmark.peers",
     "ppce.evaluation.saliency": "ppce.analyses.saliency",

@@ -16,7 +16,7 @@ from ppce.embeddings.words import Embeddings
 from ppce.evaluation.task_scores import TaskScorer
 from ppce.postprocess.methods import Method
 from ppce.probes import neurons as analysis
-from ppce.probes.glue import TokenisedTask
+from ppce.probes.glue_tasks import TokenisedTask
 from ppce.probes.trials import fit_trial
 
 Arrays = dict[str, np.ndarray]

@@ -3,8 +3,6 @@
 import torch
 from torch import nn
 
-from ppce.probes.glue import Architecture
-
 
 class BiLSTM(nn.Module):
     """Equal to nn.LSTM on packed sequences, but padded input takes the fast kernels on a CPU."""
@@ -30,17 +28,24 @@ class BiLSTM(nn.Module):
 class SentenceClassifier(nn.Module):
     """Takes each sentence of an example as (word vectors, mask); returns (batch, outputs)."""
 
-    def __init__(self, dim: int, outputs: int, *, pair: bool, architecture: Architecture) -> None:
+    def __init__(
+        self,
+        dim: int,
+        outputs: int,
+        *,
+        pair: bool,
+        hidden_size: int = 1024,
+        lstm_layers: int = 2,
+        attention: bool = True,
+        head_size: int = 512,
+        dropout: float = 0.2,
+    ) -> None:
         super().__init__()
-        hidden, head, dropout = (
-            architecture.hidden_size,
-            architecture.head_size,
-            architecture.dropout,
-        )
+        hidden, head = hidden_size, head_size
         encoded = 2 * hidden + dim
         self.dropout = nn.Dropout(dropout)
-        self.encoder = BiLSTM(dim, hidden, architecture.lstm_layers, dropout)
-        self.attends = pair and architecture.attention
+        self.encoder = BiLSTM(dim, hidden, lstm_layers, dropout)
+        self.attends = pair and attention
         if self.attends:
             self.after_attention = BiLSTM(2 * encoded, hidden // 2 or 1, 1, dropout)
             pooled = 2 * (hidden // 2 or 1)

@@ -1,31 +1,30 @@
-"""A GLUE task as word numbers, the size of its classifier, and its scores."""
+"""The paper's GLUE classifier: its sizes, its cost, its cached trainings and their scores."""
 
-from collections import Counter
 from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from ppce.data.formats.text import clean, lookup_key
+from ppce.cache import cached
 from ppce.data.glue import GlueTask
-from ppce.embeddings.segmentation import Moses
+from ppce.embeddings.extraction import one_layer
 from ppce.embeddings.words import Embeddings
-from ppce.evaluation.bootstrap import Bootstrap, interval, pearson, spearman
-from ppce.evaluation.significance import bootstrap_p_value, mcnemar
-from ppce.probes.schedule import Schedule
+from ppce.evaluation.bootstrap import Bootstrap, interval
+from ppce.evaluation.significance import bootstrap_p_value
+from ppce.postprocess.methods import Method
+from ppce.probes.glue_tasks import TokenisedTask, score
+from ppce.probes.schedule import BYTES_PER_WEIGHT, Schedule
 
-# Enough for p to reach 0.005 after a correction for 13 layers by 4 methods.
+# Enough for p to reach 0.005 after a correction for 13 layers by 4 methods. It is fixed, so that
+# a p-value is the same however a grid is cut into runs.
 _TEST_RESAMPLES = 20_800
+_EPOCHS_UNTIL_STALLED = 15
+_OPERATIONS_PER_WEIGHT_AND_WORD = 9
+_HEAD_SIZE = 512
 
-
-@dataclass(frozen=True, kw_only=True)
-class Architecture:
-    """The defaults are the paper's. The BiLSTM after attention has half of `hidden_size`."""
-
-    hidden_size: int = 1024
-    lstm_layers: int = 2
-    attention: bool = True
-    head_size: int = 512
-    dropout: float = 0.2
+_bootstrap = lru_cache(maxsize=2)(Bootstrap)
 
 
 def jiant_schedule(*, epochs: int, learning_rate: float) -> Schedule:
@@ -42,92 +41,123 @@ def jiant_schedule(*, epochs: int, learning_rate: float) -> Schedule:
     )
 
 
-@dataclass(frozen=True, eq=False)
-class TokenisedTask:
-    """`texts[column][example]` are rows of `vocabulary`; one past its end is any other word."""
+@dataclass(frozen=True, eq=False, repr=False)
+class Predictions:
+    """A trained classifier's `values` for the task's test split, and its best score on dev."""
 
     task: GlueTask
-    vocabulary: list[str]
-    texts: list[list[np.ndarray]]
+    values: np.ndarray
+    dev_score: float
 
-    @classmethod
-    def of(
-        cls,
-        task: GlueTask,
-        *,
-        vocabulary_size: int = 30_000,
-        max_length: int = 150,
-        case_sensitive: bool = False,
-    ) -> "TokenisedTask":
-        """The vocabulary is the commonest Moses tokens of all splits; no label enters it."""
-        moses = Moses("en")
-        columns = [task.examples[column].tolist() for column in task.text_columns]
-        tokens = {}
-        for text in {text for column in columns for text in column}:
-            spaced = " ".join(moses.tokens(clean(text))[:max_length])
-            tokens[text] = lookup_key(spaced, case_sensitive=case_sensitive).split()
-        counts = Counter(word for column in columns for text in column for word in tokens[text])
-        vocabulary = sorted(counts, key=lambda word: (-counts[word], word))[:vocabulary_size]
-        row_of, other = {word: row for row, word in enumerate(vocabulary)}, len(vocabulary)
-        numbered = {
-            text: np.array([row_of.get(word, other) for word in words] or [other])
-            for text, words in tokens.items()
-        }
-        return cls(task, vocabulary, [[numbered[text] for text in column] for column in columns])
+    def __repr__(self) -> str:
+        return f"<Predictions for {self.task.name}: {self.dev_score:.3f} on dev>"
 
-    def _rows_in(self, embeddings: Embeddings) -> np.ndarray:
-        return np.append(embeddings.rows(self.vocabulary), -1)
+    @property
+    def correct(self) -> np.ndarray:
+        """Whether each test example's class is right."""
+        return self.values == self.task.labels("test")
 
-    def input_vectors(self, embeddings: Embeddings, vectors: np.ndarray) -> np.ndarray:
-        """(vocabulary + 1, dim). A word with no vector gets the mean of those with one.
-
-        The mean moves with the method, so it suits all alike. jiant's N(0, 1) rows would suit
-        z-scored vectors alone.
-        """
-        mean = vectors.mean(axis=0, dtype=np.float64).astype(np.float32)
-        return np.vstack([vectors, mean])[self._rows_in(embeddings)]
-
-    def coverage(self, embeddings: Embeddings) -> float:
-        """The share of the task's tokens that have a vector."""
-        tokens = np.concatenate([text for column in self.texts for text in column])
-        return float(np.mean(self._rows_in(embeddings)[tokens] >= 0))
-
-
-def score(gold: np.ndarray, predicted: np.ndarray, *, regression: bool) -> float:
-    """Accuracy, or the mean of Pearson's and Spearman's correlation. A constant guess earns 0."""
-    if regression:
-        return float(np.nan_to_num((pearson(gold, predicted) + spearman(gold, predicted)) / 2))
-    return float(np.mean(gold == predicted))
-
-
-class GlueScorer:
-    """Scores predictions for a task's test split, all on the same resamples.
-
-    `resamples` is for intervals. The paired test has its own, so that a p-value is the same
-    however a grid is cut into runs.
-    """
-
-    def __init__(self, task: GlueTask, *, resamples: int) -> None:
-        self.metric = "accuracy" if task.classes else "corr"
-        self._gold = task.labels("test")
-        self._for_intervals = Bootstrap(len(self._gold), resamples)
-        self._for_tests = Bootstrap(len(self._gold), 0 if task.classes else _TEST_RESAMPLES)
-
-    def _draws(self, predicted: np.ndarray, bootstrap: Bootstrap) -> np.ndarray:
-        gold = self._gold
-        if self.metric == "accuracy":
-            return bootstrap.means(gold == predicted)
-        both = bootstrap.pearson(gold, predicted) + bootstrap.spearman(gold, predicted)
+    def _draws(self, resamples: int) -> np.ndarray:
+        gold, bootstrap = self.task.labels("test"), _bootstrap(len(self.values), resamples)
+        if self.task.classes:
+            return bootstrap.means(self.correct)
+        both = bootstrap.pearson(gold, self.values) + bootstrap.spearman(gold, self.values)
         return np.nan_to_num(both / 2)
 
-    def row(self, predicted: np.ndarray) -> dict[str, object]:
-        value = score(self._gold, predicted, regression=self.metric == "corr")
-        row = {"split": "test", "metric": self.metric, "value": value, "n": len(predicted)}
-        return row | interval(self._draws(predicted, self._for_intervals))
+    def scores(self, *, resamples: int = 1000) -> list[dict[str, Any]]:
+        """Two rows of results: the test score with its 95% interval, and the dev score."""
+        metric = "accuracy" if self.task.classes else "corr"
+        by_split = {"test": score(self.task, "test", self.values), "dev": self.dev_score}
+        test, dev = (
+            {"split": split, "metric": metric, "value": value, "n": len(self.task.rows(split))}
+            for split, value in by_split.items()
+        )
+        return [test | interval(self._draws(resamples)), dev]
 
-    def p_value(self, predicted: np.ndarray, baseline: np.ndarray) -> float:
-        """Two-sided: McNemar's exact test, or a paired bootstrap for a correlation."""
-        if self.metric == "accuracy":
-            return mcnemar(predicted == self._gold, baseline == self._gold)
-        own, other = (self._draws(one, self._for_tests) for one in (predicted, baseline))
-        return bootstrap_p_value(own - other)
+    def bootstrap_p_value(self, baseline: "Predictions") -> float:
+        """Two-sided, from scoring both on the same resamples of the test split."""
+        return bootstrap_p_value(self._draws(_TEST_RESAMPLES) - baseline._draws(_TEST_RESAMPLES))
+
+
+@dataclass(frozen=True, kw_only=True)
+class GlueClassifier:
+    """A BiLSTM over frozen word embeddings, trained as in jiant. The defaults are the paper's.
+
+    Attributes:
+        hidden_size: The units in each direction. The BiLSTM after attention has half as many.
+        lstm_layers: How many BiLSTMs are stacked.
+        attention: Whether each sentence of a pair attends to the other.
+        epochs: The most passes over the training split. It stops sooner once dev stalls.
+        learning_rate: Adam's at the start. It is halved whenever dev stalls.
+
+    Example:
+        >>> classifier = GlueClassifier(hidden_size=128, lstm_layers=1, epochs=4)
+        >>> predictions = classifier.train(mrpc, embeddings, layer=8, method="zscore")
+        >>> ppce.results_table(predictions.scores(), task="mrpc", layer=8, method="zscore")
+    """
+
+    hidden_size: int = 1024
+    lstm_layers: int = 2
+    attention: bool = True
+    epochs: int = 1000
+    learning_rate: float = 1e-4
+
+    def train(
+        self,
+        task: TokenisedTask,
+        embeddings: Embeddings,
+        *,
+        layer: int | None = None,
+        method: Method = "raw",
+        fit_on: str = "occurrences",
+        seed: int = 0,
+        device: Any = None,
+    ) -> Predictions:
+        """Train on one of `read_glue`'s tasks, with `embeddings.vectors(layer, method, fit_on)`.
+
+        The result is cached, and an interrupted training goes on from where it stopped. `seed`
+        decides the first weights, the batches and the dropout.
+        """
+        sizes = ("hidden_size", "lstm_layers", "attention")
+        # The key has the embeddings and the method, and not the vectors that they give: those
+        # differ in their last bits with the number of threads.
+        trained = cached(_train, kind="trainings")(
+            task,
+            one_layer(embeddings, layer),
+            method,
+            fit_on,
+            architecture={name: getattr(self, name) for name in sizes},
+            schedule=jiant_schedule(epochs=self.epochs, learning_rate=self.learning_rate),
+            seed=seed,
+            device=device,
+        )
+        return Predictions(task, trained["predictions"], float(trained["checks"][:, 1].max()))
+
+    def cost(self, tasks: list[TokenisedTask], *, trainings: int) -> dict[str, Any]:
+        """For `run.expect`: roughly what so many `trainings` on each task and layer take."""
+        passes = trainings * min(self.epochs, _EPOCHS_UNTIL_STALLED)
+        per_weight = _OPERATIONS_PER_WEIGHT_AND_WORD * passes * sum(len(t.words) for t in tasks)
+        return {
+            "operations": lambda dim, layers: layers * per_weight * self._weights(dim),
+            "memory": lambda dim, layers: BYTES_PER_WEIGHT * self._weights(dim),
+        }
+
+    def _weights(self, dim: int) -> int:
+        hidden, encoded = self.hidden_size, 2 * self.hidden_size + dim
+        encoder = 8 * hidden * (dim + hidden + 3 * hidden * (self.lstm_layers - 1))
+        attending = 4 * hidden * (2 * encoded + hidden // 2)
+        return encoder + (attending if self.attention else _HEAD_SIZE * encoded)
+
+
+def _train(
+    task: TokenisedTask,
+    embeddings: Embeddings,
+    method: Method,
+    fit_on: str,
+    checkpoint: Path | None = None,
+    **options: Any,
+) -> dict[str, np.ndarray]:
+    from ppce.probes.glue_training import train_classifier  # A cached result loads no torch.
+
+    vectors = task.input_vectors(embeddings, embeddings.vectors(method=method, fit_on=fit_on))
+    return train_classifier(task, vectors, checkpoint=checkpoint, **options)

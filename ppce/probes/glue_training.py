@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 import torch
 from torch.nn import functional
-from torch.nn.utils.rnn import pad_sequence
 
 from ppce.devices import choose_device
 from ppce.embeddings.features import blocks
 from ppce.probes.bilstm import SentenceClassifier
-from ppce.probes.glue import Architecture, TokenisedTask, score
+from ppce.probes.glue_tasks import TokenisedTask, score
 from ppce.probes.schedule import Schedule
 from ppce.probes.training import train
 
@@ -19,27 +18,26 @@ _EXAMPLES_PER_SCORED_BATCH = 64
 
 
 def train_classifier(
-    data: TokenisedTask,
+    task: TokenisedTask,
     vectors: np.ndarray,
     *,
-    architecture: Architecture,
+    architecture: dict[str, Any],
     schedule: Schedule,
     seed: int,
     device: Any = None,
     checkpoint: Path | None = None,
 ) -> dict[str, np.ndarray]:
     """The test predictions of the best model on dev, and `checks`: rows of step and dev score."""
-    task, device = data.task, choose_device(device)
-    regression = not task.classes
+    device, regression = choose_device(device), not task.classes
     table = torch.from_numpy(vectors).to(device)
     labels = torch.tensor(task.examples["label"].tolist(), device=device)
-    lengths = np.max([[len(text) for text in column] for column in data.texts], axis=0)
+    lengths = task.lengths.max(axis=0)
+    columns = len(task.lengths)
 
     def outputs(model: Any, batch: np.ndarray) -> torch.Tensor:
         sentences = []
-        for column in data.texts:
-            texts = [torch.from_numpy(column[row]) for row in batch]
-            words = pad_sequence(texts, batch_first=True, padding_value=-1).to(device)
+        for column in range(columns):
+            words = torch.from_numpy(task.padded(column, batch)).to(device)
             sentences.append((table[words], words >= 0))
         return model(*sentences)
 
@@ -59,13 +57,10 @@ def train_classifier(
 
     model, history = train(
         lambda: SentenceClassifier(
-            vectors.shape[1],
-            len(task.classes) or 1,
-            pair=len(data.texts) == 2,
-            architecture=architecture,
+            vectors.shape[1], len(task.classes) or 1, pair=columns == 2, **architecture
         ),
         loss,
-        lambda model: score(task.labels("dev"), predict(model, "dev"), regression=regression),
+        lambda model: score(task, "dev", predict(model, "dev")),
         rows=task.rows("train"),
         lengths=lengths[task.rows("train")],
         schedule=schedule,
