@@ -1,6 +1,5 @@
 """A probe's input: all layers' token states side by side, post-processed a batch at a time."""
 
-import hashlib
 from functools import cached_property
 from typing import Any
 
@@ -78,24 +77,9 @@ class Features:
             states[:, index] = layer
         return flat
 
-    @property
-    def identity(self) -> list[Any]:
-        """For a cache key; `train` is not in it."""
-        return [self.tokens.identity, self.tokens.layers, self.method_identity]
-
-    @cached_property
-    def method_identity(self) -> str:
-        """Its name or, for a transformer of the user's own, a checksum of all that it gives."""
-        if isinstance(self.method, str):
-            return method_name(self.method)
-        digest = hashlib.sha256()
-        for block in blocks(np.arange(self.count)):
-            digest.update(self[block].data)
-        return digest.hexdigest()
-
-    def columns(self, neurons: np.ndarray) -> "np.ndarray | _Columns":
+    def columns(self, neurons: np.ndarray) -> "np.ndarray | Columns":
         """Some neurons of every token. Held in memory if they fit, which trains far faster."""
-        lazy = _Columns(self, neurons)
+        lazy = Columns(self, neurons)
         if 4 * self.count * len(neurons) > MAX_BYTES_HELD:
             return lazy
         held = np.empty((self.count, len(neurons)), np.float32)
@@ -104,7 +88,9 @@ class Features:
         return held
 
 
-class _Columns:
+class Columns:
+    """Some neurons of `features`, read when they are asked for."""
+
     def __init__(self, features: Features, neurons: np.ndarray) -> None:
         self._features, self._neurons = features, neurons
 

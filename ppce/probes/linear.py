@@ -1,4 +1,4 @@
-"""The elastic-net linear probe of Linguistic Correlation Analysis (Dalvi et al., 2019)."""
+"""NeuroX's recipe for the linear probe of Dalvi et al. (2019): a few epochs of Adam."""
 
 from pathlib import Path
 from typing import Any
@@ -27,15 +27,19 @@ def train_probe(
 ) -> dict[str, np.ndarray]:
     """`weights` (classes, neurons) and `bias` of the best epoch on dev, and `checks`.
 
-    `features[some_rows]` is a float32 array; `labels` are class numbers; `rows` is by split.
+    `features[some_rows]` is a float32 array; `rows` is by split. `labels` are class numbers or,
+    as floats, numbers to predict with a single output.
     """
     device = choose_device(device)
-    targets = torch.tensor(labels, device=device)
-    width, classes = features[rows["train"][:1]].shape[1], int(labels[rows["train"]].max()) + 1
+    are_numbers = labels.dtype.kind == "f"
+    targets = torch.tensor(labels[:, None].astype(np.float32) if are_numbers else labels).to(device)
+    width = features[rows["train"][:1]].shape[1]
+    outputs = 1 if are_numbers else int(labels[rows["train"]].max()) + 1
+    error = functional.mse_loss if are_numbers else functional.cross_entropy
 
     def build() -> Any:
         # The loss is convex, and a random start would stay in the weights that are ranked.
-        return zeroed_linear(width, classes)
+        return zeroed_linear(width, outputs)
 
     def logits(probe: Any, batch: np.ndarray) -> torch.Tensor:
         return probe(torch.from_numpy(features[batch]).to(device))
@@ -43,16 +47,18 @@ def train_probe(
     def loss(probe: Any, batch: np.ndarray) -> torch.Tensor:
         # The norm itself, not its square, as in NeuroX.
         penalty = l1 * probe.weight.abs().sum() + l2 * probe.weight.norm()
-        return functional.cross_entropy(logits(probe, batch), targets[batch]) + penalty
+        return error(logits(probe, batch), targets[batch]) + penalty
 
-    def dev_accuracy(probe: Any) -> float:
-        hits = (logits(probe, block).argmax(1) == targets[block] for block in blocks(rows["dev"]))
-        return float(sum(hit.sum() for hit in hits)) / len(rows["dev"])
+    def dev_score(probe: Any) -> float:
+        found = torch.cat([logits(probe, block) for block in blocks(rows["dev"])])
+        if are_numbers:
+            return -float(error(found, targets[rows["dev"]]))
+        return float((found.argmax(1) == targets[rows["dev"]]).sum()) / len(found)
 
     probe, history = train(
         build,
         loss,
-        dev_accuracy,
+        dev_score,
         rows=rows["train"],
         schedule=schedule,
         seed=seed,

@@ -7,24 +7,22 @@ import numpy as np
 from ppce.embeddings.features import blocks
 
 
-def _mass_before(weights: np.ndarray) -> np.ndarray:
-    """For each class and neuron, the share of the class's |weights| held by larger ones."""
+def rank_by_weights(weights: np.ndarray, *, ties: np.ndarray | None = None) -> np.ndarray:
+    """All neurons, the most salient first, by the rule of Dalvi et al. (2019).
+
+    `weights` is (classes, neurons). Neurons that have no weight come last, by falling `ties`.
+
+    >>> rank_by_weights(np.array([[0.0, 5.0, -1.0], [0.0, 0.0, 0.2]]))
+    array([1, 2, 0])
+    """
     sizes = np.abs(weights).astype(np.float64)
-    order = np.argsort(-sizes, axis=1, kind="stable")
-    ordered = np.take_along_axis(sizes, order, axis=1)
-    before = (np.cumsum(ordered, axis=1) - ordered) / ordered.sum(axis=1, keepdims=True)
-    return np.take_along_axis(before, np.argsort(order, axis=1), axis=1)
-
-
-def top_neurons(weights: np.ndarray, mass: float) -> np.ndarray:
-    """For each class, the fewest neurons that hold `mass` of its |weights|; united."""
-    return np.flatnonzero(_mass_before(weights).min(axis=0) < mass)
-
-
-def rank_by_weights(weights: np.ndarray) -> np.ndarray:
-    """All neurons, in the order in which they enter `top_neurons` as the mass grows."""
-    largest = np.abs(weights).max(axis=0)  # Each class's first neuron enters at once: a tie.
-    return np.lexsort((-largest, _mass_before(weights).min(axis=0)))
+    entry = np.full(sizes.shape[1], np.inf)  # The smallest p at which a class takes each neuron.
+    for row in sizes:
+        taken = np.argsort(-row, kind="stable")[: np.count_nonzero(row)]
+        share_before = (np.cumsum(row[taken]) - row[taken]) / row.sum()
+        entry[taken] = np.minimum(entry[taken], share_before)
+    # Each class's first neuron enters at p = 0, so the largest weight decides among those.
+    return np.lexsort((0 * sizes[0] if ties is None else -ties, -sizes.max(axis=0), entry))
 
 
 def rank_by_class_means(features: Any, labels: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -37,6 +35,13 @@ def rank_by_class_means(features: Any, labels: np.ndarray, rows: np.ndarray) -> 
     means = sums / counts[:, None]
     gaps = sum(np.abs(means[:index] - mean).sum(axis=0) for index, mean in enumerate(means))
     return np.argsort(-np.asarray(gaps), kind="stable")
+
+
+def rank_by_covariance(features: Any, numbers: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The probeless ranking for numbers. For zeros and ones, it is that by class means."""
+    centred = numbers - numbers[rows].mean()
+    covariances = sum(centred[block] @ features[block] for block in blocks(rows))
+    return np.argsort(-np.abs(covariances), kind="stable")
 
 
 def predict(features: Any, rows: np.ndarray, weights: np.ndarray, bias: np.ndarray) -> np.ndarray:
