@@ -6,6 +6,7 @@ from .embeddings.sampling import sample_contexts as sample_contexts
 from .embeddings.states import States as States
 from .embeddings.states import states as states
 from .embeddings.words import Embeddings as Embeddings
+from .errors import InputError as InputError
 from .evaluation.geometry import geometry as geometry
 from .evaluation.lexical import evaluate_lexical as evaluate_lexical
 from .evaluation.results import results_table as results_table

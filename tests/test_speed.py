@@ -18,6 +18,7 @@ from ppce.evaluation.results import read_results
 from ppce.models.batching import by_length
 from tests import tiny
 from tests.commands import command, options, until
+from tests.notebook_cases.others import benchmark
 
 SENTENCES = [line.split() for line in tiny.sentences(40)]
 
@@ -101,18 +102,9 @@ def test_helpers_end_when_their_parent_is_killed(tmp_path):
     assert until(has_ended, seconds=20)
 
 
+@pytest.mark.slow
 def test_the_notebook(tiny_model, tmp_path, with_peers):
-    words = ["king", "queen", "man", "woman", "boy", "girl"]
-    lines = [f"{line} {words[number % 6]}" for number, line in enumerate(tiny.sentences(300))]
-    too_long = [f"{line} " * 20 for line in lines[:100]]
-    (tmp_path / "corpus.txt").write_text("\n".join(lines + too_long))
-    given = options(
-        model=tiny_model("bert"),
-        compare_with=tiny_model("gpt2"),
-        corpus="corpus.txt",
-        benchmarks="google",
-        sentences=8,
-    )
+    given = options(**benchmark(tmp_path, tiny_model, None, None))
     done = command("run", "benchmark", *given, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     results = read_results(next(tmp_path.glob("outputs/*/results.csv")))

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ppce.notebook import plots
-from ppce.notebook.diagrams import attention_map as attention_map
+from ppce.notebook.plots import attention_map as attention_map
 
 Edges = set[tuple[int, int]]
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import psutil
 
+from ppce.parallel import cores as cores
 from ppce.progress import progress
 
 if TYPE_CHECKING:

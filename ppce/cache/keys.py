@@ -116,7 +116,7 @@ def _origin(module: str, path: str) -> list[str]:
 def _global_name(module: str, *path: str) -> str:
     """By the module that holds it, so that `from ppce.models import encoder` needs no import."""
     file = Path(__file__).parents[2].joinpath(*module.split("."), f"{path[0]}.py")
-    if path[1:] and file.is_file():
+    if path[1:] and path[0].islower() and file.is_file():  # macOS would find Tags in tags.py.
         module, path = f"{module}.{path[0]}", path[1:]
     return f"{module}:{'.'.join(path)}"
 

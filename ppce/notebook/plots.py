@@ -183,6 +183,17 @@ def score_maps(
     return figure
 
 
+def attention_map(axes: Axes, words: Sequence[str], attention: np.ndarray, *, title: str) -> None:
+    """One head's (words, words + 2), with the special tokens before and after at its sides."""
+    labels = [literal(word) for word in words]
+    size = min(8, 160 / len(words))
+    axes.imshow(attention, cmap="Blues", vmin=0, vmax=1)
+    axes.set_xticks(range(len(words) + 2), ["(start)", *labels, "(end)"], rotation=90, size=size)
+    axes.set_yticks(range(len(words)), labels, size=size)
+    axes.set(xlabel="Attended to", ylabel="Attending", title=literal(title))
+    axes.grid(visible=False)
+
+
 def paper_markers(axes: Axes, table: pd.DataFrame) -> None:
     for method, rows in table.groupby("method", sort=False):
         colour = style(str(method))["color"]

@@ -1,0 +1,3 @@
+from .formats.neurox import write_activations as write_activations
+from .paper import paper_values as paper_values
+from .queries import blanked_sentences as blanked_sentences

@@ -1,0 +1,12 @@
+from .classifier import train_classifier as train_classifier
+from .edge import EdgeTask as EdgeTask
+from .glue import GlueClassifier as GlueClassifier
+from .glue_tasks import read_glue as read_glue
+from .neuron_analysis import NeuronAnalysis as NeuronAnalysis
+from .neurons import rank_by_weights as rank_by_weights
+from .numeracy import NumeracyTask as NumeracyTask
+from .objective import ProbeObjective as ProbeObjective
+from .schedule import Schedule as Schedule
+from .structural import TreeTask as TreeTask
+from .tags import Tags as Tags
+from .tasks import read_probe_tasks as read_probe_tasks

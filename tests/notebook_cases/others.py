@@ -1,0 +1,50 @@
+"""The cheapest runs of notebooks 00, 06, 07, 90 and 91 that go through every cell."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+
+from tests import tiny
+
+PUBLISHED = Path(__file__).parents[2] / "outputs/reproduction"
+
+
+def start(folder, tiny_model, tiny_lm, corpus):
+    return {"model": tiny_model("bert"), "treebank": tiny.save_treebank(folder / "bank")}
+
+
+def neurons(*fixtures):
+    return start(*fixtures) | {"keep": 0.1, "epochs": 2, "text": "<b> cat"}
+
+
+def your_data(folder, tiny_model, tiny_lm, corpus):
+    texts = tiny.sentences(80)
+    table = pd.DataFrame({"text": texts, "label": [len(text) % 3 for text in texts]})
+    table.to_csv(folder / "mine.csv", index=False)
+    return {"model": tiny_model("bert"), "data": folder / "mine.csv", "probes": "linear,knn"}
+
+
+def summary(folder, tiny_model, tiny_lm, corpus):
+    """Of run folders that release 0.1 wrote."""
+    for run in PUBLISHED.glob("0[14-7]*-bert-base-cased-*"):
+        shutil.copytree(run, folder / "outputs" / run.name)
+    return {}
+
+
+def benchmark(folder, tiny_model, tiny_lm, corpus):
+    words = ["king", "queen", "man", "woman", "boy", "girl"]
+    lines = [f"{line} {words[number % 6]}" for number, line in enumerate(tiny.sentences(300))]
+    too_long = [f"{line} " * 20 for line in lines[:100]]
+    (folder / "corpus.txt").write_text("\n".join(lines + too_long))
+    models = {"model": tiny_model("bert"), "compare_with": tiny_model("gpt2")}
+    return models | {"corpus": folder / "corpus.txt", "benchmarks": "google", "sentences": 8}
+
+
+CASES = {
+    "00_start": start,
+    "06_neurons": neurons,
+    "07_your_data": your_data,
+    "90_summary": summary,
+    "91_benchmark": benchmark,
+}
