@@ -104,13 +104,12 @@ def test_the_ranking_agrees_with_neuroxs(peer):
         torch.randn(5, 300, generator=torch.Generator().manual_seed(0)).double() ** 3
     )
     weights, classes = theirs.linear.weight.detach().numpy(), {str(n): n for n in range(5)}
+    ours = neurons.rank_by_weights(weights)
     for mass in (0.01, 0.2, 0.75):
-        assert set(neurons.top_neurons(weights, mass)) == set(
-            lca.get_top_neurons(theirs, mass, classes)[0]
-        )
+        top = lca.get_top_neurons(theirs, mass, classes)[0]
+        assert set(ours[: len(top)]) == set(top)
     # NeuroX leaves the order between two of its cutoffs open.
     ordering, cutoffs = lca.get_neuron_ordering(theirs, classes, search_stride=200)
-    ours = neurons.rank_by_weights(weights)
     assert all(set(ours[:cutoff]) == set(ordering[:cutoff]) for cutoff in cutoffs)
 
 

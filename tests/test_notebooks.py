@@ -1,7 +1,6 @@
 """Every notebook on tiny models: live in a kernel, and beside its copy from release 0.1."""
 
 import re
-import zipfile
 from importlib import import_module
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from ppce.cli.parameters import assign_parameters
 from ppce.evaluation.results import KEY, read_results
 from tests.commands import command, options
 from tests.kernels import live_kernel
+from tests.notebook_code import RELEASED
 
 HERE = Path(__file__).parent
 CASES = {
@@ -22,13 +22,16 @@ CASES = {
     for name, case in import_module(f"tests.notebook_cases.{file.stem}").CASES.items()
 }
 SHIPPED = sorted(file.stem for file in shipped_folder().glob("*.ipynb"))
-with zipfile.ZipFile(HERE / "formats/notebooks-0.1.zip") as archive:
-    RELEASED = {
-        Path(name).stem: archive.read(name) for name in archive.namelist() if name.endswith("ipynb")
-    }
 TIMED = "91_benchmark"
-# Rows whose released values were wrong, or that have another name now.
-CORRECTED = {}
+
+
+def as_named_today(name, table):
+    """Release 0.1 had Adam's probe alone in 06, and took the words of 16's tests as independent."""
+    if name == "06_neurons":
+        has_probe = (table["variant"] != "probeless") | (table["metric"] != "salient_share")
+        renamed = "adam-" + table["variant"].replace("", "all")
+        return table.assign(variant=renamed.where(has_probe, "probeless"))
+    return table.query("metric != 'p'") if name == "16_attention" else table
 
 
 @pytest.fixture
@@ -82,8 +85,8 @@ def test_a_copy_from_the_first_release_still_runs_and_scores_the_same(name, para
         assert done.returncode == 0, done.stderr
         found = [*tmp_path.glob(f"outputs/{name}-*/results.csv"), tmp_path / "outputs/report.csv"]
         table = read_results(max(found[:-1] or found, key=lambda file: file.stat().st_mtime))
-        tables.append(table.query(CORRECTED.get(name, "index == index")).set_index(KEY))
-    old, new = (table.sort_index() for table in tables)
+        tables.append(as_named_today(name, table) if notebook is copy else table)
+    old, new = (table.set_index(KEY).sort_index() for table in tables)
     assert len(old)
     if name == TIMED:
         assert list(old.index) == list(new.index)

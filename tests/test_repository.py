@@ -5,14 +5,20 @@ import re
 import subprocess
 import sys
 from graphlib import TopologicalSorter
+from importlib import import_module
 from pathlib import Path
 
 import nbformat
 import pytest
 
+import ppce
 from ppce.cli.notebooks import find_notebook
+from tests.notebook_code import RELEASED, code_of
 
 ROOT = Path(__file__).parents[1]
+NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
+PACKAGES = ["ppce", "ppce.cache", "ppce.benchmark"]
+PACKAGES += [f"ppce.{stub.parent.name}" for stub in sorted(ROOT.glob("ppce/*/__init__.pyi"))]
 
 
 def package_imports():
@@ -62,13 +68,57 @@ def test_importing_and_help_do_not_load_torch():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 
-@pytest.mark.parametrize("file", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda file: file.stem)
-def test_a_notebook_is_clean_and_checks_every_parameter(file):
+def test_only_what_reads_a_released_notebook_or_run_imports_the_adapters():
+    users = {
+        module
+        for module, imported in package_imports().items()
+        if "_compat" not in module and any("_compat" in name for name in imported)
+    }
+    assert users == {"ppce.cli.parameters", "ppce.notebook.summary.collection"}
+
+
+@pytest.mark.parametrize("file", NOTEBOOKS, ids=lambda file: file.stem)
+def test_a_notebook_is_clean_and_its_parameters_are_documented(file):
     cells = [cell for cell in nbformat.read(file, 4).cells if cell.cell_type == "code"]
     assert not any(cell.outputs or cell.execution_count for cell in cells)
     documented = (ROOT / "docs/running.md").read_text()
     for name in find_notebook(str(file)).defaults:
         assert f"`{name}`" in documented, name
+
+
+@pytest.mark.parametrize("file", NOTEBOOKS, ids=lambda file: file.stem)
+def test_a_notebook_uses_public_names_alone(file):
+    for node in ast.walk(code_of(file.read_text())):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("ppce"):
+            assert node.module in PACKAGES
+            assert {alias.name for alias in node.names} <= set(import_module(node.module).__all__)
+        elif isinstance(node, ast.Attribute):
+            assert not re.match("_[^_]", node.attr) or ast.unparse(node.value) == "self"
+            assert ast.unparse(node.value) != "ppce" or node.attr in ppce.__all__
+
+
+@pytest.mark.parametrize("package", PACKAGES)
+def test_every_public_name_is_listed_and_explains_itself(package):
+    module, listed = import_module(package), (ROOT / "docs/api.md").read_text()
+    for name in module.__all__:
+        assert re.search(rf"`(ppce\.)?{name}\b", listed), name
+        assert getattr(module, name).__doc__, name
+
+
+@pytest.mark.parametrize("name", sorted(RELEASED))
+def test_every_name_that_a_released_notebook_shows_is_still_there(name):
+    """Running it would not reach the names in branches that its parameters turn off."""
+    code, bound = code_of(RELEASED[name].decode()), {}
+    code.body, rest = (
+        [n for n in code.body if isinstance(n, ast.Import | ast.ImportFrom)],
+        code.body,
+    )
+    exec(compile(code, name, "exec"), bound)
+    nodes = [node for statement in rest for node in ast.walk(statement)]
+    assigned = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+    for node in nodes:
+        if isinstance(node, ast.Attribute) and ast.unparse(node.value) in bound.keys() - assigned:
+            assert hasattr(bound[ast.unparse(node.value)], node.attr), ast.unparse(node)
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,7 @@ from ppce.files import PathLike
 from ppce.models.lazy_encoder import LazyEncoder
 from ppce.models.lazy_model import LazyModel
 from ppce.postprocess.methods import named_methods
+from ppce.probes.objective import tuned_weights
 
 __all__ = [
     "encoder",
@@ -62,7 +63,7 @@ class _AskedModel(LazyModel):
         from ppce.models.checkpoints import save
 
         try:
-            weights = cached(_tuned_weights, kind="trainings")(self, sentences, labels, **options)
+            weights = cached(tuned_weights, kind="trainings")(self, sentences, labels, **options)
             for name, parameter in self.loaded.model.named_parameters():
                 parameter.copy_(torch.tensor(weights[name]))
             save(self.loaded.model, self.loaded.tokenizer, folder)
@@ -75,15 +76,6 @@ language_model = _AskedModel
 
 def _answer(model: LazyModel, question: Callable[[Any], Any], _key: object) -> str:
     return json.dumps(question(model.loaded))
-
-
-def _tuned_weights(
-    model: LazyModel, *task: Any, checkpoint: Path | None = None, **options: Any
-) -> dict[str, np.ndarray]:
-    from ppce.probes.objective import fine_tune
-
-    fine_tune(model.loaded, *task, checkpoint=checkpoint, **options)
-    return {name: one.cpu().numpy() for name, one in model.loaded.model.named_parameters()}
 
 
 def at_layers(embeddings: Embeddings, layers: Iterable[int] | None) -> Embeddings:

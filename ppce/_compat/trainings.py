@@ -16,6 +16,7 @@ from ppce.embeddings.words import Embeddings
 from ppce.evaluation.task_scores import TaskScorer
 from ppce.postprocess.methods import Method
 from ppce.probes import neurons as analysis
+from ppce.probes.glue import train_on_embeddings
 from ppce.probes.glue_tasks import TokenisedTask
 from ppce.probes.trials import fit_trial
 
@@ -61,21 +62,7 @@ def glue_classifier(
 ) -> Trained:
     """`options` are `architecture`, `schedule`, `seed` and `device`."""
     one_layer = at_layers(embeddings, [embeddings._one_layer(layer)])
-    return trained_by(_glue, data, one_layer, method, fit_on, **options)
-
-
-def _glue(
-    data: TokenisedTask,
-    embeddings: Embeddings,
-    method: Method,
-    fit_on: str,
-    checkpoint: Path | None = None,
-    **options: Any,
-) -> Arrays:
-    from ppce.probes.glue_training import train_classifier
-
-    vectors = data.input_vectors(embeddings, embeddings.vectors(method=method, fit_on=fit_on))
-    return train_classifier(data, vectors, checkpoint=checkpoint, **options)
+    return trained_by(train_on_embeddings, data, one_layer, method, fit_on, **options)
 
 
 def linear_probe(features: Features, labels: np.ndarray, rows: Arrays, **options: Any) -> Trained:

@@ -133,6 +133,7 @@ def is_spaced(language: str) -> bool:
 
 
 def make_segmenter(segmenter: SegmenterLike, language: str) -> Segmenter:
+    """What splits a text into words: the `segmenter` given or, for None, the language's own."""
     spaced = is_spaced(language)
     if callable(segmenter):
         return Segmenter(segmenter, spaced=spaced)

@@ -255,7 +255,7 @@ def _of_files(
 def imported_token_states(
     files: Sequence[PathLike], sentences: Sequence[Sequence[str]], *, layers: Any = None
 ) -> TokenStates:
-    """As `token_states`, from NeuroX's HDF5 files."""
+    """Each word's states, read from NeuroX's HDF5 files in place of running a model."""
     activations = ActivationFiles(files)
     layers, name = choose_layers(layers, activations.layers), activations.files[0].name
     entry = _entry("tokens", layers, _of_files, ActivationFiles, activations.files, sentences)

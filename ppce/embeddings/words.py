@@ -17,7 +17,7 @@ from ppce.data.formats.text import lookup_key
 from ppce.embeddings.segmentation import language_code
 from ppce.embeddings.sums import LayerSums
 from ppce.errors import InputError, check_integer, check_layers, unknown
-from ppce.files import PathLike, json_sha256, replacing
+from ppce.files import PathLike, replacing
 from ppce.postprocess.estimators import applied
 from ppce.postprocess.fitting import fit_chain
 from ppce.postprocess.methods import Method, check_follows_from_sums, method_name, parse_method
@@ -242,9 +242,7 @@ class Embeddings:
         }
         words = self.words + [further.words[row] for row in new]
         counts = np.concatenate([self.counts, further.counts[new]])
-        # The mark of one cached extraction no longer describes these vectors.
-        source = {name: value for name, value in self.source.items() if name != "extraction"}
-        return Embeddings(words, counts, layers, source, self.vocabulary_size)
+        return Embeddings(words, counts, layers, dict(self.source), self.vocabulary_size)
 
     def export(
         self,
@@ -270,11 +268,6 @@ class Embeddings:
     def save(self, path: PathLike) -> None:
         """Write one safetensors file, which `ppce.load` reads. docs/formats.md describes it."""
         storage.write(path, *self._stored())
-
-    @cached_property
-    def _checksum(self) -> str:
-        header, tensors = self._stored()
-        return json_sha256([header, [storage.checksum({}, [t]) for t in tensors.values()]])
 
     def _stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         header = {

@@ -65,6 +65,7 @@ def write_results(table: pd.DataFrame, path: PathLike) -> None:
 
 
 def read_results(path: PathLike) -> pd.DataFrame:
+    """A run's results.csv or a report.csv, as a results table with its columns' types."""
     numeric = {name: [""] for name in _TYPES if name not in _TEXT}
     types = defaultdict(lambda: "str", _TYPES)
     try:

@@ -48,6 +48,7 @@ def metrics_of(data: LabelledData) -> list[str]:
 
 
 def choose_metric(data: LabelledData, metric: str | None) -> str:
+    """`metric` if it suits these labels; for None, their usual one."""
     if metric is not None and metric not in metrics_of(data):
         choices = " or ".join(metrics_of(data))
         raise InputError(f"The metric {metric} does not suit {data.name}. Choose {choices}.")

@@ -63,7 +63,7 @@ class LazyEncoder:
     once, and the cache remembers them from then on.
 
         encoder = LazyEncoder("bert-base-cased", layers="few")
-        tokens = token_states(encoder, [["The", "river", "bank"]])
+        states = ppce.states(encoder, [["The", "river", "bank"]])
     """
 
     def __init__(self, model: PathLike, *, layers: Any = None, **options: Any) -> None:

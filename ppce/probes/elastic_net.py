@@ -71,7 +71,7 @@ class ElasticNet:
         spreads, varies = np.sqrt(moments.variance), moments.maximum > moments.minimum
         self.spread = float(np.median(spreads[varies])) if varies.any() else 1.0
         self._relative_spreads = np.where(varies, spreads / self.spread, 1)
-        self._sample_size = _FIRST_SAMPLE
+        self._sample_size: float = _FIRST_SAMPLE
         # The sample decides only the way to the minimum, so its seed is no setting.
         self._rng = np.random.default_rng(0)
         bias = self._loss.best_constant(self._targets)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ppce.data.formats.labelled import TARGETS, LabelledData, _checked
+from ppce.data.formats.labelled import TARGETS, LabelledData, checked
 from ppce.data.formats.targets import guess_target
 from ppce.data.splits import SPLITS, completed, split_named, strata
 from ppce.embeddings.states import States, is_list
@@ -42,7 +42,7 @@ def labelled(
             "it to read_labelled.",
             stacklevel=3,
         )
-    return _checked(replace(data, split=split))
+    return checked(replace(data, split=split))
 
 
 def _of_the_same_texts(states: States, data: LabelledData) -> LabelledData:

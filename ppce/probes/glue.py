@@ -121,7 +121,7 @@ class GlueClassifier:
         sizes = ("hidden_size", "lstm_layers", "attention")
         # The key has the embeddings and the method, and not the vectors that they give: those
         # differ in their last bits with the number of threads.
-        trained = cached(_train, kind="trainings")(
+        trained = cached(train_on_embeddings, kind="trainings")(
             task,
             one_layer(embeddings, layer),
             method,
@@ -149,7 +149,7 @@ class GlueClassifier:
         return encoder + (attending if self.attention else _HEAD_SIZE * encoded)
 
 
-def _train(
+def train_on_embeddings(
     task: TokenisedTask,
     embeddings: Embeddings,
     method: Method,

@@ -1,26 +1,21 @@
 """Fine-tune a language model with its own loss, plus alpha times a linear probe's."""
 
-import random
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ppce.cache import cached
-from ppce.data.formats.labelled import LabelledData
 from ppce.data.treebanks import Treebank
-from ppce.errors import unknown
 from ppce.files import PathLike
 from ppce.models.lazy_model import LazyModel
-from ppce.probes.labels import number_labels
 from ppce.probes.schedule import Schedule
+from ppce.probes.tasks import held_out, load_probe_task
 
 if TYPE_CHECKING:
     from ppce.models.language_model import LanguageModel
 
-_COLUMNS = {"pos": "upos", "morphology": "feats", "dependency-label": "deprel"}
 _PROBE_LEARNING_RATE = 1e-3
 
 
@@ -48,21 +43,11 @@ class ProbeObjective:
     """
 
     def __init__(self, bank: Treebank, task: str, *, seed: int = 0) -> None:
-        if task not in _COLUMNS:
-            raise unknown("objective", task, _COLUMNS)
-        train = random.Random(seed).sample(bank.splits["train"], len(bank.splits["train"]))
-        cut, column = len(train) * 2 // 3, _COLUMNS[task]
-        first = replace(bank, splits=bank.splits | {"train": train[:cut]})
-        rest = replace(bank, splits=bank.splits | {"train": train[cut:]})
-        # In feats alone, "_" is an annotation: the word has no features.
-        annotated = first.rows("upos" if column == "feats" else column)["train"]
-        tags = rest.column(column) if column == "feats" else rest.tags(column)
-        self.seed, self.sentences = seed, first.sentences[:cut]
+        first, self.held_out = held_out(bank, task, seed=seed)
+        self.seed, self.sentences = seed, first.sentences[: len(first.splits["train"])]
+        taught = load_probe_task(task, first, sentences=None, seed=seed)
         self.labels = np.full(sum(map(len, self.sentences)), -1)
-        self.labels[annotated] = number_labels(first.column(column), annotated)[1][annotated]
-        self.held_out = LabelledData(
-            task, "word", rest.sentences, tags, rest.split_of_sentences, partial=bank.partial
-        )
+        self.labels[taught.rows["train"]] = taught.labels[taught.rows["train"]]
 
     def fine_tune(
         self,
@@ -89,7 +74,7 @@ class ProbeObjective:
         copy = LazyModel(model, **options | {"dtype": "float32"})
         schedule = Schedule(epochs=epochs, batch_size=16, learning_rate=learning_rate, clip=1)
         how = {"layer": layer, "alpha": float(alpha), "schedule": schedule, "seed": self.seed}
-        weights = cached(_tuned_weights, kind="trainings")(
+        weights = cached(tuned_weights, kind="trainings")(
             copy, self.sentences, self.labels, total_loss=total_loss, **how
         )
         for name, parameter in copy.model.named_parameters():
@@ -100,7 +85,7 @@ class ProbeObjective:
         return f"<ProbeObjective: {self.held_out.name}, {len(self.sentences):,} sentences>"
 
 
-def _tuned_weights(
+def tuned_weights(
     model: LazyModel, *task: Any, checkpoint: Path | None = None, **options: Any
 ) -> dict[str, np.ndarray]:
     fine_tune(model.loaded, *task, checkpoint=checkpoint, **options)

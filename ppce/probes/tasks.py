@@ -131,10 +131,6 @@ def _as_name(task: str) -> str:
     return task.lower().replace("_", "-")
 
 
-def files_among(tasks: Iterable[str]) -> list[Path]:
-    return [existing_file(task) for task in tasks if _as_name(task) not in NAMES]
-
-
 def need_a_treebank(tasks: Iterable[str]) -> bool:
     return any(_as_name(task) in NAMES for task in tasks)
 
@@ -185,6 +181,8 @@ def load_probe_task(
 
 def held_out(bank: Treebank, task: str, *, seed: int) -> tuple[Treebank, LabelledData]:
     """The treebank with two thirds of its training sentences, and a task of words on the rest."""
+    if task not in _COLUMNS:
+        raise unknown("objective", task, _COLUMNS)
     train = random.Random(seed).sample(bank.splits["train"], len(bank.splits["train"]))
     first, second = (
         replace(bank, splits=bank.splits | {"train": part})

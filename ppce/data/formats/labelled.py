@@ -151,8 +151,8 @@ def read_labelled(
 
     Example:
         >>> reviews = ppce.read_labelled("reviews.csv", label_column="verdict")
-        >>> states = ppce.states("bert-base-cased", reviews.texts)
-        >>> results = ppce.probe(states, reviews.labels)
+        >>> states = ppce.states("bert-base-cased", reviews)
+        >>> results = ppce.probe(states, reviews)
     """
     if target not in TARGETS:
         raise unknown("target", target, TARGETS)
@@ -163,7 +163,7 @@ def read_labelled(
         found = _from_files(data, text_column, label_column, split_column, target)
     strata = splits.strata(found.labels, found.sentence)
     split, notes = splits.completed(found.split, found.keys, strata, seed)
-    return _checked(replace(found, split=split, notes=(*found.notes, *notes)))
+    return checked(replace(found, split=split, notes=(*found.notes, *notes)))
 
 
 load_labelled = read_labelled  # Its name in release 0.1.
@@ -299,7 +299,7 @@ def _splits_of(file: Path, rows: list[Row], of_file: str) -> list[str]:
     return named
 
 
-def _checked(data: LabelledData) -> LabelledData:
+def checked(data: LabelledData) -> LabelledData:
     train, classes = data.labels[data.rows("train")], len(data.classes)
     if classes > _MOST_CLASSES or classes > max(20, 0.7 * len(train)):
         cause = f"over {_MOST_CLASSES:,}" if classes > _MOST_CLASSES else "too few examples of each"
