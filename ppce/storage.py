@@ -13,7 +13,8 @@ from safetensors.numpy import save_file
 from ppce.errors import InputError, first_line
 from ppce.files import PathLike, existing_file, replacing
 
-FORMAT_VERSION = 1
+# The newest that this release reads. A file has version 1 unless its header needs a later one.
+FORMAT_VERSION = 2
 
 
 class DamagedFileError(InputError):
@@ -31,7 +32,7 @@ def checksum(header: Mapping[str, Any], tensors: Iterable[np.ndarray]) -> int:
 def write(path: PathLike, header: Mapping[str, Any], tensors: Mapping[str, np.ndarray]) -> None:
     # safetensors copies an array's memory as it lies, which scrambles a transposed view.
     contiguous = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
-    text = json.dumps({"format_version": FORMAT_VERSION, **header})
+    text = json.dumps({"format_version": 1, **header})
     crc = checksum(json.loads(text), (contiguous[name] for name in sorted(contiguous)))
     metadata = {"ppce": text, "crc32": str(crc)}
     with replacing(path) as temporary:

@@ -187,3 +187,24 @@ def test_a_probe_file_of_format_1_opens_and_is_as_documented():
         features = X * part("0.scale") + part("0.offset")
         outputs = (features - part("probe.mean")) @ part("probe.weights") + part("probe.bias")
     assert [header["classes"][n] for n in outputs.argmax(axis=1)] == ["x", "y", "z"]
+
+
+def test_a_probe_on_pairs_reads_both_texts_after_one_transform(tiny_model, tmp_path):
+    first, other = tiny.sentences(200, seed=1), tiny.sentences(200, seed=2)
+    second = [pair[number % 2] for number, pair in enumerate(zip(first, other, strict=True))]
+    table = pd.DataFrame({"a": first, "b": second, "label": ["same", "other"] * 100})
+    table.to_csv(tmp_path / "pairs.csv", index=False)
+    data = ppce.read_labelled(tmp_path / "pairs.csv", text_column="a", pair_column="B")
+    states = ppce.states(tiny_model("bert"), data, layers=2)
+    halves = [ppce.states(tiny_model("bert"), t, layers=2).vectors() for t in (first, second)]
+    np.testing.assert_allclose(states.vectors(), np.hstack(halves), atol=1e-5)
+
+    # No linear probe on the two vectors side by side could tell whether they are equal.
+    results = ppce.probe(states, data, methods=["zscore"])
+    assert results.query("split == 'test' and variant == ''")["value"].min() > 0.9
+    fitted = ppce.fit_probe(states, data, method="zscore")
+    train = np.concatenate([half[data.rows("train")] for half in halves])
+    np.testing.assert_allclose(fitted.transform.transform(train).std(axis=0), 1, atol=1e-3)
+    fitted.save(tmp_path / "probe.safetensors")
+    new = [("A big city.", "A big city."), ("A big city.", "The happy dog was old.")]
+    assert ppce.load(tmp_path / "probe.safetensors").predict(new).tolist() == ["same", "other"]

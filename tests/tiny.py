@@ -1,5 +1,6 @@
 """Tiny random models of each family, and a small corpus, all built here."""
 
+import json
 import random
 
 import numpy as np
@@ -143,6 +144,34 @@ def save_glue(folder, rows=60):
                     lines.append(f"{' '.join(first)}\t{label}")
             (folder / task / f"{split}.tsv").write_text("\n".join(lines))
     return [f"{folder}/SST-2", f"{folder}/STS-B"]
+
+
+def pairs(count):
+    """Each with the share of words that its texts have in common."""
+    texts = list(zip(sentences(count, 1), sentences(count, 2), strict=True))
+    words = [[set(text[:-1].lower().split()) for text in pair] for pair in texts]
+    shares = [round(len(a & b) / len(a | b), 2) for a, b in words]
+    return [(*pair, share) for pair, share in zip(texts, shares, strict=True)]
+
+
+def save_pairs(file, count=90):
+    file.write_text("".join(f"{a},{b},{score}\n" for a, b, score in pairs(count)))
+    return file
+
+
+def save_retrieval(folder, count=40):
+    """In BEIR's layout. Each query is the start of one document."""
+    (folder / "qrels").mkdir(parents=True)
+    documents = sentences(count, 3)
+    queries = [" ".join(text.split()[:3]) for text in documents[: count // 2]]
+    for name, texts in (("corpus", documents), ("queries", queries)):
+        lines = (
+            json.dumps({"_id": str(n), "text": t, "metadata": {}}) for n, t in enumerate(texts)
+        )
+        (folder / f"{name}.jsonl").write_text("\n".join(lines))
+    rows = (f"{n}\t{n}\t2\n{n}\t{n + 7}\t{n % 2}\n" for n in range(len(queries)))
+    (folder / "qrels/test.tsv").write_text("query-id\tcorpus-id\tscore\n" + "".join(rows))
+    return folder
 
 
 def save_treebank(folder, count=40):

@@ -59,23 +59,26 @@ class Features:
         return scale, np.concatenate([stage.offset for stage in stages], dtype=np.float32)
 
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
-        states = np.empty((len(rows), len(self.tokens.layers), self.dim), np.float32)
+        return self.read(rows, np.arange(self.width))
+
+    def read(self, rows: np.ndarray, neurons: np.ndarray) -> np.ndarray:
+        """(rows, neurons). One layer's part at a time stays in the processor's cache."""
+        found = np.empty((len(rows), len(neurons)), np.float32)
+        in_order = np.array_equal(neurons, np.arange(self.width))
         for index, layer in enumerate(self.tokens.by_layer.values()):
-            states[:, index] = layer.take(rows, axis=0)
-        flat = states.reshape(len(states), self.width)
-        if not self._steps:
-            return flat
-        if self._per_neuron is not None:
-            scale, offset = self._per_neuron
-            flat *= scale
-            flat += offset
-            return flat
-        for index, step in enumerate(self._steps):
-            layer = applied(step, states[:, index])
-            if layer.shape != (len(states), self.dim):
-                raise InputError(f"{self.method!r} must keep a layer's {self.dim} neurons.")
-            states[:, index] = layer
-        return flat
+            if not len(places := np.flatnonzero(neurons // self.dim == index)):
+                continue
+            states, own = layer.take(rows, axis=0), neurons[places]
+            if self._steps and self._per_neuron is None:
+                states = applied(self._steps[index], states)
+                if states.shape != (len(rows), self.dim):
+                    raise InputError(f"{self.method!r} must keep a layer's {self.dim} neurons.")
+            states = states if in_order else states.take(own % self.dim, axis=1)
+            if self._steps and self._per_neuron is not None:
+                states *= self._per_neuron[0][own]
+                states += self._per_neuron[1][own]
+            found[:, slice(own[0], own[-1] + 1) if in_order else places] = states
+        return found
 
     def columns(self, neurons: np.ndarray) -> "np.ndarray | Columns":
         """Some neurons of every token. Held in memory if they fit, which trains far faster."""
@@ -95,7 +98,7 @@ class Columns:
         self._features, self._neurons = features, neurons
 
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
-        return self._features[rows].take(self._neurons, axis=1)
+        return self._features.read(rows, np.asarray(self._neurons))
 
 
 def blocks(rows: np.ndarray, size: int = _ROWS_PER_BLOCK) -> list[np.ndarray]:

@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ppce.cards import card, layers_text
+from ppce.data.formats.labelled import units_in_each
 from ppce.embeddings import stored
 from ppce.embeddings.segmentation import is_spaced
 from ppce.embeddings.tokens import TokenStates
@@ -33,7 +34,8 @@ class States(TokenStates):
         layers: The numbers of the layers that it holds. 0 is the embedding layer.
         depth: The number of the model's last layer.
         dim: The neurons in a layer.
-        unit: What a row stands for: "text" or "word".
+        unit: What a row stands for: "text", "word" or "pair". A pair's row is its two texts'
+            vectors side by side.
         sentences: Lists of units: a sentence's words, or one whole text alone.
         sentence: For each row, the number of its sentence.
         split: Each sentence's split, if the texts came from a data set that has splits.
@@ -63,7 +65,7 @@ class States(TokenStates):
         by_layer = _by_layer(states)
         rows = len(by_layer[max(by_layer)])
         unit, sentences = units_of([str(row) for row in range(rows)] if texts is None else texts)
-        lengths = np.array(list(map(len, sentences)))
+        lengths = units_in_each(unit, sentences)
         if lengths.sum() != rows:
             raise InputError(f"The arrays have {rows:,} rows for {lengths.sum():,} {unit}s.")
         source = {"model": name, "depth": max(by_layer), "own_arrays": True}
@@ -101,8 +103,9 @@ class States(TokenStates):
                 f"fit_on must be numbers of rows, below {len(self):,}, or a mask of that length."
             ) from error
         transform = make_transformer(method)
-        transform.fit(fitted_on)
-        return applied(transform, rows)
+        width = self.dim // 2 if self.unit == "pair" else self.dim
+        transform.fit(fitted_on.reshape(-1, width))
+        return applied(transform, rows.reshape(-1, width)).reshape(len(rows), -1)
 
     def one_layer(self, layer: int | None) -> int:
         """`layer` if it is held here; for None, the only one."""
@@ -138,6 +141,7 @@ def states(
     pooling: str | None = None,
     language: str = "en",
     spaced: bool | None = None,
+    pairs: bool = False,
     **encoder_options: Any,
 ) -> States:
     """Run a model over texts, and keep a vector for each text or word at each layer.
@@ -154,6 +158,7 @@ def states(
             for texts also "max" or "cls". By default the mean, or an Encoder's own pooling.
         language: Words of a language such as "zh" are joined without spaces.
         spaced: Whether words are joined with spaces, if `language` should not decide.
+        pairs: Each item of `texts` is two texts, which are read apart, and not a list of words.
         **encoder_options: Those of `ppce.Encoder`, such as `device`, `dtype` or `untrained`.
 
     Returns:
@@ -165,6 +170,11 @@ def states(
         (2, 768)
     """
     unit, sentences = units_of(texts)
+    if pairs and {len(one) for one in sentences} != {2}:
+        raise InputError(
+            'With pairs=True, give two texts in each item, as in [("A cat.", "A dog.")].'
+        )
+    unit = "pair" if pairs else unit
     pooling = pooling or getattr(model, "source", {}).get("pooling", "mean")
     if unit == "word" and pooling not in _POOLINGS_OF_WORDS:
         raise unknown("pooling for words", pooling, _POOLINGS_OF_WORDS)
@@ -174,8 +184,12 @@ def states(
     source |= {"pooling": pooling, "depth": encoder.depth, "weights": encoder._fingerprint()[:16]}
     if encoder_options.get("tokenizer") is not None:
         source["tokenizer"] = str(encoder_options["tokenizer"])
-    if unit == "text":
-        found = stored.text_states(encoder, [text for (text,) in sentences], pooling=pooling)
+    if unit != "word":
+        found = stored.text_states(encoder, [t for one in sentences for t in one], pooling=pooling)
+        if unit == "pair":
+            rows = {layer: one.reshape(len(sentences), -1) for layer, one in found.by_layer.items()}
+            found = TokenStates(rows, units_in_each(unit, sentences))
+            source["pairs"] = True
         source["prefix"] = ""  # Only a word is given the space that would precede it.
     else:
         spaced = getattr(texts, "spaced", is_spaced(language)) if spaced is None else spaced

@@ -4,11 +4,13 @@ Each goes on from where an interrupted call stopped. An entry serves any subset 
 """
 
 import copy
+import heapq
 import inspect
 import json
 import uuid
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -29,11 +31,13 @@ from ppce.cache.store import (
 )
 from ppce.data.corpora import Corpus, CorpusLike, find_corpus
 from ppce.data.formats.neurox import ActivationFiles
-from ppce.embeddings import extraction, sampling
+from ppce.data.formats.sentences import read_files
+from ppce.embeddings import extraction, reservoirs, sampling
 from ppce.embeddings.contexts import Contexts, Sample
 from ppce.embeddings.sums import Tally, tally_bytes
 from ppce.embeddings.tokens import TokenStates
 from ppce.embeddings.words import Embeddings
+from ppce.errors import check_integer
 from ppce.files import PathLike, json_sha256
 from ppce.layers import choose_layers
 from ppce.models.lazy_encoder import LazyEncoder
@@ -65,6 +69,27 @@ def sample_sentences(corpus: CorpusLike, count: int, **options: Any) -> Sample:
     return Sample(**_sample(sampling.sample_sentences, corpus, count, options))
 
 
+@plannable
+def sample_texts(
+    corpus: CorpusLike, count: int, *, seed: int = 0, language: str = "en"
+) -> list[str]:
+    """Up to `count` distinct sentences of a corpus, drawn uniformly, as they are written.
+
+    >>> embedder.fit(sample_texts("wikipedia", 5000))
+    """
+    return _lowest_keys(
+        find_corpus(corpus), check_integer("count", count, minimum=1), seed, language
+    )
+
+
+@partial(cached, kind="contexts")
+def _lowest_keys(corpus: Corpus, count: int, seed: int, language: str) -> list[str]:
+    texts, kept = read_files(corpus.files, language), list[tuple[int, str]]()
+    while more := list(islice(texts, max(count, 100_000))):
+        kept = heapq.nsmallest(count, {*kept, *((reservoirs.key_of(seed, t), t) for t in more)})
+    return [text for _, text in kept]
+
+
 def _sample(
     sample: Callable[..., Any], corpus: CorpusLike, wanted: object, options: dict[str, Any]
 ) -> dict[str, Any]:
@@ -94,12 +119,12 @@ def _loaded(encoder: EncoderLike, entry: Path) -> "Encoder":
     return loaded
 
 
-def _entry(kind: str, layers: list[int], *makers: object) -> Path:
+def entry_for(kind: str, layers: list[int], *makers: object) -> Path:
     """`makers` are the code and the data that decide the entry, whatever its layers."""
     return layered_entry(kind, key_of("The model's pass", *makers) or uuid.uuid4().hex, layers)
 
 
-def _model(encoder: EncoderLike) -> list[object]:
+def model_key(encoder: EncoderLike) -> list[object]:
     """The same for an `Encoder` and a lazy one. `_loaded` leads to the code of both."""
     subclasses = [kind for kind in type(encoder).__mro__ if not kind.__module__.startswith("ppce.")]
     return [encoder._fingerprint(), _loaded, subclasses]
@@ -107,7 +132,7 @@ def _model(encoder: EncoderLike) -> list[object]:
 
 def embeddings_entry(encoder: EncoderLike, contexts: Contexts) -> Path:
     text = json_sha256([contexts.words, contexts.sentences, contexts.spaced])
-    return _entry("embeddings", encoder.layers, _tally, _model(encoder), text)
+    return entry_for("embeddings", encoder.layers, _tally, model_key(encoder), text)
 
 
 @plannable
@@ -197,7 +222,7 @@ def _of_words(
 
 
 def tokens_entry(encoder: EncoderLike, sentences: Sequence[Sequence[str]], *, spaced: bool) -> Path:
-    return _entry("tokens", encoder.layers, _of_words, _model(encoder), sentences, spaced)
+    return entry_for("tokens", encoder.layers, _of_words, model_key(encoder), sentences, spaced)
 
 
 def token_states(
@@ -217,7 +242,7 @@ def token_states(
         return _of_words(encoder, sentences[start:], entry, spaced=spaced)
 
     lengths = list(map(len, sentences))
-    return _mapped(entry, states_from, lengths, encoder.layers, encoder.dim, encoder.name)
+    return mapped_states(entry, states_from, lengths, encoder.layers, encoder.dim, encoder.name)
 
 
 def _of_texts(
@@ -227,7 +252,7 @@ def _of_texts(
 
 
 def texts_entry(encoder: EncoderLike, texts: Sequence[str], *, pooling: str) -> Path:
-    return _entry("tokens", encoder.layers, _of_texts, _model(encoder), texts, pooling)
+    return entry_for("tokens", encoder.layers, _of_texts, model_key(encoder), texts, pooling)
 
 
 def text_states(
@@ -242,7 +267,9 @@ def text_states(
     def states_from(start: int) -> Iterable[np.ndarray]:
         return _of_texts(encoder, texts[start:], entry, pooling=pooling)
 
-    return _mapped(entry, states_from, [1] * len(texts), encoder.layers, encoder.dim, encoder.name)
+    return mapped_states(
+        entry, states_from, [1] * len(texts), encoder.layers, encoder.dim, encoder.name
+    )
 
 
 def _of_files(
@@ -258,15 +285,17 @@ def imported_token_states(
     """Each word's states, read from NeuroX's HDF5 files in place of running a model."""
     activations = ActivationFiles(files)
     layers, name = choose_layers(layers, activations.layers), activations.files[0].name
-    entry = _entry("tokens", layers, _of_files, ActivationFiles, activations.files, sentences)
+    entry = entry_for("tokens", layers, _of_files, ActivationFiles, activations.files, sentences)
 
     def states_from(start: int) -> Iterable[np.ndarray]:
         return _of_files(activations, sentences[start:], entry)
 
-    return _mapped(entry, states_from, list(map(len, sentences)), layers, activations.dim, name)
+    return mapped_states(
+        entry, states_from, list(map(len, sentences)), layers, activations.dim, name
+    )
 
 
-def _mapped(
+def mapped_states(
     entry: Path,
     states_from: Callable[[int], Iterable[np.ndarray]],
     lengths: list[int],

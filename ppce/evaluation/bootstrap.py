@@ -54,6 +54,26 @@ class Bootstrap:
             draws.append(_correlation(a, b, weights))
         return np.concatenate(draws)
 
+    def average_precision(self, scores: np.ndarray, is_positive: np.ndarray) -> np.ndarray:
+        draws = (_average_precision(scores, is_positive, block) for block in self._blocks())
+        return np.concatenate([np.empty(0), *draws])
+
+
+def _average_precision(
+    scores: np.ndarray, is_positive: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """The precision at each positive item's score, averaged; NaN if no item is positive."""
+    order = np.argsort(-scores)
+    last_of_tie = np.searchsorted(-scores[order], -scores[order], side="right") - 1
+    counts = weights.take(order, axis=1).astype(np.float64)
+    hits = counts * is_positive[order]
+    precision = (hits.cumsum(axis=1) / counts.cumsum(axis=1).clip(1)).take(last_of_tie, axis=1)
+    return np.vecdot(hits, precision) / np.where(hits.any(axis=1), hits.sum(axis=1), np.nan)
+
+
+def average_precision(scores: np.ndarray, is_positive: np.ndarray) -> float:
+    return float(_average_precision(scores, is_positive, np.ones((1, len(scores))))[0])
+
 
 class _Ranker:
     """Centred average ranks of some values, each repeated as often as its weight says."""

@@ -38,7 +38,7 @@ def choose_dtype(dtype: Any) -> torch.dtype:
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     """Without bars, and the load report that our checks replace."""
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()
@@ -56,7 +56,7 @@ def _quietly() -> Iterator[None]:
 def _loading(what: str, name: str, advice: str) -> Iterator[None]:
     """Turn any failure into one line."""
     try:
-        with _quietly():
+        with quietly():
             yield
     except MemoryError:
         raise
@@ -131,7 +131,7 @@ def load_with_head(name: str, config: Any, dtype: torch.dtype, **hub: Any) -> An
 
 
 def save(model: Any, tokenizer: Any, folder: Path) -> None:
-    with _quietly():
+    with quietly():
         model.save_pretrained(folder)
         tokenizer.save_pretrained(folder)
     for weights in folder.glob("*.safetensors"):  # safetensors makes its files private.

@@ -211,12 +211,15 @@ class Encoder:
             done += sum(float(part.sum()) for part in weights)  # A span's weights add up to one.
             on_spans(round(done) - reported)
             reported = round(done)
-        if not pooled.mean(dim=2).isfinite().all():
+        self._check_finite(result := pooled.cpu().numpy())
+        return result
+
+    def _check_finite(self, states: np.ndarray) -> None:
+        if not np.isfinite(states.mean(axis=-1)).all():
             raise InputError(
                 f"{self.name} gave states that are NaN or infinite. Use dtype float32, and check "
                 "that the checkpoint's training did not diverge."
             )
-        return pooled.cpu().numpy()
 
     @property
     def source(self) -> dict[str, Any]:

@@ -29,6 +29,7 @@ _METHOD_STYLES = {
     "zscore+abtt": ("#332288", ":"),
     "center": ("#CC79A7", "-"),
     "whiten": ("#999933", "-."),
+    "whiten@0.5": ("#117733", "-"),
     "untrained": ("#555555", "--"),
 }
 _OTHER_COLOURS = ["#000000", "#44AA99", "#AA4499", "#661100", "#6699CC", "#117733"]
@@ -153,20 +154,25 @@ def bars_by_task(
 
 
 def score_maps(
-    maps: Mapping[str, pd.DataFrame], framed: tuple[str, str, int], *, label: str, direction: int
+    maps: Mapping[str, pd.DataFrame],
+    framed: tuple[str, str, int],
+    *,
+    label: str,
+    direction: int,
+    kind: str = "Probe",
 ) -> Figure:
     """A (methods, layers) map under each title, on one scale. `framed` is title, method, layer."""
     methods, layers = next(iter(maps.values())).shape
     values = pd.concat(maps.values()).to_numpy()
     figure, grid = panels(len(maps), columns=1, height=0.7 + 0.4 * methods)
     figure.set_figwidth(10)
-    colours = {"vmin": values.min(), "vmax": values.max()}
+    colours = {"vmin": np.nanmin(values), "vmax": np.nanmax(values)}
     for axes, (title, table) in zip(grid, maps.items(), strict=True):
         sns.heatmap(
             table.rename(index=lambda method: literal(textwrap.fill(method, 28))),
             ax=axes,
             annot=layers <= _MOST_LAYERS_WITH_NUMBERS,
-            fmt=".3f" if abs(values).max() < 10 else ".3g",
+            fmt=".3f" if np.nanmax(abs(values)) < 10 else ".3g",
             annot_kws={"fontsize": min(9, 110 / layers)},
             cmap="Blues" if direction > 0 else "Blues_r",
             cbar_kws={"label": label},
@@ -174,7 +180,7 @@ def score_maps(
             yticklabels=True,
             **colours,
         )
-        axes.set(xlabel="Layer", ylabel="Method", title=literal(f"Probe: {title}"))
+        axes.set(xlabel="Layer", ylabel="Method", title=literal(f"{kind}: {title}"))
         axes.tick_params(axis="y", rotation=0)
         if title == framed[0]:
             corner = list(table.columns).index(framed[2]), list(table.index).index(framed[1])

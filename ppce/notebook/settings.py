@@ -163,7 +163,9 @@ class Settings:
     @property
     def reading(self) -> dict[str, Any]:
         """The options for `ppce.read_labelled`."""
-        return self._pick("text_column", "label_column", "split_column", "target", "seed")
+        return self._pick(
+            "text_column", "label_column", "split_column", "pair_column", "target", "seed"
+        )
 
     def _labelled(self) -> dict[str, dict[str, Any]]:
         """The parameters that hold methods or probes, by label."""

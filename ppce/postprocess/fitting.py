@@ -1,5 +1,6 @@
 """Fit a chain of steps from the moments of its input."""
 
+import math
 import warnings
 
 import numpy as np
@@ -19,15 +20,16 @@ _ROWS_FOR_A_SPREAD = 10
 def warn_if_too_few_rows(steps: list[Step], moments: Moments) -> None:
     """Dividing by a spread that few rows have underestimated blows up the noise in other rows."""
     count, dim = moments.count, len(moments.mean)
-    for name in dict.fromkeys(step.name for step in steps):
-        fitted = f"{name} is fitted on only {count:,} vectors of {dim:,} dimensions"
-        if name == "whiten" and count < (enough := _ROWS_PER_WHITENED_COLUMN * dim):
+    for step in dict.fromkeys(steps):
+        fitted = f"{step} is fitted on only {count:,} vectors of {dim:,} dimensions"
+        enough = math.ceil(_ROWS_PER_WHITENED_COLUMN * step.strength * (step.components or dim))
+        if step.name == "whiten" and count < enough:
             warnings.warn(
                 f"{fitted}, so its weakest directions are noise, which it magnifies in any other "
                 f"vector. Fit it on at least {enough:,} vectors, or use zscore or abtt.",
                 stacklevel=2,
             )
-        elif name in ("zscore", "minmax") and count < min(dim, _ROWS_FOR_A_SPREAD):
+        elif step.name in ("zscore", "minmax") and count < min(dim, _ROWS_FOR_A_SPREAD):
             warnings.warn(
                 f"{fitted}, too few to tell how much each varies, so it distorts any other "
                 f"vector. Fit it on at least {_ROWS_FOR_A_SPREAD} vectors.",
@@ -85,8 +87,9 @@ def _noise_after(
         spread = np.sqrt(before.variance)
         noise = noise + 5e-8 * spread + 1e-13 * spread.max()
         if not stage.scale.any():
-            # Whitening subtracts nothing and has dropped the noisy directions already.
-            return np.full_like(noise, 1e-7)
+            # pca and whiten subtract nothing, and have dropped the noisy directions already.
+            widest = np.sqrt(stage.moments_after(before).variance.max())
+            return np.full_like(stage.offset, 1e-7 * widest)
     return stage.error_after(noise)
 
 
@@ -101,8 +104,8 @@ def _fit_step(step: Step, moments: Moments, noise: np.ndarray) -> Stage:
         case "minmax":
             span = moments.maximum - moments.minimum
             return Affine.per_column(moments.minimum, _inverse(span, noise))
-        case "whiten":
-            return _whiten(moments, noise)
+        case "whiten" | "pca":
+            return _principal_components(step, moments, noise)
     return _all_but_the_top(step, moments, noise)
 
 
@@ -118,11 +121,21 @@ def _real_directions(moments: Moments, noise: np.ndarray) -> tuple[np.ndarray, n
     return values[real], vectors[:, real]
 
 
-def _whiten(moments: Moments, noise: np.ndarray) -> Affine:
+def _principal_components(step: Step, moments: Moments, noise: np.ndarray) -> Affine:
     # LayerNorm leaves a direction with no variance. Dropping it keeps the result finite.
     values, vectors = _real_directions(moments, noise)
-    left, right = vectors / np.sqrt(values), vectors.T
-    return Affine(np.zeros_like(moments.mean), left, right, -moments.mean @ left @ right)
+    left = vectors / values ** (step.strength / 2) if step.name == "whiten" else vectors
+    if not (k := step.components):  # Rotated back, so that each column is still its neuron.
+        right = vectors.T
+        return Affine(np.zeros_like(moments.mean), left, right, -moments.mean @ left @ right)
+    if k > len(values):
+        raise InputError(
+            f"{step} can't keep {k} components of data of rank {len(values)} ({moments.count:,} "
+            f"vectors of {len(vectors):,} dimensions). Fit on more vectors, or keep fewer."
+        )
+    # An eigenvector's sign is arbitrary. As in scikit-learn, its largest entry is made positive.
+    kept = left[:, :k] * np.sign(left[np.abs(left).argmax(axis=0)[:k], range(k)])
+    return Affine(np.empty(0), kept, np.eye(k), -moments.mean @ kept)
 
 
 def _all_but_the_top(step: Step, moments: Moments, noise: np.ndarray) -> Affine:

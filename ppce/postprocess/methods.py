@@ -1,5 +1,6 @@
 """The methods' names, and which chains of them make sense."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -9,14 +10,28 @@ from ppce.postprocess.estimators import by_label
 # A method's name, or a scikit-learn transformer.
 Method = Any
 
-NAMES = ("raw", "zscore", "minmax", "ulen", "abtt", "abtt-literal", "center", "whiten")
+NAMES = ("raw", "zscore", "minmax", "ulen", "abtt", "abtt-literal", "center", "whiten", "pca")
 _ABTT = ("abtt", "abtt-literal")
-_MIXING = (*_ABTT, "whiten")
+_MIXING = (*_ABTT, "whiten", "pca")
 
 
 class Step(NamedTuple):
+    """`components` are those that abtt removes, or that pca and whiten keep.
+
+    `strength` is how far whiten goes: from 1 for all the way, down towards 0 for not at all.
+    """
+
     name: str
     components: int | None = None
+    strength: float = 1
+
+    def __str__(self) -> str:
+        strength = f"@{self.strength:g}" * (self.strength != 1)
+        return self.name + strength + f":{self.components}" * bool(self.components)
+
+    @property
+    def whitens_fully(self) -> bool:
+        return self.name == "whiten" and self.strength == 1
 
     def removes(self, dim: int) -> int:
         """How many principal components it takes out."""
@@ -30,32 +45,38 @@ def parse_method(method: str) -> list[Step]:
     steps = [_parse_step(part.strip().lower()) for part in method.split("+")]
     white = False
     for step in steps:
-        if white and step.name in _ABTT:
+        if white and (step.name in _ABTT or step.components):
             raise InputError(
                 f"{method!r} is not defined: after whiten all directions have the same variance, "
-                "so abtt has no top ones. Put abtt first."
+                f"so {step} has no top ones. Put {step} first."
             )
-        white = step.name == "whiten" or (white and step.name in ("raw", "center", "zscore"))
+        white = step.whitens_fully or (white and step.name in ("raw", "center", "zscore"))
     return [step for step in steps if step.name != "raw"]
 
 
 def _parse_step(text: str) -> Step:
-    name, colon, argument = text.partition(":")
+    start, colon, components = text.partition(":")
+    name, at, strength = start.partition("@")
     if name not in NAMES:
         raise unknown("method", text, NAMES)
-    if not colon:
-        return Step(name)
-    if name not in _ABTT or not argument.isdecimal() or int(argument) < 1:
+    is_count = components.isdecimal() and int(components) >= 1
+    if (colon or name == "pca") and not (name in _MIXING and is_count):
         raise InputError(
-            f"Bad method {text!r}: only abtt takes a number, of components from 1 up, as in abtt:3."
+            f"Bad method {text!r}: abtt and whiten may take a number of components from 1 up, and "
+            "pca needs one, as in abtt:3 or pca:128."
         )
-    return Step(name, int(argument))
+    is_share = re.fullmatch(r"[01]?\.?\d+", strength) and 0 < float(strength) <= 1
+    if at and not (name == "whiten" and is_share):
+        raise InputError(
+            f"Bad method {text!r}: only whiten takes a strength, above 0 and up to 1, as in "
+            "whiten@0.5 or whiten@0.5:256."
+        )
+    return Step(name, int(components) if colon else None, float(strength) if at else 1)
 
 
 def method_name(method: str) -> str:
     """One spelling for each chain, so that its rows join: " ZScore" is "zscore"."""
-    steps = parse_method(method)
-    return "+".join(name if k is None else f"{name}:{k}" for name, k in steps) or "raw"
+    return "+".join(map(str, parse_method(method))) or "raw"
 
 
 def named_methods(methods: Method | Iterable[Method] | Mapping[str, Method]) -> dict[str, Method]:
@@ -81,9 +102,9 @@ def erases_geometry(steps: list[Step], *, rows: int, dim: int) -> bool:
 
     Whitening makes dim + 1 points or fewer equidistant, and abtt can remove all directions.
     """
-    whitens = any(step.name == "whiten" for step in steps)
+    whitened = max((step.components or dim for step in steps if step.whitens_fully), default=0)
     removed = sum(step.removes(dim) for step in steps)
-    return (whitens and rows - 1 <= dim) or 0 < min(rows - 1, dim) <= removed
+    return whitened >= max(1, rows - 1) or 0 < min(rows - 1, dim) <= removed
 
 
 def check_follows_from_sums(method: str) -> None:

@@ -6,6 +6,8 @@ from functools import cached_property
 import numpy as np
 
 _BLOCK_ROWS = 4096
+# With no matrix product to feed, a block is best small enough for the processor's cache.
+_BLOCK_VALUES = 1 << 17
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,9 +27,10 @@ class Moments:
     @classmethod
     def of(cls, rows: np.ndarray, *, covariance: bool = True) -> "Moments":
         """The moments of `rows`, (n, dim). Blocks keep the float64 copy small."""
-        total = cls._of_block(rows[:_BLOCK_ROWS], covariance)
-        for start in range(_BLOCK_ROWS, len(rows), _BLOCK_ROWS):
-            total += cls._of_block(rows[start : start + _BLOCK_ROWS], covariance)
+        size = _BLOCK_ROWS if covariance else max(32, _BLOCK_VALUES // max(1, rows.shape[1]))
+        total = cls._of_block(rows[:size], covariance)
+        for start in range(size, len(rows), size):
+            total += cls._of_block(rows[start : start + size], covariance)
         return total
 
     @classmethod
@@ -36,7 +39,8 @@ class Moments:
         mean = block.mean(axis=0)
         centred = block - mean
         scatter = centred.T @ centred if covariance else np.einsum("ij,ij->j", centred, centred)
-        return cls(len(block), mean, scatter, block.min(axis=0), block.max(axis=0))
+        low, high = (end.astype(np.float64) for end in (rows.min(axis=0), rows.max(axis=0)))
+        return cls(len(block), mean, scatter, low, high)
 
     def __add__(self, other: "Moments") -> "Moments":
         # Chan, Golub and LeVeque's pairwise update: sums of raw squares would cancel badly.

@@ -23,7 +23,8 @@ class Affine:
     """x * scale + x @ left @ right + offset, with left (dim, rank) and right (rank, dim).
 
     Diagonal plus low rank: z-score has rank 0 and all-but-the-top rank k, so neither
-    pays for a (dim, dim) product.
+    pays for a (dim, dim) product. A map to fewer dimensions has an empty `scale`, and so no first
+    term, and its `right` is the identity.
     """
 
     scale: np.ndarray
@@ -41,7 +42,13 @@ class Affine:
     def mixes_columns(self) -> bool:
         return self.left.shape[1] > 0
 
+    @property
+    def reduces(self) -> bool:
+        return not len(self.scale)
+
     def _linear(self, rows: np.ndarray) -> np.ndarray:
+        if self.reduces:
+            return rows @ self.left
         scaled = rows * self.scale
         return scaled + rows @ self.left @ self.right if self.mixes_columns else scaled
 
@@ -51,7 +58,7 @@ class Affine:
     def moments_after(self, moments: Moments) -> Moments:
         """The moments of the mapped rows. Their range is NaN once columns have been mixed."""
         if self.mixes_columns:
-            low = high = np.full_like(moments.mean, np.nan)
+            low = high = np.full_like(self.offset, np.nan)
         else:
             low, high = self(moments.minimum), self(moments.maximum)
         # Right for a diagonal scatter too: that is only kept where no step mixes columns.
@@ -60,7 +67,8 @@ class Affine:
 
     def error_after(self, error: np.ndarray) -> np.ndarray:
         """A bound on each output column's error, from one on each input column's."""
-        return error * np.abs(self.scale) + error @ np.abs(self.left) @ np.abs(self.right)
+        mixed = error @ np.abs(self.left) @ np.abs(self.right)
+        return mixed if self.reduces else mixed + error * np.abs(self.scale)
 
 
 Stage = Affine | UnitLength

@@ -1,7 +1,9 @@
 """A chain of methods as a scikit-learn transformer, and its file."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields
+from functools import reduce
+from operator import add
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +18,8 @@ from ppce.postprocess.estimators import fresh_copy
 from ppce.postprocess.fitting import fit_chain, warn_if_too_few_rows
 from ppce.postprocess.methods import (
     Method,
+    Step,
+    method_name,
     named_methods,
     needs_covariance,
     needs_rows,
@@ -70,18 +74,32 @@ class Postprocessor(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:
-        """(n, dim) to (n, dim)."""
+        """(n, dim) to (n, dim), or to (n, k) for pca:k and whiten:k."""
         check_is_fitted(self, "stages_")
         rows = validate_data(self, X, dtype=_FLOATS, reset=False)
         if getattr(self, "_is_streamed", False):  # Only now is it known that those were all.
             warn_if_too_few_rows(parse_method(self.method), self._moments)
-        result = np.empty_like(rows, subok=False)
+        result = np.empty((len(rows), self._n_features_out), rows.dtype)
         for start in range(0, len(rows), _BLOCK_ROWS):
             block = rows[start : start + _BLOCK_ROWS].astype(np.float64)
             for stage in self.stages_:
                 block = stage(block)
             result[start : start + _BLOCK_ROWS] = block
         return result
+
+    @property
+    def _n_features_out(self) -> int:
+        widths = (len(stage.offset) for stage in self.stages_[::-1] if isinstance(stage, Affine))
+        return next(widths, self.n_features_in_)
+
+    @property
+    def _reduces(self) -> bool:
+        return any(isinstance(stage, Affine) and stage.reduces for stage in self.stages_)
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
+        names = super().get_feature_names_out(input_features)
+        components = [f"component{number}" for number in range(self._n_features_out)]
+        return np.array(components, dtype=object) if self._reduces else names
 
     def save(self, path: PathLike, *, source: Mapping[str, Any] | None = None) -> None:
         """Write one safetensors file, which `ppce.load` or NumPy alone can apply.
@@ -90,6 +108,8 @@ class Postprocessor(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """
         check_is_fitted(self, "stages_")
         header = {
+            # The oldest that holds it, so that earlier releases open whatever they can apply.
+            "format_version": 2 if self._reduces else 1,
             "kind": "postprocessor",
             "method": self.method,
             "dim": self.n_features_in_,
@@ -131,6 +151,33 @@ def postprocessor(method: str) -> Postprocessor:
     """
     parse_method(method)
     return Postprocessor(method)
+
+
+def fit_in_blocks(method: Method, blocks: Callable[[], Iterable[np.ndarray]]) -> Any:
+    """A fitted transformer, holding one block of rows at a time. `blocks()` gives them all.
+
+    It is called once, and again for each later step that `needs_rows`. A transformer of the
+    user's own gets all rows at once.
+    """
+    if not isinstance(method, str):
+        return make_transformer(method).fit(np.concatenate(list(blocks())))
+    steps, stages, facts = parse_method(method), list[Stage](), dict[str, int]()
+
+    def moments_of(block: np.ndarray, steps: list[Step]) -> Moments:
+        facts["dim"] = block.shape[1]
+        for stage in stages:
+            block = stage(block)
+        return Moments.of(block, covariance=needs_covariance(steps))
+
+    while not facts or steps:
+        if facts and steps[0].name == "ulen":
+            stages, steps = [*stages, UnitLength()], steps[1:]
+            continue
+        count = max(n for n in range(len(steps) + 1) if not needs_rows(steps[:n]))
+        moments = reduce(add, (moments_of(block, steps[:count]) for block in blocks()))
+        stages += fit_chain(steps[:count], moments, dtype=np.dtype(np.float32))
+        steps, facts["rows"] = steps[count:], moments.count
+    return Postprocessor._from_stages(method_name(method), stages, facts.pop("dim"), facts)
 
 
 def make_transformer(method: Method) -> Any:

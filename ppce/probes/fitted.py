@@ -22,7 +22,8 @@ from ppce.probes.penalised import Linear
 from ppce.probes.trials import Trial, fit_trial
 
 # What makes the same features again. A file never decides trust_remote_code.
-_OPTIONS = ("model", "revision", "tokenizer", "pooling", "bos", "dtype", "untrained", "spaced")
+_OPTIONS = ("model", "revision", "tokenizer", "bos", "dtype", "untrained")
+_OF_THE_TEXTS = ("pooling", "spaced", "pairs")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,7 +69,7 @@ class FittedProbe:
         if "own_arrays" in self.source:
             raise InputError("This probe was fitted on arrays. Give it ppce.States.of(new_arrays).")
         is_built = hasattr(options.get("model"), "source")
-        names = ("pooling", "spaced") if is_built else _OPTIONS
+        names = _OF_THE_TEXTS if is_built else (*_OF_THE_TEXTS, *_OPTIONS)
         own = {name: self.source[name] for name in names if name in self.source}
         return states_of(texts=texts, layers=self.source["layer"], **own | options)
 
@@ -111,7 +112,9 @@ class FittedProbe:
         mean, weights, bias = (tensors[f"probe.{part}"] for part in ("mean", "weights", "bias"))
         linear, classes = Linear(mean, weights, bias, header["penalty"]), header["classes"]
         transform = Postprocessor._from_stored(header, tensors)
-        trial = Trial(transform, linear, pd.Index(classes) if classes else None)
+        trial = Trial(
+            transform, linear, pd.Index(classes) if classes else None, header["source"]["unit"]
+        )
         return cls(header["method"], "linear", classes, header["source"], trial)
 
     def __repr__(self) -> str:

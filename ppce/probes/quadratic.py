@@ -4,6 +4,9 @@ import numpy as np
 
 from ppce.embeddings.features import blocks
 
+# A block of rows is used twice, and should still be in the processor's cache the second time.
+_BYTES_PER_BLOCK = 2_500_000
+
 
 def violations(weights: np.ndarray, slopes: np.ndarray, l1: float | np.ndarray) -> np.ndarray:
     """How far each weight is from the conditions of Karush, Kuhn and Tucker for a minimum.
@@ -50,9 +53,16 @@ class Quadratic:
 
     def _hessian_times(self, vector: np.ndarray) -> np.ndarray:
         weights, bias = self._weights_and_bias(vector)
-        outputs = self._X @ weights.T.astype(np.float32) + bias.astype(np.float32)
-        pulls = self._a * outputs - self._b * (self._b * outputs).sum(axis=1, keepdims=True)
-        return self._slopes(pulls.T @ self._X + self._l2 * weights, pulls.sum(axis=0))
+        columns, offsets = weights.T.astype(np.float32, order="C"), bias.astype(np.float32)
+        of_weights, of_bias = np.zeros(weights.shape, np.float32), np.zeros(len(bias))
+        size = max(1, _BYTES_PER_BLOCK // max(1, self._X[0].nbytes))
+        for start in range(0, len(self._X), size):
+            X, a, b = (whole[start : start + size] for whole in (self._X, self._a, self._b))
+            outputs = X @ columns + offsets
+            pulls = a * outputs - b * np.vecdot(b, outputs)[:, None]
+            of_weights += pulls.T @ X
+            of_bias += pulls.sum(axis=0)
+        return self._slopes(of_weights + self._l2 * weights, of_bias)
 
     def best_move(
         self,

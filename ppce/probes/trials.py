@@ -31,10 +31,11 @@ class Trial:
     transform: Any
     probe: Any
     classes: pd.Index | None
+    unit: str
 
     def predict(self, states: np.ndarray) -> np.ndarray:
         """For (rows, dim) as the model gave them: numbers, or places among the classes."""
-        guesses = np.ravel(self.probe.predict(applied(self.transform, states)))
+        guesses = np.ravel(self.probe.predict(_features(self.transform, states, self.unit)))
         if self.classes is None:
             guesses = guesses.astype(float)
         elif not isinstance(self.probe, Linear):
@@ -43,6 +44,14 @@ class Trial:
         if len(guesses) != len(states) or not is_valid.all():
             raise InputError(f"{self.probe!r} must give each row one label of the task's kind.")
         return guesses
+
+
+def _features(transform: Any, states: np.ndarray, unit: str) -> np.ndarray:
+    """Of a pair's vectors u and v: u, v, |u - v| and u * v, as in Conneau et al. (2017)."""
+    if unit != "pair":
+        return applied(transform, states)
+    u, v = (applied(transform, half) for half in np.hsplit(states, 2))
+    return np.hstack([u, v, np.abs(u - v), u * v])
 
 
 def _targets(data: LabelledData, split: str) -> np.ndarray:
@@ -74,20 +83,21 @@ def fit_trial(
     classes = None if data.is_numeric else _as_written(data.classes)
     labels = y if classes is None else classes.to_numpy()[y]
     transform = make_transformer(method)
-    transform.fit(states[train], labels)
-    X = applied(transform, states[train])
+    texts = 2 if data.unit == "pair" else 1  # One transform serves both texts of a pair.
+    transform.fit(states[train].reshape(texts * len(train), -1), labels.repeat(texts))
+    X = _features(transform, states[train], data.unit)
     if probe == "linear":
         dev = TaskScorer(data, "dev")
         fitted = _best_on_dev(
             (ridge_path if data.is_numeric else logistic_path)(X, y),
-            applied(transform, states[dev.rows]),
+            _features(transform, states[dev.rows], data.unit),
             _targets(data, "dev"),
             lambda predicted: direction(metric) * dev.score(metric, predicted),
         )
     else:
         fitted = fresh_copy(estimator_named(probe, numeric=data.is_numeric, rows=len(y)))
         fitted.fit(X, labels)
-    return Trial(transform, fitted, classes)
+    return Trial(transform, fitted, classes, data.unit)
 
 
 def _as_written(classes: list[str]) -> pd.Index:

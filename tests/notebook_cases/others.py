@@ -1,4 +1,4 @@
-"""The cheapest runs of notebooks 00, 06, 07, 90 and 91 that go through every cell."""
+"""The cheapest runs of notebooks 00, 06 to 08, 90 and 91 that go through every cell."""
 
 import shutil
 from pathlib import Path
@@ -25,6 +25,12 @@ def your_data(folder, tiny_model, tiny_lm, corpus):
     return {"model": tiny_model("bert"), "data": folder / "mine.csv", "probes": "linear,knn"}
 
 
+def sentences(folder, tiny_model, tiny_lm, corpus):
+    tasks = f"{tiny.save_pairs(folder / 'mine.csv')},{tiny.save_retrieval(folder / 'search')}"
+    search = {"template": "{text} is [MASK]", "sizes": "4,8", "layers": "1,2", "methods": "zscore"}
+    return {"model": tiny_lm("bert"), "tasks": tasks, "corpus": corpus, "resamples": 50} | search
+
+
 def summary(folder, tiny_model, tiny_lm, corpus):
     """Of run folders that release 0.1 wrote."""
     for run in PUBLISHED.glob("0[14-7]*-bert-base-cased-*"):
@@ -45,6 +51,7 @@ CASES = {
     "00_start": start,
     "06_neurons": neurons,
     "07_your_data": your_data,
+    "08_sentences": sentences,
     "90_summary": summary,
     "91_benchmark": benchmark,
 }

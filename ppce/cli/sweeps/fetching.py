@@ -2,11 +2,14 @@
 
 import gc
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from ppce.cli.sweeps.grid import Grid, PlannedRun
 from ppce.cli.sweeps.needs import inputs_of, needs_of
+from ppce.data.corpora import find_corpus
 from ppce.errors import InputError, RunFailedError
+from ppce.models.recipe import read_recipe
 
 
 def fetch(grid: Grid) -> None:
@@ -22,15 +25,18 @@ def fetch(grid: Grid) -> None:
     }
     for model, options in sorted(models):
         try:
-            Encoder(model, device="cpu", **dict(options))
+            encoder = Encoder(model, device="cpu", **dict(options))
+            with suppress(InputError):  # Only a run that needs the recipe fails for it.
+                read_recipe(encoder.name, encoder.revision)
             print(f"fetched  {model}", flush=True)
         except (InputError, OSError) as error:
             failures.append(str(error))
         gc.collect()
-    for need in {need.text_name: need for run in grid.runs for need in needs_of(run)}.values():
+    calls = (call for run in grid.runs for one in inputs_of(run) for call in one.calls)
+    corpora = [call.arguments["corpus"] for call in calls if "corpus" in call.arguments]
+    for corpus in {str(corpus): corpus for corpus in corpora}.values():
         try:
-            need.checksums()
-            print(f"fetched  the data of {need.text_name}", flush=True)
+            print(f"fetched  the corpus {find_corpus(corpus).name}", flush=True)
         except (InputError, OSError) as error:
             failures.append(str(error))
     for failure in dict.fromkeys(failures[1:]):

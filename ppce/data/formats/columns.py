@@ -19,6 +19,7 @@ from ppce.errors import InputError, unreadable
 MAX_BYTES = 500_000_000
 
 _JSON = (".jsonl", ".ndjson", ".json")
+RECORDS = (".parquet", *_JSON)
 SUFFIXES = (".csv", ".tsv", ".tab", ".parquet", *WORKBOOKS, *_JSON)
 _JSON_VALUE = re.compile(r"[^\s,\[\]]")
 _MAX_CELL_CHARS = 10_000_000
@@ -55,19 +56,42 @@ def read_cells(
     if suffix in WORKBOOKS:
         rows = tables.read_sheet(file, limit, lambda row: _has(row.cells, names))
         header = _header(file, names, rows[:ROWS_ABOVE_HEADER])
-        return _under_header(file, header, iter(rows[header.line :]), wanted)
-    csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARS))
-    first_rows = [
-        (Row(number, tables.cells_of(line, separator)), separator)
-        for number, line in enumerate(islice(read_lines(file), ROWS_ABOVE_HEADER), start=1)
-        for separator in "\t;,|"
-    ]
+        return under_header(file, header, iter(rows[header.line :]), wanted)
     # The separator is the one that makes a header of some line, in the most cells.
-    first_rows.sort(key=lambda tried: (tried[0].line, -len(tried[0].cells)))
-    header = _header(file, names, [row for row, _ in first_rows])
-    separator = next(separator for row, separator in first_rows if row is header)
+    tried = [(row, separator) for separator, rows in first_rows(file).items() for row in rows]
+    tried.sort(key=lambda one: (one[0].line, -len(one[0].cells)))
+    header = _header(file, names, [row for row, _ in tried])
+    separator = next(separator for row, separator in tried if row is header)
+    return read_below(file, header, separator, names, optional)
+
+
+def first_rows(file: Path) -> dict[str, list[Row]]:
+    """The start of a text file, as each possible separator would part it."""
+    csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARS))
+    lines = list(enumerate(islice(read_lines(file), ROWS_ABOVE_HEADER), start=1))
+    return {mark: [Row(n, tables.cells_of(line, mark)) for n, line in lines] for mark in "\t;,|"}
+
+
+def read_below(
+    file: Path, header: Row, separator: str, names: Sequence[str], optional: Sequence[str] = ()
+) -> Iterator[Row]:
+    """As `read_cells`, for a text file whose header is known, or is made up as it has none."""
     body = _rows(file, header, separator, quoted=_is_quoted(file, header, separator, names))
-    return _under_header(file, header, body, wanted, separator)
+    return under_header(file, header, body, [*names, *optional], separator)
+
+
+def record_names(file: Path) -> list[str]:
+    """The columns of a parquet file, or the keys of a JSON file's first object."""
+    import pyarrow
+    from pyarrow import parquet
+
+    try:
+        if file.suffix.lower() == ".parquet":
+            return list(parquet.read_schema(file).names)
+        text = read_text(file)
+        return list(json.JSONDecoder().raw_decode(text, text.index("{"))[0])
+    except (pyarrow.ArrowException, OSError, ValueError, RecursionError) as error:
+        raise unreadable(file, error) from error
 
 
 def _key(name: str) -> str:
@@ -78,10 +102,10 @@ def _has(cells: Collection[str], names: Iterable[str]) -> bool:
     return set(map(_key, names)) <= set(map(_key, cells))
 
 
-def _header(file: Path, names: Sequence[str], first_rows: list[Row]) -> Row:
-    if header := next((row for row in first_rows if _has(row.cells, names)), None):
+def _header(file: Path, names: Sequence[str], start: list[Row]) -> Row:
+    if header := next((row for row in start if _has(row.cells, names)), None):
         return header
-    tried = (trimmed(row.cells) for row in first_rows)
+    tried = (trimmed(row.cells) for row in start)
     cells = max(tried, key=lambda cells: min(len(cells), 2), default=[])
     lacking = " or ".join(name for name in names if not _has(cells, [name]))
     found = f"Its header is: {' | '.join(filter(None, cells))[:200]}" if cells else "It is empty"
@@ -95,7 +119,7 @@ def _column(file: Path, header: list[str], name: str) -> int | None:
     return found[0] if found else None
 
 
-def _under_header(
+def under_header(
     file: Path, header: Row, rows: Iterator[Row], wanted: list[str], separator: str = ""
 ) -> Iterator[Row]:
     first, repeat = list(islice(rows, ROWS_ABOVE_HEADER)), trimmed(header.cells)

@@ -39,9 +39,9 @@ class LabelledData:
     """Labelled texts or tagged words, as `read_labelled` returns them.
 
     Attributes:
-        unit: What has a label: "text" or "word".
+        unit: What has a label: "text", "word", or a "pair" of texts.
         texts: What `ppce.states` takes: a string for each text, or each sentence's list of words.
-        sentences: Lists of units: a sentence's words, or one whole text alone.
+        sentences: Lists of strings: a sentence's words, one whole text alone, or a pair's two.
         labels: One for each unit, through all sentences: floats, or the names of classes. A word
             that is not annotated has NaN or None.
         classes: The names of the training split's classes, sorted; empty for numbers.
@@ -80,12 +80,13 @@ class LabelledData:
     @cached_property
     def sentence(self) -> np.ndarray:
         """Each unit's sentence number."""
-        return np.repeat(np.arange(len(self.sentences)), list(map(len, self.sentences)))
+        return np.repeat(np.arange(len(self.sentences)), units_in_each(self.unit, self.sentences))
 
     @cached_property
     def keys(self) -> np.ndarray:
         """By sentence; the same for those that differ only in letter case or spacing."""
-        return np.array([clean(" ".join(units)).lower() for units in self.sentences], dtype=object)
+        parts = map(sorted, self.sentences) if self.unit == "pair" else self.sentences
+        return np.array([clean(" ".join(units)).lower() for units in parts], dtype=object)
 
     def rows(self, split: str) -> np.ndarray:
         """The numbers of a split's labelled units."""
@@ -123,6 +124,10 @@ class LabelledData:
         return int(in_test.isin(self.keys[self.split == "train"]).sum())
 
 
+def units_in_each(unit: str, sentences: list[list[str]]) -> np.ndarray:
+    return np.array([len(one) if unit == "word" else 1 for one in sentences], dtype=int)
+
+
 def read_labelled(
     path: PathLike | Sequence[PathLike],
     *,
@@ -130,6 +135,7 @@ def read_labelled(
     text_column: str | None = None,
     label_column: str | None = None,
     split_column: str | None = None,
+    pair_column: str | None = None,
     seed: int = 0,
 ) -> LabelledData:
     """Read your labelled texts or tagged words, and draw the splits that they lack.
@@ -144,6 +150,7 @@ def read_labelled(
         label_column: The column of labels, "label" by default. In CoNLL it is the last by default,
             and in CoNLL-U "upos".
         split_column: The column that says train, dev or test; "split" by default, if there is one.
+        pair_column: For a label on each pair of texts, the column of the second text.
         seed: For the splits that are drawn: 15% each, stratified by label.
 
     Returns:
@@ -161,6 +168,8 @@ def read_labelled(
         found = _example()
     else:
         found = _from_files(data, text_column, label_column, split_column, target)
+    if pair_column:
+        found = _paired(found, data, text_column or "text", pair_column, label_column or "label")
     strata = splits.strata(found.labels, found.sentence)
     split, notes = splits.completed(found.split, found.keys, strata, seed)
     return checked(replace(found, split=split, notes=(*found.notes, *notes)))
@@ -212,6 +221,22 @@ def _from_files(
     name = first.stem if len(given) == 1 else first.resolve().parent.name
     notes = [*dict.fromkeys(notes), *more]
     return LabelledData(name, unit, sentences, labels, np.array(split, dtype=object), (*notes,))
+
+
+def _paired(
+    firsts: LabelledData, data: Sequence[str], text_column: str, pair_column: str, label_column: str
+) -> LabelledData:
+    if data == [EXAMPLE] or clean(pair_column).lower() == clean(text_column).lower():
+        raise InputError("pair_column names the second column of texts in a file of your own.")
+    files, _ = splits.files_and_splits(data)
+    read = [_of_table(file, [pair_column, label_column], []) for file in files]
+    seconds = [row.cells[0] for _, own in read for sentence in own for row in sentence]
+    if {firsts.unit, *(unit for unit, _ in read)} != {"text"} or len(seconds) != len(firsts.labels):
+        raise InputError(
+            f"pair_column needs a table with two texts in each row, as {firsts.name} is not."
+        )
+    pairs = [[first, second] for (first,), second in zip(firsts.sentences, seconds, strict=True)]
+    return replace(firsts, unit="pair", sentences=pairs)
 
 
 def _read(
