@@ -60,7 +60,7 @@ class PairTask:
         """A third of the pairs, and the rest. A pair's copies stay together, in either order."""
         is_dev = _drawn((tuple(sorted(pair)) for pair in self.pairs), seed)
         dev, test = (
-            replace(self, pairs=[self.pairs[n] for n in rows], scores=self.scores[rows])
+            replace(self, pairs=[self.pairs[n] for n in rows.tolist()], scores=self.scores[rows])
             for rows in (np.flatnonzero(is_dev), np.flatnonzero(~is_dev))
         )
         return replace(dev, split="dev"), test

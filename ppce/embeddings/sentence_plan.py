@@ -143,10 +143,8 @@ def _part(
             f'{model.encoder.name} reads left to right, so it has no "cls" token that sees the '
             'text. Use pooling "last" or "mean".'
         )
-    poolings = (
-        [embedder.pooling or pooling] if len(np.shape(embedder.pooling)) == 0 else embedder.pooling
-    )
-    if embedder.weights and "mean" not in poolings:
+    all_poolings = [pooling] if isinstance(embedder.pooling, str | None) else embedder.pooling
+    if embedder.weights and "mean" not in all_poolings:
         raise InputError(f'idf weights are for the pooling "mean", not {pooling!r}. Leave one out.')
     special_tokens = embedder.special_tokens
     if pooling in ("cls", "mask", "first"):

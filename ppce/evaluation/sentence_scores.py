@@ -44,7 +44,8 @@ class Estimate:
         return {"value": self.value, **interval(self._draws)}
 
     def __repr__(self) -> str:
-        return "{value:z.3f} [{ci_low:z.3f}, {ci_high:z.3f}]".format(**self.row())
+        value, low, high = self.row().values()
+        return f"{value:z.3f} [{low:z.3f}, {high:z.3f}]"
 
 
 class SentenceScorer:
