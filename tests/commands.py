@@ -7,6 +7,11 @@ import time
 
 import nbformat
 
+from ppce.cli.execute import execute
+from ppce.cli.notebooks import find_notebook
+from ppce.cli.parameters import assign_parameters
+from ppce.evaluation.results import read_results
+
 
 def start(*arguments, cwd, module="ppce", preexec_fn=None, **environment):
     return subprocess.Popen(
@@ -31,6 +36,13 @@ def command(*arguments, **options):
 
 def options(**parameters):
     return [part for name, value in parameters.items() for part in ("-p", name, value)]
+
+
+def results_of(name, out, **parameters):
+    """As `ppce run` does it, but without the seconds that its start and its report take."""
+    notebook = find_notebook(str(name))
+    (typed,) = assign_parameters([notebook], {key: str(one) for key, one in parameters.items()})
+    return read_results(execute(notebook, typed, out) / "results.csv")
 
 
 def own_notebook(folder, *cells, name="mine"):

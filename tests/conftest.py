@@ -1,3 +1,4 @@
+import compileall
 import os
 from functools import cache
 from pathlib import Path
@@ -16,10 +17,13 @@ settings.load_profile("seeded")
 torch.set_num_threads(1)
 os.environ["OMP_NUM_THREADS"] = "1"
 
+# Where Python writes no bytecode, each of the tests' many processes would compile the package anew.
+compileall.compile_dir(Path(ppce.__file__).parent, quiet=2)
+
 # Hidden from tests that don't ask for it, but handed on to pytest-xdist's workers.
 REAL_DATA = os.environ.setdefault("PPCE_DATA_OF_TESTS", os.environ.pop("PPCE_DATA", ""))
 
-RUN_NOTEBOOKS = ("sweeps", "cli", "notebooks", "how_tos", "report")
+RUN_NOTEBOOKS = ("sweeps", "cli", "notebooks", "local_data", "how_tos", "report")
 
 
 def pytest_collection_modifyitems(items):

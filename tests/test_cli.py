@@ -23,7 +23,7 @@ from tests.commands import command, options, own_notebook
         (options(methods="zscor"), "Did you mean 'zscore'"),
         (options(layers="99"), "Choose from 0, 1, 2, 3"),
         (options(layer="1"), "Did you mean 'layers'"),
-        (["lexicon"], "Choose from: 01_variance"),
+        (["lexicon"], "Choose from: 00_start"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

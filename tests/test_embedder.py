@@ -116,7 +116,7 @@ def test_it_works_in_a_scikit_learn_pipeline(encoder):
     np.testing.assert_allclose(found, expected, atol=1e-3)
 
 
-def test_one_cached_pass_serves_every_layer_weighting_and_method(tiny_model, monkeypatch):
+def test_one_cached_pass_serves_every_layer_weighting_and_method(tiny_model, monkeypatch, capsys):
     usual, corpus = ppce.Embedder(tiny_model("bert")), tiny.sentences(80, seed=5)
     idf = usual.with_options(weights="idf", special_tokens=False)
     wanted = [
@@ -130,14 +130,15 @@ def test_one_cached_pass_serves_every_layer_weighting_and_method(tiny_model, mon
         for n, one in enumerate(wanted)
         for source, texts in texts_of.items()
     }
-    read, original = [], Network.piece_states
-    monkeypatch.setattr(Network, "piece_states", lambda *a: read.extend(a[1]) or original(*a))
+    # Counted by printing: a list that the spy filled would change the cache's key.
+    original = Network.piece_states
+    monkeypatch.setattr(Network, "piece_states", lambda *a: print(len(a[1])) or original(*a))
     for _ in range(2):
         served = [one.with_options(layers="all") for one in (usual, idf)]
         shared = SharedPass(served, TEXTS, corpus=corpus)
         for (n, source), vectors in expected.items():
             np.testing.assert_allclose(shared.encode(wanted[n], fit_on=source), vectors, atol=1e-3)
-    assert len(read) == len(TEXTS) + len(corpus)
+    assert sum(map(int, capsys.readouterr().out.split())) == len(TEXTS) + len(corpus)
     with pytest.raises(ppce.InputError, match="lacks the states"):
         shared.encode(usual.with_options(pooling="max"))
 

@@ -12,11 +12,13 @@ from sklearn.decomposition import PCA
 
 import ppce
 from ppce.embeddings import extraction
-from ppce.postprocess.methods import NAMES
+from ppce.postprocess import methods
 from tests import tiny
 from tests.test_postprocess import the_obvious_way
 
 FORMAT_1 = Path(__file__).with_name("formats")
+
+NAMES = [name for name in methods.NAMES if name != "pca"]  # It needs a size.
 
 
 def occurrences_of(encoder, contexts):

@@ -49,7 +49,8 @@ def test_the_folder_gives_the_same_vectors_from_fewer_blocks(family, choices, ti
     embedder.export(tmp_path / "out")
     theirs = st.SentenceTransformer(str(tmp_path / "out"))
     np.testing.assert_allclose(theirs.encode(NEW), embedder.encode(NEW), atol=1e-3)
-    assert theirs[0].config.num_hidden_layers == max(1, *embedder.source["layers"])
+    spare = family == "t5"  # It keeps its final normalisation off the chosen layer.
+    assert theirs[0].config.num_hidden_layers == max(1, *embedder.source["layers"]) + spare
     assert all(type(module).__module__.startswith("sentence_transformers.") for module in theirs)
     card = (tmp_path / "out/README.md").read_text()
     assert embedder.source["method"] in card

@@ -162,7 +162,7 @@ def test_the_cost_counts_the_weights_that_every_word_passes(attention):
 def classify(task, method="raw", seed=0, epochs=12, name="static"):
     vectors = np.random.default_rng(0).normal(size=(len(tiny.WORDS), 16))
     embeddings = ppce.Embeddings.from_vectors(tiny.WORDS, vectors, name=name)
-    small = GlueClassifier(hidden_size=8, lstm_layers=1, epochs=epochs, learning_rate=0.003)
+    small = GlueClassifier(hidden_size=8, lstm_layers=1, epochs=epochs, learning_rate=0.01)
     return small.train(task, embeddings, method=method, seed=seed)
 
 

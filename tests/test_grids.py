@@ -148,7 +148,7 @@ def test_what_cannot_fit_is_refused_before_it_starts(
     with pytest.raises(InputError, match=f"needs about.*{fix}"):
         cli._sweep(cli._parser().parse_args(["sweep", "grid.yaml"]))
     assert not (tmp_path / "outputs").exists()
-    assert not (cache_root() / "contexts").exists()
+    assert not (cache_root() / "embeddings").exists()
 
 
 def test_editing_an_imported_module_changes_the_notebooks_checksum(tmp_path, monkeypatch):

@@ -1,6 +1,8 @@
 """Every notebook on tiny models: live in a kernel, and beside its copy from release 0.1."""
 
 import re
+from collections import namedtuple
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 
@@ -8,10 +10,14 @@ import nbformat
 import pandas as pd
 import pytest
 
-from ppce.cli.notebooks import find_notebook, shipped_folder
+import ppce
+from ppce.cli.notebooks import SUMMARY, find_notebook, shipped_folder
 from ppce.cli.parameters import assign_parameters
 from ppce.evaluation.results import KEY, read_results
-from tests.commands import command, options
+from ppce.models.language_model import LanguageModel
+from ppce.notebook.folders import read_record
+from tests import tiny
+from tests.commands import command, results_of
 from tests.kernels import live_kernel
 from tests.notebook_code import RELEASED
 
@@ -23,6 +29,10 @@ CASES = {
 }
 SHIPPED = sorted(file.stem for file in shipped_folder().glob("*.ipynb"))
 TIMED = "91_benchmark"
+# `changed` has the cells that showed something else when they were run again.
+Live = namedtuple("Live", "folder parameters run results changed")
+
+pytestmark = pytest.mark.slow
 
 
 def as_named_today(name, table):
@@ -34,12 +44,6 @@ def as_named_today(name, table):
     return table.query("metric != 'p'") if name == "16_attention" else table
 
 
-@pytest.fixture
-def parameters(name, tmp_path, tiny_model, tiny_lm, corpus, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    return {k: str(v) for k, v in CASES[name](tmp_path, tiny_model, tiny_lm, corpus).items()}
-
-
 def shown(outputs):
     """Without progress bars and warnings, and with no control's random id."""
     errors = ["\n".join(output["traceback"]) for output in outputs if "traceback" in output]
@@ -48,10 +52,7 @@ def shown(outputs):
     return [data for data in displays if not re.search("widget", " ".join(data))]
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=[pytest.mark.slow] * (n == TIMED)) for n in SHIPPED]
-)
-def test_any_cell_can_be_run_again_after_run_all(name, parameters, tmp_path):
+def run_all_and_again(name, parameters, folder):
     notebook = find_notebook(name)
     (typed,) = assign_parameters([notebook], parameters)
     cells = [cell for cell in nbformat.read(notebook.path, 4).cells if cell.cell_type == "code"]
@@ -59,36 +60,150 @@ def test_any_cell_can_be_run_again_after_run_all(name, parameters, tmp_path):
         if "parameters" in cell.metadata.get("tags", []):
             cell.source += "".join(f"\n{key} = {value!r}" for key, value in typed.items())
 
-    def saved():
-        return [file.read_text() for file in tmp_path.glob("outputs/interactive/*/re*.csv")]
-
-    with live_kernel(tmp_path) as kernel:
+    with live_kernel(folder) as kernel:
         first = {cell.id: shown(kernel.run(cell.source, cell.id)) for cell in cells}
-        tables = saved()
+        (file,) = folder.glob("outputs/interactive/*/re*.csv")
+        results, saved = read_results(file), file.read_text()
         # Backwards, so that each cell meets what all later ones left behind.
-        for cell in [*reversed(cells), cells[-1]]:
-            again = shown(kernel.run(cell.source, cell.id))
-            assert again == first[cell.id] or name == TIMED, cell.source
-    assert tables
-    assert saved() == tables or name == TIMED
+        again = [] if name == TIMED else [*reversed(cells), cells[-1]]
+        changed = [c.source for c in again if shown(kernel.run(c.source, c.id)) != first[c.id]]
+    changed += [file.name] * (file.read_text() != saved)
+    return Live(folder, parameters, file.parent, results, changed)
 
 
-@pytest.mark.slow
+@pytest.fixture(scope="module")
+def live(tmp_path_factory, tiny_model, tiny_lm, corpus):
+    """Each notebook runs once for all the tests here."""
+
+    @cache
+    def of(name):
+        folder = tmp_path_factory.mktemp(name)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.chdir(folder)
+            patch.setenv("PPCE_CACHE", str(folder / "cache"))
+            given = CASES[name](folder, tiny_model, tiny_lm, corpus)
+            return run_all_and_again(name, {key: str(one) for key, one in given.items()}, folder)
+
+    return of
+
+
+@pytest.mark.parametrize("name", sorted({*SHIPPED} - {TIMED}))
+def test_any_cell_can_be_run_again_after_run_all(name, live):
+    assert live(name).changed == []
+    assert name == SUMMARY or read_record(live(name).run)["findings"]
+
+
 @pytest.mark.parametrize("name", sorted(RELEASED))
-def test_a_copy_from_the_first_release_still_runs_and_scores_the_same(name, parameters, tmp_path):
-    copy = tmp_path / "released" / f"{name}.ipynb"
-    copy.parent.mkdir()
+def test_a_copy_from_the_first_release_runs_and_scores_the_same(name, live, tmp_path, monkeypatch):
+    today, copy = live(name), tmp_path / f"{name}.ipynb"
     copy.write_bytes(RELEASED[name])
-    tables = []
-    for notebook in (copy, name):
-        done = command("run", notebook, *options(**parameters), cwd=tmp_path)
+    monkeypatch.chdir(today.folder)
+    monkeypatch.setenv("PPCE_CACHE", str(today.folder / "cache"))
+    if name == SUMMARY:
+        done = command("run", copy, cwd=today.folder)
         assert done.returncode == 0, done.stderr
-        found = [*tmp_path.glob(f"outputs/{name}-*/results.csv"), tmp_path / "outputs/report.csv"]
-        table = read_results(max(found[:-1] or found, key=lambda file: file.stat().st_mtime))
-        tables.append(as_named_today(name, table) if notebook is copy else table)
-    old, new = (table.set_index(KEY).sort_index() for table in tables)
+        table = read_results(today.folder / "outputs/report.csv")
+    else:
+        table = as_named_today(name, results_of(copy, tmp_path, **today.parameters))
+    old, new = (one.set_index(KEY).sort_index() for one in (table, today.results))
     assert len(old)
     if name == TIMED:
         assert list(old.index) == list(new.index)
     else:
         pd.testing.assert_frame_equal(new.loc[old.index], old, rtol=1e-4, atol=1e-6)
+
+
+def test_the_tour(live):
+    results, (finding,) = live("00_start").results, read_record(live("00_start").run)["findings"]
+    assert set(results["task"]) == {"geometry", "pos", "neighbours"}
+    best = results.query("variant == '' and metric == 'accuracy'").squeeze()
+    said = f"layer {best.layer} with {best.method}. On test it tags {best.value:.1%}"
+    assert said in finding["text"]
+
+
+def test_probing(live):
+    results = live("11_probing").results
+    assert len(results.query("variant == '' and split == 'test'")) == 3 * 2 * 2
+    scores = results.query("task == 'pos' and method == 'raw'").set_index(["variant", "metric"])
+    real, control, selectivity = (
+        scores["value"].sort_index()[key].item()
+        for key in [("knn", "accuracy"), ("knn-control", "accuracy"), ("knn", "selectivity")]
+    )
+    assert selectivity == pytest.approx(real - control)
+    assert {"mlp1-width-10", "untrained", "untrained-linear-control"} <= set(results["variant"])
+
+
+def test_edge_probing(live):
+    results = live("12_edge_probing").results
+    mixes = results.query("metric == 'mixing_weight' and variant == ''").groupby(["task", "method"])
+    assert mixes["value"].sum().tolist() == pytest.approx([1] * 4)
+    centres = results.query("metric == 'centre_of_gravity'").set_index(["task", "method"])["value"]
+    assert centres.sort_index().tolist() == pytest.approx((2 * mixes["value"].last()).tolist())
+    pronouns = results.query("task == 'pronouns'")["variant"].value_counts()
+    assert pronouns.to_dict() == {"": 2 * 2, "untrained": 2, "nearest-noun": 1}
+
+
+def test_structural_probe(live, tiny_model):
+    results = live("13_structural_probe").results
+    metrics = results.query("variant == '' and split == 'test'").groupby("model")["metric"]
+    assert metrics.nunique().to_dict() == {str(tiny_model("bert")): 4, str(tiny_model("gpt2")): 2}
+    assert set(results["variant"]) == {"", "untrained", "rank-2", "rank-16", "linear-chain"}
+
+
+def test_numeracy(live):
+    results = live("14_numeracy").results
+    assert set(results["task"]) == {"list-maximum:0..99", "list-maximum:-30..30", "decoding:0..99"}
+    static = results.query("variant == 'static.txt'")
+    assert set(static["task"]) == {"list-maximum:0..99", "decoding:0..99"}
+    assert (set(static["coverage"]), static["partial"].all()) == ({0.8}, True)
+
+
+def test_factual_knowledge(live):
+    headline = live("15_factual_knowledge").results.query("variant == '' and metric == 'mrr'")
+    assert headline[["n", "coverage"]].values.tolist() == [[3, 0.6]] * 2
+
+
+def test_attention(live):
+    results = live("16_attention").results
+    assert len(results.query("metric == 'importance'")) == tiny.DEPTH * 2
+    losses = results.query("metric == 'loss'").set_index("variant")["value"]
+    assert losses["random-0"] == pytest.approx(losses["least-important-0"])
+    assert losses["random-0"] != losses["random-0.8"]
+
+
+def test_saliency(live):
+    values = live("17_saliency").results.set_index(["variant", "metric"])["value"]
+    gains = [
+        values[f"random-{n}", "probability"] - values[f"gradient-{n}", "probability"]
+        for n in (1, 2, 3)
+    ]
+    assert values["gradient", "gain_over_random"] == pytest.approx(sum(gains) / 3)
+
+
+def test_probe_objective(live):
+    results = live("18_probe_objective").results
+    assert results.groupby("variant").size().to_dict() == {
+        "alpha-0": 5,
+        "alpha-0.5": 5,
+        "alpha-0.5-over-alpha-0": 8,
+        "untouched": 5,
+    }
+    scores = results.query("metric in ('accuracy', 'gain')").pivot(
+        index=["task", "method"], columns="variant", values="value"
+    )
+    assert scores["alpha-0.5-over-alpha-0"].tolist() == pytest.approx(
+        (scores["alpha-0.5"] - scores["alpha-0"]).tolist()
+    )
+    saved = live("18_probe_objective").run / "alpha-0.5"
+    assert ppce.Encoder(saved).depth == LanguageModel(saved).network.depth == tiny.DEPTH
+
+
+def test_benchmark(live):
+    results = live(TIMED).results
+    differences = results.query("metric == 'difference' and variant != ''")["value"]
+    assert len(differences) == 8
+    assert differences.max() < 1e-3
+    for _, rows in results.query("task in ('encode', 'extract')").groupby(["model", "task"]):
+        value = rows.set_index(["metric", "variant"])["value"]
+        rates = value["per_second"]
+        assert value["speedup", ""] == pytest.approx(rates[""] / rates.drop("").max())

@@ -147,7 +147,7 @@ def test_huge_half_precision_values_do_not_overflow():
         ("zscore:2", "abtt:3"),
         ("zscore+", "Unknown method"),
         ("whiten+abtt", "Put abtt first"),
-        ("whiten+center+abtt-literal", "Put abtt first"),
+        ("whiten+center+abtt-literal", "Put abtt-literal first"),
         ("abtt:10", "rank 9"),
     ],
 )

@@ -1,4 +1,4 @@
-"""Notebooks 15 to 18: the functions that they define, and whole runs on tiny models."""
+"""Notebooks 15 to 18: the functions that they define, and unusual models."""
 
 from pathlib import Path
 from unittest.mock import Mock
@@ -17,13 +17,13 @@ from ppce.analyses.cloze import Quiz
 from ppce.analyses.language_loss import LanguageLoss
 from ppce.analyses.saliency import explain
 from ppce.cache import cached
+from ppce.errors import RunFailedError
 from ppce.evaluation.bootstrap import Bootstrap
-from ppce.evaluation.results import read_results
 from ppce.evaluation.significance import mcnemar
 from ppce.models.language_model import LanguageModel
 from ppce.models.lazy_model import LazyModel
 from tests import families, tiny
-from tests.commands import command, options
+from tests.commands import results_of
 from tests.notebook_cases.questions import CASES
 
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
@@ -119,7 +119,7 @@ def test_importance_equals_finite_differences(tiny_lm):
     kept, expected = loss.all_heads(), np.zeros((tiny.DEPTH, 2))
     for head in np.ndindex(kept.shape):
         step = np.zeros(kept.shape, np.float32)
-        step[head] = 0.01
+        step[head] = 0.1
         for words in loss.sentences:
             alone, pieces = LanguageLoss(loss.model, [words]), len(loss.model.of_words(words).ids)
             expected[head] += abs(alone.mean(kept + step) - alone.mean(kept - step)) * (pieces - 1)
@@ -168,65 +168,14 @@ def test_the_deletion_tests_verdict_gives_the_real_reason(low, high, count, reas
     assert reason in defined("17_saliency", "verdict")({"ci_low": low, "ci_high": high}, count)
 
 
-@pytest.fixture
-def run(tiny_model, tiny_lm, tmp_path):
-    def results(notebook, **more):
-        given = CASES[notebook](tmp_path, tiny_model, tiny_lm, None) | more
-        done = command("run", notebook, *options(**given), cwd=tmp_path)
-        assert done.returncode == 0, done.stderr
-        return read_results(next(tmp_path.glob("outputs/*/results.csv")))
-
-    return results
-
-
 @pytest.mark.slow
-def test_factual_knowledge(run):
-    headline = run("15_factual_knowledge").query("variant == '' and metric == 'mrr'")
-    assert headline[["n", "coverage"]].values.tolist() == [[3, 0.6]] * 2
-
-
-@pytest.mark.slow
-def test_attention(run, tiny_model, tmp_path):
-    results = run("16_attention")
-    assert len(results.query("metric == 'importance'")) == tiny.DEPTH * 2
-    losses = results.query("metric == 'loss'").set_index("variant")["value"]
-    assert losses["random-0"] == pytest.approx(losses["least-important-0"])
-    assert losses["random-0"] != losses["random-0.8"]
-    done = command("run", "16", *options(model=tiny_model("bert"), treebank="bank"), cwd=tmp_path)
-    assert done.returncode == 1
-    assert done.stderr.splitlines()[-1].endswith("Or set pruning to false.")
-
-
-@pytest.mark.slow
-def test_attention_of_a_hybrid(run, tmp_path):
+def test_attention_of_a_hybrid_with_no_head(tiny_lm, tmp_path):
     hybrid = families.save("qwen3_next", tmp_path / "hybrid")
-    assert set(run("16_attention", model=hybrid, pruning="false")["layer"].dropna()) == {4}
+    given = CASES["16_attention"](tmp_path, None, tiny_lm, None) | {"model": hybrid}
+    assert set(results_of("16", tmp_path, **given, pruning=False)["layer"].dropna()) == {4}
 
 
 @pytest.mark.slow
-def test_saliency(run):
-    values = run("17_saliency").set_index(["variant", "metric"])["value"]
-    gains = [
-        values[f"random-{n}", "probability"] - values[f"gradient-{n}", "probability"]
-        for n in (1, 2, 3)
-    ]
-    assert values["gradient", "gain_over_random"] == pytest.approx(sum(gains) / 3)
-
-
-@pytest.mark.slow
-def test_probe_objective(run, tmp_path):
-    results = run("18_probe_objective", dtype="bfloat16")
-    assert results.groupby("variant").size().to_dict() == {
-        "alpha-0": 5,
-        "alpha-0.5": 5,
-        "alpha-0.5-over-alpha-0": 8,
-        "untouched": 5,
-    }
-    scores = results.query("metric in ('accuracy', 'gain')").pivot(
-        index=["task", "method"], columns="variant", values="value"
-    )
-    assert scores["alpha-0.5-over-alpha-0"].tolist() == pytest.approx(
-        (scores["alpha-0.5"] - scores["alpha-0"]).tolist()
-    )
-    saved = next(tmp_path.glob("outputs/*/alpha-0.5"))
-    assert ppce.Encoder(saved).depth == LanguageModel(saved).network.depth == tiny.DEPTH
+def test_pruning_needs_a_head(tiny_model, bank, tmp_path):
+    with pytest.raises(RunFailedError, match=r"Or set pruning to false\.$"):
+        results_of("16", tmp_path, model=tiny_model("bert"), treebank=tmp_path / "trees")

@@ -14,11 +14,9 @@ from hypothesis import strategies as st
 
 import ppce
 from ppce.benchmark import peers, timing, workloads
-from ppce.evaluation.results import read_results
 from ppce.models.batching import by_length
 from tests import tiny
-from tests.commands import command, options, until
-from tests.notebook_cases.others import benchmark
+from tests.commands import until
 
 SENTENCES = [line.split() for line in tiny.sentences(40)]
 
@@ -100,18 +98,3 @@ def test_helpers_end_when_their_parent_is_killed(tmp_path):
         return True
 
     assert until(has_ended, seconds=20)
-
-
-@pytest.mark.slow
-def test_the_notebook(tiny_model, tmp_path, with_peers):
-    given = options(**benchmark(tmp_path, tiny_model, None, None))
-    done = command("run", "benchmark", *given, cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
-    results = read_results(next(tmp_path.glob("outputs/*/results.csv")))
-    differences = results.query("metric == 'difference' and variant != ''")["value"]
-    assert len(differences) == 8
-    assert differences.max() < 1e-3
-    for _, rows in results.query("task in ('encode', 'extract')").groupby(["model", "task"]):
-        value = rows.set_index(["metric", "variant"])["value"]
-        rates = value["per_second"]
-        assert value["speedup", ""] == pytest.approx(rates[""] / rates.drop("").max())

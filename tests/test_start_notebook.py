@@ -1,4 +1,4 @@
-"""Notebook 00, and the template at its end."""
+"""The template at the end of notebook 00."""
 
 import json
 import re
@@ -21,14 +21,6 @@ def finished(notebook, folder, **parameters):
     (file,) = folder.glob("outputs/*/results.csv")
     (finding,) = json.loads(file.with_name("run.json").read_text())["findings"]
     return read_results(file), finding["text"]
-
-
-def test_the_tour(tiny_model, tmp_path):
-    bank = tiny.save_treebank(tmp_path / "bank")
-    results, finding = finished("start", tmp_path, model=tiny_model("bert"), treebank=bank)
-    assert set(results["task"]) == {"geometry", "pos", "neighbours"}
-    best = results.query("variant == '' and metric == 'accuracy'").squeeze()
-    assert f"layer {best.layer} with {best.method}. On test it tags {best.value:.1%}" in finding
 
 
 def test_the_template_runs_as_a_notebook_of_its_own(tiny_model, tmp_path):

@@ -9,6 +9,7 @@ from sklearn.decomposition import PCA
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.preprocessing import FunctionTransformer, KBinsDiscretizer, StandardScaler
 
+from ppce.cache import fingerprint
 from ppce.data.formats.labelled import LabelledData
 from ppce.data.formats.tagged import spans_of
 from ppce.embeddings.features import Features
@@ -88,14 +89,12 @@ def test_an_own_probe_sees_the_labels_as_written():
     assert accuracy(STATES, task(CLASSES), method=KBinsDiscretizer(3)) > 0.8
 
 
-def test_an_own_method_is_known_by_every_row_that_it_gives():
-    def identity(limit):
+def test_an_own_method_is_known_by_the_values_that_it_closes_over():
+    def key(limit):
         clipped = FunctionTransformer(lambda X: X.clip(max=limit))
-        return Features(
-            TokenStates.of(STATES[:, None]), clipped, train=np.arange(9)
-        ).method_identity
+        return fingerprint(Features(TokenStates.of(STATES[:, None]), clipped, train=np.arange(9)))
 
-    assert identity(99) == identity(100) != identity(STATES.max() - 1e-3)
+    assert key(99) == key(99) != key(STATES.max() - 1e-3)
 
 
 def test_own_estimators_are_checked_seeded_and_named_alike_in_every_run():

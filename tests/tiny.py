@@ -31,14 +31,26 @@ def sentences(count, seed=0):
     return [f"{line.capitalize()}." for line in lines]
 
 
+TOKENIZERS_TEXTS = [*sentences(200), "我去银行取钱 银行 银行 , ' - z x j v y"]
+
+
+def _word_pieces(specials):
+    """Listed, because WordPiece's trainer breaks its ties differently in each process."""
+    letters = sorted(set("".join(TOKENIZERS_TEXTS)) - {" "})
+    inner = [f"##{letter}" for letter in letters if letter.islower()]
+    starts = [word[:3] for word in WORDS]
+    pieces = [*specials, *letters, *inner, *starts, "##er", "##her", "##ter", "##in", "##an"]
+    return {piece: number for number, piece in enumerate(dict.fromkeys(pieces))}
+
+
 def _tokenizer(family):
     specials = ["<s>", "<pad>", "</s>", "<unk>"]
     options = {"vocab_size": 330, "special_tokens": specials, "show_progress": False}
     if family == "bert":
-        backend = Tokenizer(models.WordPiece(unk_token="<unk>"))
+        backend = Tokenizer(models.WordPiece(_word_pieces(specials), unk_token="<unk>"))
         backend.normalizer = normalizers.BertNormalizer(lowercase=False)
         backend.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
-        trainer = trainers.WordPieceTrainer(**options | {"vocab_size": 150})
+        trainer = None
     elif family in ("xlnet", "xlm-roberta", "t5"):
         backend = Tokenizer(models.BPE(unk_token="<unk>"))
         backend.pre_tokenizer = pre_tokenizers.Metaspace()
@@ -50,9 +62,8 @@ def _tokenizer(family):
         trainer = trainers.BpeTrainer(
             initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), **options
         )
-    backend.train_from_iterator(
-        [*sentences(200), "我去银行取钱 银行 银行 , ' - z x j v y"], trainer
-    )
+    if trainer:
+        backend.train_from_iterator(TOKENIZERS_TEXTS, trainer)
     template = {"gpt2": "$A", "llama": "<s> $A", "t5": "$A </s>", "xlnet": "$A </s> <s>:2"}
     backend.post_processor = processors.TemplateProcessing(
         template.get(family, "<s> $A </s>"), special_tokens=[("<s>", 0), ("</s>", 2)]

@@ -86,8 +86,10 @@ def files_of(name: str) -> list[str]:
 
 def load_benchmarks(benchmarks: BenchmarkLike | Iterable[BenchmarkLike]) -> list[Benchmark]:
     entries = [benchmarks] if isinstance(benchmarks, str | os.PathLike | Benchmark) else benchmarks
+    # The user's own come first, so that a slip in one is named before anything is downloaded.
+    own = [entry if _is_published(entry) else _load(entry) for entry in entries]
     loaded: dict[str, Benchmark] = {}
-    for benchmark in map(_load, entries):
+    for benchmark in map(_load, own):
         if loaded.setdefault(benchmark.name, benchmark).checksum != benchmark.checksum:
             raise InputError(f"Two different benchmarks are called {benchmark.name}. Rename one.")
     if not loaded:
@@ -95,11 +97,15 @@ def load_benchmarks(benchmarks: BenchmarkLike | Iterable[BenchmarkLike]) -> list
     return list(loaded.values())
 
 
+def _is_published(entry: BenchmarkLike) -> bool:
+    return isinstance(entry, str) and entry.lower() in _PUBLISHED
+
+
 def _load(entry: BenchmarkLike) -> Benchmark:
     if isinstance(entry, Benchmark):
         return entry
-    if isinstance(entry, str) and entry.lower() in _PUBLISHED:
-        return _load_named(entry.lower())
+    if _is_published(entry):
+        return _load_named(str(entry).lower())
     path = Path(entry).expanduser()
     if not path.exists() and not path.suffix and len(path.parts) <= 1:
         raise unknown("benchmark", str(entry), NAMES)

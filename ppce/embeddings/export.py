@@ -3,8 +3,9 @@
 import copy
 import json
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,9 +17,6 @@ from ppce.files import PathLike, write_text
 from ppce.models.text_pass import TextReader
 from ppce.postprocess.stages import Affine, unit_rows
 
-if TYPE_CHECKING:
-    from ppce.embeddings.embedder import Embedder
-
 _MODES = {"mean": "mean", "max": "max", "cls": "cls", "last": "lasttoken"}
 _LEAST_COSINE = 0.9999
 _SAMPLES = [
@@ -29,7 +27,7 @@ _SAMPLES = [
 ]
 
 
-def obstacle(embedder: "Embedder") -> str | None:
+def obstacle(embedder: Any) -> str | None:
     plan = embedder._plan
     first, *others = plan.parts
     is_bare_last = first.pooling == "last" and not first.special_tokens
@@ -47,7 +45,7 @@ def obstacle(embedder: "Embedder") -> str | None:
     return next((name for name, is_there in obstacles.items() if is_there), None)
 
 
-def write(embedder: "Embedder", folder: PathLike) -> None:
+def write(embedder: Any, folder: PathLike) -> None:
     """The folder appears whole, and only once it gives the embedder's vectors."""
     target, name = Path(folder).expanduser(), embedder.source["model"]
     if found := obstacle(embedder):
@@ -58,42 +56,51 @@ def write(embedder: "Embedder", folder: PathLike) -> None:
     if target.exists() and not (target.is_dir() and not any(target.iterdir())):
         raise InputError(f"{target} already exists. Name a new folder, or remove that one.")
     head, reader = embedder._head(), embedder._reader()
-    try:
-        from sentence_transformers import SentenceTransformer
-    except ImportError as error:
+    if not find_spec("sentence_transformers"):
         raise InputError(
             "Exporting needs sentence-transformers. Run: pip install 'sentence-transformers>=6.3'"
-        ) from error
+        )
     from ppce.models.checkpoints import quietly
 
+    # Layer 0 is the first block's input, which a model with no block does not report.
+    fewest, ours = max(head.plan.layers[-1], 1), unit_rows(embedder.encode(_SAMPLES))
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as scratch, quietly():
-        cut, staged = Path(scratch, "cut"), Path(scratch, "whole")
-        own_code = {"trust_remote_code": embedder.trust_remote_code}
-        prompt = _bos(reader) + reader.before
-        try:
-            modules = [_transformer(reader, head.plan, cut, own_code), *_modules(reader, head)]
-        except (ValueError, TypeError, NotImplementedError) as error:
-            raise InputError(f"Could not export {name} ({first_line(error)}).") from error
-        prompts = {"prompts": dict.fromkeys(["query", "document"], prompt)}
-        whole = SentenceTransformer(
-            modules=modules,
-            device="cpu",
-            default_prompt_name="query" if prompt else None,
-            **prompts,
-        )
-        whole.save(str(staged), create_model_card=False)
-        theirs = SentenceTransformer(str(staged), device="cpu", **own_code).encode(_SAMPLES)
-        cosine = np.vecdot(unit_rows(theirs), unit_rows(embedder.encode(_SAMPLES))).min()
-        if not cosine >= _LEAST_COSINE:
-            raise InputError(
-                f"sentence-transformers does not reproduce this embedder of {name}: the cosine is "
-                f"{cosine:.4f}, so nothing was written. Try dtype float32, or the last layer."
-            )
-        write_text(staged / "README.md", _card(embedder, head, reader, theirs.shape[1]))
-        for weights in staged.rglob("*.safetensors"):  # safetensors makes its files private.
-            weights.chmod((staged / "config.json").stat().st_mode)
-        staged.replace(target)
+    # Some models, such as T5, normalise their last block's output whatever their config says.
+    for blocks in range(fewest, min(fewest + 1, reader.encoder.depth) + 1):
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as scratch, quietly():
+            staged = Path(scratch, "whole")
+            try:
+                theirs = _save(staged, reader, head, blocks, embedder.trust_remote_code)
+            except (ValueError, TypeError, NotImplementedError) as error:
+                raise InputError(f"Could not export {name} ({first_line(error)}).") from error
+            if (cosine := np.vecdot(unit_rows(theirs), ours).min()) >= _LEAST_COSINE:
+                card = _card(embedder.source, head, reader, blocks, dim=ours.shape[1])
+                write_text(staged / "README.md", card)
+                staged.replace(target)
+                return
+    raise InputError(
+        f"sentence-transformers does not reproduce this embedder of {name}: the cosine is "
+        f"{cosine:.4f}, so nothing was written. Try dtype float32, or the last layer."
+    )
+
+
+def _save(folder: Path, reader: TextReader, head: Head, blocks: int, trusts: bool) -> np.ndarray:
+    """Returns what the saved model gives for the samples, once it is loaded again."""
+    from sentence_transformers import SentenceTransformer
+
+    prompt = _bos(reader) + reader.before
+    transformer = _transformer(reader, head.plan, blocks, folder.with_name("cut"), trusts)
+    whole = SentenceTransformer(
+        modules=[transformer, *_modules(reader, head, blocks)],
+        device="cpu",
+        prompts=dict.fromkeys(["query", "document"], prompt),
+        default_prompt_name="query" if prompt else None,
+    )
+    whole.save(str(folder), create_model_card=False)
+    for weights in folder.rglob("*.safetensors"):  # safetensors makes its files private.
+        weights.chmod((folder / "config.json").stat().st_mode)
+    loaded = SentenceTransformer(str(folder), device="cpu", trust_remote_code=trusts)
+    return np.asarray(loaded.encode(_SAMPLES))
 
 
 def _bos(reader: TextReader) -> str:
@@ -106,13 +113,12 @@ def _bos(reader: TextReader) -> str:
     return tokenizer.bos_token if is_added else ""
 
 
-def _transformer(reader: TextReader, plan: Plan, folder: Path, own_code: dict[str, bool]) -> Any:
+def _transformer(reader: TextReader, plan: Plan, blocks: int, folder: Path, trusts: bool) -> Any:
     from sentence_transformers.sentence_transformer.modules import Transformer
 
     encoder, deepest = reader.encoder, plan.layers[-1]
     config, tokenizer = copy.deepcopy(encoder.model.config), copy.deepcopy(encoder.tokenizer)
-    # Layer 0 is the first block's input, which a model with no block does not report.
-    config.num_hidden_layers = blocks = max(deepest, 1)
+    config.num_hidden_layers = blocks
     if getattr(config, "layer_types", None):
         config.layer_types = config.layer_types[:blocks]
     config.output_hidden_states = plan.layers != [encoder.depth]
@@ -125,11 +131,12 @@ def _transformer(reader: TextReader, plan: Plan, folder: Path, own_code: dict[st
     tokenizer.save_pretrained(folder)
     encoder.model.save_pretrained(folder)
     config.save_pretrained(folder)  # The weights of the blocks that it leaves out are not loaded.
-    options = dict.fromkeys(["model_kwargs", "processor_kwargs", "config_kwargs"], own_code)
-    return Transformer(str(folder), do_lower_case=plan.reading.lower_case, **copy.deepcopy(options))
+    parts = ("model_kwargs", "processor_kwargs", "config_kwargs")
+    options: dict[str, Any] = {part: {"trust_remote_code": trusts} for part in parts}
+    return Transformer(str(folder), do_lower_case=plan.reading.lower_case, **options)
 
 
-def _modules(reader: TextReader, head: Head) -> list[Any]:
+def _modules(reader: TextReader, head: Head, blocks: int) -> list[Any]:
     """Those that follow the transformer."""
     import torch
     from sentence_transformers.sentence_transformer import modules as stock
@@ -143,7 +150,6 @@ def _modules(reader: TextReader, head: Head) -> list[Any]:
 
     plan, dim, part, found = head.plan, reader.encoder.dim, head.plan.parts[0], []
     if plan.layers != [reader.encoder.depth]:
-        blocks = max(plan.layers[-1], 1)
         shares = np.bincount([one.layer for one in plan.parts], minlength=blocks + 1)
         weights = torch.nn.Parameter(torch.tensor(shares, dtype=torch.float32))
         found.append(stock.WeightedLayerPooling(dim, blocks, 0, weights))
@@ -162,8 +168,7 @@ def _modules(reader: TextReader, head: Head) -> list[Any]:
     return found
 
 
-def _card(embedder: "Embedder", head: Head, reader: TextReader, dim: int) -> str:
-    source = embedder.source
+def _card(source: dict[str, Any], head: Head, reader: TextReader, blocks: int, dim: int) -> str:
     is_local = Path(source["model"]).is_dir()
     shown = (
         "revision",
@@ -178,7 +183,6 @@ def _card(embedder: "Embedder", head: Head, reader: TextReader, dim: int) -> str
     facts |= {name: source[name] for name in shown} | {"max_length": reader.max_length}
     if head.transform:
         facts["texts_that_the_method_was_fitted_on"] = head.transform.source_["rows"]
-    blocks = f"{max(head.plan.layers[-1], 1)} of the {reader.encoder.depth}"
     # As JSON in an indented block, so that no name or template is taken for markup.
     listed = "\n".join(f"    {line}" for line in json.dumps(facts, indent=2).splitlines())
     return f"""---
@@ -189,7 +193,7 @@ pipeline_tag: sentence-similarity
 # A sentence embedding of {dim} dimensions
 
 ppce {__version__} made it from a pretrained model, without training any weight. It keeps
-{blocks} blocks of that model, and that model's licence applies to it.
+{blocks} of the {reader.encoder.depth} blocks of that model, and that model's licence applies to it.
 The chosen layers are averaged and pooled, and the method then post-processes the vector:
 
 {listed}

@@ -15,7 +15,6 @@ from ppce.models.text_pass import MASK, POOLINGS, Reading, View
 from ppce.postprocess.methods import Method, named_methods, parse_method
 
 if TYPE_CHECKING:
-    from ppce.embeddings.embedder import Embedder
     from ppce.models.encoder import Encoder
 
 MIXES = ("mean", "zscore")
@@ -77,7 +76,7 @@ class Plan:
         return steps is None or any(step.name != "ulen" for step in steps)
 
 
-def plan_of(embedder: "Embedder", model: SentenceModel) -> Plan:
+def plan_of(embedder: Any, model: SentenceModel) -> Plan:
     if embedder.mix not in MIXES:
         raise unknown("mix", embedder.mix, MIXES)
     if embedder.weights not in (None, "idf"):
@@ -93,7 +92,7 @@ def plan_of(embedder: "Embedder", model: SentenceModel) -> Plan:
     return Plan(reading, parts, mix, has_dense, label, method)
 
 
-def _reading(embedder: "Embedder", recipe: Recipe) -> Reading:
+def _reading(embedder: Any, recipe: Recipe) -> Reading:
     limit, template = embedder.max_length, embedder.template
     limit = recipe.max_length if limit is None else check_integer("max_length", limit, minimum=1)
     if template is None:
@@ -106,7 +105,7 @@ def _reading(embedder: "Embedder", recipe: Recipe) -> Reading:
     return Reading(before, after, limit, recipe.lower_case, recipe.pools_prompt)
 
 
-def _layers_and_poolings(embedder: "Embedder", model: SentenceModel) -> list[tuple[int, str]]:
+def _layers_and_poolings(embedder: Any, model: SentenceModel) -> list[tuple[int, str]]:
     layers, pooling = embedder.layers, embedder.pooling or model.recipe.pooling
     available = range(model.encoder.depth + 1)
     if isinstance(pooling, str):
@@ -128,9 +127,7 @@ def _layers_and_poolings(embedder: "Embedder", model: SentenceModel) -> list[tup
     ]
 
 
-def _part(
-    embedder: "Embedder", model: SentenceModel, reading: Reading, layer: int, pooling: str
-) -> Part:
+def _part(embedder: Any, model: SentenceModel, reading: Reading, layer: int, pooling: str) -> Part:
     if pooling not in POOLINGS:
         raise unknown("pooling", pooling, POOLINGS)
     if pooling == "mask" and MASK not in reading.before + reading.after:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import takewhile
 from typing import Any
 
 from IPython.core.getipython import get_ipython
@@ -39,6 +40,10 @@ class Cells:
 
     def __iter__(self) -> Iterator[Cell]:
         return iter(self._by_id.values())
+
+    def so_far(self) -> list[Cell]:
+        """Up to the current one: a cell that is run again must not see what later ones added."""
+        return [*takewhile(lambda cell: cell is not self.current, self), self.current]
 
     def begin(self, info: Any) -> None:
         """For IPython's pre_run_cell. Only some clients, such as JupyterLab, give cells ids."""

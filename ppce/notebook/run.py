@@ -142,7 +142,8 @@ class Run:
         return list(dict.fromkeys(reason for cell in self._cells for reason in cell.partial))
 
     def _partial_note(self, further: Iterable[str]) -> str:
-        reasons = [*self._partial, *further]
+        earlier = (reason for cell in self._cells.so_far() for reason in cell.partial)
+        reasons = dict.fromkeys([*earlier, *further])
         return f"Partial data: {'; '.join(reasons)}." if reasons else ""
 
     def progress(self, items: Collection[T], label: str, *, unit: str) -> Iterator[T]:

@@ -29,7 +29,8 @@ def probe_objective(folder, tiny_model, tiny_lm, corpus):
     lines = (f"{line},{'cat' in line}" for line in tiny.sentences(200))
     (folder / "mine.csv").write_text("\n".join(["text,label", *lines]))
     data = {"treebank": tiny.save_parsed(folder / "bank", longest=7), "data": folder / "mine.csv"}
-    return {"model": tiny_lm("bert"), "alpha": 0.5, "focus_layer": 2, "learning_rate": 0.01} | data
+    training = {"alpha": 0.5, "focus_layer": 2, "learning_rate": 0.01}
+    return {"model": tiny_lm("bert"), "dtype": "bfloat16"} | training | data
 
 
 CASES = {
