@@ -1,6 +1,5 @@
 """The data that the probing notebooks read."""
 
-
 import pytest
 
 from ppce.cli.notebooks import find_notebook

@@ -43,8 +43,19 @@ def lexical(report):
 
 
 def test_the_published_runs_are_the_grids():
-    planned = {run.name for run in read_grid(PUBLISHED / "grid.yaml").runs}
-    assert {folder.name for folder in RUNS} == planned
+    """A folder's name changes when its notebook gains a parameter, so the records are compared."""
+
+    def folders_of(run):
+        wanted = {name: run.settings.as_json()[name] for name in ("model", *run.parameters)}
+        return [
+            folder
+            for folder in RUNS
+            if (record := folders.read_record(folder))["notebook"] == run.notebook.name
+            and wanted.items() <= record["parameters"].items()
+        ]
+
+    made = [folders_of(run) for run in read_grid(PUBLISHED / "grid.yaml").runs]
+    assert sorted(made) == [[folder] for folder in sorted(RUNS)]
 
 
 @pytest.mark.parametrize("folder", RUNS, ids=lambda folder: folder.name)
