@@ -12,7 +12,7 @@ from sklearn.preprocessing import normalize
 import ppce
 from ppce.data import read_sentence_tasks
 from ppce.evaluation import SentenceScorer, read_results
-from tests import tiny
+from tests import families, tiny
 from tests.commands import command, options
 
 st = pytest.importorskip("sentence_transformers")
@@ -42,19 +42,23 @@ print(json.dumps(SentenceTransformer(sys.argv[1]).encode(json.loads(sys.argv[2])
         ("llama", {"layers": 2, "pooling": "last", "method": "pca:4"}),
         ("modernbert", {"layers": 2}),
         ("t5", {"layers": 2}),
+        ("bloom", {"layers": 1, "max_length": 40}),
     ],
 )
-def test_the_folder_gives_the_same_vectors_from_fewer_blocks(family, choices, tiny_model, tmp_path):
-    embedder = ppce.Embedder(tiny_model(family), **choices).fit(TEXTS)
+def test_the_folder_gives_the_same_vectors_from_fewer_blocks(
+    family, choices, tiny_model, tmp_path, tmp_path_factory
+):
+    spare = family == "bloom"  # One more block keeps its final normalisation off the chosen layer.
+    model = families.save(family, tmp_path_factory.mktemp(family)) if spare else tiny_model(family)
+    embedder = ppce.Embedder(model, **choices).fit(TEXTS)
     embedder.export(tmp_path / "out")
     theirs = st.SentenceTransformer(str(tmp_path / "out"))
     np.testing.assert_allclose(theirs.encode(NEW), embedder.encode(NEW), atol=1e-3)
-    spare = family == "t5"  # It keeps its final normalisation off the chosen layer.
     assert theirs[0].config.num_hidden_layers == max(1, *embedder.source["layers"]) + spare
     assert all(type(module).__module__.startswith("sentence_transformers.") for module in theirs)
     card = (tmp_path / "out/README.md").read_text()
     assert embedder.source["method"] in card
-    assert str(tiny_model(family)) not in card
+    assert str(model) not in card
     assert [path.name for path in tmp_path.iterdir() if path.name != "cache"] == ["out"]
 
 

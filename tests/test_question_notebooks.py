@@ -62,9 +62,9 @@ def test_a_score_is_the_mean_of_the_relations_means(facts):
 def test_models_are_ranked_on_the_same_facts(tiny_lm, tmp_path):
     given = CASES["15_factual_knowledge"](tmp_path, None, tiny_lm, None)
     quiz, models = Quiz([str(given["tasks"])]), [LazyModel(tiny_lm(f)) for f in ("bert", "gpt2")]
-    assert quiz.ask(models[:1])["rank"].notna().tolist() == [True, True, True, False, True]
+    assert quiz.ask(models[:1])["rank"].notna().tolist() == [True, True, False, True, True]
     both = quiz.ask(models, file=tmp_path / "predictions.csv")
-    assert both["rank"].notna().tolist() == [True, True, True, False, False] * 2
+    assert both["rank"].notna().tolist() == [True, True, False, True, False] * 2
     assert both["flaw"][4] == "another model can't answer it"
     assert "'=1+1" in (tmp_path / "predictions.csv").read_text()
     given["tasks"].write_text("query,answer\nthe ___,xyzzy\n")

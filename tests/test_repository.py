@@ -21,7 +21,7 @@ PACKAGES = ["ppce", "ppce.cache", "ppce.benchmark"]
 PACKAGES += [f"ppce.{stub.parent.name}" for stub in sorted(ROOT.glob("ppce/*/__init__.pyi"))]
 
 
-def package_imports():
+def package_imports(*, for_types=True):
     """Each module of the package, and those that it imports, inside functions too."""
     files = {
         ".".join(file.relative_to(ROOT).with_suffix("").parts): file
@@ -30,7 +30,10 @@ def package_imports():
     graph = {}
     for module, file in files.items():
         named = set()
-        for node in ast.walk(ast.parse(file.read_text())):
+        tree = ast.parse(file.read_text())
+        if not for_types:
+            tree.body = [n for n in tree.body if not ast.unparse(n).startswith("if TYPE_CHECKING")]
+        for node in ast.walk(tree):
             if isinstance(node, ast.Import):
                 named |= {alias.name for alias in node.names}
             elif isinstance(node, ast.ImportFrom):
@@ -58,7 +61,7 @@ def test_imports_point_down_the_architectures_table():
 
 
 def test_no_module_imports_itself_through_others():
-    graph = package_imports()
+    graph = package_imports(for_types=False)
     assert "ppce.notebook.plots" in graph["ppce.notebook.run"]
     TopologicalSorter(graph).prepare()
 
@@ -100,8 +103,9 @@ def test_a_notebook_uses_public_names_alone(file):
 
 @pytest.mark.parametrize("package", PACKAGES)
 def test_every_public_name_is_listed_and_explains_itself(package):
-    module, listed = import_module(package), (ROOT / "docs/api.md").read_text()
-    for name in module.__all__:
+    names, listed = import_module(package).__all__, (ROOT / "docs/api.md").read_text()
+    module = __import__(package, fromlist=names)  # With those names that are modules.
+    for name in names:
         assert re.search(rf"`(ppce\.)?{name}\b", listed), name
         assert getattr(module, name).__doc__, name
 

@@ -65,7 +65,7 @@ def write(embedder: Any, folder: PathLike) -> None:
     # Layer 0 is the first block's input, which a model with no block does not report.
     fewest, ours = max(head.plan.layers[-1], 1), unit_rows(embedder.encode(_SAMPLES))
     target.parent.mkdir(parents=True, exist_ok=True)
-    # Some models, such as T5, normalise their last block's output whatever their config says.
+    # Some models, such as BLOOM, normalise their last block's output whatever their config says.
     for blocks in range(fewest, min(fewest + 1, reader.encoder.depth) + 1):
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as scratch, quietly():
             staged = Path(scratch, "whole")
@@ -133,7 +133,10 @@ def _transformer(reader: TextReader, plan: Plan, blocks: int, folder: Path, trus
     config.save_pretrained(folder)  # The weights of the blocks that it leaves out are not loaded.
     parts = ("model_kwargs", "processor_kwargs", "config_kwargs")
     options: dict[str, Any] = {part: {"trust_remote_code": trusts} for part in parts}
-    return Transformer(str(folder), do_lower_case=plan.reading.lower_case, **options)
+    module = Transformer(str(folder), do_lower_case=plan.reading.lower_case, **options)
+    if config.is_encoder_decoder:  # Its encoder was saved alone, so under other weights' names.
+        module.model.get_encoder().load_state_dict(encoder.model.state_dict(), strict=False)
+    return module
 
 
 def _modules(reader: TextReader, head: Head, blocks: int) -> list[Any]:

@@ -90,7 +90,13 @@ def _size(need: Need) -> _Size:
 
 
 def costs(plan: Plan) -> Iterator[Cost]:
-    """Of what is left. A step whose model or data can't be had is left to fail by itself."""
+    """Of what is left. A step whose model or data can't be had is left to fail by itself.
+
+    A mistake in a run's inputs, such as a misspelt task, is raised before any run starts.
+    """
+    for outcome in (outcome for run in plan.runs for outcome in inputs_of(run)):
+        if isinstance(outcome.error, InputError):
+            raise outcome.error
     for need in plan.needs:
         try:
             yield _extraction(need, plan.parts_of(need))
