@@ -17,6 +17,10 @@ settings.load_profile("seeded")
 torch.set_num_threads(1)
 os.environ["OMP_NUM_THREADS"] = "1"
 
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    filter(None, [str(Path(__file__).with_name("startup")), os.environ.get("PYTHONPATH")])
+)
+
 # Where Python writes no bytecode, each of the tests' many processes would compile the package anew.
 compileall.compile_dir(Path(ppce.__file__).parent, quiet=2)
 

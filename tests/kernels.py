@@ -11,14 +11,20 @@ from ppce.cli.execute import kernel_options
 class Kernel:
     def __init__(self, manager):
         self.manager, self.client = manager, manager.client()
+        self.cell_ids, self.deleted = set(), []
         self.client.start_channels()
         self.client.wait_for_ready(timeout=120)
 
     def start(self, source, cell_id):
         content = {"code": source, "silent": False, "store_history": True, "allow_stdin": True}
-        request = self.client.session.msg("execute_request", content, metadata={"cellId": cell_id})
+        metadata, self.deleted = {"cellId": cell_id, "deletedCells": self.deleted}, []
+        self.cell_ids.add(cell_id)
+        request = self.client.session.msg("execute_request", content, metadata=metadata)
         self.client.shell_channel.send(request)
         return request["header"]["msg_id"]
+
+    def delete_all_cells(self):
+        self.cell_ids, self.deleted = set(), list(self.cell_ids)
 
     def outputs(self, request):
         """Each output's content, until the cell has ended."""

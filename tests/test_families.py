@@ -29,7 +29,7 @@ SENTENCES = [text.split() for text in TEXTS]
 MIND_PADDING = {"convbert", "fnet", "mobilebert", "nystromformer", "yoso"}
 RECURRENT = {"falcon_mamba", "mamba", "mamba2", "rwkv"}
 HYBRIDS = {"bamba": [3], "jamba": [2, 4], "lfm2": [2, 3], "qwen3_next": [4], "recurrent_gemma": [3]}
-NO_MAPS = {*RECURRENT, "fnet", "longformer", "yoso"}
+NO_MAPS = {"squeezebert", *RECURRENT, "fnet", "longformer", "yoso"}
 
 
 @pytest.fixture(scope="session")

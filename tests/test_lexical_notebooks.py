@@ -12,7 +12,7 @@ import ppce
 from ppce.cli import notebooks
 from ppce.evaluation.results import read_results
 from tests import tiny
-from tests.commands import command, options
+from tests.commands import command, options, results_of
 
 HOSTILE_NAME = "=<b>$50%_x$"
 
@@ -39,9 +39,8 @@ def test_a_shallower_model_is_compared_at_its_own_layers(layers, tiny_model, cor
     model = hf.AutoModel.from_pretrained(tiny_model("gpt2"), n_layer=1)
     model.save_pretrained(shallow)
     hf.AutoTokenizer.from_pretrained(tiny_model("gpt2")).save_pretrained(shallow)
-    given = options(model=tiny_model("bert"), compare_with=shallow, corpus=corpus, layers=layers)
-    assert command("run", "01", *given, cwd=tmp_path).returncode == 0
-    results = read_results(next(tmp_path.glob("outputs/01*/results.csv")))
+    models = {"model": tiny_model("bert"), "compare_with": shallow}
+    results = results_of("01", tmp_path, corpus=corpus, layers=layers, **models)
     theirs = results.loc[results["model"].str.endswith("shallow"), "layer"]
     assert set(theirs) == ({1} if layers == "last" else {0, 1})
 

@@ -29,6 +29,7 @@ CASES = {
 }
 SHIPPED = sorted(file.stem for file in shipped_folder().glob("*.ipynb"))
 TIMED = "91_benchmark"
+THROUGH_PAPERMILL = ("04_lexical", "06_neurons")
 # `changed` has the cells that showed something else when they were run again.
 Live = namedtuple("Live", "folder parameters run results changed")
 
@@ -52,27 +53,45 @@ def shown(outputs):
     return [data for data in displays if not re.search("widget", " ".join(data))]
 
 
-def run_all_and_again(name, parameters, folder):
-    notebook = find_notebook(name)
+def code_of(notebook, parameters):
+    """Its code cells, with the parameters typed in."""
     (typed,) = assign_parameters([notebook], parameters)
     cells = [cell for cell in nbformat.read(notebook.path, 4).cells if cell.cell_type == "code"]
     for cell in cells:
         if "parameters" in cell.metadata.get("tags", []):
             cell.source += "".join(f"\n{key} = {value!r}" for key, value in typed.items())
+    return cells
 
-    with live_kernel(folder) as kernel:
-        first = {cell.id: shown(kernel.run(cell.source, cell.id)) for cell in cells}
-        (file,) = folder.glob("outputs/interactive/*/re*.csv")
-        results, saved = read_results(file), file.read_text()
-        # Backwards, so that each cell meets what all later ones left behind.
-        again = [] if name == TIMED else [*reversed(cells), cells[-1]]
-        changed = [c.source for c in again if shown(kernel.run(c.source, c.id)) != first[c.id]]
+
+@pytest.fixture(scope="module")
+def kernel(tmp_path_factory):
+    """One for all notebooks, as importing torch takes longer than most of them do."""
+    with live_kernel(tmp_path_factory.mktemp("kernel")) as running:
+        yield running
+
+
+def run_all(kernel, cells, folder, cache_folder):
+    """What each cell shows, with no cell or variable left from the last notebook."""
+    move = f"os.chdir({str(folder)!r}); os.environ['PPCE_CACHE'] = {str(cache_folder)!r}"
+    kernel.delete_all_cells()
+    shown(kernel.run(f"import os; {move}\n%reset -f"))
+    return {cell.id: shown(kernel.run(cell.source, cell.id)) for cell in cells}
+
+
+def run_all_and_again(kernel, name, parameters, folder):
+    cells = code_of(find_notebook(name), parameters)
+    first = run_all(kernel, cells, folder, folder / "cache")
+    (file,) = folder.glob("outputs/interactive/*/re*.csv")
+    results, saved = read_results(file), file.read_text()
+    # Backwards, so that each cell meets what all later ones left behind.
+    again = [] if name == TIMED else [*reversed(cells), cells[-1]]
+    changed = [c.source for c in again if shown(kernel.run(c.source, c.id)) != first[c.id]]
     changed += [file.name] * (file.read_text() != saved)
     return Live(folder, parameters, file.parent, results, changed)
 
 
 @pytest.fixture(scope="module")
-def live(tmp_path_factory, tiny_model, tiny_lm, corpus):
+def live(kernel, tmp_path_factory, tiny_model, tiny_lm, corpus):
     """Each notebook runs once for all the tests here."""
 
     @cache
@@ -82,7 +101,8 @@ def live(tmp_path_factory, tiny_model, tiny_lm, corpus):
             patch.chdir(folder)
             patch.setenv("PPCE_CACHE", str(folder / "cache"))
             given = CASES[name](folder, tiny_model, tiny_lm, corpus)
-            return run_all_and_again(name, {key: str(one) for key, one in given.items()}, folder)
+            parameters = {key: str(one) for key, one in given.items()}
+            return run_all_and_again(kernel, name, parameters, folder)
 
     return of
 
@@ -94,7 +114,9 @@ def test_any_cell_can_be_run_again_after_run_all(name, live):
 
 
 @pytest.mark.parametrize("name", sorted(RELEASED))
-def test_a_copy_from_the_first_release_runs_and_scores_the_same(name, live, tmp_path, monkeypatch):
+def test_a_copy_from_the_first_release_runs_and_scores_the_same(
+    name, live, kernel, tmp_path, monkeypatch
+):
     today, copy = live(name), tmp_path / f"{name}.ipynb"
     copy.write_bytes(RELEASED[name])
     monkeypatch.chdir(today.folder)
@@ -103,8 +125,13 @@ def test_a_copy_from_the_first_release_runs_and_scores_the_same(name, live, tmp_
         done = command("run", copy, cwd=today.folder)
         assert done.returncode == 0, done.stderr
         table = read_results(today.folder / "outputs/report.csv")
-    else:
+    elif name in THROUGH_PAPERMILL:
         table = as_named_today(name, results_of(copy, tmp_path, **today.parameters))
+    else:
+        cells = code_of(find_notebook(str(copy)), today.parameters)
+        run_all(kernel, cells, tmp_path, today.folder / "cache")
+        (file,) = tmp_path.glob("outputs/interactive/*/results.csv")
+        table = as_named_today(name, read_results(file))
     old, new = (one.set_index(KEY).sort_index() for one in (table, today.results))
     assert len(old)
     if name == TIMED:

@@ -57,6 +57,7 @@ def has_ended(pid):
     return not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
 
 
+@pytest.mark.slow
 def test_one_extraction_serves_all_runs_and_a_rerun_does_nothing(undisturbed, lexical_grid):
     folder = lexical_grid.parent
     assert len(undisturbed) == 2 * 2
@@ -66,6 +67,7 @@ def test_one_extraction_serves_all_runs_and_a_rerun_does_nothing(undisturbed, le
     assert again.stdout == "2 runs: 2 done, 0 to do, after 0 extractions.\n"
 
 
+@pytest.mark.slow
 def test_after_kill_9_shards_give_the_undisturbed_table(undisturbed, lexical_grid, tmp_path):
     first = start("sweep", lexical_grid, "--shard", "1/2", cwd=tmp_path, PPCE_CHECKPOINT_SECONDS=0)
     until(lambda: list(tmp_path.glob("cache/shards/[!.]*.checkpoint")))
@@ -77,6 +79,7 @@ def test_after_kill_9_shards_give_the_undisturbed_table(undisturbed, lexical_gri
     assert not list(tmp_path.glob("cache/shards/*.checkpoint"))
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_named_and_costs_nothing(undisturbed, lexical_grid, tmp_path):
     def small_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (8_000, 8_000))
@@ -173,6 +176,7 @@ def slurm(tmp_path, monkeypatch):
             daemon.wait()
 
 
+@pytest.mark.slow
 def test_slurm_with_a_requeue_gives_the_local_table(undisturbed, lexical_grid, slurm, tmp_path):
     launcher = start("sweep", lexical_grid, "--slurm", cwd=tmp_path, PPCE_CHECKPOINT_SECONDS=0)
     checkpoint, *_ = until(lambda: list(tmp_path.glob("cache/shards/[!.]*.checkpoint")))

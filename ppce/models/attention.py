@@ -86,7 +86,9 @@ def _weights(encoder: Encoder, batch: list[list[int]]) -> list[torch.Tensor]:
     output = encoder.model(**inputs, **encoder._network.options, output_attentions=True)
     length = inputs["input_ids"].shape[1]
     layers = [one for one in getattr(output, "attentions", None) or () if one is not None]
-    if not layers or any(one.shape[1:] != (layers[0].shape[1], length, length) for one in layers):
+    are_square = all(one.shape[1:] == (layers[0].shape[1], length, length) for one in layers)
+    # SqueezeBERT gives its scores from before the softmax.
+    if not layers or not are_square or any(one.min() < 0 for one in layers):
         raise InputError(
             f"{encoder.name} gives no attention weights between its pieces. Choose a model such "
             "as google-bert/bert-base-cased."
