@@ -288,3 +288,13 @@ def test_a_checkpoint_is_supplied_resumed_and_removed():
 def test_a_checkpoint_that_the_caller_names_is_an_ordinary_argument():
     name = cached(lambda checkpoint: checkpoint)
     assert [name("bert"), name("gpt2")] == ["bert", "gpt2"]
+
+
+def test_a_file_named_in_a_list_counts_by_its_content(tmp_path):
+    @cached
+    def sizes(names):
+        return [os.stat(name).st_size for name in names]  # noqa: PTH116
+
+    for content in ("a", "abcde"):
+        (tmp_path / "a.txt").write_text(content)
+        assert sizes([str(tmp_path / "a.txt")]) == [len(content)]

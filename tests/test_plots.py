@@ -116,3 +116,14 @@ def test_a_figure_shows_once_in_jupyter():
     NotebookClient(node, kernel_name="python3").execute()
     shown = [sum("image/png" in out.get("data", {}) for out in c.outputs) for c in node.cells]
     assert shown == [1, 1, 1, 2]
+
+
+def test_the_layers_that_several_seeds_chose_make_no_line():
+    def of_seed(seed, chosen):
+        rows = [{"split": "dev", "variant": "linear", "layer": n, "value": n} for n in range(4)]
+        rows.append({"split": "test", "variant": "", "layer": chosen, "value": 9})
+        return ppce.results_table(rows, model="m", task="t", method="raw", metric="f1", seed=seed)
+
+    (axes,) = ppce.plot([of_seed(0, 1), of_seed(1, 3)]).axes
+    lines = [line for line in axes.lines if line.get_linestyle() != "None"]
+    assert [list(line.get_ydata()) for line in lines] == [[0, 1, 2, 3]]

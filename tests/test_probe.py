@@ -208,3 +208,33 @@ def test_a_probe_on_pairs_reads_both_texts_after_one_transform(tiny_model, tmp_p
     fitted.save(tmp_path / "probe.safetensors")
     new = [("A big city.", "A big city."), ("A big city.", "The happy dog was old.")]
     assert ppce.load(tmp_path / "probe.safetensors").predict(new).tolist() == ["same", "other"]
+
+
+def labelled_file(folder):
+    pd.DataFrame({"text": TEXTS, "label": ["a", "b"] * 40}).to_csv(folder / "a.csv", index=False)
+    return folder / "a.csv"
+
+
+def test_own_arrays_of_texts_in_another_order_are_refused(tmp_path):
+    data = ppce.read_labelled(labelled_file(tmp_path))
+    with pytest.raises(InputError, match="in their order"):
+        ppce.probe(ppce.States.of(ARRAYS[0][:80], data.texts[::-1]), data)
+
+
+def test_the_seed_of_the_results_is_the_one_that_drew_the_splits(tmp_path):
+    data, states = (
+        ppce.read_labelled(labelled_file(tmp_path), seed=3),
+        ppce.States.of(ARRAYS[0][:80]),
+    )
+    with pytest.warns(UserWarning, match="seed changes nothing"):
+        assert set(ppce.probe(states, data, methods="raw", seed=1)["seed"]) == {3}
+    assert set(ppce.probe(states, list(data.labels), methods="raw", seed=1)["seed"]) == {1}
+
+
+def test_results_from_a_sample_of_a_treebank_are_partial(encoder, tmp_path):
+    bank = ppce.read_treebank(tiny.save_treebank(tmp_path / "bank"), sentences=20)
+    states = ppce.states(encoder, bank, layers=1)
+    assert ppce.probe(states, bank.tags(), methods="raw")["partial"].all()
+    assert ppce.geometry(states)["partial"].all()
+    with pytest.raises(InputError, match="Did you mean 'layers'"):
+        ppce.states(encoder, bank, layer=1)

@@ -45,6 +45,8 @@ SAVED = {
     "indexed.csv": lambda f: frame([0, 1, 2]).to_csv(f),
     "quoted.csv": lambda f: frame(["A", "B", "Gold"]).to_csv(f, quoting=csv.QUOTE_ALL),
     "german.csv": with_title,
+    "dated.csv": lambda f: f.write_text("Pairs, rated twice, 2024\n" + frame().to_csv(index=False)),
+    "half-named.csv": lambda f: frame(["text", "text2", "score"]).to_csv(f, index=False),
     "wide.csv": lambda f: frame(["Text 1", "Text 2", "SCORE"]).assign(genre="x", n=3).to_csv(f),
     "plain.xlsx": lambda f: frame().to_excel(f, startrow=2, startcol=1, index=False),
     "bare.xlsx": lambda f: frame().to_excel(f, index=False, header=False),
@@ -83,6 +85,16 @@ GOOD = "a b,c d,1\ne f,g h,2\ni j,k l,3\n"
         ("a b,c d\ne f,g h\n", "no row with two texts and a score"),
         ("a,b,1\nc,d,1\ne,f,1\n", "too few to rank"),
         ("", "no row with two texts"),
+        (
+            "s1,s2,score,id\n"
+            + GOOD.replace("d,", "d,,").replace("h,", "h,,").replace("l,", "l,,"),
+            "line 2: a text or the score is empty",
+        ),
+        ("s1,s2,pair_id\n" + GOOD, "2 columns of text and 0 of numbers"),
+        ("s1,s2,gold,similarity\n" + GOOD.replace("\n", ",7\n"), "and 2 of numbers"),
+        ("a b,c d,1\ne f,g h,0\ni j,k l,-1\n", "line 3: -1 among 0 and 1"),
+        (GOOD + "Total,3 pairs,6\n", "line 4: a summary of the rows"),
+        ("s1,s2,score,split\n" + GOOD.replace("\n", ",dev\n"), "has no test rows"),
     ],
 )
 def test_a_bad_file_of_pairs_names_the_cause(content, message, tmp_path):
@@ -101,6 +113,35 @@ def test_dev_is_a_third_whatever_the_order_and_shares_no_pair_with_test(tmp_path
     assert not set(dev.pairs) & set(test.pairs)
 
 
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.parametrize("first", ["Validation", "train"])
+def test_a_users_own_splits_are_kept(first, suffix, tmp_path):
+    file = tmp_path / f"a.{suffix}"
+    getattr(frame().assign(Split=[first] * 6 + ["test"] * 9), f"to_{suffix}")(file, index=False)
+    (dev,), (test,) = read_sentence_tasks(file)
+    assert [*dev.pairs, *test.pairs] == [row[:2] for row in ROWS]
+    assert len(test) == len(read_tests(file)[0]) == 9
+
+
+def test_no_test_item_helps_to_choose(tmp_path):
+    files = [tiny.save_pairs(tmp_path / name) for name in ("sts-dev.csv", "sts-test.csv")]
+    with pytest.raises(ppce.InputError, match="a column named split"):
+        read_sentence_tasks(files)
+    folder = tiny.save_retrieval(tmp_path / "beir")
+    (folder / "qrels/dev.tsv").write_text((folder / "qrels/test.tsv").read_text())
+    with pytest.raises(ppce.InputError, match="in dev and in test"):
+        read_sentence_tasks(folder)
+
+
+def test_evaluate_sts_says_when_judged_documents_are_missing(tiny_model, tmp_path):
+    corpus = tiny.save_retrieval(tmp_path) / "corpus.jsonl"
+    corpus.write_text("\n".join(corpus.read_text().splitlines()[3:]))
+    with pytest.warns(UserWarning, match="3 judged documents"):
+        ppce.evaluate_sts(ppce.Embedder(tiny_model("bert")), tmp_path, resamples=0)
+    with pytest.raises(ppce.InputError, match="names and files"):
+        ppce.evaluate_sts(ppce.Embedder(tiny_model("bert")), frame())
+
+
 def test_a_retrieval_folder_reads_the_same_from_beirs_layout_and_from_csv(tmp_path):
     beir, own = tiny.save_retrieval(tmp_path / "beir"), tmp_path / "own"
     own.mkdir()
@@ -115,7 +156,8 @@ def test_a_retrieval_folder_reads_the_same_from_beirs_layout_and_from_csv(tmp_pa
     assert first.grades["3"] == {"3": 2, "10": 1}
 
     (beir / "qrels/dev.tsv").write_text("query-id\tcorpus-id\tscore\n1\t2\t1\n")
-    assert [len(task) for (task,) in read_sentence_tasks(beir)] == [1, 20]
+    (beir / "qrels/test.tsv").write_text("query-id\tcorpus-id\tscore\n2\t2\t1\n3\t2\t1\n")
+    assert [len(task) for (task,) in read_sentence_tasks(beir)] == [1, 2]
     for row, message in [
         ("99\t1\t1", "no query has the id '99'"),
         ("1\tD1\t1", "not in the corpus"),

@@ -79,13 +79,14 @@ def key_of(name: str, *values: object) -> str | None:
 
 
 def _deciding(call: inspect.BoundArguments) -> list[object]:
-    """The arguments by name, and the files that any of them names in a string."""
+    """The arguments by name, and the files that any of them names in a string or a list."""
     arguments = dict(call.arguments)
     for name, parameter in call.signature.parameters.items():
         if parameter.kind is parameter.VAR_KEYWORD:
             arguments |= arguments.pop(name)
     arguments.pop("device", None)
-    texts = (value for _, value in sorted(arguments.items()) if isinstance(value, str))
+    listed = (v if isinstance(v, list | tuple) else [v] for _, v in sorted(arguments.items()))
+    texts = (value for values in listed for value in values if isinstance(value, str))
     # Unlike Path.is_file, it takes a text that is too long to be a name.
     files = [Path(text) for text in map(os.path.expanduser, texts) if os.path.isfile(text)]  # noqa: PTH113
     return [sorted(arguments.items()), files]

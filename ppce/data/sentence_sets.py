@@ -17,6 +17,7 @@ from ppce.data.formats.retrieval_files import read_retrieval
 from ppce.data.formats.text import read_lines, read_text
 from ppce.data.sentence_tasks import PairTask, RetrievalTask, SentenceTask
 from ppce.data.sources import fetch, sources
+from ppce.data.splits import split_in_name
 from ppce.errors import InputError, check_distinct_tasks, unknown, unreadable
 from ppce.files import PathLike, existing_file
 
@@ -35,8 +36,12 @@ def files_of(name: str) -> list[str]:
 
 
 def read_tests(tasks: PathLike | Iterable[PathLike]) -> list[SentenceTask]:
-    """The test split of each named task, and the whole of each file of the user's."""
+    """The test split of each named task, and of each file; all of a file that has no splits."""
     listed = [tasks] if isinstance(tasks, str | os.PathLike) else list(tasks)
+    if hasattr(tasks, "columns") or not all(
+        isinstance(one, str | os.PathLike | SentenceTask) for one in listed
+    ):
+        raise InputError("tasks takes names and files. Save your pairs first, as with to_csv.")
     if not listed:
         raise InputError("No task was given. Name one, such as stsb, or give a file of pairs.")
     found = [one if isinstance(one, SentenceTask) else _read(one, "test") for one in listed]
@@ -62,11 +67,20 @@ def read_sentence_tasks(
         (1500, 1379, 'spearman')
     """
     listed = [tasks] if isinstance(tasks, str | os.PathLike) else list(tasks)
+    if {"dev", "test"} <= {split_in_name(Path(one).stem) for one in listed}:
+        raise InputError(
+            "Each file is a task of its own, but these seem to be the dev and test sets of one. "
+            "Join them in one file, with a column named split."
+        )
     devs, tests = dict[str, SentenceTask](), []
     for given, test in zip(listed, read_tests(listed), strict=True):
         name = _name(given)
-        if name in (*_YEARS, *_FILES) or any(Path(given).expanduser().glob("qrels/dev.*")):
+        if name in (*_YEARS, *_FILES) or test.has_dev:
             dev = replace(_read("stsb" if name in _YEARS else given, "dev"), split="dev")
+            if both := getattr(dev, "grades", {}).keys() & getattr(test, "grades", {}):
+                raise InputError(
+                    f"The query {min(both)!r} of {test.name} is in dev and in test. Keep it in one."
+                )
         else:
             dev, test = test.dev_and_test(seed=seed)
         devs[dev.name] = dev
@@ -90,9 +104,9 @@ def _read(task: PathLike, split: str) -> SentenceTask:
     if not (path.exists() or path.suffix or "/" in str(task)):
         raise unknown("task", str(task), NAMES)
     own = f"{path.resolve().stem}{' (file)' * (_name(path.resolve().stem) in NAMES)}"
-    return (
-        read_retrieval(path, own, split) if path.is_dir() else read_pairs(existing_file(path), own)
-    )
+    if path.is_dir():
+        return read_retrieval(path, own, split)
+    return read_pairs(existing_file(path), own, split)
 
 
 def _tabbed(file: Path) -> list[list[str]]:

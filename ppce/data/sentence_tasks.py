@@ -23,6 +23,7 @@ class PairTask:
         scores: One for each pair.
         texts: Each distinct text once. Give a scorer one vector for each.
         notes: What was decided in reading it.
+        has_dev: Whether its files have a dev split too.
     """
 
     name: str
@@ -30,6 +31,7 @@ class PairTask:
     scores: np.ndarray
     notes: tuple[str, ...] = ()
     split: str = "test"
+    has_dev: bool = False
 
     def __post_init__(self) -> None:
         if len(self.pairs) < _FEWEST_ITEMS or np.ptp(self.scores) == 0:
@@ -76,6 +78,7 @@ class RetrievalTask:
             that are here are scored.
         texts: Each distinct text once. Give a scorer one vector for each.
         notes: What was decided in reading it.
+        has_dev: Whether its files have a dev split too.
     """
 
     name: str
@@ -84,6 +87,7 @@ class RetrievalTask:
     grades: dict[str, dict[str, float]]
     notes: tuple[str, ...] = ()
     split: str = "test"
+    has_dev: bool = False
     metric: str = field(default="ndcg@10", init=False)
 
     def __post_init__(self) -> None:

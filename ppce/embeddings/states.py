@@ -24,6 +24,7 @@ from ppce.postprocess.methods import Method
 from ppce.postprocess.transformer import make_transformer
 
 _POOLINGS_OF_WORDS = ("mean", "first", "last")
+_OPTIONS = ("tokenizer", "revision", "device", "dtype", "bos", "untrained", "trust_remote_code")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -39,6 +40,7 @@ class States(TokenStates):
         sentences: Lists of units: a sentence's words, or one whole text alone.
         sentence: For each row, the number of its sentence.
         split: Each sentence's split, if the texts came from a data set that has splits.
+        partial: Whether the texts are only a sample of their data set.
         source: The model, revision, pooling and other settings, to record with results.
     """
 
@@ -46,6 +48,7 @@ class States(TokenStates):
     sentences: list[list[str]]
     source: dict[str, Any]
     split: np.ndarray | None = None
+    partial: bool = False
 
     @classmethod
     def of(cls, states: Any, texts: Any = None, *, name: str = "arrays") -> "States":
@@ -69,8 +72,8 @@ class States(TokenStates):
         if lengths.sum() != rows:
             raise InputError(f"The arrays have {rows:,} rows for {lengths.sum():,} {unit}s.")
         source = {"model": name, "depth": max(by_layer), "own_arrays": True}
-        split = _split_of(texts)
-        return cls(by_layer, lengths, unit=unit, sentences=sentences, source=source, split=split)
+        source["has_texts"] = texts is not None
+        return cls(by_layer, lengths, unit=unit, sentences=sentences, source=source, **_of(texts))
 
     @property
     def name(self) -> str:
@@ -195,11 +198,12 @@ def states(
         spaced = getattr(texts, "spaced", is_spaced(language)) if spaced is None else spaced
         found = stored.token_states(encoder, sentences, spaced=spaced)
         source["spaced"] = spaced
-    split = _split_of(texts)
-    return States(**vars(found), unit=unit, sentences=sentences, source=source, split=split)
+    return States(**vars(found), unit=unit, sentences=sentences, source=source, **_of(texts))
 
 
 def _encoder(model: Any, layers: Any, pooling: str, options: dict[str, Any]) -> stored.EncoderLike:
+    if strangers := sorted(options.keys() - _OPTIONS):
+        raise unknown("option", strangers[0], ["layers", "pooling", *_OPTIONS])
     if isinstance(model, str | os.PathLike):
         return LazyEncoder(model, layers=layers, pooling=pooling, **options)
     if not hasattr(model, "_fingerprint"):
@@ -250,10 +254,12 @@ def is_list(value: Any) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str | bytes | set | Mapping)
 
 
-def _split_of(texts: Any) -> np.ndarray | None:
+def _of(texts: Any) -> dict[str, Any]:
+    """What a data set knows of its texts."""
     if isinstance(texts, pd.Series):  # Its index's labels pass for attributes.
-        return None
-    return getattr(texts, "split_of_sentences", getattr(texts, "split", None))
+        return {}
+    split = getattr(texts, "split_of_sentences", getattr(texts, "split", None))
+    return {"split": split, "partial": bool(getattr(texts, "partial", False))}
 
 
 def _by_layer(arrays: Any) -> dict[int, np.ndarray]:

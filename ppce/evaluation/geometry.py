@@ -67,7 +67,8 @@ def geometry(
             cell = {"layer": layer, "method": label, "n": len(vectors)}
             rows += [cell | {"metric": m, "value": _measure(m, vectors, sentence)} for m in asked]
             advance(1)
-    seed, partial = states.source.get("seed"), states.source.get("partial", False)
+    seed = states.source.get("seed")
+    partial = states.source.get("partial", False) or getattr(states, "partial", False)
     return results_table(rows, model=model, task=task, seed=seed, partial=partial)
 
 

@@ -1,5 +1,6 @@
 """How well the cosines of sentence vectors rank a task's pairs, or its documents."""
 
+import warnings
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
@@ -127,7 +128,8 @@ def evaluate_sts(
     Args:
         embedder: A `ppce.Embedder`. It is scored as it was fitted.
         tasks: Names ("sts12" to "sts16", "stsb", "sickr", "cranfield"), whose test split is scored;
-            or your own files of two texts and a score, or folders for retrieval, scored whole.
+            or your own files of two texts and a score, or folders for retrieval. One with no
+            splits is scored whole.
         fit_on: "task" fits a copy of the embedder on each task's own texts, without their scores.
         resamples: Of the bootstrap; 0 for no intervals.
 
@@ -146,6 +148,8 @@ def evaluate_sts(
     rows = []
     for scorer in [SentenceScorer(task, resamples=resamples) for task in read_tests(tasks)]:
         task = scorer.task
+        if isinstance(task, RetrievalTask) and task.notes:  # Judged documents are missing.
+            warnings.warn(" ".join(task.notes), stacklevel=2)
         encode = embedder.with_options().fit_transform if fit_on else embedder.encode
         about = {"task": task.name, "metric": task.metric, "n": len(task), "split": task.split}
         rows.append(about | scorer.score(encode(task.texts)).row())

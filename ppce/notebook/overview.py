@@ -19,6 +19,7 @@ from ppce.evaluation.results import KEY, over_seeds
 from ppce.notebook import plots
 
 _SERIES = ["model", "method", "variant", "split"]
+_SEEDS = ["seed", "train_seed"]
 _MOST_PANELS = 18
 _DASHES = ["-", "--", ":", "-."]
 _MARKERS = "os^vDPX*"
@@ -125,15 +126,22 @@ def _tidied(results: Any, panels: list[str]) -> pd.DataFrame:
     )
 
 
-def _has_line(rows: pd.DataFrame) -> bool:
-    return bool((rows.groupby(_SERIES)["layer"].nunique() > 1).any())
+def _layers_by_series(rows: pd.DataFrame) -> pd.Series:
+    """The most that one seed has. The layers that several seeds each chose make no line."""
+    by_seed = rows.groupby([*_SERIES, *_SEEDS], sort=False, dropna=False)["layer"].nunique()
+    return by_seed.groupby(_SERIES, sort=False).max()
+
+
+def _longest_line(rows: pd.DataFrame) -> int:
+    return max(_layers_by_series(rows), default=0)
 
 
 def _panels(table: pd.DataFrame, by: list[str], all_rows: bool) -> list[pd.DataFrame]:
     panels = [rows for _, rows in table.groupby(by, sort=False, dropna=False)]
     if not all_rows:
         panels = [rows for rows in panels if rows["metric"].iloc[0] not in _COMPARISONS] or panels
-        panels = list(map(_headlines, [rows for rows in panels if _has_line(rows)] or panels))
+        with_lines = [rows for rows in panels if _longest_line(rows) > 1]
+        panels = list(map(_headlines, with_lines or panels))
     if len(panels) > _MOST_PANELS:
         warnings.warn(
             f"Only the first {_MOST_PANELS} of {len(panels)} panels are drawn. Select the rows of "
@@ -147,7 +155,9 @@ def _headlines(rows: pd.DataFrame) -> pd.DataFrame:
     if rows["layer"].isna().all() and (rows["variant"] == "").any():
         return rows[rows["variant"] == ""]
     for column, main in [("split", "test"), ("variant", "")]:
-        if _has_line(rows[rows[column] == main]):
+        # Test scores of a few chosen layers must not push out the dev scores of all.
+        needed = _longest_line(rows) if column == "split" else 0
+        if _longest_line(rows[rows[column] == main]) >= max(needed, 2):
             is_baseline = rows["layer"].isna() & (column == "variant")
             rows = rows[(rows[column] == main) | is_baseline]
     return rows
@@ -155,7 +165,7 @@ def _headlines(rows: pd.DataFrame) -> pd.DataFrame:
 
 def _styles(table: pd.DataFrame, named: list[str]) -> dict[Any, dict[str, Any]]:
     """For each series its colour, dashes, marker and label, which are the same in every panel."""
-    layers = table.groupby(_SERIES, sort=False)["layer"].nunique().clip(upper=2)
+    layers = _layers_by_series(table).clip(upper=2)
     series = layers.sort_values(ascending=False, kind="stable").reset_index()
     models, lines = list(series["model"].unique()), series[series["layer"] == series["layer"].max()]
     colour_by_model = "model" in named and len(models) > 1 and lines["method"].nunique() == 1
@@ -193,7 +203,7 @@ def _styles(table: pd.DataFrame, named: list[str]) -> dict[Any, dict[str, Any]]:
 
 def _by_layer(axes: Axes, table: pd.DataFrame, styles: dict[Any, dict[str, Any]]) -> None:
     cells = over_seeds(table, "variant", "split").sort_values("layer", kind="stable")
-    by_series = dict(list(cells.groupby(_SERIES)))
+    by_series, layers = dict(list(cells.groupby(_SERIES))), _layers_by_series(table)
     points, shade = 0, min(0.1, 0.4 / len(by_series))
     for key, style in styles.items():
         if (rows := by_series.get(key)) is None:
@@ -203,10 +213,10 @@ def _by_layer(axes: Axes, table: pd.DataFrame, styles: dict[Any, dict[str, Any]]
         layer, value, low, high = rows.dropna(subset="layer")[
             ["layer", "value", "ci_low", "ci_high"]
         ].T.to_numpy()
-        if len(layer) > 1:
+        if layers[key] > 1:
             axes.plot(layer, value, markersize=4, **style)
             axes.fill_between(layer, low, high, color=style["color"], alpha=shade, linewidth=0)
-        elif len(layer) == 1:
+        elif len(layer):
             beside = layer + min(0.06 * points, 0.4)  # So that intervals at one layer all show.
             axes.plot(beside, value, **style)[0].set_linestyle("")
             axes.vlines(beside, low, high, color=style["color"], linewidth=1)

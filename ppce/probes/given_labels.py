@@ -42,11 +42,15 @@ def labelled(
             "it to read_labelled.",
             stacklevel=3,
         )
-    return checked(replace(data, split=split))
+    if (split != given).any():
+        data = replace(data, seed=seed or 0)
+    elif splits is not None:
+        data = replace(data, seed=None)
+    return checked(replace(data, split=split, partial=data.partial or states.partial))
 
 
 def _of_the_same_texts(states: States, data: LabelledData) -> LabelledData:
-    if "own_arrays" in states.source and len(states) == len(data.labels):
+    if not states.source.get("has_texts", True) and len(states) == len(data.labels):
         return data
     if states.sentences != data.sentences:
         raise InputError(
@@ -61,7 +65,10 @@ def label_of_each_row(states: States, labels: Any) -> list[Any]:
     if isinstance(labels, LabelledData):
         return labels.labels.tolist()
     if not is_list(labels) or isinstance(labels, pd.DataFrame):
-        raise InputError(f"labels must be a list or one column, with a label a {states.unit}.")
+        hint = ' For a treebank, give bank.tags("upos").' * hasattr(labels, "tags")
+        raise InputError(
+            f"labels must be a list or one column, with a label for each {states.unit}.{hint}"
+        )
     flat = list(labels)
     if states.unit == "word" and flat and all(map(is_list, flat)):
         flat = _joined(flat, states.lengths)

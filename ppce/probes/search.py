@@ -98,10 +98,8 @@ def probe(
     rows += _test_rows(
         data, criterion, best, usual, {c: predicted(c, "test") for c in {best, usual}}
     )
-    if seed is None and splits is None and states.split is None:
-        seed = None if isinstance(labels, LabelledData) else 0
     name = task or data.name
-    return results_table(rows, model=states.name, task=name, seed=seed, partial=data.partial)
+    return results_table(rows, model=states.name, task=name, seed=data.seed, partial=data.partial)
 
 
 @cached

@@ -14,7 +14,7 @@ import pandas as pd
 from ppce.cards import card, some_of
 from ppce.data import splits
 from ppce.data.formats import columns, tagged, targets
-from ppce.data.formats.tables import Row, bad_row, check_file, parse_number, place
+from ppce.data.formats.tables import Row, check_file, place
 from ppce.data.formats.tagged import Tagged
 from ppce.data.formats.text import as_given, clean
 from ppce.data.glue import load_tasks
@@ -31,7 +31,6 @@ _FEWEST_IN_A_SPLIT = 2
 _MOST_CLASSES = 1_000
 _NAMES_OF_WORDS = re.compile(r"(word|token|form)s?", re.IGNORECASE)
 _ONE_WORD = re.compile("[!-~]+")
-_TOTAL = re.compile(r"((grand |sub)?totals?|sum|mean|average|gesamt|summe):?", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,6 +46,7 @@ class LabelledData:
         classes: The names of the training split's classes, sorted; empty for numbers.
         split: "train", "dev" or "test", for each sentence.
         notes: What was decided in reading, such as which splits were drawn.
+        seed: That of the splits, if any was drawn.
     """
 
     name: str
@@ -56,6 +56,7 @@ class LabelledData:
     split: np.ndarray
     notes: tuple[str, ...] = ()
     partial: bool = False
+    seed: int | None = None
 
     def __repr__(self) -> str:
         labels = "numbers" if self.is_numeric else f"{len(self.classes):,} classes"
@@ -172,7 +173,8 @@ def read_labelled(
         found = _paired(found, data, text_column or "text", pair_column, label_column or "label")
     strata = splits.strata(found.labels, found.sentence)
     split, notes = splits.completed(found.split, found.keys, strata, seed)
-    return checked(replace(found, split=split, notes=(*found.notes, *notes)))
+    drawn_by = seed if (split != found.split).any() else None
+    return checked(replace(found, split=split, notes=(*found.notes, *notes), seed=drawn_by))
 
 
 load_labelled = read_labelled  # Its name in release 0.1.
@@ -295,19 +297,8 @@ def _of_table(file: Path, names: list[str], notes: list[str]) -> tuple[str, Tagg
         return "word", groups
     if are_sentences:
         notes.append("Empty rows were passed over. If they end sentences, name the column word.")
-    _refuse_a_total(file, rows)
+    targets.refuse_a_total(file, rows)
     return "text", [[row] for row in rows]
-
-
-def _refuse_a_total(file: Path, rows: list[Row]) -> None:
-    """A spreadsheet's last row, known by its name or, in any language, by its value."""
-    if (last := parse_number(rows[-1].cells[1])) is not None:
-        above = np.array([parse_number(row.cells[1]) or 0 for row in rows[:-1]])
-        is_sum = last > 2 * above.max(initial=0) > 0 and np.isclose(last, above.sum(), rtol=1e-3)
-        if is_sum or _TOTAL.fullmatch(rows[-1].cells[0]):
-            raise bad_row(
-                file, rows[-1], "a summary of the rows, it seems; an example may go higher up"
-            )
 
 
 def _splits_of(file: Path, rows: list[Row], of_file: str) -> list[str]:

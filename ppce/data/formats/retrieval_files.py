@@ -41,9 +41,9 @@ def read_retrieval(folder: Path, name: str, split: str) -> RetrievalTask:
     note = f"{len(absent):,} judged documents of {name} are not in its corpus, and count as missed."
     # BEIR keeps the queries of all splits in one file.
     asked = {query: queries[query] for query in sorted(grades)}
-    return RetrievalTask(
-        name, documents, asked, {q: grades[q] for q in asked}, (note,) * bool(absent)
-    )
+    grades, notes = {query: grades[query] for query in asked}, (note,) * bool(absent)
+    has_dev = any(folder.glob("qrels/dev.*"))
+    return RetrievalTask(name, documents, asked, grades, notes, has_dev=has_dev)
 
 
 def _table_named(folder: Path, stem: str) -> Path:

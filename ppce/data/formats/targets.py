@@ -4,13 +4,15 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import numpy as np
 
-from ppce.data.formats.tables import parse_number
+from ppce.data.formats.tables import Row, bad_row, parse_number
 from ppce.data.formats.tagged import SPAN_TAG, marks_spans
 from ppce.errors import InputError
 
+_TOTAL = re.compile(r"((grand |sub)?totals?|sum|mean|average|gesamt|summe):?", re.IGNORECASE)
 _MOST_NUMBERED_CLASSES = 20
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[,.]\d{3}")
 
@@ -99,3 +101,17 @@ def as_classes(labels: Sequence[str]) -> np.ndarray:
     commonest_first = sorted(counts, key=lambda label: (-counts[label], label))
     spelt = {label: spellings.setdefault(key(label), label) for label in commonest_first}
     return np.array([spelt[label] for label in labels], dtype=object)
+
+
+def refuse_a_total(file: Path, rows: list[Row]) -> None:
+    """A spreadsheet's last row, known by its name or, in any language, by its value.
+
+    Each row has a text and then its label.
+    """
+    if (last := parse_number(rows[-1].cells[1])) is not None:
+        above = np.array([parse_number(row.cells[1]) or 0 for row in rows[:-1]])
+        is_sum = last > 2 * above.max(initial=0) > 0 and np.isclose(last, above.sum(), rtol=1e-3)
+        if is_sum or _TOTAL.fullmatch(rows[-1].cells[0]):
+            raise bad_row(
+                file, rows[-1], "a summary of the rows, it seems; an example may go higher up"
+            )
