@@ -18,7 +18,7 @@ notebooks:
       grid: *models
   - neurons:
       parameters:
-        preset: standard
+        preset: quick
         # In place of EWT's own sentences, some of which are people's e-mail signatures.
         text: In July we sailed to Barcelona and bought three very old books there .
       grid: *models
@@ -27,6 +27,10 @@ notebooks:
       parameters: {preset: standard}
   - normalization
   - your_data
+  - sentences:
+      parameters:
+        preset: standard
+        template: 'This sentence : "{text}" means [MASK] .'
   - probing
   - edge_probing
   - structural_probe

@@ -8,6 +8,7 @@ import pandas as pd
 from tests import tiny
 
 PUBLISHED = Path(__file__).parents[2] / "outputs/reproduction"
+FORMATS = Path(__file__).parents[1] / "formats"
 
 
 def start(folder, tiny_model, tiny_lm, corpus):
@@ -33,7 +34,7 @@ def sentences(folder, tiny_model, tiny_lm, corpus):
 
 def summary(folder, tiny_model, tiny_lm, corpus):
     """Of run folders that release 0.1 wrote."""
-    for run in PUBLISHED.glob("0[14-7]*-bert-base-cased-*"):
+    for run in [*PUBLISHED.glob("0[1457]*-bert-base-cased-*"), *FORMATS.glob("06_*")]:
         shutil.copytree(run, folder / "outputs" / run.name)
     return {}
 
