@@ -11,6 +11,7 @@ from ppce.errors import InputError, first_line
 from ppce.files import PathLike, replacing
 
 KEY = ["model", "task", "layer", "method", "variant", "split", "seed", "train_seed", "metric"]
+SEEDS = ["seed", "train_seed"]
 
 _TEXT = ["model", "task", "method", "variant", "split", "metric"]
 _TYPES = {

@@ -15,11 +15,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ppce.errors import InputError, unknown
-from ppce.evaluation.results import KEY, over_seeds
+from ppce.evaluation.results import KEY, SEEDS, over_seeds
 from ppce.notebook import plots
 
 _SERIES = ["model", "method", "variant", "split"]
-_SEEDS = ["seed", "train_seed"]
 _MOST_PANELS = 18
 _DASHES = ["-", "--", ":", "-."]
 _MARKERS = "os^vDPX*"
@@ -128,7 +127,7 @@ def _tidied(results: Any, panels: list[str]) -> pd.DataFrame:
 
 def _layers_by_series(rows: pd.DataFrame) -> pd.Series:
     """The most that one seed has. The layers that several seeds each chose make no line."""
-    by_seed = rows.groupby([*_SERIES, *_SEEDS], sort=False, dropna=False)["layer"].nunique()
+    by_seed = rows.groupby([*_SERIES, *SEEDS], sort=False, dropna=False)["layer"].nunique()
     return by_seed.groupby(_SERIES, sort=False).max()
 
 

@@ -5,12 +5,10 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from ppce.evaluation.results import mean_over_tasks, over_seeds
+from ppce.evaluation.results import SEEDS, mean_over_tasks, over_seeds
 
 if TYPE_CHECKING:
     from ppce.notebook.summary.setups import Setup
-
-SEEDS = ["seed", "train_seed"]
 
 
 @dataclass(frozen=True, repr=False)

@@ -9,9 +9,9 @@ from typing import Any
 import pandas as pd
 
 from ppce.data import paper
-from ppce.evaluation.results import KEY, mean_over_tasks, over_seeds
+from ppce.evaluation.results import KEY, SEEDS, mean_over_tasks, over_seeds
 from ppce.evaluation.significance import holm
-from ppce.notebook.summary.profiles import SEEDS, Profile
+from ppce.notebook.summary.profiles import Profile
 
 
 @dataclass(frozen=True, eq=False)
