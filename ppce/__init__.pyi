@@ -8,6 +8,7 @@ from .embeddings.states import States as States
 from .embeddings.states import states as states
 from .embeddings.words import Embeddings as Embeddings
 from .errors import InputError as InputError
+from .evaluation.cka import compare as compare
 from .evaluation.geometry import geometry as geometry
 from .evaluation.lexical import evaluate_lexical as evaluate_lexical
 from .evaluation.results import results_table as results_table

@@ -26,6 +26,15 @@ def memory_limit() -> int:
     return min(limits)
 
 
+def gpus() -> list[str]:
+    """Those that this process may use, by their names in CUDA_VISIBLE_DEVICES."""
+    import torch
+
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    numbers = range(torch.cuda.device_count())
+    return [listed.split(",")[number].strip() if listed else str(number) for number in numbers]
+
+
 def require_memory(size: float, work: str, advice: str, *, limit: float | None = None) -> None:
     limit = limit or memory_limit()
     if size > limit:

@@ -23,6 +23,11 @@ ice cream love sex big bigger small smaller good better""".split()  # noqa: SIM9
 
 FAMILIES = ["bert", "roberta", "gpt2", "xlnet", "xlm-roberta", "t5", "bart", "llama", "modernbert"]
 DEPTH, DIM, MAX_LENGTH = 3, 16, 48
+# Like Llama 3's, it trims the text, and writes the BOS token that the tokenizer would add too.
+CHAT_TEMPLATE = (
+    "{{ bos_token }}{% for turn in messages %}man: {{ turn.content | trim }}{{ eos_token }}"
+    "{% endfor %}{% if add_generation_prompt %}cat:\n{% endif %}"
+)
 
 
 def sentences(count, seed=0):
@@ -76,6 +81,7 @@ def _tokenizer(family):
         unk_token="<unk>",
         pad_token=None if family in ("gpt2", "llama") else "<pad>",
         padding_side="left" if family in ("xlnet", "llama") else "right",
+        chat_template=CHAT_TEMPLATE if family == "llama" else None,
         model_input_names=["input_ids", *typed, "attention_mask"],
     )
 

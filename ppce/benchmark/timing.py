@@ -61,11 +61,25 @@ def on_one_core(work: Callable[[], Any]) -> tuple[float, int]:
 
 
 def matrix_product_rate(device: "torch.device", *, tries: int = 10) -> float:
-    """Operations a second of a bare float32 product: the median of some tries."""
+    """Operations a second of the fastest bare float32 product: torch's own, or oneDNN's with
+    plain or packed weights. Each counts by the median of some tries.
+    """
     import torch
+
+    from ppce import kernels
 
     size = 1536 if device.type == "cpu" else 4096
     matrix = torch.rand(size, size, device=device, generator=torch.Generator(device))
-    # Reading a value waits for the device.
-    product = partial(timed, lambda: (matrix @ matrix)[0, 0].item())
-    return 2 * size**3 / median(product().seconds for _ in range(tries))
+    products = [partial(torch.matmul, matrix, matrix)]
+    if kernels.suits(matrix):
+        onednn = torch.ops.mkldnn
+        for weights in (matrix, onednn._reorder_linear_weight(matrix, size)):
+            products.append(
+                partial(onednn._linear_pointwise, matrix, weights, None, "none", [], "")
+            )
+
+    def seconds(product: Callable[[], Any]) -> float:
+        return timed(lambda: product()[0, 0].item()).seconds  # Reading waits for the device.
+
+    turns = [list(map(seconds, products)) for _ in range(tries)]
+    return 2 * size**3 / min(map(median, zip(*turns, strict=True)))

@@ -8,6 +8,7 @@ from pathlib import Path
 from random import Random
 
 import numpy as np
+import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from ppce.cli.notebooks import shipped_folder
@@ -33,7 +34,8 @@ def operations(encoder: Encoder, sentences: Iterable[Sequence[str]]) -> float:
     """Those of the matrix products, as torch counts them for one more piece. Padding is no work."""
 
     def counted(length: int) -> int:
-        with FlopCounterMode(display=False) as counter:
+        # The counter does not know oneDNN's kernels.
+        with torch.backends.mkldnn.flags(enabled=False), FlopCounterMode(display=False) as counter:
             encoder._network.states([[5] * length], [encoder.depth])
         return int(counter.get_total_flops())
 

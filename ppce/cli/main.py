@@ -166,7 +166,7 @@ def _sweep(arguments: argparse.Namespace) -> None:
     from ppce.cli.sweeps import dry_run, fetching, launching, slurm, status
     from ppce.cli.sweeps.grid import read_grid
     from ppce.notebook import types
-    from ppce.resources import memory_limit
+    from ppce.resources import gpus, memory_limit
 
     jobs = types.parse("--jobs", types.Count, arguments.jobs or 1)
     shard = re.fullmatch(r"(\d+)/(\d+)", arguments.shard or "1/1")
@@ -176,7 +176,8 @@ def _sweep(arguments: argparse.Namespace) -> None:
     resources = slurm.resources(grid.slurm)
     if arguments.dry_run:
         memory = slurm.memory_of_a_job(resources) if arguments.slurm else memory_limit()
-        dry_run.dry_run(grid, out, jobs=jobs, memory=memory, shards=count)
+        has_gpu = slurm.asks_for_a_gpu(resources) if arguments.slurm else bool(gpus())
+        dry_run.dry_run(grid, out, jobs=jobs, memory=memory, shards=count, has_gpu=has_gpu)
     elif arguments.fetch:
         fetching.fetch(grid)
     elif arguments.status:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from ppce.data import benchmarks, glue, lama, sentence_sets, span_tasks, treebanks
+from ppce.data import benchmarks, glue, lama, sentence_sets, span_tasks, treebanks, truth
 from ppce.data.corpora import EXCERPT, find_corpus, local_wikipedia
 from ppce.data.sources import data_root, fetch, find_local
 from ppce.errors import unknown
@@ -18,6 +18,7 @@ def _files_by_name() -> dict[str, list[str]]:
         **{name: lama.files_of(name) for name in lama.NAMES},
         **{name: span_tasks.files_of(name) for name in span_tasks.NAMES},
         **{name: sentence_sets.files_of(name) for name in sentence_sets.NAMES},
+        **{name: truth.files_of(name) for name in truth.NAMES},
         "stsb": [*glue.files_of("stsb"), *sentence_sets.files_of("stsb")],  # For 05 and for 08.
     }
 

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
+from scipy.sparse import csgraph
 
 from ppce.errors import InputError, MissingFileError
 from ppce.files import existing_file
@@ -85,9 +87,12 @@ def strata(labels: np.ndarray, sentence: np.ndarray) -> np.ndarray:
 
 
 def completed(
-    given: np.ndarray, keys: np.ndarray, strata: np.ndarray, seed: int
+    given: np.ndarray, keys: np.ndarray, strata: np.ndarray, seed: int, *, by_group: bool = False
 ) -> tuple[np.ndarray, list[str]]:
-    """`given` with those of the three splits that it lacks, and notes on them."""
+    """`given` with those of the three splits that it lacks, and notes on them.
+
+    Examples with one key stay together. They are copies or, with `by_group`, a user's group.
+    """
     split, notes = np.where(given == "", "train", given).astype(object), []
     if "train" not in split:
         raise InputError("The data has no training split. Give one, or give one file alone.")
@@ -97,9 +102,12 @@ def completed(
     if not (lacking := [name for name in SPLITS if name not in split]):
         return split, ["The splits are yours."]
     pool = split == "train"
-    split[pool] = _draw(keys[pool], strata[pool], lacking, seed)
+    split[pool] = (_draw_groups if by_group else _draw)(keys[pool], strata[pool], lacking, seed)
     drawn = "Dev and test were drawn" if lacking[1:] else "Dev was drawn from train"
-    return split, [*notes, f"{drawn}, stratified and with seed {seed}."]
+    return split, [
+        *notes,
+        f"{drawn}, stratified and with seed {seed}{', by whole groups' * by_group}.",
+    ]
 
 
 def _draw(keys: np.ndarray, strata: np.ndarray, held_out: Sequence[str], seed: int) -> np.ndarray:
@@ -107,20 +115,61 @@ def _draw(keys: np.ndarray, strata: np.ndarray, held_out: Sequence[str], seed: i
 
     Examples with the same key stay together, and their order makes no difference.
     """
+    # A text that is much of the data would be most of a small split, so it stays in train.
+    places = _places(keys, strata, seed, largest=max(1, _LARGEST_HELD_OUT_GROUP * len(keys)))
+    number = (places / HELD_OUT_SHARE).astype(int).clip(upper=len(held_out))
+    return _named(number, keys, held_out)
+
+
+def _draw_groups(
+    keys: np.ndarray, strata: np.ndarray, held_out: Sequence[str], seed: int
+) -> np.ndarray:
+    """As `_draw`, for groups of any size: each split takes the next ones until it has its share."""
+    waiting = (
+        _places(keys, strata, seed, largest=len(keys) / 2).sort_index().sort_values(kind="stable")
+    )
+    sizes, numbers = pd.Series(keys).value_counts()[waiting.index], []
+    if len(sizes) < len(held_out):
+        raise InputError(
+            f"There are too few groups to hold some out: {len(set(keys)):,}, counting as one any "
+            "that share a text. Give more or smaller groups, or splits of your own."
+        )
+    for number in range(len(held_out)):
+        totals = sizes.cumsum().iloc[: len(sizes) - (len(held_out) - 1 - number)]
+        count = 1 + int(np.abs(totals - HELD_OUT_SHARE * len(keys)).argmin())
+        numbers.append(pd.Series(number, sizes.index[:count]))
+        sizes = sizes.iloc[count:]
+    return _named(pd.concat(numbers), keys, held_out)
+
+
+def _places(keys: np.ndarray, strata: np.ndarray, seed: int, *, largest: float) -> pd.Series:
+    """By key, a random place from 0 to 1, over which each stratum is spread evenly.
+
+    Keys with more than `largest` examples have none, and nor has one key of each stratum, so that
+    every class is trained on.
+    """
 
     def chance(text: object) -> float:
         return int.from_bytes(hashlib.sha256(f"{seed}\n{text}".encode()).digest()[:6]) / 2**48
 
     groups = pd.Series(strata, index=keys).sort_values()
     copies = groups.index.value_counts()
-    # A text that is much of the data would be most of a small split, so it stays in train.
-    few = copies.index[copies <= max(1, _LARGEST_HELD_OUT_GROUP * len(keys))]
-    groups = groups[~groups.index.duplicated() & groups.index.isin(few)]
-    by_stratum = pd.Series(groups.index.map(chance), groups.index).groupby(groups.to_numpy())
+    groups = groups[~groups.index.duplicated() & groups.index.isin(copies.index[copies <= largest])]
+    by_stratum = pd.Series(groups.index.map(chance), groups.index, float).groupby(groups.to_numpy())
     rank = by_stratum.rank(method="first") - 1
     # The offset rounds each stratum's share up or down at random, so small ones are not left out.
-    place = (rank + groups.map(chance)) / by_stratum.transform("size")
-    number = ((1 - place) / HELD_OUT_SHARE).astype(int).clip(upper=len(held_out))
-    number[rank == 0] = len(held_out)  # Every class is trained on.
-    places = number.reindex(keys, fill_value=len(held_out)).to_numpy(int)
+    return (1 - (rank + groups.map(chance)) / by_stratum.transform("size"))[rank > 0]
+
+
+def _named(numbers: pd.Series, keys: np.ndarray, held_out: Sequence[str]) -> np.ndarray:
+    places = numbers.reindex(keys, fill_value=len(held_out)).to_numpy(int)
     return np.array([*reversed(held_out), "train"], dtype=object)[places]
+
+
+def linked(keys: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Each example's group, where groups that share a text are one, under the first one's name."""
+    texts, (members, names) = pd.factorize(keys)[0], pd.factorize(groups, sort=True)
+    size = len(names) + texts.max() + 1
+    links = sparse.coo_array((np.ones(len(keys)), (members, len(names) + texts)), (size, size))
+    parts = csgraph.connected_components(links, directed=False)[1][members]
+    return np.asarray(names, object)[pd.Series(members).groupby(parts).transform("min")]

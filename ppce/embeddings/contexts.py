@@ -64,12 +64,14 @@ class Contexts:
         )
 
     def _repr_html_(self) -> str:
-        source = self.source
+        source, extra = self.source, self.source.get("extra_contexts")
         case = "exact case" if source["case_sensitive"] else "any case"
         facts = {
             "Words": some_of(self.words),
             "Occurrences": f"{len(self):,}, in {len(self.sentences):,} sentences",
             "Contexts a word": f"{source['min_contexts']} to {source['max_contexts']}",
+            "Sampling": source.get("sampling", "uniform")
+            + f", with up to {extra} extra contexts" * bool(extra),
             "Corpus": f"{source['corpus']}, {source['corpus_sentences']:,} sentences"
             + " (partial)" * source["partial"],
             "Matching": f"{source['language']}, {source['segmenter']}, {case}",

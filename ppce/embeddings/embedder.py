@@ -47,6 +47,7 @@ class Embedder(TransformerMixin, BaseEstimator):
         weights: "idf" makes a piece count the more in the mean, the fewer of the fitted texts
             hold it.
         template: A prompt with {text} in it, in place of the model's default prompt.
+        chat: Whether the text, in its template, is the user's turn in the model's chat template.
         mix: How several layers become one vector: their "mean", or with "zscore" their mean after
             each neuron is z-scored, so that no layer counts more for its scale.
         method: A name such as "zscore", "pca:128" or "whiten:256", or a scikit-learn transformer.
@@ -69,6 +70,7 @@ class Embedder(TransformerMixin, BaseEstimator):
         special_tokens: bool | None = None,
         weights: str | None = None,
         template: str | None = None,
+        chat: bool = False,
         mix: str = "mean",
         method: Method = "raw",
         max_length: int | None = None,
@@ -81,7 +83,7 @@ class Embedder(TransformerMixin, BaseEstimator):
     ) -> None:
         self.model, self.layers, self.pooling = model, layers, pooling
         self.special_tokens, self.weights, self.template = special_tokens, weights, template
-        self.mix, self.method, self.max_length = mix, method, max_length
+        self.chat, self.mix, self.method, self.max_length = chat, mix, method, max_length
         self.device, self.dtype, self.bos, self.tokenizer = device, dtype, bos, tokenizer
         self.revision, self.trust_remote_code = revision, trust_remote_code
 
@@ -115,19 +117,22 @@ class Embedder(TransformerMixin, BaseEstimator):
             "special_tokens": plan.parts[0].special_tokens,
             "piece_weights": self.weights,
             "template": f"{plan.reading.before}{{text}}{plan.reading.after}",
+            **({"chat": True} if plan.reading.chat else {}),
             "mix": plan.mix,
             "method": plan.label,
         }
 
     def fit(self, texts: Iterable[str], y: object = None) -> Self:
-        """Learn the idf weights, the mix and the method from some texts, which need no labels.
+        """Learn the idf weights, the mix and the method from some texts.
 
-        The texts may be a generator, and memory does not grow with their number.
+        The texts may be a generator, and memory does not grow with their number. The exception is
+        the method "leace": it alone needs a label `y` for each text, and it holds their vectors.
         """
         plan = self._plan
         with _rereadable(_checked(texts)) as read:
             idf = inverse_document_frequency(self._reader(), read()) if plan.is_weighted else None
-            self._keep(fit_head(plan, self._model.recipe, idf, lambda: self._pooled(read(), idf)))
+            head = fit_head(plan, self._model.recipe, idf, lambda: self._pooled(read(), idf), y)
+        self._keep(head)
         return self
 
     def fit_transform(self, texts: Iterable[str], y: object = None) -> np.ndarray:
@@ -135,7 +140,7 @@ class Embedder(TransformerMixin, BaseEstimator):
         plan, listed = self._plan, list(_checked(texts))
         idf = inverse_document_frequency(self._reader(), listed) if plan.is_weighted else None
         blocks = list(self._pooled(listed, idf))
-        self._keep(fit_head(plan, self._model.recipe, idf, lambda: blocks))
+        self._keep(fit_head(plan, self._model.recipe, idf, lambda: blocks, y))
         return np.concatenate(list(map(self.head_, blocks)))
 
     def encode(self, texts: Iterable[str]) -> np.ndarray:

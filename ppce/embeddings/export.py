@@ -32,6 +32,7 @@ def obstacle(embedder: Any) -> str | None:
     first, *others = plan.parts
     is_bare_last = first.pooling == "last" and not first.special_tokens
     obstacles = {
+        "a chat template": plan.reading.chat,
         "a template with words after the text": bool(plan.reading.after),
         "a list of poolings": any(part.pooling != first.pooling for part in others),
         f'pooling="{first.pooling}"': first.pooling not in _MODES,

@@ -14,6 +14,7 @@ from ppce.embeddings.sums import Tally, tally_bytes
 from ppce.embeddings.words import Embeddings
 from ppce.errors import InputError
 from ppce.files import PathLike, json_sha256
+from ppce.models.batching import PIECES_PER_ROW
 from ppce.progress import progress
 from ppce.resources import require_memory
 
@@ -67,9 +68,11 @@ def extract_shard(
 
     Blocks come in a fixed order, so a resumed pass gives the same bits as an undisturbed one.
     """
+    from ppce.embeddings.summing import Summing  # A cached result loads no torch.
+
     word_count = len(contexts.words)
     require_memory(
-        tally_bytes(word_count, len(encoder.layers), encoder.dim)
+        extraction_bytes(word_count, len(encoder.layers), encoder.dim)
         + (encoder.model.get_memory_footprint() if encoder.device.type == "cpu" else 0),
         f"Extracting {word_count:,} words at {len(encoder.layers)} layers",
         SHRINK_ADVICE,
@@ -81,6 +84,7 @@ def extract_shard(
         if checkpoint.exists():
             tally = Tally.load(checkpoint, job=tally.job)
     started = time.monotonic() - tally.seconds
+    summing = Summing(tally, encoder.layers, encoder.dim, encoder.device)
     tokenise = encoder._pieces.of_words if contexts.spaced else encoder._pieces.of_unspaced
     blocks = _blocks(contexts, encoder.causal)[shard::shards][tally.blocks :]
     remaining = sum(len(sentence.occurrences) for block in blocks for sentence in block)
@@ -91,13 +95,18 @@ def extract_shard(
                 for tokens, occurrences in block
             ]
             words = np.array([word for _, occurrences in block for word, _, _ in occurrences])
-            states = encoder._pool(pieces, encoder.pooling, advance)
-            tally.add(words, dict(zip(encoder.layers, states, strict=True)))
+            summing.add(words, encoder._pool(pieces, encoder.pooling, advance))
             tally.seconds = time.monotonic() - started
             if checkpoint is not None and timer.is_due:
-                tally.save(checkpoint)
+                summing.tally().save(checkpoint)
                 timer.restart()
-    return tally
+    return summing.tally()
+
+
+def extraction_bytes(words: int, layers: int, dim: int) -> int:
+    """Besides the model: the sums, and every layer's states for one block and for one batch."""
+    rows = OCCURRENCES_PER_BLOCK + PIECES_PER_ROW
+    return tally_bytes(words, layers, dim) + 4 * rows * layers * dim
 
 
 def _blocks(contexts: Contexts, causal: bool) -> list[list[Sentence]]:

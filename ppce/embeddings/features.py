@@ -10,7 +10,7 @@ from ppce.errors import InputError, check_layers
 from ppce.postprocess.estimators import applied
 from ppce.postprocess.methods import Method, method_name
 from ppce.postprocess.stages import Affine
-from ppce.postprocess.transformer import Postprocessor, make_transformer
+from ppce.postprocess.transformer import Postprocessor, fit_method
 
 _ROWS_PER_BLOCK = 1024
 MAX_BYTES_HELD = 2.1e9
@@ -22,10 +22,13 @@ class Features:
     Neuron `n` is number `n % dim` of layer `layers[n // dim]`.
     """
 
-    def __init__(self, tokens: TokenStates, method: Method, *, train: np.ndarray) -> None:
+    def __init__(
+        self, tokens: TokenStates, method: Method, *, train: np.ndarray, labels: Any = None
+    ) -> None:
         self.tokens = tokens
         self.method = method
         self.train = train
+        self.labels = None if labels is None else labels[train]
         self.count, self.dim = len(tokens), tokens.dim
         self.width = len(tokens.layers) * self.dim
 
@@ -43,7 +46,7 @@ class Features:
         if isinstance(self.method, str) and method_name(self.method) == "raw":
             return []
         layers = self.tokens.by_layer.values()
-        return [make_transformer(self.method).fit(states[self.train]) for states in layers]
+        return [fit_method(self.method, states[self.train], self.labels) for states in layers]
 
     @cached_property
     def _per_neuron(self) -> tuple[np.ndarray, np.ndarray] | None:

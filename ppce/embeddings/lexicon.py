@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from ppce.files import PathLike, existing_file, json_sha256
 from ppce.postprocess.methods import Method, check_follows_from_sums, named_methods
 
 _FEWEST_WORDS = 200
+_OF_DENSE = ("sampling", "extra_contexts")
 
 
 @dataclass(frozen=True, repr=False)
@@ -127,18 +129,24 @@ class Lexicon:
         self, embeddings: Embeddings, encoder: stored.EncoderLike, words: list[str]
     ) -> Embeddings:
         with suppress(NoContextsError):  # The benchmarks' coverage says so.
-            contexts = stored.sample_contexts(self.corpus, words, **self.sampling)
+            contexts = self._further_contexts(words)
             further = stored.extract(encoder, contexts)
             if not planning.is_on():
                 return embeddings.extended(further)
         return embeddings
 
+    def _further_contexts(self, words: list[str]) -> Contexts:
+        """Always uniform: in a dense sample, a word's sentences depend on the other words."""
+        options = {name: one for name, one in self.sampling.items() if name not in _OF_DENSE}
+        return stored.sample_contexts(self.corpus, words, **options)
+
     def dropped(self) -> dict[str, str]:
         """The benchmarks' words that get no vector, as the files spell them, with the reasons."""
         reasons: dict[str, str] = {}
-        for words in filter(None, [self.vocabulary, self.further_words]):
+        further = self.further_words
+        for sample in [self.contexts, *[partial(self._further_contexts, further)] * bool(further)]:
             try:
-                reasons |= stored.sample_contexts(self.corpus, words, **self.sampling).reasons
+                reasons |= sample().reasons
             except NoContextsError as error:
                 reasons |= error.reasons
         spellings = sorted(_spellings(self.benchmarks, self.sampling).items())

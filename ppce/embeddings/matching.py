@@ -64,6 +64,11 @@ class WordFinder:
             return self.segment(text)[1]
         return [_ANY, *self.segmenter.clues(_loosely(text))]
 
+    def suspects(self, text: str) -> list[int]:
+        """Every word that the text holds, and a few that it does not."""
+        clues = self.by_clue.keys() & self.clues(text)
+        return sorted({word for clue in clues for word in self.by_clue[clue]})
+
     def holds(self, text: str, word: int) -> bool:
         key = self.keys[word]
         if self.segmenter.surely_holds(self._fold(text), key):

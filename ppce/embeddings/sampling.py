@@ -3,6 +3,7 @@
 Every distinct sentence gets a pseudo-random key from the seed and its text, and a word keeps
 the sentences with the smallest keys. So its sample is uniform and independent of file order, a
 smaller sample lies inside a larger one, and words tend to choose the same sentences.
+Dense sampling keeps many more in this way, as candidates for a cover.
 """
 
 from collections import defaultdict
@@ -15,15 +16,17 @@ from pathlib import Path
 from ppce.data.corpora import Corpus, CorpusLike, find_corpus
 from ppce.embeddings.contexts import Contexts, Occurrence, Sample, Sentence
 from ppce.embeddings.corpus_reading import Reading, shared_readings
+from ppce.embeddings.cover import candidates_for, cover
 from ppce.embeddings.matching import WordFinder
 from ppce.embeddings.missing_words import ABSENT, reasons_for_absence
 from ppce.embeddings.reservoirs import Keyed, Reservoirs, key_of, merged
 from ppce.embeddings.segmentation import SegmenterLike, language_code, make_segmenter
-from ppce.errors import InputError, check_integer
+from ppce.errors import InputError, check_integer, unknown
 from ppce.parallel import Helpers, processes_for
 from ppce.progress import progress
 
 SENTENCES_PER_PROCESS = 10_000
+SAMPLINGS = ("uniform", "dense")
 
 
 class NoContextsError(InputError):
@@ -40,6 +43,8 @@ def sample_contexts(
     *,
     min_contexts: int = 1,
     max_contexts: int = 200,
+    sampling: str = "uniform",
+    extra_contexts: int = 0,
     seed: int = 0,
     language: str = "en",
     case_sensitive: bool = False,
@@ -52,9 +57,20 @@ def sample_contexts(
     "characters", "whitespace" or a function from text to tokens; by default `language` decides.
     Words that differ only in case are one word, spelt as first given, unless `case_sensitive`.
     A corpus in several files is read on several cores, with the same result.
+
+    With `sampling="uniform"`, each of a word's sentences is as likely to be drawn as any other.
+    "dense" prefers short sentences that hold several of the words, so that a model has far less
+    to read. A word then gets as many contexts as before and, if you allow `extra_contexts`, up to
+    that many more from sentences that are read for other words anyway.
     """
     min_contexts = check_integer("min_contexts", min_contexts, minimum=1)
     max_contexts = check_integer("max_contexts", max_contexts, minimum=min_contexts)
+    extra_contexts = check_integer("extra_contexts", extra_contexts, minimum=0)
+    if sampling not in SAMPLINGS:
+        raise unknown("sampling", sampling, SAMPLINGS)
+    is_dense = sampling == "dense"
+    if extra_contexts and not is_dense:
+        raise InputError('extra_contexts needs sampling="dense".')
     seed = check_integer("seed", seed, minimum=0)
     language = language_code(language)
     finder = WordFinder(words, make_segmenter(segmenter, language), case_sensitive, language)
@@ -64,15 +80,20 @@ def sample_contexts(
         readings = [Reading(found, language, _checkpoint)]
     else:
         readings = shared_readings(found, language, _checkpoint)
-    choose = partial(_choose, finder=finder, capacity=max_contexts, seed=seed)
+    capacity = candidates_for(max_contexts) if is_dense else max_contexts
+    choose = partial(_choose, finder=finder, capacity=capacity, seed=seed)
     with Helpers() as helpers:
         parts, sentences_read = zip(*helpers.share_out(choose, readings), strict=True)
         _require_text(found, sum(sentences_read))
-        chosen = merged(parts, max_contexts)
-        kept = {word: own for word, own in enumerate(chosen) if len(own) >= min_contexts}
+        chosen = merged(parts, capacity)
+        counts = dict(zip(finder.words, map(len, chosen), strict=True))
+        chosen = [own if len(own) >= min_contexts else [] for own in chosen]
+        if is_dense:
+            chosen = cover(finder, chosen, contexts=max_contexts, extra=extra_contexts)
+        kept = {word: own for word, own in enumerate(chosen) if own}
         sentences = _place_words(finder, kept, seed, helpers)
 
-    counts = dict(zip(finder.words, map(len, chosen), strict=True))
+    counts |= {finder.words[word]: len(own) for word, own in kept.items()}
     absent = [word for word, count in counts.items() if not count]
     why_absent = reasons_for_absence(absent, readings[0].opening, case_sensitive, language)
     reasons = {
@@ -98,6 +119,7 @@ def sample_contexts(
         "min_contexts": min_contexts,
         "max_contexts": max_contexts,
         "seed": seed,
+        **({"sampling": sampling, "extra_contexts": extra_contexts} if is_dense else {}),
     }
     kept_words = [finder.words[index] for index in kept]
     return Contexts(kept_words, sentences, counts, reasons, finder.segmenter.spaced, source)

@@ -43,7 +43,11 @@ class Head:
 
 
 def fit_head(
-    plan: Plan, recipe: Recipe, idf: np.ndarray | None, blocks: Callable[[], Iterable[np.ndarray]]
+    plan: Plan,
+    recipe: Recipe,
+    idf: np.ndarray | None,
+    blocks: Callable[[], Iterable[np.ndarray]],
+    labels: Any = None,
 ) -> Head:
     """`blocks()` gives the pooled states, and is called once for each thing that is learnt."""
 
@@ -61,6 +65,6 @@ def fit_head(
         head = replace(head, scaler=scaler)
     if plan.learns_its_method:
         head = replace(
-            head, transform=fit_in_blocks(plan.method, lambda: map(head.mixed, filled()))
+            head, transform=fit_in_blocks(plan.method, lambda: map(head.mixed, filled()), labels)
         )
     return head

@@ -10,15 +10,15 @@ import numpy as np
 from ppce.errors import InputError, check_integer, unknown
 from ppce.layers import choose_layers
 from ppce.models.lazy_encoder import LazyEncoder
+from ppce.models.prompts import MASK, template_parts
 from ppce.models.recipe import Recipe, read_recipe
-from ppce.models.text_pass import MASK, POOLINGS, Reading, View
+from ppce.models.text_pass import POOLINGS, Reading, View
 from ppce.postprocess.methods import Method, named_methods, parse_method
 
 if TYPE_CHECKING:
     from ppce.models.encoder import Encoder
 
 MIXES = ("mean", "zscore")
-_TEXT = "{text}"
 
 
 class SentenceModel:
@@ -95,14 +95,8 @@ def plan_of(embedder: Any, model: SentenceModel) -> Plan:
 def _reading(embedder: Any, recipe: Recipe) -> Reading:
     limit, template = embedder.max_length, embedder.template
     limit = recipe.max_length if limit is None else check_integer("max_length", limit, minimum=1)
-    if template is None:
-        return Reading(recipe.prompt, "", limit, recipe.lower_case, recipe.pools_prompt)
-    if not isinstance(template, str) or template.count(_TEXT) != 1:
-        raise InputError(
-            f'A template holds {_TEXT} once, as in "query: {_TEXT}", not {template!r}.'
-        )
-    before, _, after = template.partition(_TEXT)
-    return Reading(before, after, limit, recipe.lower_case, recipe.pools_prompt)
+    around = (recipe.prompt, "") if template is None else template_parts(template)
+    return Reading(*around, limit, recipe.lower_case, recipe.pools_prompt, bool(embedder.chat))
 
 
 def _layers_and_poolings(embedder: Any, model: SentenceModel) -> list[tuple[int, str]]:
@@ -133,7 +127,7 @@ def _part(embedder: Any, model: SentenceModel, reading: Reading, layer: int, poo
     if pooling == "mask" and MASK not in reading.before + reading.after:
         raise InputError(
             f'The pooling "mask" needs a template with {MASK}, as in '
-            f"'This sentence : \"{_TEXT}\" means {MASK} .'"
+            f"'This sentence : \"{{text}}\" means {MASK} .'"
         )
     if pooling == "cls" and model.encoder.causal and model.recipe.pooling != "cls":
         raise InputError(

@@ -88,7 +88,8 @@ class SharedPass:
 
     def _idf(self, reading: Reading, fit_on: str) -> np.ndarray:
         if (reading, fit_on) not in self._idfs:
-            self._idfs[reading, fit_on] = _idf(self._model.encoder, reading, self._texts[fit_on])
+            encoder, texts = self._model.encoder, self._texts[fit_on]
+            self._idfs[reading, fit_on] = _idf(encoder, reading, texts, encoder._chat_template)
         return self._idfs[reading, fit_on]
 
     def _blocks(self, plan: Plan, *, of: str, fit_on: str) -> Iterator[np.ndarray]:
@@ -112,9 +113,8 @@ class SharedPass:
         views = [
             part.view(self._idf(reading, source) if source else None) for part, source in kinds
         ]
-        entry = stored.entry_for(
-            "tokens", layers, _states, stored.model_key(encoder), texts, reading, views
-        )
+        model = stored.model_key(encoder, chat=reading.chat)
+        entry = stored.entry_for("tokens", layers, _states, model, texts, reading, views)
 
         def states_from(start: int) -> Iterable[np.ndarray]:
             return _states(TextReader(self._model.loaded, reading), texts[start:], entry, views)
@@ -136,6 +136,6 @@ def _states(
 
 
 @cached
-def _idf(encoder: Any, reading: Reading, texts: list[str]) -> np.ndarray:
+def _idf(encoder: Any, reading: Reading, texts: list[str], _chat_template: object) -> np.ndarray:
     loaded = encoder.load() if isinstance(encoder, LazyEncoder) else encoder
     return inverse_document_frequency(TextReader(loaded, reading), texts)

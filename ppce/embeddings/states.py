@@ -18,6 +18,7 @@ from ppce.embeddings.tokens import TokenStates
 from ppce.errors import InputError, check_layers, unknown
 from ppce.layers import choose_layers
 from ppce.models.lazy_encoder import LazyEncoder
+from ppce.models.prompts import template_parts
 from ppce.planning import plannable
 from ppce.postprocess.estimators import applied
 from ppce.postprocess.methods import Method
@@ -85,7 +86,12 @@ class States(TokenStates):
         return int(self.source["depth"])
 
     def vectors(
-        self, *, layer: int | None = None, method: Method = "raw", fit_on: ArrayLike | None = None
+        self,
+        *,
+        layer: int | None = None,
+        method: Method = "raw",
+        fit_on: ArrayLike | None = None,
+        labels: ArrayLike | None = None,
     ) -> np.ndarray:
         """One layer after post-processing: a new float32 array, (rows, dim).
 
@@ -94,20 +100,24 @@ class States(TokenStates):
             method: A name such as "zscore" or "abtt+zscore", or a scikit-learn transformer.
             fit_on: The rows that the method is fitted on, as numbers or a mask; all by default.
                 Give the training rows if you will score the others.
+            labels: One for each row, for a method that learns from labels, such as "leace".
 
         Example:
             >>> X = states.vectors(layer=8, method="zscore", fit_on=range(1000))
         """
         rows = self.by_layer[self.one_layer(layer)]
         try:
-            fitted_on = np.array(rows) if fit_on is None else rows[np.asarray(fit_on)]
+            taken = np.arange(len(self))[slice(None) if fit_on is None else np.asarray(fit_on)]
         except IndexError as error:
             raise InputError(
                 f"fit_on must be numbers of rows, below {len(self):,}, or a mask of that length."
             ) from error
-        transform = make_transformer(method)
-        width = self.dim // 2 if self.unit == "pair" else self.dim
-        transform.fit(fitted_on.reshape(-1, width))
+        if labels is not None and np.shape(labels)[:1] != (len(self),):
+            raise InputError(f"labels must be a list with one for each of the {len(self):,} rows.")
+        transform, texts = make_transformer(method), 2 if self.unit == "pair" else 1
+        width = self.dim // texts
+        given = [] if labels is None else [np.asarray(labels)[taken].repeat(texts, axis=0)]
+        transform.fit(rows[taken].reshape(-1, width), *given)
         return applied(transform, rows.reshape(-1, width)).reshape(len(rows), -1)
 
     def one_layer(self, layer: int | None) -> int:
@@ -142,6 +152,8 @@ def states(
     *,
     layers: Any = None,
     pooling: str | None = None,
+    template: str | None = None,
+    chat: bool = False,
     language: str = "en",
     spaced: bool | None = None,
     pairs: bool = False,
@@ -159,6 +171,11 @@ def states(
         layers: A number, a list, "last" or "few". 0 is the embedding layer. All by default.
         pooling: How a text's or a word's pieces become one vector: "mean", "first" or "last", and
             for texts also "max" or "cls". By default the mean, or an Encoder's own pooling.
+        template: A prompt with {text} in it, which the model reads in each text's place. Its
+            pieces are pooled with the text's.
+        chat: Make each text, in its template, the user's turn in the model's chat template, with
+            the generation prompt after it. With `pooling="last"`, a text's vector is then the
+            state from which the model would begin its answer.
         language: Words of a language such as "zh" are joined without spaces.
         spaced: Whether words are joined with spaces, if `language` should not decide.
         pairs: Each item of `texts` is two texts, which are read apart, and not a list of words.
@@ -181,6 +198,11 @@ def states(
     pooling = pooling or getattr(model, "source", {}).get("pooling", "mean")
     if unit == "word" and pooling not in _POOLINGS_OF_WORDS:
         raise unknown("pooling for words", pooling, _POOLINGS_OF_WORDS)
+    prompting: dict[str, Any] = {"template": template} if template is not None else {}
+    prompting |= {"chat": True} if chat else {}
+    if unit == "word" and prompting:
+        raise InputError(f"{min(prompting)} is for whole texts, and these are lists of words.")
+    template_parts(template)  # A bad one is refused before the model is loaded.
     # An encoder's own pooling is that of words. A text's is asked for apart from it.
     encoder = _encoder(model, layers, pooling if unit == "word" else "mean", encoder_options)
     source = {**getattr(texts, "source", {}), **encoder.source}
@@ -188,7 +210,9 @@ def states(
     if encoder_options.get("tokenizer") is not None:
         source["tokenizer"] = str(encoder_options["tokenizer"])
     if unit != "word":
-        found = stored.text_states(encoder, [t for one in sentences for t in one], pooling=pooling)
+        each_text = [text for one in sentences for text in one]
+        found = stored.text_states(encoder, each_text, pooling=pooling, **prompting)
+        source |= prompting
         if unit == "pair":
             rows = {layer: one.reshape(len(sentences), -1) for layer, one in found.by_layer.items()}
             found = TokenStates(rows, units_in_each(unit, sentences))
@@ -203,7 +227,7 @@ def states(
 
 def _encoder(model: Any, layers: Any, pooling: str, options: dict[str, Any]) -> stored.EncoderLike:
     if strangers := sorted(options.keys() - _OPTIONS):
-        raise unknown("option", strangers[0], ["layers", "pooling", *_OPTIONS])
+        raise unknown("option", strangers[0], ["layers", "pooling", "template", "chat", *_OPTIONS])
     if isinstance(model, str | os.PathLike):
         return LazyEncoder(model, layers=layers, pooling=pooling, **options)
     if not hasattr(model, "_fingerprint"):

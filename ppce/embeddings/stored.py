@@ -124,10 +124,10 @@ def entry_for(kind: str, layers: list[int], *makers: object) -> Path:
     return layered_entry(kind, key_of("The model's pass", *makers) or uuid.uuid4().hex, layers)
 
 
-def model_key(encoder: EncoderLike) -> list[object]:
+def model_key(encoder: EncoderLike, *, chat: bool = False) -> list[object]:
     """The same for an `Encoder` and a lazy one. `_loaded` leads to the code of both."""
     subclasses = [kind for kind in type(encoder).__mro__ if not kind.__module__.startswith("ppce.")]
-    return [encoder._fingerprint(), _loaded, subclasses]
+    return [encoder._fingerprint(), _loaded, subclasses, chat and encoder._chat_template]
 
 
 def embeddings_entry(encoder: EncoderLike, contexts: Contexts) -> Path:
@@ -246,26 +246,21 @@ def token_states(
 
 
 def _of_texts(
-    encoder: EncoderLike, texts: Sequence[str], entry: Path, *, pooling: str
+    encoder: EncoderLike, texts: Sequence[str], entry: Path, **reading: Any
 ) -> Iterable[np.ndarray]:
-    return (row[:, None] for row in _loaded(encoder, entry).iter_embed(texts, pooling=pooling))
+    return (row[:, None] for row in _loaded(encoder, entry).iter_embed(texts, **reading))
 
 
-def texts_entry(encoder: EncoderLike, texts: Sequence[str], *, pooling: str) -> Path:
-    return entry_for("tokens", encoder.layers, _of_texts, model_key(encoder), texts, pooling)
-
-
-def text_states(
-    encoder: EncoderLike, texts: Sequence[str], *, pooling: str = "mean"
-) -> TokenStates:
-    """As `token_states`, with one row for each text. `pooling` is that of `Encoder.embed`.
+def text_states(encoder: EncoderLike, texts: Sequence[str], **reading: Any) -> TokenStates:
+    """As `token_states`, with one row for each text. `reading` has `Encoder.embed`'s options.
 
     text_states(encoder, ["A fine film.", "A dull one."]).by_layer[8]  # (2, dim)
     """
-    entry = texts_entry(encoder, texts, pooling=pooling)
+    model = model_key(encoder, chat=reading.get("chat", False))
+    entry = entry_for("tokens", encoder.layers, _of_texts, model, texts, reading)
 
     def states_from(start: int) -> Iterable[np.ndarray]:
-        return _of_texts(encoder, texts[start:], entry, pooling=pooling)
+        return _of_texts(encoder, texts[start:], entry, **reading)
 
     return mapped_states(
         entry, states_from, [1] * len(texts), encoder.layers, encoder.dim, encoder.name

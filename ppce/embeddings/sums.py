@@ -8,7 +8,6 @@ import numpy as np
 from ppce import storage
 from ppce.errors import InputError
 from ppce.postprocess.moments import Moments
-from ppce.postprocess.stages import unit_rows
 
 _MOMENT_PARTS = ("mean", "scatter", "minimum", "maximum")
 _UNFINISHED = "an unfinished extraction"
@@ -23,26 +22,6 @@ class LayerSums:
     sums: np.ndarray
     unit_sums: np.ndarray
     moments: Moments
-
-    @classmethod
-    def of(cls, word_count: int, words: np.ndarray, states: np.ndarray) -> "LayerSums":
-        """From a first block of occurrences: `states[i]` is one of word number `words[i]`."""
-        shape = (word_count, states.shape[1])
-        layer = cls(np.zeros(shape, np.float32), np.zeros(shape, np.float32), Moments.of(states))
-        layer._add_to_words(words, states)
-        return layer
-
-    def add(self, words: np.ndarray, states: np.ndarray) -> None:
-        self.moments += Moments.of(states)
-        self._add_to_words(words, states)
-
-    def _add_to_words(self, words: np.ndarray, states: np.ndarray) -> None:
-        # Summed in float64 first, so that float32 rounds once a block, not once an occurrence.
-        order = np.argsort(words, kind="stable")
-        distinct, starts = np.unique(words[order], return_index=True)
-        rows = states[order].astype(np.float64)
-        self.sums[distinct] += np.add.reduceat(rows, starts)
-        self.unit_sums[distinct] += np.add.reduceat(unit_rows(rows), starts)
 
     def tensors(self, prefix: str) -> dict[str, np.ndarray]:
         parts = {"sums": self.sums, "unit_sums": self.unit_sums}
@@ -64,15 +43,6 @@ class Tally:
     blocks: int = 0
     seconds: float = 0.0
     job: str = ""
-
-    def add(self, words: np.ndarray, states: dict[int, np.ndarray]) -> None:
-        for number, rows in states.items():
-            if number in self.layers:
-                self.layers[number].add(words, rows)
-            else:
-                self.layers[number] = LayerSums.of(len(self.counts), words, rows)
-        self.counts += np.bincount(words, minlength=len(self.counts))
-        self.blocks += 1
 
     def merge(self, other: "Tally") -> None:
         """Take in a tally of other sentences. Either may be empty."""

@@ -88,7 +88,7 @@ class Embeddings:
         word, times = Counter(listed).most_common(1)[0]
         if times > 1:
             raise InputError(f"{word!r} is among the words {times} times. Keep one.")
-        layer = LayerSums(rows, unit_rows(rows), Moments.of(rows))
+        layer = LayerSums(rows, unit_rows(rows), Moments.of(rows).multiplied_out())
         source = {"model": name, "static": True, "case_sensitive": case_sensitive}
         source["language"] = language_code(language)
         return cls(list(map(str, listed)), np.ones(len(listed), np.int64), {0: layer}, source)

@@ -17,7 +17,7 @@ from ppce.postprocess.moments import Moments
 from ppce.postprocess.stages import unit_rows
 from ppce.progress import progress
 
-METRICS = ("variance", "anisotropy", "isoscore", "rogue_cosine", "effective_rank")
+METRICS = ("variance", "anisotropy", "isoscore", "rogue_cosine", "effective_rank", "matrix_entropy")
 
 
 def geometry(
@@ -38,6 +38,7 @@ def geometry(
             "isoscore": 1 if all directions share the variance equally, 0 if one has it all.
             "rogue_cosine": the largest part of the anisotropy that one neuron gives.
             "effective_rank": about how many directions are in use, from 1 to all the neurons.
+            "matrix_entropy": how evenly the rows' directions spread, in nats; 0 if along one line.
         fit_on: What each method is fitted on, as for `vectors`. By default, all that is measured.
 
     Returns:
@@ -77,7 +78,12 @@ def _measure(metric: str, rows: np.ndarray, sentence: np.ndarray | None) -> floa
         return anisotropy(rows, sentence)
     if metric == "rogue_cosine":
         return float(cosine_by_dimension(rows, sentence).max())
-    of_spread = {"variance": variance, "isoscore": isoscore, "effective_rank": effective_rank}
+    of_spread = {
+        "variance": variance,
+        "isoscore": isoscore,
+        "effective_rank": effective_rank,
+        "matrix_entropy": matrix_entropy,
+    }
     return of_spread[metric](rows)
 
 
@@ -86,9 +92,13 @@ def _centred(rows: np.ndarray) -> np.ndarray:
     return rows - rows.mean(axis=0, dtype=np.float64).astype(np.result_type(rows, np.float32))
 
 
-def _scatter(rows: np.ndarray) -> np.ndarray:
-    centred = _centred(rows)
-    return (centred.T @ centred).astype(np.float64)
+def _gram(rows: np.ndarray) -> np.ndarray:
+    """The smaller of X'X and XX', which have the same eigenvalues but for zeros."""
+    return (rows @ rows.T if len(rows) < rows.shape[1] else rows.T @ rows).astype(np.float64)
+
+
+def _eigenvalues(gram: np.ndarray) -> np.ndarray:
+    return np.linalg.eigvalsh(gram)[::-1].clip(0)
 
 
 def variance(rows: np.ndarray) -> float:
@@ -123,24 +133,33 @@ def isoscore(rows: np.ndarray) -> float:
 
     PR, the participation ratio, is the squared sum of eigenvalues over their sum of squares.
     """
-    scatter = _scatter(rows)
+    scatter = _gram(_centred(rows))
     if not scatter.any():
         return float("nan")
     participation = np.trace(scatter) ** 2 / np.sum(scatter**2)
-    return float((participation - 1) / (len(scatter) - 1))
+    return float((participation - 1) / (rows.shape[1] - 1))
 
 
 def effective_rank(rows: np.ndarray) -> float:
     """exp of the entropy of the centred rows' singular values (Roy and Vetterli, 2007)."""
     # In float64, as a square root would magnify the rounding error of the unused directions.
-    singular = np.sqrt(np.linalg.eigvalsh(Moments.of(rows).scatter).clip(0))
+    moments = Moments.of(rows)
+    singular = np.sqrt(
+        _eigenvalues(moments.scatter if moments.factor is None else _gram(moments.factor))
+    )
     return float(np.exp(stats.entropy(singular))) if singular.any() else float("nan")
+
+
+def matrix_entropy(rows: np.ndarray) -> float:
+    """The entropy of the eigenvalues of U'U, for centred rows U of length 1 (Wei et al., 2024)."""
+    values = _eigenvalues(_gram(unit_rows(_centred(rows))))
+    return float(stats.entropy(values)) if values.any() else float("nan")
 
 
 def variance_shares(rows: np.ndarray) -> np.ndarray:
     """Each principal component's share of the variance, largest first."""
-    values = np.linalg.eigvalsh(_scatter(rows))[::-1].clip(0)
-    return values / values.sum()
+    values = _eigenvalues(_gram(_centred(rows)))
+    return np.pad(values / values.sum(), (0, rows.shape[1] - len(values)))
 
 
 def self_similarity(mean_unit_vectors: np.ndarray, counts: np.ndarray) -> np.ndarray:

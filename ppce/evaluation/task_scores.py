@@ -15,6 +15,8 @@ from ppce.evaluation.bootstrap import Bootstrap, interval
 from ppce.evaluation.significance import bootstrap_p_value, mcnemar
 
 _RESAMPLES = 2_000
+# A bootstrap over fewer gives intervals that are far too narrow, down to none at all.
+_FEWEST_GROUPS = 10
 
 
 def _f1(sums: np.ndarray) -> np.ndarray:
@@ -63,13 +65,17 @@ def direction(metric: str) -> int:
 class TaskScorer:
     """Of one split. Predictions are numbers, or places in `data.classes`, for `data.rows(split)`.
 
-    What is resampled is the distinct sentence, as its words and its copies are not independent.
+    What is resampled is the distinct sentence, as its words and its copies are not independent;
+    or the whole group, if the data has groups and this split at least 10 of them.
     """
 
     def __init__(self, data: LabelledData, split: str) -> None:
         self.rows = data.rows(split)
         self._sentence = data.sentence[self.rows]
-        self._group = pd.factorize(data.keys[self._sentence], sort=True)[0]
+        keys = data.keys[self._sentence]
+        if data.groups is not None and len(set(data.groups[self._sentence])) >= _FEWEST_GROUPS:
+            keys = data.groups[self._sentence]
+        self._group = pd.factorize(keys, sort=True)[0]
         self._gold = data.labels[self.rows]
         if not data.is_numeric:
             # A class that training lacks is numbered too, and is always missed.

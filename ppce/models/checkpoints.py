@@ -20,8 +20,10 @@ from transformers.activations import NewGELUActivation
 from transformers.utils import logging
 
 from ppce.data.model_names import canonical_model
+from ppce.devices import out_of_memory
 from ppce.errors import InputError, MissingFileError, first_line, unknown
 from ppce.files import PathLike
+from ppce.models.fast_layers import with_fast_products, with_fused_gelu
 
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
@@ -60,6 +62,8 @@ def _loading(what: str, name: str, advice: str) -> Iterator[None]:
             yield
     except MemoryError:
         raise
+    except torch.OutOfMemoryError as error:
+        raise out_of_memory(f"{name} is loaded") from error
     except Exception as error:  # transformers lets the errors of a dozen libraries through.
         if "trust_remote_code" in str(error):
             advice = "If you trust its code, pass trust_remote_code=True."
@@ -84,12 +88,28 @@ def load_config(name: str, **hub: Any) -> Any:
         return AutoConfig.from_pretrained(name, **hub)
 
 
-def load_model(name: str, config: Any, dtype: torch.dtype, **hub: Any) -> Any:
-    """The model without its head; of an encoder-decoder, the encoder."""
+def _pretrained(auto: Any, name: str, **options: Any) -> tuple[Any, dict[str, Any]]:
     with _loading("the weights of", name, "Download or save the checkpoint again."):
-        model, report = AutoModel.from_pretrained(
-            name, config=config, dtype=dtype, output_loading_info=True, **hub
+        # transformers would fetch compiled kernels from the hub, which an offline node can't.
+        model, report = auto.from_pretrained(
+            name, output_loading_info=True, use_kernels=False, **options
         )
+    # What the GPUs have no room for, transformers would leave on the host or the disk.
+    if options["device_map"] == "auto" and not all(one.is_cuda for one in model.parameters()):
+        raise out_of_memory(f"{name} is spread over all GPUs")
+    return model, report
+
+
+def download(name: str, **hub: Any) -> None:
+    """Just the files that loading would read. The weights take no memory."""
+    _pretrained(AutoModel, name, config=load_config(name, **hub), device_map="meta", **hub)
+
+
+def load_model(name: str, config: Any, dtype: torch.dtype, device_map: Any, **hub: Any) -> Any:
+    """The model without its head; of an encoder-decoder, the encoder."""
+    model, report = _pretrained(
+        AutoModel, name, config=config, dtype=dtype, device_map=device_map, **hub
+    )
     unused = ("pooler.", "decoder.") if _has_decoder(model) else ("pooler.",)
     missing = sorted(key for key in report["missing_keys"] if not key.startswith(unused))
     if missing:
@@ -111,7 +131,7 @@ def no_head(name: str, reason: str) -> NoHeadError:
     )
 
 
-def load_with_head(name: str, config: Any, dtype: torch.dtype, **hub: Any) -> Any:
+def load_with_head(name: str, config: Any, dtype: torch.dtype, device_map: Any, **hub: Any) -> Any:
     if getattr(config, "is_encoder_decoder", False):
         raise no_head(name, "it is an encoder-decoder")
     # A head that is tied to the embeddings would load without a weight missing.
@@ -121,13 +141,12 @@ def load_with_head(name: str, config: Any, dtype: torch.dtype, **hub: Any) -> An
     if not (fills_masks(config) or is_known):
         raise no_head(name, f"transformers has none for {config.model_type}")
     auto = AutoModelForMaskedLM if fills_masks(config) else AutoModelForCausalLM
-    with _loading("the weights of", name, "Download or save the checkpoint again."):
-        model, report = auto.from_pretrained(
-            name, config=config, dtype=dtype, output_loading_info=True, **hub
-        )
+    model, report = _pretrained(
+        auto, name, config=config, dtype=dtype, device_map=device_map, **hub
+    )
     if report["missing_keys"]:
         raise no_head(name, f"it lacks weights such as {min(report['missing_keys'])}")
-    return model.eval().requires_grad_(False)
+    return with_fast_products(model).eval().requires_grad_(False)
 
 
 def save(model: Any, tokenizer: Any, folder: Path) -> None:
@@ -138,12 +157,18 @@ def save(model: Any, tokenizer: Any, folder: Path) -> None:
         weights.chmod((folder / "config.json").stat().st_mode)
 
 
-def build_untrained(name: str, config: Any, dtype: torch.dtype, **hub: Any) -> Any:
-    """From the config: `init_weights` would leave a loaded model as it is."""
+def build_untrained(name: str, config: Any, dtype: torch.dtype, device_map: Any, **hub: Any) -> Any:
+    """From the config: `init_weights` would leave a loaded model as it is.
+
+    It is built on the CPU, so that its random weights are the same on any device.
+    """
+    if device_map == "auto":
+        raise InputError("An untrained model can't be spread over several GPUs. Use device cuda.")
     with _loading("the model", name, "Check its config.json."), torch.random.fork_rng([]):
         torch.manual_seed(0)
         trust = hub.get("trust_remote_code", False)
-        return _for_reading(AutoModel.from_config(config, dtype=dtype, trust_remote_code=trust))
+        model = AutoModel.from_config(config, dtype=dtype, trust_remote_code=trust)
+        return _for_reading(model.to(device_map or "cpu"))
 
 
 def _has_decoder(model: Any) -> bool:
@@ -155,7 +180,7 @@ def _for_reading(model: Any) -> Any:
         # Unused, and random in many checkpoints, which would change the model's fingerprint.
         for parameter in model.pooler.parameters():
             parameter.data = torch.zeros_like(parameter)
-    for name, part in list(model.named_modules()):
+    for name, part in list(with_fused_gelu(with_fast_products(model)).named_modules()):
         # GPT-2's: the same formula in eight passes, which half precision would round otherwise.
         if isinstance(part, NewGELUActivation) and model.dtype == torch.float32:
             model.set_submodule(name, torch.nn.GELU(approximate="tanh"))

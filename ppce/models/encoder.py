@@ -1,18 +1,21 @@
 """A Hugging Face text model as a function from words to their states at each layer."""
 
+import copy
 import hashlib
 import inspect
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
-from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from torch.nn.functional import embedding_bag
 
 from ppce.cards import card, layers_text
 from ppce.data.model_names import canonical_model
-from ppce.devices import choose_device
+from ppce.devices import choose_device, device_map, out_of_memory
 from ppce.errors import InputError, unknown
 from ppce.files import PathLike, json_sha256
 from ppce.layers import choose_layers
@@ -20,12 +23,14 @@ from ppce.models import checkpoints
 from ppce.models.batching import (
     PIECES_PER_BATCH,
     PIECES_PER_ROW,
+    Window,
     batches,
     unpadded_batches,
     windows,
 )
 from ppce.models.network import Network
 from ppce.models.pieces import Pieces, PieceTokenizer, each_word
+from ppce.models.prompts import Prompt, template_parts
 from ppce.progress import progress
 
 _POOLINGS = ("mean", "first", "last")
@@ -83,18 +88,16 @@ class Encoder:
         self.revision: str | None = checkpoints.commit_of(self.name, revision)
         self.tokenizer = checkpoints.tokenizer_for(self.name, tokenizer, **hub)
         load = checkpoints.build_untrained if untrained else checkpoints.load_model
-        self.model = load(self.name, config, self.dtype, **hub).to(self.device)
+        self.model = load(self.name, config, self.dtype, device_map(device), **hub)
         checkpoints.check_tokenizer_fits(self.name, self.model, self.tokenizer)
 
         self._pieces = PieceTokenizer(self.tokenizer, bos=bos)
         self._network = Network(
             self.name, self.model, self._pieces, max_length=self.tokenizer.model_max_length
         )
-        self._pack = (
-            partial(unpadded_batches, budget=PIECES_PER_ROW)
-            if self._network.needs_no_padding
-            else partial(batches, budget=PIECES_PER_BATCH[self.device.type])
-        )
+        is_one_row = self._network.needs_no_padding
+        self._pack = unpadded_batches if is_one_row else batches
+        self._budget = PIECES_PER_ROW if is_one_row else PIECES_PER_BATCH[self.device.type]
         self.dim = self._network.dim
         self.depth = self._network.depth
         self.causal: bool = self._network.causal
@@ -136,18 +139,35 @@ class Encoder:
         total = len(sentences) if isinstance(sentences, Sequence) else None
         return self._stream(pieces, self.pooling, total)
 
-    def embed(self, texts: Iterable[str], *, pooling: str = "mean") -> np.ndarray:
+    def embed(
+        self,
+        texts: Iterable[str],
+        *,
+        pooling: str = "mean",
+        template: str | None = None,
+        chat: bool = False,
+    ) -> np.ndarray:
         """A float32 array (texts, layers, dim). Each text is read as given, line breaks included.
 
         `pooling` is the "mean", "first", "last" or "max" of the text's own pieces, without the
         special tokens; or "cls", the state of the special token before the text. The encoder's
-        own `pooling` is for words, and plays no part here.
+        own `pooling` is for words, and plays no part here. `template` and `chat` are as for
+        `ppce.states`.
         """
-        vectors = self.iter_embed(texts, pooling=pooling)
+        vectors = self.iter_embed(texts, pooling=pooling, template=template, chat=chat)
         return np.fromiter(vectors, np.dtype((np.float32, (len(self.layers), self.dim))))
 
-    def iter_embed(self, texts: Iterable[str], *, pooling: str = "mean") -> Iterator[np.ndarray]:
+    def iter_embed(
+        self,
+        texts: Iterable[str],
+        *,
+        pooling: str = "mean",
+        template: str | None = None,
+        chat: bool = False,
+    ) -> Iterator[np.ndarray]:
         """As `embed`, one array (layers, dim) a text, holding only a chunk of texts at a time."""
+        prompt = Prompt.of(self, *template_parts(template), chat=chat)
+        reader = self._without_special_tokens() if chat else self
         if isinstance(texts, str):
             raise InputError(f"{_TEXTS_WANTED}.")
         if pooling not in TEXT_POOLINGS:
@@ -157,14 +177,26 @@ class Encoder:
                 f'{self.name} reads left to right, so it has no "cls" token that sees the text. '
                 'Use pooling "last" or "mean".'
             )
-        if pooling == "cls" and not self._network.offset:
+        if pooling == "cls" and not reader._network.offset:
             raise InputError(
                 f'{self.name} puts no special token before a text, so it has no "cls" state. '
                 'Use pooling "mean".'
             )
-        pieces = map(self._pieces.of_text, map(_check_text, texts))
+        pieces = (self._pieces.of_text(prompt(_check_text(text))) for text in texts)
         total = len(texts) if isinstance(texts, Sized) else None
-        return (states[:, 0] for states in self._stream(pieces, pooling, total))
+        return (states[:, 0] for states in reader._stream(pieces, pooling, total))
+
+    def _without_special_tokens(self) -> "Encoder":
+        """For a chat, whose template writes them itself. The model is shared."""
+        bare = copy.copy(self)
+        bare._network = self._network.without_frames()
+        bare._pieces = bare._network._pieces
+        return bare
+
+    @property
+    def _chat_template(self) -> object:
+        """For a cache key. It is no part of the fingerprint, as only chats depend on it."""
+        return self.tokenizer.chat_template
 
     def _stream(
         self, sentences: Iterable[Pieces], pooling: str, total: int | None
@@ -172,7 +204,7 @@ class Encoder:
         size = max(_PIECES_PER_CHUNK, 4 * PIECES_PER_BATCH[self.device.type])
         with progress("Encoding", unit="sentences", total=total) as advance:
             for chunk in _chunks(sentences, size):
-                states = self._pool(chunk, pooling)
+                states = self._pool(chunk, pooling).cpu().numpy()
                 advance(len(chunk))
                 ends = np.cumsum([len(sentence.spans) for sentence in chunk])
                 yield from (part.copy() for part in np.split(states, ends[:-1], axis=1))
@@ -180,8 +212,8 @@ class Encoder:
     @torch.inference_mode()
     def _pool(
         self, sentences: Sequence[Pieces], pooling: str, on_spans: Callable[[int], Any] = int
-    ) -> np.ndarray:
-        """(layers, spans, dim) for all the sentences' spans in order, pooled on the device."""
+    ) -> torch.Tensor:
+        """(layers, spans, dim) on the device, for all the sentences' spans in order."""
         network = self._network
         spans = sum(len(sentence.spans) for sentence in sentences)
         shape = (len(self.layers), spans, self.dim)
@@ -194,28 +226,37 @@ class Encoder:
         shift = network.offset if pooling == "cls" else 0  # From the first piece back to [CLS].
         inputs = windows(sentences, pooling=pooling, width=network.width, causal=network.causal)
         reported, done = 0, 0.0
-        for batch in self._pack(inputs):
-            ids, positions, rows, weights = zip(*batch, strict=True)
-            states, starts = network.piece_states(ids, self.layers)
+        for batch, states, starts in self._passes(inputs, self.layers):
+            _, positions, rows, weights = zip(*batch, strict=True)
             places = [start + own - shift for start, own in zip(starts, positions, strict=True)]
-            place, row, weight = (
-                torch.from_numpy(np.concatenate(parts)).to(self.device)
-                for parts in (places, rows, weights)
-            )
-            for total, layer in zip(pooled, states, strict=True):
-                chosen = layer.index_select(0, place).float()
-                if pooling == "max":
-                    total.scatter_reduce_(0, row[:, None].expand_as(chosen), chosen, "amax")
-                else:
-                    total.index_add_(0, row, chosen * weight[:, None])
+            _add_pieces(pooled, states, *map(np.concatenate, (places, rows, weights)), pooling)
+            states.clear()  # Before the next pass makes its own.
             done += sum(float(part.sum()) for part in weights)  # A span's weights add up to one.
             on_spans(round(done) - reported)
             reported = round(done)
-        self._check_finite(result := pooled.cpu().numpy())
-        return result
+        self._check_finite(pooled)
+        return pooled
 
-    def _check_finite(self, states: np.ndarray) -> None:
-        if not np.isfinite(states.mean(axis=-1)).all():
+    def _passes(
+        self, inputs: list[Window], layers: Sequence[int]
+    ) -> Iterator[tuple[list[Window], list[torch.Tensor], list[int]]]:
+        """Each batch with its `piece_states`. If the GPU's memory runs out, batches are halved."""
+        waiting = deque(self._pack(inputs, self._budget))
+        while waiting:
+            batch = waiting[0]
+            try:
+                found = self._network.piece_states([window.ids for window in batch], layers)
+            except torch.OutOfMemoryError as error:
+                if len(batch) == 1:
+                    work = f"{self.name} reads a text of {len(batch[0].ids):,} pieces"
+                    raise out_of_memory(work) from error
+                self._budget = max(1, sum(len(window.ids) for window in batch) // 2)
+                waiting = deque(self._pack(list(chain(*waiting)), self._budget))
+            else:
+                yield waiting.popleft(), *found
+
+    def _check_finite(self, states: np.ndarray | torch.Tensor) -> None:
+        if not torch.as_tensor(states).mean(dim=-1).isfinite().all():
             raise InputError(
                 f"{self.name} gave states that are NaN or infinite. Use dtype float32, and check "
                 "that the checkpoint's training did not diverge."
@@ -250,6 +291,32 @@ class Encoder:
         vocabulary = backend.to_str() if backend else self.tokenizer.get_vocab()
         settings = [self.pooling, self._pieces.frames, self._network.width]
         return json_sha256([digest.hexdigest(), repr(sorted(config.items())), vocabulary, settings])
+
+
+def _add_pieces(
+    pooled: torch.Tensor,
+    states: list[torch.Tensor],
+    places: np.ndarray,
+    rows: np.ndarray,
+    weights: np.ndarray,
+    pooling: str,
+) -> None:
+    """At each layer, pool state `places[i]` into row `rows[i]`, in the same order on any device."""
+    order = np.argsort(rows, kind="stable")
+    distinct, starts = np.unique(rows[order], return_index=True)
+    place, weight, row, offsets = (
+        torch.from_numpy(one).to(pooled.device)
+        for one in (places[order], weights[order], distinct, starts)
+    )
+    for total, layer in zip(pooled, states, strict=True):
+        if pooling == "max":
+            largest = embedding_bag(place, layer.float(), offsets, mode="max")
+            total[row] = total[row].maximum(largest)
+        else:
+            sums = embedding_bag(
+                place, layer.float(), offsets, mode="sum", per_sample_weights=weight
+            )
+            total.index_put_((row,), sums.add_(total.index_select(0, row)))
 
 
 def _check_words(sentence: Iterable[str]) -> list[str]:

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from ppce.data.model_names import canonical_model
 from ppce.data.queries import BLANK
-from ppce.devices import choose_device
+from ppce.devices import choose_device, device_map
 from ppce.errors import InputError
 from ppce.files import PathLike
 from ppce.models import checkpoints
@@ -49,8 +49,8 @@ class LanguageModel:
         config = checkpoints.load_config(self.name, **hub)
         self.tokenizer = checkpoints.tokenizer_for(self.name, tokenizer, **hub)
         self.model = checkpoints.load_with_head(
-            self.name, config, checkpoints.choose_dtype(dtype), **hub
-        ).to(self.device)
+            self.name, config, checkpoints.choose_dtype(dtype), device_map(device), **hub
+        )
         checkpoints.check_tokenizer_fits(self.name, self.model, self.tokenizer)
         self.pieces = PieceTokenizer(self.tokenizer, bos=bos)
         self.network = Network(

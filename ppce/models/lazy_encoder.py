@@ -97,6 +97,10 @@ class LazyEncoder:
     def takes_bos(self) -> bool:
         return bool(self._facts["takes_bos"])
 
+    @property
+    def _chat_template(self) -> object:
+        return self._facts["chat_template"]
+
     @cached_property
     def source(self) -> dict[str, Any]:
         """What is recorded with results."""
@@ -141,6 +145,7 @@ def _facts_of(files: ModelFiles) -> dict[str, Any]:
         "depth": encoder.depth,
         "causal": encoder.causal,
         "takes_bos": encoder._pieces.takes_bos,
+        "chat_template": encoder._chat_template,
         "fingerprint": encoder._fingerprint(),
         "source": encoder.source,
         "lineage": _lineage(encoder.model),

@@ -1,5 +1,6 @@
 """Read a model's hidden states. What differs between families is measured, not listed."""
 
+import copy
 import inspect
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -11,6 +12,7 @@ from weakref import WeakKeyDictionary
 
 import torch
 
+from ppce.devices import out_of_memory
 from ppce.errors import InputError, first_line
 from ppce.models import unpadded
 from ppce.models.pieces import PieceTokenizer
@@ -54,8 +56,8 @@ class Network:
         try:
             states = self._all_states(probe)
             alone = self._all_states(self.inputs([[c, b]]))[-1][0]
-        except torch.OutOfMemoryError:
-            raise
+        except torch.OutOfMemoryError as error:
+            raise out_of_memory(f"{name} reads its first words") from error
         except (TypeError, ValueError, AttributeError, IndexError, RuntimeError) as error:
             raise InputError(
                 f"{name} can't encode text ({first_line(error)}). Choose a text model."
@@ -88,6 +90,14 @@ class Network:
                     "can't be numbered. Choose another model."
                 )
 
+    def without_frames(self) -> "Network":
+        """A copy that puts no special token around what it is given."""
+        bare, frames = copy.copy(self), self._pieces.frames
+        bare._pieces = copy.copy(self._pieces)
+        bare._pieces.frames = {name: f._replace(before=[], after=[]) for name, f in frames.items()}
+        bare.offset, bare.width = 0, self.width + self.offset + len(frames["input_ids"].after)
+        return bare
+
     def inputs(self, batch: Sequence[list[int]]) -> dict[str, torch.Tensor]:
         """Padded on the right, whatever the tokenizer prefers, so that no position shifts."""
         rows = {
@@ -116,7 +126,8 @@ class Network:
     @torch.inference_mode()
     def _all_states(self, inputs: dict[str, torch.Tensor]) -> Sequence[torch.Tensor]:
         output = self.model(**inputs, **self.options, output_hidden_states=True, return_dict=True)
-        return self.by_layer(output.hidden_states, inputs)
+        # The layers of a model that is spread over several GPUs give their states on their own.
+        return [one.to(self.model.device) for one in self.by_layer(output.hidden_states, inputs)]
 
     def by_layer(
         self, hidden_states: Sequence[torch.Tensor], inputs: dict[str, Any]
@@ -152,7 +163,8 @@ class Network:
         seen: list[torch.Tensor] = []
 
         def record(layer: int, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-            seen.append(args[0] if args else kwargs.get("hidden_states", torch.empty(0, 0)))
+            states = args[0] if args else kwargs.get("hidden_states", torch.empty(0, 0))
+            seen.append(states.to(self.model.device))
             if layer == deepest:
                 raise _DeepEnoughError
 

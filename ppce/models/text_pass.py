@@ -8,26 +8,32 @@ import numpy as np
 
 from ppce.errors import InputError
 from ppce.models.batching import Window
+from ppce.models.prompts import MASK, Prompt
 from ppce.progress import progress
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from ppce.models.encoder import Encoder
 
 POOLINGS = ("mean", "first", "last", "max", "cls", "mask")
-MASK = "[MASK]"
 
 _TEXTS_PER_CHUNK = 2048
 _BYTES_PER_CHUNK = 1 << 27
 
 
 class Reading(NamedTuple):
-    """What the model reads: `before` + text + `after`, cut to `max_length` pieces in all."""
+    """What the model reads: `before` + text + `after`, cut to `max_length` pieces in all.
+
+    With `chat`, that is the user's turn of a chat.
+    """
 
     before: str
     after: str
     max_length: int | None
     lower_case: bool
     pools_before: bool
+    chat: bool
 
 
 class View(NamedTuple):
@@ -42,14 +48,12 @@ class TextReader:
     """Turns texts into the ids that an encoder reads."""
 
     def __init__(self, encoder: "Encoder", reading: Reading) -> None:
-        self.encoder, self._lower_case = encoder, reading.lower_case
+        self._lower_case = reading.lower_case
+        cased = (self._cased(part).replace(self._cased(MASK), MASK) for part in reading[:2])
+        self._prompt = Prompt.of(encoder, *cased, chat=reading.chat)
+        self.encoder = encoder = encoder._without_special_tokens() if reading.chat else encoder
         tokenizer, self.frame = encoder.tokenizer, encoder._pieces.frames["input_ids"]
-        if MASK in reading.before + reading.after and tokenizer.mask_token is None:
-            raise InputError(f"{encoder.name} has no mask token. Use a template without {MASK}.")
-        self.before, self.after = (
-            self._cased(part).replace(self._cased(MASK), tokenizer.mask_token or "")
-            for part in (reading.before, reading.after)
-        )
+        self.before, self.after = self._prompt.around()
         self.specials = [*self.frame.before, *self.frame.after]
         window = encoder._network.width + len(self.specials)
         self.max_length = min(reading.max_length or window, window)
@@ -72,7 +76,7 @@ class TextReader:
             if not isinstance(text, str):
                 raise InputError(f"Each text must be a string, and one is {str(text)[:60]!r}.")
         pieces, kept = self.encoder._pieces, self._room - self._tail
-        found = pieces.ids([self.before + self._cased(text) + self.after for text in texts])
+        found = pieces.ids([self._prompt(self._cased(text)) for text in texts])
         cut = (i[:kept] + i[len(i) - self._tail :] if len(i) > self._room else i for i in found)
         return [ids if ids or self.specials else [pieces.unknown_id] for ids in cut]
 
@@ -129,12 +133,13 @@ def pooled_texts(
     with progress("Encoding", unit="texts", total=total) as advance:
         for chunk in _chunks(texts, size):
             result = np.empty((len(chunk), len(layers), len(views), reader.encoder.dim), np.float32)
-            inputs = enumerate(reader.ids(chunk))
-            for batch in reader.encoder._pack(
-                [Window(i, unused, np.array(n), unused) for n, i in inputs]
-            ):
-                rows = [int(window.rows) for window in batch]
-                result[rows] = _pooled_batch(reader, [w.ids for w in batch], layers, poolings)
+            inputs = [
+                Window(i, unused, np.array(n), unused) for n, i in enumerate(reader.ids(chunk))
+            ]
+            for batch, states, starts in reader.encoder._passes(inputs, layers):
+                rows, ids = [int(one.rows) for one in batch], [one.ids for one in batch]
+                result[rows] = _pooled_batch(reader, ids, states, starts, poolings)
+                states.clear()  # Before the next pass makes its own.
                 advance(len(batch))
             reader.encoder._check_finite(result)
             yield result
@@ -143,7 +148,8 @@ def pooled_texts(
 def _pooled_batch(
     reader: TextReader,
     batch: list[list[int]],
-    layers: Sequence[int],
+    states: list["Tensor"],
+    starts: list[int],
     poolings: list[tuple[str, np.ndarray]],
 ) -> np.ndarray:
     import torch
@@ -151,7 +157,6 @@ def _pooled_batch(
     network, device = reader.encoder._network, reader.encoder.device
     framed, by_view = list(map(reader.framed, batch)), []
     with torch.inference_mode():
-        states, starts = network.piece_states(batch, layers)
         for pooling in poolings:
             places, weights = zip(
                 *(reader.pooled_pieces(ids, *pooling) for ids in framed), strict=True

@@ -41,6 +41,7 @@ def plot(
     panels: str | Sequence[str] = ("task", "metric"),
     columns: int = 3,
     all_rows: bool = False,
+    relative_depth: bool = False,
 ) -> Figure:
     """Draw a results table by layer, with a line for each method and model.
 
@@ -55,6 +56,8 @@ def plot(
         all_rows: By default a panel shows only the test split, and only the rows with no
             `variant`, wherever those make lines. Gains, p-values and panels with no line are left
             out.
+        relative_depth: Draw each layer as a share of its model's deepest in the table, so that
+            models of different depths line up.
 
     Returns:
         A Matplotlib figure, with the panels in `figure.axes`.
@@ -65,6 +68,8 @@ def plot(
     """
     by = [panels] if isinstance(panels, str) else list(panels)
     table = _tidied(results, by)
+    if relative_depth:
+        table["layer"] /= table.groupby("model")["layer"].transform("max").clip(lower=1)
     has_layers = table["layer"].notna().any()
     # Tasks and metrics never share a scale by layer. Without layers, tasks are a panel's rows.
     by = [name for name in dict.fromkeys([*by, "task", "metric"]) if has_layers or name != "task"]
@@ -91,7 +96,7 @@ def plot(
         for number, rows in enumerate(drawn, start=1):
             axes = figure.add_subplot(lines, columns, number)
             if has_layers:
-                _by_layer(axes, rows, styles)
+                _by_layer(axes, rows, styles, relative_depth)
             else:
                 _dots(axes, rows)
             title = ", ".join(filter(None, (str(rows[name].iloc[0]) for name in titled)))
@@ -167,7 +172,8 @@ def _styles(table: pd.DataFrame, named: list[str]) -> dict[Any, dict[str, Any]]:
     layers = _layers_by_series(table).clip(upper=2)
     series = layers.sort_values(ascending=False, kind="stable").reset_index()
     models, lines = list(series["model"].unique()), series[series["layer"] == series["layer"].max()]
-    colour_by_model = "model" in named and len(models) > 1 and lines["method"].nunique() == 1
+    one_method = "method" not in named or lines["method"].nunique() == 1
+    colour_by_model = "model" in named and len(models) > 1 and one_method
     told = [name for name in named if name == "method" or series[name].nunique() > 1]
     if lines["variant"].nunique() == 1:  # Such as the one probe behind all dev scores.
         series["told_variant"] = series["variant"].replace(lines["variant"].iloc[0], "")
@@ -200,7 +206,9 @@ def _styles(table: pd.DataFrame, named: list[str]) -> dict[Any, dict[str, Any]]:
     return styles
 
 
-def _by_layer(axes: Axes, table: pd.DataFrame, styles: dict[Any, dict[str, Any]]) -> None:
+def _by_layer(
+    axes: Axes, table: pd.DataFrame, styles: dict[Any, dict[str, Any]], relative: bool
+) -> None:
     cells = over_seeds(table, "variant", "split").sort_values("layer", kind="stable")
     by_series, layers = dict(list(cells.groupby(_SERIES))), _layers_by_series(table)
     points, shade = 0, min(0.1, 0.4 / len(by_series))
@@ -216,7 +224,8 @@ def _by_layer(axes: Axes, table: pd.DataFrame, styles: dict[Any, dict[str, Any]]
             axes.plot(layer, value, markersize=4, **style)
             axes.fill_between(layer, low, high, color=style["color"], alpha=shade, linewidth=0)
         elif len(layer):
-            beside = layer + min(0.06 * points, 0.4)  # So that intervals at one layer all show.
+            # So that intervals at one layer all show.
+            beside = layer + min(0.06 * points, 0.4) / (12 if relative else 1)
             axes.plot(beside, value, **style)[0].set_linestyle("")
             axes.vlines(beside, low, high, color=style["color"], linewidth=1)
             points += 1
@@ -227,6 +236,8 @@ def _by_layer(axes: Axes, table: pd.DataFrame, styles: dict[Any, dict[str, Any]]
         axes.set_yscale("log")
         label += " (log scale)"
     plots.layer_axis(axes, ylabel=label)
+    if relative:
+        axes.set(xlabel="Relative depth", xticks=[0, 0.25, 0.5, 0.75, 1], xlim=(-0.04, 1.06))
 
 
 def _dots(axes: Axes, table: pd.DataFrame) -> None:

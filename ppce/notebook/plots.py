@@ -189,6 +189,26 @@ def score_maps(
     return figure
 
 
+def layer_maps(maps: Mapping[str, pd.DataFrame], *, rows: str, columns: str, label: str) -> Figure:
+    """A (layers, layers) map of values from 0 to 1 under each title. `rows` names their model."""
+    figure, grid = panels(len(maps), columns=2, height=3.8)
+    for axes, (title, table) in zip(grid, maps.items(), strict=True):
+        numbers = {
+            "annot": max(table.shape) <= 13,
+            "annot_kws": {"fontsize": 60 / max(7, *table.shape)},
+        }
+        sns.heatmap(
+            table, ax=axes, vmin=0, vmax=1, cmap="viridis", fmt=".2f", cbar=False, **numbers
+        )
+        x, y = (literal(textwrap.fill(f"Layer of {name}", 45)) for name in (columns, rows))
+        axes.set(xlabel=x, ylabel=y, title=literal(title))
+        axes.tick_params(rotation=0)
+        axes.invert_yaxis()
+        axes.grid(visible=False)
+    figure.colorbar(grid[0].collections[0], ax=grid, label=label)
+    return figure
+
+
 def attention_map(axes: Axes, words: Sequence[str], attention: np.ndarray, *, title: str) -> None:
     """One head's (words, words + 2), with the special tokens before and after at its sides."""
     labels = [literal(word) for word in words]

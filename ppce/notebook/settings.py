@@ -145,6 +145,11 @@ class Settings:
         return options | {"layers": self.layers if isinstance(self.layers, str) else None}
 
     @property
+    def prompting(self) -> dict[str, Any]:
+        """The options of `ppce.states` that put each text in a prompt."""
+        return self._pick("template", "chat")
+
+    @property
     def modelling(self) -> dict[str, Any]:
         """The options for a language model."""
         return self._pick(*_OF_A_MODEL)
@@ -158,14 +163,17 @@ class Settings:
                 f"min_contexts ({self.min_contexts}) is above max_contexts ({self.max_contexts}). "
                 "Set both."
             )
+        if "sampling" in self._declared:  # The parameter, which this property hides.
+            options["sampling"] = self.__getattr__("sampling")
+        if options.get("sampling") == "dense":
+            options |= self._pick("extra_contexts")
         return options | self._pick("seed", "language", "case_sensitive", "segmenter")
 
     @property
     def reading(self) -> dict[str, Any]:
         """The options for `ppce.read_labelled`."""
-        return self._pick(
-            "text_column", "label_column", "split_column", "pair_column", "target", "seed"
-        )
+        columns = (f"{name}_column" for name in ("text", "label", "split", "pair", "group"))
+        return self._pick(*columns, "target", "seed")
 
     def _labelled(self) -> dict[str, dict[str, Any]]:
         """The parameters that hold methods or probes, by label."""

@@ -6,15 +6,14 @@ import warnings
 import numpy as np
 
 from ppce.errors import InputError
-from ppce.postprocess.methods import Step, needs_covariance
-from ppce.postprocess.moments import Moments
+from ppce.postprocess.methods import Step, needs_covariance, no_labels
+from ppce.postprocess.moments import EIGENVALUE_FLOOR, Moments
 from ppce.postprocess.stages import Affine, Stage, UnitLength
 
-# Eigenvalues below this share of the largest are within eigh's own error of zero.
-_EIGENVALUE_FLOOR = 1e-12
 # With fewer rows than these, the cosines of held-out sentence vectors get clearly worse.
 _ROWS_PER_WHITENED_COLUMN = 3
 _ROWS_FOR_A_SPREAD = 10
+_LEAST_CORRELATION = 1e-6  # With a label. Anything less is rounding.
 
 
 def warn_if_too_few_rows(steps: list[Step], moments: Moments) -> None:
@@ -43,11 +42,13 @@ def fit_chain(
     *,
     dtype: np.dtype,
     rows: np.ndarray | None = None,
+    concept: np.ndarray | None = None,
     more_to_come: bool = False,
 ) -> list[Stage]:
     """Fit each step to the output of the one before. `dtype` is what the data were stored in.
 
-    A chain for which `needs_rows` holds must be given `rows`, the data behind `moments`.
+    A chain for which `needs_rows` holds must be given `rows`, the data behind `moments`, and
+    leace their labels as a `concept`, (n, k).
     It warns of too few rows, unless there are `more_to_come`.
     """
     if not more_to_come:
@@ -58,7 +59,12 @@ def fit_chain(
     noise = resolution * np.abs(moments.mean)
     stages: list[Stage] = []
     for index, step in enumerate(steps):
-        stage = _fit_step(step, moments, noise)
+        if step.name != "leace":
+            stage = _fit_step(step, moments, noise)
+        elif rows is None or concept is None:
+            raise no_labels()
+        else:
+            stage = _least_squares_erasure(rows, concept, moments, noise)
         stages.append(stage)
         remaining = steps[index + 1 :]
         if not remaining:
@@ -117,8 +123,22 @@ def _inverse(spread: np.ndarray, noise: np.ndarray) -> np.ndarray:
 def _real_directions(moments: Moments, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The eigenvalues and eigenvectors that stand clear of rounding error."""
     values, vectors = moments.spectrum
-    real = values > np.maximum(_EIGENVALUE_FLOOR * values[0], noise**2 @ vectors**2)
+    real = values > np.maximum(EIGENVALUE_FLOOR * values.max(initial=0), noise**2 @ vectors**2)
     return values[real], vectors[:, real]
+
+
+def _repeats_itself(step: Step, moments: Moments, rank: int, needed: int) -> bool:
+    """Whether there are vectors enough for a step, but too few different ones. If so, it warns.
+
+    That is no mistake of the user's, and must not end a search over all layers.
+    """
+    if is_so := needed < min(moments.count, len(moments.mean)):
+        warnings.warn(
+            f"{step} finds only {rank} directions in some layer, and gives zeros for the rest. "
+            "That is usual at layer 0 if every text is read at the same token.",
+            stacklevel=2,
+        )
+    return is_so
 
 
 def _principal_components(step: Step, moments: Moments, noise: np.ndarray) -> Affine:
@@ -128,13 +148,15 @@ def _principal_components(step: Step, moments: Moments, noise: np.ndarray) -> Af
     if not (k := step.components):  # Rotated back, so that each column is still its neuron.
         right = vectors.T
         return Affine(np.zeros_like(moments.mean), left, right, -moments.mean @ left @ right)
-    if k > len(values):
+    if k > len(values) and not _repeats_itself(step, moments, len(values), k):
         raise InputError(
             f"{step} can't keep {k} components of data of rank {len(values)} ({moments.count:,} "
             f"vectors of {len(vectors):,} dimensions). Fit on more vectors, or keep fewer."
         )
     # An eigenvector's sign is arbitrary. As in scikit-learn, its largest entry is made positive.
-    kept = left[:, :k] * np.sign(left[np.abs(left).argmax(axis=0)[:k], range(k)])
+    kept = left[:, :k]
+    kept = kept * np.sign(kept[np.abs(kept).argmax(axis=0), range(kept.shape[1])])
+    kept = np.pad(kept, [(0, 0), (0, k - kept.shape[1])])
     return Affine(np.empty(0), kept, np.eye(k), -moments.mean @ kept)
 
 
@@ -143,12 +165,30 @@ def _all_but_the_top(step: Step, moments: Moments, noise: np.ndarray) -> Affine:
     k = step.removes(len(mean))
     _, vectors = _real_directions(moments, noise)
     rank = vectors.shape[1]
+    if k > rank and _repeats_itself(step, moments, rank, k):
+        return Affine.per_column(mean, np.zeros_like(mean))
     if k > rank:
         raise InputError(
             f"{step.name} can't remove {k} components from data of rank {rank}. "
             f"Fit on more vectors, or lower k, as in {step.name}:1."
         )
-    top = vectors[:, :k]
+    top = vectors[:, :k].copy()  # A view would keep all the others in memory.
     # The printed Algorithm 1 projects the uncentred vector, which leaves a constant offset.
     offset = -mean if step.name == "abtt-literal" else mean @ top @ top.T - mean
     return Affine(np.ones_like(mean), -top, top.T, offset)
+
+
+def _least_squares_erasure(
+    rows: np.ndarray, concept: np.ndarray, moments: Moments, noise: np.ndarray
+) -> Affine:
+    """LEACE (Belrose et al., 2023): whiten, project the labels' directions out, and unwhiten."""
+    values, vectors = _real_directions(moments, noise)
+    spreads, labels = np.sqrt(values), (concept - concept.mean(axis=0)) / concept.std(axis=0)
+    parts = (slice(start, start + 4096) for start in range(0, len(rows), 4096))
+    covariance = sum((rows[part] - moments.mean).T @ labels[part] for part in parts) / len(rows)
+    directions, correlations, _ = np.linalg.svd(
+        vectors.T @ covariance / spreads[:, None], full_matrices=False
+    )
+    erased = directions[:, correlations > _LEAST_CORRELATION]
+    left, right = vectors / spreads @ erased, (vectors * spreads @ erased).T
+    return Affine(np.ones_like(moments.mean), -left, right, moments.mean @ left @ right)

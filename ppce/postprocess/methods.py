@@ -10,9 +10,20 @@ from ppce.postprocess.estimators import by_label
 # A method's name, or a scikit-learn transformer.
 Method = Any
 
-NAMES = ("raw", "zscore", "minmax", "ulen", "abtt", "abtt-literal", "center", "whiten", "pca")
+NAMES = (
+    "raw",
+    "zscore",
+    "minmax",
+    "ulen",
+    "abtt",
+    "abtt-literal",
+    "center",
+    "whiten",
+    "pca",
+    "leace",
+)
 _ABTT = ("abtt", "abtt-literal")
-_MIXING = (*_ABTT, "whiten", "pca")
+_OF_COMPONENTS = (*_ABTT, "whiten", "pca")
 
 
 class Step(NamedTuple):
@@ -60,7 +71,7 @@ def _parse_step(text: str) -> Step:
     if name not in NAMES:
         raise unknown("method", text, NAMES)
     is_count = components.isdecimal() and int(components) >= 1
-    if (colon or name == "pca") and not (name in _MIXING and is_count):
+    if (colon or name == "pca") and not (name in _OF_COMPONENTS and is_count):
         raise InputError(
             f"Bad method {text!r}: abtt and whiten may take a number of components from 1 up, and "
             "pca needs one, as in abtt:3 or pca:128."
@@ -85,7 +96,18 @@ def named_methods(methods: Method | Iterable[Method] | Mapping[str, Method]) -> 
 
 
 def needs_covariance(steps: list[Step]) -> bool:
-    return any(step.name in _MIXING for step in steps)
+    return needs_labels(steps) or any(step.name in _OF_COMPONENTS for step in steps)
+
+
+def needs_labels(steps: list[Step]) -> bool:
+    return any(step.name == "leace" for step in steps)
+
+
+def no_labels() -> InputError:
+    return InputError(
+        "leace erases a label, and these vectors have none. Use it in ppce.probe, or give labels, "
+        "as in fit(X, labels) or states.vectors(method='leace', labels=labels)."
+    )
 
 
 def needs_rows(steps: list[Step]) -> bool:
@@ -94,7 +116,7 @@ def needs_rows(steps: list[Step]) -> bool:
     range_of_mixed_columns = any(
         name == "minmax" and needs_covariance(steps[:index]) for index, name in enumerate(names)
     )
-    return range_of_mixed_columns or ("ulen" in names and len(names) > 1)
+    return range_of_mixed_columns or needs_labels(steps) or ("ulen" in names and len(names) > 1)
 
 
 def erases_geometry(steps: list[Step], *, rows: int, dim: int) -> bool:
@@ -108,6 +130,8 @@ def erases_geometry(steps: list[Step], *, rows: int, dim: int) -> bool:
 
 
 def check_follows_from_sums(method: str) -> None:
+    if needs_labels(parse_method(method)):
+        raise no_labels()
     if needs_rows(parse_method(method)):
         raise InputError(
             f"{method!r} can't be computed exactly without the occurrences, which are not stored. "

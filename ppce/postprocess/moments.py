@@ -1,13 +1,15 @@
 """The statistics of a set of vectors that every affine method needs, mergeable block by block."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
 _BLOCK_ROWS = 4096
 # With no matrix product to feed, a block is best small enough for the processor's cache.
 _BLOCK_VALUES = 1 << 17
+# Eigenvalues below this share of the largest are within eigh's own error of zero.
+EIGENVALUE_FLOOR = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +18,9 @@ class Moments:
 
     `scatter` is the sum of (x - mean)(x - mean)^T, of shape (dim, dim), or only its
     diagonal, (dim,), where no method needs more. `a + b` describes the rows of both.
+
+    Fewer rows than columns are better kept than multiplied out. Then `scatter` is the diagonal,
+    and the whole matrix is `factor.T @ factor`.
     """
 
     count: int
@@ -23,10 +28,14 @@ class Moments:
     scatter: np.ndarray
     minimum: np.ndarray
     maximum: np.ndarray
+    factor: np.ndarray | None = None
 
     @classmethod
     def of(cls, rows: np.ndarray, *, covariance: bool = True) -> "Moments":
         """The moments of `rows`, (n, dim). Blocks keep the float64 copy small."""
+        if covariance and len(rows) < rows.shape[1]:
+            few = cls.of(rows, covariance=False)
+            return replace(few, factor=rows - few.mean)
         size = _BLOCK_ROWS if covariance else max(32, _BLOCK_VALUES // max(1, rows.shape[1]))
         total = cls._of_block(rows[:size], covariance)
         for start in range(size, len(rows), size):
@@ -42,7 +51,14 @@ class Moments:
         low, high = (end.astype(np.float64) for end in (rows.min(axis=0), rows.max(axis=0)))
         return cls(len(block), mean, scatter, low, high)
 
+    def multiplied_out(self) -> "Moments":
+        if self.factor is None:
+            return self
+        return replace(self, scatter=self.factor.T @ self.factor, factor=None)
+
     def __add__(self, other: "Moments") -> "Moments":
+        if self.factor is not None or other.factor is not None:
+            return self.multiplied_out() + other.multiplied_out()
         # Chan, Golub and LeVeque's pairwise update: sums of raw squares would cancel badly.
         count = self.count + other.count
         gap = other.mean - self.mean
@@ -61,8 +77,22 @@ class Moments:
         diagonal = np.diagonal(self.scatter) if self.scatter.ndim == 2 else self.scatter
         return np.maximum(diagonal, 0) / self.count
 
-    @cached_property
+    @property
     def spectrum(self) -> tuple[np.ndarray, np.ndarray]:
-        """The covariance's eigenvalues, largest first, and its eigenvectors as columns."""
-        values, vectors = np.linalg.eigh(self.scatter / self.count)
-        return np.maximum(values[::-1], 0), np.ascontiguousarray(vectors[:, ::-1])
+        """The covariance's eigenvalues, largest first, and its eigenvectors as columns.
+
+        With a `factor`, those of eigenvalue 0 are left out.
+        """
+        return _spectrum(self)
+
+
+# Several methods in a row ask for one layer's. Kept for every layer, they would double the memory.
+@lru_cache(maxsize=2)
+def _spectrum(moments: Moments) -> tuple[np.ndarray, np.ndarray]:
+    factor = moments.factor
+    values, vectors = np.linalg.eigh(moments.scatter if factor is None else factor @ factor.T)
+    values, vectors = np.maximum(values[::-1], 0), np.ascontiguousarray(vectors[:, ::-1])
+    if factor is not None:
+        real = values > EIGENVALUE_FLOOR * values[0]
+        values, vectors = values[real], factor.T @ vectors[:, real] / np.sqrt(values[real])
+    return values / moments.count, vectors

@@ -61,6 +61,10 @@ class Affine:
             low = high = np.full_like(self.offset, np.nan)
         else:
             low, high = self(moments.minimum), self(moments.maximum)
+        if moments.factor is not None:
+            factor = self._linear(moments.factor)
+            squares = np.einsum("ij,ij->j", factor, factor)
+            return Moments(moments.count, self(moments.mean), squares, low, high, factor)
         # Right for a diagonal scatter too: that is only kept where no step mixes columns.
         scatter = self._linear(self._linear(moments.scatter).T)
         return Moments(moments.count, self(moments.mean), scatter, low, high)

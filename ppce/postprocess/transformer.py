@@ -7,6 +7,7 @@ from operator import add
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -22,6 +23,7 @@ from ppce.postprocess.methods import (
     method_name,
     named_methods,
     needs_covariance,
+    needs_labels,
     needs_rows,
     parse_method,
 )
@@ -46,16 +48,19 @@ class Postprocessor(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.method = method
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Fit to the rows of X, (n, dim)."""
+        """Fit to the rows of X, (n, dim). Only leace reads `y`, the labels that it erases.
+
+        They are classes or, if they are floats, numbers. Several columns are erased together.
+        """
         for learned in ("stages_", "_moments"):
             self.__dict__.pop(learned, None)
-        return self._add(X, more_to_come=False)
+        return self._add(X, y, more_to_come=False)
 
     def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
         """Fit to the rows of X and of all earlier calls together."""
-        return self._add(X, more_to_come=True)
+        return self._add(X, y, more_to_come=True)
 
-    def _add(self, X: ArrayLike, *, more_to_come: bool) -> Self:
+    def _add(self, X: ArrayLike, y: Any, *, more_to_come: bool) -> Self:
         steps = parse_method(self.method)
         first_call = not hasattr(self, "stages_")
         earlier: Moments | None = getattr(self, "_moments", None)
@@ -66,8 +71,9 @@ class Postprocessor(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         if earlier is not None:
             moments = earlier + moments
         kept = rows if needs_rows(steps) else None
+        concept = _concept(y, len(rows)) if needs_labels(steps) and y is not None else None
         self.stages_ = fit_chain(
-            steps, moments, dtype=rows.dtype, rows=kept, more_to_come=more_to_come
+            steps, moments, dtype=rows.dtype, rows=kept, concept=concept, more_to_come=more_to_come
         )
         self._moments, self._is_streamed = moments, more_to_come
         self.source_ = {"rows": moments.count}
@@ -143,6 +149,27 @@ class Postprocessor(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return cls._from_stages(header["method"], stages, header["dim"], header["source"])
 
 
+def _concept(labels: Any, rows: int) -> np.ndarray:
+    """(rows, k): a column for each class, or a column of numbers as it is."""
+    table = pd.DataFrame(labels).infer_objects() if np.ndim(labels) in (1, 2) else pd.DataFrame()
+    if (
+        len(table) != rows
+        or table.isna().any(axis=None)
+        or table.isin([-np.inf, np.inf]).any(axis=None)
+    ):
+        raise InputError(f"leace needs a label for each of the {rows:,} vectors, none missing.")
+    table = table.loc[:, table.nunique() > 1].set_axis(range(sum(table.nunique() > 1)), axis=1)
+    if table.empty:
+        raise InputError("All the labels are the same, so leace has nothing to erase.")
+    classes = list(table.select_dtypes(exclude="floating"))
+    if (count := table[classes].nunique().sum()) > max(20, min(1000, 0.7 * rows)):
+        raise InputError(
+            f"leace would take these labels for {count:,} classes. If they are numbers, give them "
+            "as floats."
+        )
+    return pd.get_dummies(table, columns=classes).to_numpy(np.float64)
+
+
 def postprocessor(method: str) -> Postprocessor:
     """An unfitted scikit-learn transformer for a method, or a chain such as "abtt+zscore".
 
@@ -153,14 +180,16 @@ def postprocessor(method: str) -> Postprocessor:
     return Postprocessor(method)
 
 
-def fit_in_blocks(method: Method, blocks: Callable[[], Iterable[np.ndarray]]) -> Any:
+def fit_in_blocks(
+    method: Method, blocks: Callable[[], Iterable[np.ndarray]], labels: Any = None
+) -> Any:
     """A fitted transformer, holding one block of rows at a time. `blocks()` gives them all.
 
     It is called once, and again for each later step that `needs_rows`. A transformer of the
-    user's own gets all rows at once.
+    user's own gets all rows at once, and so does leace, with their `labels`.
     """
-    if not isinstance(method, str):
-        return make_transformer(method).fit(np.concatenate(list(blocks())))
+    if not isinstance(method, str) or needs_labels(parse_method(method)):
+        return fit_method(method, np.concatenate(list(blocks())), labels)
     steps, stages, facts = parse_method(method), list[Stage](), dict[str, int]()
 
     def moments_of(block: np.ndarray, steps: list[Step]) -> Moments:
@@ -184,3 +213,10 @@ def make_transformer(method: Method) -> Any:
     """An unfitted transformer for a method's name, or a fresh copy of the user's own."""
     (checked,) = named_methods([method]).values()
     return postprocessor(checked) if isinstance(checked, str) else fresh_copy(checked)
+
+
+def fit_method(method: Method, rows: np.ndarray, labels: Any) -> Any:
+    """A fitted transformer. `labels` are for leace; one of the user's own gets the rows alone."""
+    transform = make_transformer(method)
+    transform.fit(rows, *[labels] * isinstance(method, str))
+    return transform

@@ -23,7 +23,7 @@ from ppce.probes.trials import Trial, fit_trial
 
 # What makes the same features again. A file never decides trust_remote_code.
 _OPTIONS = ("model", "revision", "tokenizer", "bos", "dtype", "untrained")
-_OF_THE_TEXTS = ("pooling", "spaced", "pairs")
+_OF_THE_TEXTS = ("pooling", "template", "chat", "spaced", "pairs")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,11 +77,12 @@ class FittedProbe:
         found = states.source | {"unit": states.unit, "dim": states.dim}
         if "own_arrays" in found:  # Nothing says how they were made.
             found = self.source | {"dim": states.dim}
-        for name in ("unit", "dim", "pooling"):
-            if name in self.source and found[name] != self.source[name]:
+        prompting = () if "own_arrays" in self.source else ("pooling", "template", "chat")
+        for name in ("unit", "dim", *prompting):
+            if found.get(name) != self.source.get(name):
                 raise InputError(
-                    f"This probe was fitted with the {name} {self.source[name]}, and these states "
-                    f"have {found[name]}. Make them in the same way."
+                    f"This probe was fitted with the {name} {self.source.get(name)}, and these "
+                    f"states have {found.get(name)}. Make them in the same way."
                 )
         if "weights" in self.source and found["weights"] != self.source["weights"]:
             warnings.warn(
@@ -93,14 +94,18 @@ class FittedProbe:
     def save(self, path: PathLike) -> None:
         """Write one safetensors file, which `ppce.load` opens. docs/formats.md describes it.
 
-        The file holds no code, so it takes only a built-in method and the probe "linear".
+        The file holds no code, so it takes only a built-in method, with the probe "linear" or
+        "mean-difference".
         """
         linear = self._trial.probe
         if not isinstance(self.transform, Postprocessor):
             raise InputError(f"The method {self.method} is your own code, which a file can't hold.")
         if not isinstance(linear, Linear):
-            raise InputError(f'The probe {self.probe} can\'t be saved. Only "linear" can.')
+            raise InputError(
+                f"The probe {self.probe} can't be saved. Only linear and mean-difference can."
+            )
         about = {"kind": "probe", "classes": self.classes, "penalty": linear.penalty}
+        about["probe"] = self.probe
         weights = {f"probe.{part}": getattr(linear, part) for part in ("mean", "weights", "bias")}
         with replacing(path) as file:  # It is the transform's file, with the probe added.
             self.transform.save(file, source=self.source)
@@ -115,7 +120,9 @@ class FittedProbe:
         trial = Trial(
             transform, linear, pd.Index(classes) if classes else None, header["source"]["unit"]
         )
-        return cls(header["method"], "linear", classes, header["source"], trial)
+        return cls(
+            header["method"], header.get("probe", "linear"), classes, header["source"], trial
+        )
 
     def __repr__(self) -> str:
         return (
@@ -145,6 +152,7 @@ def fit_probe(
     method: Method = "raw",
     probe: Probe = "linear",
     splits: Any = None,
+    groups: Any = None,
     metric: str | None = None,
     target: str = "auto",
     seed: int | None = None,
@@ -156,10 +164,10 @@ def fit_probe(
 
     Args:
         states: From `ppce.states`.
-        labels: As for `ppce.probe`, and so are `splits`, `metric`, `target` and `seed`.
+        labels: As for `ppce.probe`, and so are `splits`, `groups`, `metric`, `target` and `seed`.
         layer: Its number. It may be left out where there is only one.
         method: A name such as "zscore", or a scikit-learn transformer.
-        probe: "linear", "knn", "mlp1", "mlp2", or a scikit-learn estimator.
+        probe: "linear", "mean-difference", "knn", "mlp1", "mlp2", or a scikit-learn estimator.
 
     Returns:
         A `FittedProbe`, with `predict(texts)` and `save(path)`.
@@ -171,7 +179,7 @@ def fit_probe(
     """
     ((method_label, method),) = named_methods([method]).items()
     ((probe_label, probe),) = named_probes([probe]).items()
-    data = labelled(states, labels, splits=splits, target=target, seed=seed)
+    data = labelled(states, labels, splits=splits, groups=groups, target=target, seed=seed)
     layer, metric = states.one_layer(layer), choose_metric(data, metric)
     trial = fit_trial(states.by_layer[layer], data, method=method, probe=probe, metric=metric)
     as_given = dict(zip(data.labels, label_of_each_row(states, labels), strict=True))

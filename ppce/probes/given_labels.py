@@ -9,7 +9,7 @@ import pandas as pd
 
 from ppce.data.formats.labelled import TARGETS, LabelledData, checked
 from ppce.data.formats.targets import guess_target
-from ppce.data.splits import SPLITS, completed, split_named, strata
+from ppce.data.splits import SPLITS, split_named
 from ppce.embeddings.states import States, is_list
 from ppce.errors import InputError, unknown
 
@@ -17,9 +17,29 @@ _INFINITIES = (np.inf, -np.inf)
 
 
 def labelled(
-    states: States, labels: Any, *, splits: Any, target: str, seed: int | None
+    states: States, labels: Any, *, splits: Any, groups: Any, target: str, seed: int | None
 ) -> LabelledData:
     """With all three splits. The arguments are those of `ppce.probe`."""
+    data = _as_given(states, labels, target)
+    if groups is not None:
+        if isinstance(labels, LabelledData) and splits is None and data.seed is not None:
+            raise InputError(
+                f"The splits of {data.name} are drawn already. Give group_column to read_labelled."
+            )
+        data = replace(data, groups=_given_groups(groups, data))
+    if splits is not None:
+        data = replace(data, split=_given_splits(splits, data), seed=None)
+    whole = data.with_all_splits(seed or 0)
+    if seed is not None and (whole.split == data.split).all():
+        warnings.warn(
+            "seed changes nothing here, as all three splits are given. For data from a file, pass "
+            "it to read_labelled.",
+            stacklevel=3,
+        )
+    return checked(replace(whole, notes=data.notes, partial=data.partial or states.partial))
+
+
+def _as_given(states: States, labels: Any, target: str) -> LabelledData:
     if not isinstance(states, States):
         raise InputError(
             f"states must come from ppce.states, or from ppce.States.of for arrays of your own; "
@@ -28,25 +48,69 @@ def labelled(
     if isinstance(labels, LabelledData):
         if target != "auto":
             raise InputError(f"{labels.name} is already read. Give target to read_labelled.")
-        data = _of_the_same_texts(states, labels)
-    else:
-        values = _classes_or_numbers(label_of_each_row(states, labels), target)
-        given = np.full(len(states.sentences), "") if states.split is None else states.split
-        name = labels.name if isinstance(labels, pd.Series) and labels.name else "labels"
-        data = LabelledData(str(name), states.unit, states.sentences, values, given)
-    given = data.split if splits is None else _given_splits(splits, data)
-    split, _ = completed(given, data.keys, strata(data.labels, data.sentence), seed or 0)
-    if seed is not None and (split == given).all():
-        warnings.warn(
-            "seed changes nothing here, as all three splits are given. For data from a file, pass "
-            "it to read_labelled.",
-            stacklevel=3,
+        return _of_the_same_texts(states, labels)
+    values = _classes_or_numbers(label_of_each_row(states, labels), target)
+    given = np.full(len(states.sentences), "") if states.split is None else states.split
+    name = labels.name if isinstance(labels, pd.Series) and labels.name else "labels"
+    return LabelledData(str(name), states.unit, states.sentences, values, given)
+
+
+def with_other_test(
+    data: LabelledData, states: States, name: str, test_set: Any
+) -> tuple[LabelledData, States]:
+    """`data`, with another data set's rows added as its only test split; and their states."""
+    if not (isinstance(test_set, tuple | list) and len(test_set) == 2):
+        raise InputError('Give test_sets as {"name": (its_states, its_labels)}.')
+    theirs, labels = test_set
+    target = "numbers" if data.is_numeric else "classes"
+    other = _as_given(theirs, labels, "auto" if isinstance(labels, LabelledData) else target)
+    ours, found = (one.source | {"unit": one.unit, "width": one.dim} for one in (states, theirs))
+    for fact in ("unit", "width", "weights", "pooling", "template", "chat"):
+        if ours.get(fact) != found.get(fact):
+            raise InputError(
+                f"The states of {name} and of {data.name} differ in their {fact}. Make them with "
+                "the same model and options."
+            )
+    if lacking := sorted(set(states.layers) - set(theirs.layers)):
+        raise InputError(f"The states of {name} lack layer {lacking[0]}. Ask for the same layers.")
+    given = pd.Index(other.labels).dropna()
+    if data.is_numeric != other.is_numeric or (
+        data.classes and given.isin(data.classes).mean() <= 0.5
+    ):
+        raise InputError(
+            f"The labels of {name}, such as {given.difference(data.classes)[0]}, are not those of "
+            f"{data.name}, such as {data.labels[data.rows('train')[0]]}. Write them alike."
         )
-    if (split != given).any():
-        data = replace(data, seed=seed or 0)
-    elif splits is not None:
-        data = replace(data, seed=None)
-    return checked(replace(data, split=split, partial=data.partial or states.partial))
+    seen = pd.Index(other.keys).isin(data.keys[data.split != "test"]).sum()
+    if seen and theirs.source.get("has_texts", True):
+        warnings.warn(
+            f"{seen:,} texts of {name} are in the train or dev split of {data.name} too, which "
+            "flatters its scores.",
+            stacklevel=4,
+        )
+    joined = replace(
+        data,
+        sentences=data.sentences + other.sentences,
+        labels=np.concatenate([data.labels, other.labels]),
+        split=np.array(
+            [*np.where(data.split == "test", "", data.split), *["test"] * len(other.sentences)]
+        ),
+        groups=None if other.groups is None else np.concatenate([data.keys, other.groups]),
+        partial=data.partial or other.partial or theirs.partial,
+    )
+    return joined, theirs
+
+
+def _given_groups(groups: Any, data: LabelledData) -> np.ndarray:
+    listed = pd.Series(list(groups) if is_list(groups) else [], dtype=object)
+    if len(listed) not in (len(data.sentences), len(data.labels)) or listed.isna().any():
+        raise InputError(
+            "groups must be a list with a name or number for each of the "
+            f"{len(data.sentences):,} texts or sentences, none missing."
+        )
+    names = listed.map(_class_name).to_numpy(object)
+    first_words = np.unique(data.sentence, return_index=True)[1]
+    return names if len(names) == len(data.sentences) else names[first_words]
 
 
 def _of_the_same_texts(states: States, data: LabelledData) -> LabelledData:

@@ -10,8 +10,9 @@ from ppce.probes.schedule import Capacity
 # A probe's name, or a scikit-learn estimator.
 Probe = Any
 
+MEAN_DIFFERENCE = "mean-difference"
 HIDDEN_LAYERS = {"linear": 0, "mlp1": 1, "mlp2": 2}
-NAMES = (*HIDDEN_LAYERS, "knn")
+NAMES = (*HIDDEN_LAYERS, "knn", MEAN_DIFFERENCE)
 _NEIGHBOURS = 10
 
 
@@ -32,6 +33,8 @@ def estimator_named(probe: Probe, *, numeric: bool, rows: int) -> Any:
 
     if not isinstance(probe, str):
         return probe
+    if probe == MEAN_DIFFERENCE:
+        return neighbors.NearestCentroid()
     if probe == "knn":
         nearest = neighbors.KNeighborsRegressor if numeric else neighbors.KNeighborsClassifier
         return nearest(min(_NEIGHBOURS, rows), metric="cosine")

@@ -42,7 +42,8 @@ class NeuronAnalysis:
             )
         # Without the model's name and settings, which would count in the cache's keys.
         plain = TokenStates(states.by_layer, states.lengths)
-        self.tags, self.features = tags, Features(plain, method, train=tags.rows["train"])
+        self.tags = tags
+        self.features = Features(plain, method, train=tags.rows["train"], labels=tags.values)
         self.width = self.features.width
 
     def __repr__(self) -> str:

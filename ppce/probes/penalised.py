@@ -2,7 +2,8 @@
 
 A probe with one fixed penalty, or one that stops before it has converged, would favour the method
 whose scale suits it. So penalties are multiples of the median neuron's variance, and each problem
-is solved in the basis of the features' covariance, where it is well conditioned.
+is solved in the basis of the features' covariance, where it is well conditioned. With fewer rows
+than neurons, that basis has only as many directions as there are rows.
 """
 
 from collections.abc import Iterable, Iterator
@@ -33,12 +34,20 @@ class Linear(NamedTuple):
         return self.outputs(X) if self.weights.ndim == 1 else self.outputs(X).argmax(axis=1)
 
 
+def mean_difference(X: np.ndarray, y: np.ndarray) -> Linear:
+    """The class whose mean is nearest. For two, the direction is the difference of their means."""
+    mean = X.mean(axis=0, dtype=np.float64)
+    centres = np.stack([X[y == one].mean(axis=0, dtype=np.float64) for one in range(y.max() + 1)])
+    centres -= mean
+    return Linear(mean.astype(np.float32), centres.T, -np.vecdot(centres, centres) / 2, 0.0)
+
+
 class _Problem:
     def __init__(self, X: np.ndarray) -> None:
         moments = Moments.of(X)
         self.mean = moments.mean.astype(np.float32)
-        self.centred = X - self.mean
         self.values, self.basis = moments.spectrum
+        self.rotated = (X - self.mean) @ self.basis.astype(np.float32)
         varying = moments.variance[moments.maximum > moments.minimum]
         self.typical_variance = float(np.median(varying)) if len(varying) else 1.0
 
@@ -48,7 +57,7 @@ def ridge_path(
 ) -> Iterator[Linear]:
     """Each minimises the mean squared error plus penalty * |w|^2."""
     problem = _Problem(X)
-    covariance = np.einsum("i,ij->j", y - y.mean(), problem.centred) @ problem.basis / len(y)
+    covariance = np.einsum("i,ij->j", y - y.mean(), problem.rotated) / len(y)
     for penalty in (multiple * problem.typical_variance for multiple in penalties):
         weights = problem.basis @ (covariance / (problem.values + penalty))
         yield Linear(problem.mean, weights, np.array(y.mean()), penalty)
@@ -60,7 +69,7 @@ def logistic_path(
     """Each minimises the mean cross-entropy plus penalty / 2 * |W|^2. `y` has class numbers."""
     problem = _Problem(X)
     # In the covariance's basis, with the bias as a last row.
-    solution = np.zeros((X.shape[1] + 1, y.max() + 1))
+    solution = np.zeros((len(problem.values) + 1, y.max() + 1))
     solution[-1] = np.log(np.bincount(y) / len(y))
     for penalty in (multiple * problem.typical_variance for multiple in penalties):
         solution = _solve_logistic(problem, y, penalty, solution)
@@ -70,11 +79,10 @@ def logistic_path(
 def _solve_logistic(
     problem: _Problem, y: np.ndarray, penalty: float, start: np.ndarray
 ) -> np.ndarray:
-    X, basis, rows = problem.centred, problem.basis, np.arange(len(y))
+    X, rows = problem.rotated, np.arange(len(y))
 
     def log_chances(solution: np.ndarray) -> np.ndarray:
-        weights = (basis @ solution[:-1]).astype(np.float32)
-        return log_softmax(X @ weights + solution[-1], axis=1)
+        return log_softmax(X @ solution[:-1].astype(np.float32) + solution[-1], axis=1)
 
     chances = np.exp(log_chances(start))
     curvature = (chances * (1 - chances)).mean(axis=0) + 1e-6
@@ -85,7 +93,7 @@ def _solve_logistic(
         logs = log_chances(solution)
         errors = np.exp(logs)
         errors[rows, y] -= 1
-        slope = basis.T @ (errors.T.astype(np.float32) @ X).T / len(y) + penalty * solution[:-1]
+        slope = (errors.T.astype(np.float32) @ X).T / len(y) + penalty * solution[:-1]
         loss = penalty / 2 * np.sum(solution[:-1] ** 2) - logs[rows, y].mean()
         return loss, (step * np.vstack([slope, errors.mean(axis=0)])).ravel()
 

@@ -1,6 +1,6 @@
 """The search for the best layer and method for a task: fit on train, choose on dev, test once."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -10,10 +10,11 @@ import pandas as pd
 from ppce.cache import cached
 from ppce.data.formats.labelled import LabelledData
 from ppce.embeddings.states import States
+from ppce.errors import InputError
 from ppce.evaluation.results import results_table
 from ppce.evaluation.task_scores import TaskScorer, choose_metric, direction, metrics_of
 from ppce.postprocess.methods import Method, named_methods
-from ppce.probes.given_labels import labelled
+from ppce.probes.given_labels import labelled, with_other_test
 from ppce.probes.names import Probe, named_probes
 from ppce.probes.trials import constant_guess, fit_trial
 from ppce.progress import progress
@@ -31,11 +32,14 @@ def probe(
     *,
     methods: Any = ("raw", "zscore", "abtt"),
     splits: Any = None,
+    groups: Any = None,
     probes: Any = "linear",
     metric: str | None = None,
     target: str = "auto",
     seed: int | None = None,
     task: str | None = None,
+    test_sets: Mapping[str, tuple[States, Any]] | None = None,
+    recentre: bool = False,
 ) -> pd.DataFrame:
     """Find how well each layer predicts the labels, after each method.
 
@@ -52,20 +56,28 @@ def probe(
         splits: "train", "dev" or "test" for each text, sentence or word. By default those of
             the data set that `labels` or `states` came from. Those still lacking are drawn: 15%
             each, stratified, with a sentence's words and a text's copies kept together.
-        probes: "linear" (logistic or ridge regression, its penalty chosen on dev), "knn", "mlp1",
-            "mlp2", or scikit-learn estimators.
+        groups: A name for each text or sentence, such as its author. Splits that are drawn keep
+            each group together.
+        probes: "linear" (logistic or ridge regression, its penalty chosen on dev),
+            "mean-difference" (the class with the nearest mean), "knn", "mlp1", "mlp2", or
+            scikit-learn estimators.
         metric: The one to choose by: "accuracy" or "macro_f1" for classes, "f1" for tags of spans,
             "rmse" or "r2" for numbers.
         target: "classes" or "numbers". By default strings are classes, and so are up to 20
             different whole numbers.
         seed: For the splits that are drawn; 0 by default.
         task: A name for the `task` column.
+        test_sets: Other data sets with the same kind of labels, as {name: (states, labels)}. Every
+            layer, method and probe is scored on all rows of each. They play no part in the choice.
+        recentre: Shift the states of each of `test_sets`, so that their mean is the training
+            split's. That suits sets in which the classes are about as frequent as in training.
 
     Returns:
         The results table, for `ppce.plot`. A dev row's `variant` is its probe. On test, `variant`
         is empty for the choice; "raw-last-layer", "majority" or "mean" for a rival; and "over-"
         with a rival's name for the `gain` over it and its `p`. Where dev scores tie, the method
-        listed first and the later layer win.
+        listed first and the later layer win. The rows of one of `test_sets` have its name as
+        their `task`, and their probe as their `variant`.
 
     Example:
         >>> results = ppce.probe(states, labels, methods=["raw", "zscore"])
@@ -73,19 +85,30 @@ def probe(
         >>> ppce.plot(results)
     """
     methods, probes = named_methods(methods), named_probes(probes)
-    data = labelled(states, labels, splits=splits, target=target, seed=seed)
-    criterion = choose_metric(data, metric)
+    data = labelled(states, labels, splits=splits, groups=groups, target=target, seed=seed)
+    criterion, name = choose_metric(data, metric), task or data.name
+    if not isinstance(test_sets or {}, Mapping) or name in (test_sets or {}):
+        raise InputError(f"test_sets must be a dict, with other names than {name}.")
+    others = {n: with_other_test(data, states, n, one) for n, one in (test_sets or {}).items()}
+    scorers = {other: TaskScorer(joined, "test") for other, (joined, _) in others.items()}
 
-    def predicted(cell: _Cell, split: str) -> np.ndarray:
+    def predicted(cell: _Cell, split: str) -> list[np.ndarray]:
+        """For that split; and with dev, for each of the other data sets."""
         method = "raw" if cell.method == "raw" else methods[cell.method]
-        layer = states.by_layer[cell.layer]
-        return _predictions(layer, data, split, method, probes[cell.probe], criterion)
+        layer, probe = states.by_layer[cell.layer], probes[cell.probe]
+        further = [theirs.by_layer[cell.layer] for _, theirs in others.values() if split == "dev"]
+        return _predictions(layer, data, split, method, probe, criterion, further, recentre)
 
-    dev, scores = TaskScorer(data, "dev"), {}
+    dev, scores, transferred = TaskScorer(data, "dev"), {}, list[dict[str, Any]]()
     cells = [_Cell(*cell) for cell in product(probes, methods, sorted(states.layers)[::-1])]
     with progress("Probing", unit="cells", total=len(cells)) as advance:
         for cell in cells:
-            scores[cell] = dev.score(criterion, predicted(cell, "dev"))
+            own, *further = predicted(cell, "dev")
+            scores[cell] = dev.score(criterion, own)
+            for (other, scorer), guesses in zip(scorers.items(), further, strict=True):
+                place = {"variant": cell.probe, "method": cell.method, "layer": cell.layer}
+                row = scorer.row(criterion, guesses[scorer.rows - len(states)])
+                transferred.append({"task": other} | place | row)
             advance(1)
     on_dev = {"split": "dev", "metric": criterion, "n": len(dev.rows)}
     rows = [
@@ -95,19 +118,33 @@ def probe(
 
     best = max(cells, key=lambda cell: direction(criterion) * scores[cell])
     usual = _Cell(best.probe, "raw", max(states.layers))
-    rows += _test_rows(
-        data, criterion, best, usual, {c: predicted(c, "test") for c in {best, usual}}
-    )
-    name = task or data.name
+    on_test = {cell: predicted(cell, "test")[0] for cell in {best, usual}}
+    rows += _test_rows(data, criterion, best, usual, on_test)
+    for other, (joined, _) in others.items():
+        constant = {"task": other, "variant": "mean" if data.is_numeric else "majority"}
+        transferred.append(constant | scorers[other].row(criterion, constant_guess(joined, "test")))
+    rows += [
+        row | {"split": "test", "partial": others[row["task"]][0].partial} for row in transferred
+    ]
     return results_table(rows, model=states.name, task=name, seed=data.seed, partial=data.partial)
 
 
 @cached
 def _predictions(
-    states: np.ndarray, data: LabelledData, split: str, method: Method, probe: Probe, metric: str
-) -> np.ndarray:
+    states: np.ndarray,
+    data: LabelledData,
+    split: str,
+    method: Method,
+    probe: Probe,
+    metric: str,
+    further: list[np.ndarray],
+    recentre: bool,
+) -> list[np.ndarray]:
     trial = fit_trial(states, data, method=method, probe=probe, metric=metric)
-    return trial.predict(states[data.rows(split)])
+    if recentre and further:
+        mean = states[data.rows("train")].mean(axis=0, dtype=np.float64)
+        further = [(X + (mean - X.mean(axis=0, dtype=np.float64))).astype(X.dtype) for X in further]
+    return [trial.predict(X) for X in [states[data.rows(split)], *further]]
 
 
 def _test_rows(

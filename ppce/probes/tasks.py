@@ -19,7 +19,7 @@ from ppce.errors import InputError, check_distinct_tasks, unknown
 from ppce.files import existing_file, file_sha256
 from ppce.postprocess.estimators import applied
 from ppce.postprocess.methods import Method
-from ppce.postprocess.transformer import make_transformer
+from ppce.postprocess.transformer import fit_method
 from ppce.probes.labels import number_labels
 
 Sentence = list[Token]
@@ -66,9 +66,8 @@ class ProbeTask:
 
     def vectors(self, tokens: Sequence[TokenStates], *, layer: int, method: Method) -> np.ndarray:
         """Its `states` after a method that is fitted on the training rows."""
-        states, transform = self.states(tokens, layer), make_transformer(method)
-        transform.fit(states[self.rows["train"]])
-        return applied(transform, states)
+        states, train = self.states(tokens, layer), self.rows["train"]
+        return applied(fit_method(method, states[train], self.labels[train]), states)
 
     @property
     def majority(self) -> float:

@@ -16,8 +16,8 @@ from ppce.evaluation.task_scores import TaskScorer, direction
 from ppce.postprocess.estimators import applied, fresh_copy
 from ppce.postprocess.methods import Method
 from ppce.postprocess.transformer import make_transformer
-from ppce.probes.names import Probe, estimator_named
-from ppce.probes.penalised import Linear, logistic_path, ridge_path
+from ppce.probes.names import MEAN_DIFFERENCE, Probe, estimator_named
+from ppce.probes.penalised import Linear, logistic_path, mean_difference, ridge_path
 from ppce.resources import require_memory
 
 _PENALTIES_WITHOUT_GAIN = 2
@@ -76,7 +76,8 @@ def fit_trial(
         f"A probe on {len(train):,} examples",
         "Give a smaller training split.",
     )
-    if isinstance(probe, ClassifierMixin if data.is_numeric else RegressorMixin):
+    is_unfit = data.is_numeric and probe == MEAN_DIFFERENCE
+    if is_unfit or isinstance(probe, ClassifierMixin if data.is_numeric else RegressorMixin):
         target, kind = ("numbers", "regressor") if data.is_numeric else ("classes", "classifier")
         raise InputError(f"{probe!r} does not predict {target}. Use a {kind}, or set target.")
     # The user's own objects see the labels as written: a class_weight names them so.
@@ -94,6 +95,8 @@ def fit_trial(
             _targets(data, "dev"),
             lambda predicted: direction(metric) * dev.score(metric, predicted),
         )
+    elif probe == MEAN_DIFFERENCE:
+        fitted = mean_difference(X, y)
     else:
         fitted = fresh_copy(estimator_named(probe, numeric=data.is_numeric, rows=len(y)))
         fitted.fit(X, labels)

@@ -1,4 +1,4 @@
-"""The cheapest runs of notebooks 00, 06 to 08, 90 and 91 that go through every cell."""
+"""The cheapest runs of notebooks 00, 06 to 09, 19, 90 and 91 that go through every cell."""
 
 import shutil
 from pathlib import Path
@@ -19,11 +19,30 @@ def neurons(*fixtures):
     return start(*fixtures) | {"keep": 0.1, "epochs": 2, "text": "<b> cat"}
 
 
-def your_data(folder, tiny_model, tiny_lm, corpus):
-    texts = tiny.sentences(80)
+def labelled_file(file, seed=0):
+    texts = tiny.sentences(80, seed)
     table = pd.DataFrame({"text": texts, "label": [len(text) % 3 for text in texts]})
-    table.to_csv(folder / "mine.csv", index=False)
-    return {"model": tiny_model("bert"), "data": folder / "mine.csv", "probes": "linear,knn"}
+    table.assign(author=table.index % 20).to_csv(file, index=False)
+    return file
+
+
+def your_data(folder, tiny_model, tiny_lm, corpus):
+    data = labelled_file(folder / "mine.csv")
+    return {"model": tiny_model("bert"), "data": data, "probes": "linear,knn"}
+
+
+def compare_models(folder, tiny_model, tiny_lm, corpus):
+    models = {"model": tiny_model("bert"), "compare_with": tiny_model("gpt2")}
+    return models | {"data": labelled_file(folder / "mine.csv"), "group_column": "author"}
+
+
+def decoders(folder, tiny_model, tiny_lm, corpus):
+    files = {
+        "data": labelled_file(folder / "a.csv"),
+        "test_sets": labelled_file(folder / "b.csv", 1),
+    }
+    small = {"corpus": corpus, "sentences": 20, "times_median": 5, "text": "$a$ <b>"}
+    return {"model": tiny_lm("llama"), "chat": True} | files | small
 
 
 def sentences(folder, tiny_model, tiny_lm, corpus):
@@ -53,6 +72,8 @@ CASES = {
     "06_neurons": neurons,
     "07_your_data": your_data,
     "08_sentences": sentences,
+    "09_compare_models": compare_models,
+    "19_decoders": decoders,
     "90_summary": summary,
     "91_benchmark": benchmark,
 }

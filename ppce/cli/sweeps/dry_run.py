@@ -38,15 +38,15 @@ def print_problems(costs: list[Cost]) -> None:
         print(f"Some runs will fail: {problem}", flush=True)
 
 
-def dry_run(grid: Grid, out: Path, *, jobs: int, memory: float, shards: int) -> None:
+def dry_run(grid: Grid, out: Path, *, jobs: int, memory: float, shards: int, has_gpu: bool) -> None:
     plan = Plan(grid, out, default_parts=shards)
-    costs = list(estimates.costs(plan))
+    costs = list(estimates.costs(plan, has_gpu=has_gpu))
     for run in plan.runs:
         print(f"{run.name}  {run.label}".rstrip())
     print(plan.outline)
     if not costs:
         return
-    peak = _peak(costs, jobs)
+    peak, on_gpu = _peak(costs, jobs), max(cost.gpu_memory for cost in costs)
     seconds, device = estimates.seconds(costs, jobs=jobs)
     duration = f"{seconds / 3600:,.1f} hours" if seconds > 5400 else f"{seconds / 60:.0f} minutes"
     print(
@@ -54,6 +54,7 @@ def dry_run(grid: Grid, out: Path, *, jobs: int, memory: float, shards: int) -> 
         f"{size_text(sum(cost.out_disk for cost in costs))} in {out}, downloads aside.\n"
         f"Memory: {size_text(peak[0].memory)} for the largest job"
         + (f", {size_text(sum(c.memory for c in peak))} for {len(peak)}." if peak[1:] else ".")
+        + f"\nGPU:    {size_text(on_gpu)} for the largest model's weights." * bool(on_gpu)
         + f"\nTime:   about {duration} on this machine ({device}), reading the corpus aside.\n"
         "These are estimates, for a corpus that has every word."
     )

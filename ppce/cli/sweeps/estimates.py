@@ -11,11 +11,12 @@ from ppce.cli.sweeps.grid import Grid, PlannedRun
 from ppce.cli.sweeps.needs import Need, inputs_of, needs_of, shared_needs
 from ppce.cli.sweeps.plan import Plan
 from ppce.data.corpora import find_local_corpus
+from ppce.embeddings.extraction import extraction_bytes
 from ppce.embeddings.states import units_of
 from ppce.embeddings.sums import tally_bytes
 from ppce.errors import InputError
 
-_PIECES_PER_OCCURRENCE = 29
+_PIECES_PER_OCCURRENCE = {"uniform": 29, "dense": 10}
 _PIECES_PER_WORD = 1.3
 _WORDS_PER_WIKIPEDIA_SENTENCE = 25
 _SHARE_OF_PEAK = 0.75
@@ -30,6 +31,7 @@ class Cost:
 
     work: str
     memory: float = _BYTES_OF_A_PROCESS
+    gpu_memory: float = 0
     cache_disk: float = 0
     out_disk: float = 0
     flops: float = 0
@@ -41,7 +43,7 @@ class Cost:
 class _Shape(NamedTuple):
     dim: int
     depth: int
-    weight_bytes: int
+    weights: int
 
 
 @cache
@@ -51,8 +53,9 @@ def _shape(model: str, revision: str | None, trust_remote_code: bool) -> _Shape 
 
     try:
         config = load_config(model, revision=revision, trust_remote_code=trust_remote_code)
+        config = config.get_text_config()
         dim, depth = config.hidden_size, config.num_hidden_layers
-        return _Shape(dim, depth, 4 * dim * (12 * dim * depth + config.vocab_size))
+        return _Shape(dim, depth, dim * (12 * dim * depth + config.vocab_size))
     except (InputError, OSError) as error:
         return str(error)
     except AttributeError:  # The model may load all the same.
@@ -80,8 +83,9 @@ def _size(need: Need) -> _Size:
     """Without reading the corpus."""
     if need.gives_word_vectors:
         words = len(need.sampling["words"] if need.sampling else need.text.words)
-        contexts = need.sampling.get("options", {}).get("max_contexts", 200)
-        return _Size(words, 0, words * contexts * _PIECES_PER_OCCURRENCE)
+        options = need.sampling.get("options", {})
+        pieces = _PIECES_PER_OCCURRENCE[options.get("sampling", "uniform")]
+        return _Size(words, 0, words * options.get("max_contexts", 200) * pieces)
     if need.sampling:
         rows = need.sampling["count"] * _WORDS_PER_WIKIPEDIA_SENTENCE
         return _Size(0, rows, rows * _PIECES_PER_WORD)
@@ -89,17 +93,18 @@ def _size(need: Need) -> _Size:
     return _Size(0, len(units), sum(unit.count(" ") + 1 for unit in units) * _PIECES_PER_WORD)
 
 
-def costs(plan: Plan) -> Iterator[Cost]:
+def costs(plan: Plan, *, has_gpu: bool) -> Iterator[Cost]:
     """Of what is left. A step whose model or data can't be had is left to fail by itself.
 
     A mistake in a run's inputs, such as a misspelt task, is raised before any run starts.
+    `has_gpu` says whether the jobs will find one, which the device "auto" then takes.
     """
     for outcome in (outcome for run in plan.runs for outcome in inputs_of(run)):
         if isinstance(outcome.error, InputError):
             raise outcome.error
     for need in plan.needs:
         try:
-            yield _extraction(need, plan.parts_of(need))
+            yield _extraction(need, plan.parts_of(need), has_gpu)
         except (InputError, OSError) as error:
             yield Cost(need.name, is_known=False, problem=str(error))
     for run in plan.runs:
@@ -109,19 +114,25 @@ def costs(plan: Plan) -> Iterator[Cost]:
             yield Cost(run.name, is_known=False, problem=str(error))
 
 
-def _extraction(need: Need, parts: int) -> Cost:
+def _extraction(need: Need, parts: int, has_gpu: bool = False) -> Cost:
     shape, size = _shape_of(need), _size(need)
     if isinstance(corpus := need.sampling.get("corpus"), list):
         find_local_corpus(corpus)
     layers = need.layers_of(shape.depth)
     flops = size.pieces * 24 * shape.dim**2 * max(layers, default=0)
-    memory = _BYTES_OF_A_PROCESS + shape.weight_bytes
+    options = need.encoder.options
+    device = str(options.get("device") or "auto").lower()
+    on_gpu = device.startswith("cuda") or (device == "auto" and has_gpu)
+    weight_bytes = shape.weights * (2 if "16" in str(options.get("dtype")) else 4)
+    # On a GPU the weights go straight there. The sums come to the host for each checkpoint.
+    memory, gpu_memory = _BYTES_OF_A_PROCESS + weight_bytes * (not on_gpu), weight_bytes * on_gpu
     where = f"at {len(layers)} layers of {need.encoder.name}"
     if need.gives_word_vectors:
         sums = tally_bytes(size.words, len(layers), shape.dim)
         return Cost(
             f"Extracting {size.words:,} words {where}",
-            memory + sums * min(parts, 2),
+            memory + extraction_bytes(size.words, len(layers), shape.dim) + sums * (parts > 1),
+            gpu_memory,
             cache_disk=sums * (1 if parts == 1 else 1 + parts),
             flops=flops,
             advice="layers, the number of words",
@@ -129,6 +140,7 @@ def _extraction(need: Need, parts: int) -> Cost:
     return Cost(
         f"Keeping {size.rows:,} states {where}",
         memory,
+        gpu_memory,
         cache_disk=4 * size.rows * len(layers) * shape.dim,
         flops=flops,
         advice="layers, sentences",

@@ -1,6 +1,5 @@
 """Download all that a grid needs, for compute nodes that have no network."""
 
-import gc
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -8,13 +7,14 @@ from typing import Any
 from ppce.cli.sweeps.grid import Grid, PlannedRun
 from ppce.cli.sweeps.needs import inputs_of, needs_of
 from ppce.data.corpora import find_corpus
+from ppce.data.model_names import canonical_model
 from ppce.errors import InputError, RunFailedError
 from ppce.models.recipe import read_recipe
 
 
 def fetch(grid: Grid) -> None:
-    """Planning a run downloads its data. Loading a model downloads just the files that it needs."""
-    from ppce.models.encoder import Encoder
+    """Planning a run downloads its data. No model's weights are loaded into memory."""
+    from ppce.models import checkpoints
 
     failures = [str(one.error) for run in grid.runs for one in inputs_of(run) if one.error]
     downloads = ("tokenizer", "revision", "trust_remote_code")
@@ -25,13 +25,15 @@ def fetch(grid: Grid) -> None:
     }
     for model, options in sorted(models):
         try:
-            encoder = Encoder(model, device="cpu", **dict(options))
+            name, hub = canonical_model(model), dict(options)
+            tokenizer = hub.pop("tokenizer", None)
+            checkpoints.download(name, **hub)
+            checkpoints.tokenizer_for(name, tokenizer, **hub)
             with suppress(InputError):  # Only a run that needs the recipe fails for it.
-                read_recipe(encoder.name, encoder.revision)
+                read_recipe(name, checkpoints.commit_of(name, hub.get("revision")))
             print(f"fetched  {model}", flush=True)
         except (InputError, OSError) as error:
             failures.append(str(error))
-        gc.collect()
     calls = (call for run in grid.runs for one in inputs_of(run) for call in one.calls)
     corpora = [call.arguments["corpus"] for call in calls if "corpus" in call.arguments]
     for corpus in {str(corpus): corpus for corpus in corpora}.values():

@@ -19,16 +19,22 @@ from ppce.parallel import cores
 
 def run_here(grid: Grid, out: Path, *, jobs: int) -> None:
     plan = Plan(grid, out)
-    launch = _begin(plan, jobs=jobs, memory=resources.memory_limit())
+    launch = _begin(
+        plan, jobs=jobs, memory=resources.memory_limit(), has_gpu=bool(resources.gpus())
+    )
+    # A run that names its GPU by number must see them all.
+    devices = [str(getattr(run.settings, "device", "")) for run in grid.runs]
+    is_named = any(device.partition(":")[2].isdecimal() for device in devices)
+    gpus = [] if is_named or jobs == 1 else resources.gpus()
     for steps, width in plan.stages():
         threads = max(1, cores() // min(jobs, width or 1))
-        run_steps(steps, out, launch=launch, jobs=jobs, threads=threads)
+        run_steps(steps, out, launch=launch, jobs=jobs, threads=threads, gpus=gpus)
     _end(plan, grid.runs, launch)
 
 
 def run_shard(grid: Grid, out: Path, *, index: int, count: int) -> None:
     plan = Plan(grid, out, default_parts=count)
-    launch = _begin(plan, jobs=1, memory=resources.memory_limit())
+    launch = _begin(plan, jobs=1, memory=resources.memory_limit(), has_gpu=bool(resources.gpus()))
     run_steps(plan.shard_steps(index, count), out, launch=launch, jobs=1, threads=cores())
     # Only the last shard to end writes the report.
     others = [run for run in plan.runs if run not in plan.share(index, count)]
@@ -42,7 +48,8 @@ def run_on_slurm(grid: Grid, out: Path) -> None:
     if queue.count():
         print(f"Jobs for {out} are still in the queue, so none is submitted.")
     elif plan.runs:
-        launch = _begin(plan, jobs=1, memory=slurm.memory_of_a_job(options))
+        memory, has_gpu = slurm.memory_of_a_job(options), slurm.asks_for_a_gpu(options)
+        launch = _begin(plan, jobs=1, memory=memory, has_gpu=has_gpu)
         queue.submit([*(steps for steps, _ in plan.stages()), [REPORT]], options, launch=launch)
     else:
         return _end(plan, grid.runs, uuid.uuid4().hex)
@@ -56,9 +63,9 @@ def run_on_slurm(grid: Grid, out: Path) -> None:
     _end(plan, grid.runs, None, report_failed=bool(error))
 
 
-def _begin(plan: Plan, *, jobs: int, memory: float) -> str:
+def _begin(plan: Plan, *, jobs: int, memory: float, has_gpu: bool) -> str:
     """Returns the launch's id."""
-    costs = list(estimates.costs(plan))
+    costs = list(estimates.costs(plan, has_gpu=has_gpu))
     check_room(costs, plan.out, jobs=jobs, memory=memory)
     print_problems(costs)
     outdated = {run.name: folders.record_sha256(plan.out / run.name) for run in plan.runs}

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -31,36 +31,49 @@ class Step:
     after: tuple[str, ...] = ()
 
 
-def run_steps(steps: Iterable[Step], out: Path, *, launch: str, jobs: int, threads: int) -> bool:
-    """`jobs` at a time. Returns whether all succeeded."""
+def run_steps(
+    steps: Iterable[Step],
+    out: Path,
+    *,
+    launch: str,
+    jobs: int,
+    threads: int,
+    gpus: Sequence[str] = (),
+) -> bool:
+    """`jobs` at a time, each with its share of the `gpus`. Returns whether all succeeded."""
     waiting, all_succeeded = deque(steps), True
-    running: list[_Process] = []
+    running: dict[int, _Process] = {}  # By their slot, from 0 to jobs - 1.
     try:
         while waiting or running:
             while waiting and len(running) < jobs:
-                running.append(_Process(waiting.popleft(), out, launch, threads))
+                slot = min(set(range(jobs)) - running.keys())
+                variables = _variables(threads, gpus[slot % len(gpus) :: jobs] if gpus else [])
+                running[slot] = _Process(waiting.popleft(), out, launch, variables)
             time.sleep(0.1)
-            for process in [process for process in running if process.has_ended]:
-                running.remove(process)
-                all_succeeded &= process.conclude()
+            for slot in [slot for slot, process in running.items() if process.has_ended]:
+                all_succeeded &= running.pop(slot).conclude()
     finally:
-        for process in running:
+        for process in running.values():
             process.stop()
     return all_succeeded
+
+
+def _variables(threads: int, gpus: Sequence[str]) -> dict[str, str]:
+    variables = dict.fromkeys((*_THREAD_VARIABLES, "RAYON_NUM_THREADS"), str(threads))
+    return variables | ({"CUDA_VISIBLE_DEVICES": ",".join(gpus)} if gpus else {})
 
 
 class _Process:
     """The worker lives while its standard input is open, so it never outlives its launcher."""
 
-    def __init__(self, step: Step, out: Path, launch: str, threads: int) -> None:
+    def __init__(self, step: Step, out: Path, launch: str, variables: dict[str, str]) -> None:
         self._step, self._ledger, self._launch = step, Ledger(out), launch
         self._started = time.monotonic()
         self._say("started")
-        settings = dict.fromkeys((*_THREAD_VARIABLES, "RAYON_NUM_THREADS"), str(threads))
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "ppce.cli.sweeps.worker"],
             stdin=subprocess.PIPE,
-            env=os.environ | settings | {PREFIX_VARIABLE: f"{step.name}: "},
+            env=os.environ | variables | {PREFIX_VARIABLE: f"{step.name}: "},
             start_new_session=True,  # Ctrl-C is the launcher's to handle.
             bufsize=0,
         )

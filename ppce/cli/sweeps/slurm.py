@@ -59,6 +59,11 @@ def memory_of_a_job(options: Mapping[str, Any]) -> float:
     return int(options["mem"].removesuffix("G")) * 2**30 if "mem" in options else float("inf")
 
 
+def asks_for_a_gpu(options: Mapping[str, Any]) -> bool:
+    flags = {**options, **options["additional_parameters"]}
+    return "gpu" in flags.get("gres", "") or any(name.startswith("gpus") for name in flags)
+
+
 class Queue:
     """The jobs that write to one folder."""
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ppce.cards import card, some_of
-from ppce.data import splits
+from ppce.data import splits, truth
 from ppce.data.formats import columns, tagged, targets
 from ppce.data.formats.tables import Row, check_file, place
 from ppce.data.formats.tagged import Tagged
@@ -47,6 +48,7 @@ class LabelledData:
         split: "train", "dev" or "test", for each sentence.
         notes: What was decided in reading, such as which splits were drawn.
         seed: That of the splits, if any was drawn.
+        groups: For each sentence its group, such as its author, if groups were given.
     """
 
     name: str
@@ -57,6 +59,7 @@ class LabelledData:
     notes: tuple[str, ...] = ()
     partial: bool = False
     seed: int | None = None
+    groups: np.ndarray | None = None
 
     def __repr__(self) -> str:
         labels = "numbers" if self.is_numeric else f"{len(self.classes):,} classes"
@@ -89,6 +92,21 @@ class LabelledData:
         parts = map(sorted, self.sentences) if self.unit == "pair" else self.sentences
         return np.array([clean(" ".join(units)).lower() for units in parts], dtype=object)
 
+    def with_all_splits(self, seed: int) -> "LabelledData":
+        """Those that it lacks are drawn, and its `seed` and `notes` then say so."""
+        by_group, strata = self.groups is not None, splits.strata(self.labels, self.sentence)
+        keys = self.keys if self.groups is None else splits.linked(self.keys, self.groups)
+        split, notes = splits.completed(self.split, keys, strata, seed, by_group=by_group)
+        if by_group and (parted := pd.Series(split).groupby(self.groups).nunique() > 1).any():
+            warnings.warn(
+                f"Your splits of {self.name} part {parted.sum():,} groups, such as "
+                f"{parted.idxmax()!r}, which flatters the scores. Leave the splits out to have "
+                "them drawn by group.",
+                stacklevel=3,
+            )
+        drawn_by = seed if (split != self.split).any() else self.seed
+        return replace(self, split=split, notes=(*self.notes, *notes), seed=drawn_by)
+
     def rows(self, split: str) -> np.ndarray:
         """The numbers of a split's labelled units."""
         return np.flatnonzero((self.split == split)[self.sentence] & pd.notna(self.labels))
@@ -115,6 +133,7 @@ class LabelledData:
             sentences=list(compress(self.sentences, kept)),
             labels=self.labels[kept[self.sentence]],
             split=self.split[kept],
+            groups=None if self.groups is None else self.groups[kept],
             partial=self.partial or not kept.all(),
         )
 
@@ -137,6 +156,7 @@ def read_labelled(
     label_column: str | None = None,
     split_column: str | None = None,
     pair_column: str | None = None,
+    group_column: str | None = None,
     seed: int = 0,
 ) -> LabelledData:
     """Read your labelled texts or tagged words, and draw the splits that they lack.
@@ -144,7 +164,8 @@ def read_labelled(
     Args:
         path: A table with a row for each text (CSV, TSV, xlsx, JSONL or parquet), or a CoNLL or
             CoNLL-U file with a tag for each word. For splits of your own, give a list with a file
-            for each, or their folder. docs/files.md has the forms.
+            for each, or their folder. docs/files.md has the forms. "sst2-sample" and
+            "truth:cities" are among the named sets in docs/data.md.
         target: "classes" or "numbers". "auto" takes the labels for numbers if they have fractions
             or, as labels of texts, over 20 values.
         text_column: The column of texts, "text" by default. In CoNLL, a number from 1 will do.
@@ -152,6 +173,7 @@ def read_labelled(
             and in CoNLL-U "upos".
         split_column: The column that says train, dev or test; "split" by default, if there is one.
         pair_column: For a label on each pair of texts, the column of the second text.
+        group_column: A column such as the author's. Rows that share its value stay in one split.
         seed: For the splits that are drawn: 15% each, stratified by label.
 
     Returns:
@@ -167,14 +189,17 @@ def read_labelled(
     data = [os.fspath(one) for one in ([path] if isinstance(path, str | os.PathLike) else path)]
     if data == [EXAMPLE]:
         found = _example()
+    elif len(data) == 1 and data[0].lower().startswith(truth.PREFIX):
+        found = _statements(data[0].lower())
     else:
         found = _from_files(data, text_column, label_column, split_column, target)
     if pair_column:
-        found = _paired(found, data, text_column or "text", pair_column, label_column or "label")
-    strata = splits.strata(found.labels, found.sentence)
-    split, notes = splits.completed(found.split, found.keys, strata, seed)
-    drawn_by = seed if (split != found.split).any() else None
-    return checked(replace(found, split=split, notes=(*found.notes, *notes), seed=drawn_by))
+        if clean(pair_column).lower() == clean(text_column or "text").lower():
+            raise InputError("pair_column names the second column of texts in a file of your own.")
+        found = _paired(found, data, pair_column, label_column or "label")
+    if group_column:
+        found = replace(found, groups=_groups(found, data, group_column, text_column))
+    return checked(found.with_all_splits(seed))
 
 
 load_labelled = read_labelled  # Its name in release 0.1.
@@ -190,6 +215,14 @@ def _example() -> LabelledData:
     labels = np.array(["negative", "positive"], dtype=object)[rows["label"].to_numpy()]
     texts = [[text.strip()] for text in rows["text1"]]
     return LabelledData(EXAMPLE, "text", texts, labels, rows["split"].to_numpy(), (note,), True)
+
+
+def _statements(name: str) -> LabelledData:
+    table = truth.read_statements(name)
+    texts, split = [[text] for text in table["statement"]], np.full(len(table), "", object)
+    labels, subjects = (table[column].to_numpy(object) for column in ("label", "subject"))
+    note = "The label 1 marks a true statement. Those about one subject are a group."
+    return LabelledData(name, "text", texts, labels, split, (note,), groups=subjects)
 
 
 def _from_files(
@@ -225,12 +258,32 @@ def _from_files(
     return LabelledData(name, unit, sentences, labels, np.array(split, dtype=object), (*notes,))
 
 
+def _own_files(data: Sequence[str], option: str) -> list[Path]:
+    if data == [EXAMPLE] or data[0].lower() in truth.NAMES:
+        raise InputError(f"{option} names a column in a file of your own, and {data[0]} is none.")
+    return list(splits.files_and_splits(data)[0])
+
+
+def _groups(
+    found: LabelledData, data: Sequence[str], column: str, text_column: str | None
+) -> np.ndarray:
+    """By sentence. Names that differ only in letter case or spacing are one group."""
+    groups = []
+    for file in _own_files(data, "group_column"):
+        names = [column, text_column or ("word" if found.unit == "word" else "text")]
+        for row in columns.read_cells(file, names):
+            if any(row.cells) and not clean(row.cells[0]):
+                raise InputError(f"{place(file, row.line)}: the group is empty. Fill or remove it.")
+            groups += [clean(row.cells[0]).casefold()] if any(row.cells) else []
+    if len(groups) != len(found.labels):
+        raise InputError(f"group_column needs a table with a header, as {found.name} is not.")
+    return np.array(groups, dtype=object)[np.unique(found.sentence, return_index=True)[1]]
+
+
 def _paired(
-    firsts: LabelledData, data: Sequence[str], text_column: str, pair_column: str, label_column: str
+    firsts: LabelledData, data: Sequence[str], pair_column: str, label_column: str
 ) -> LabelledData:
-    if data == [EXAMPLE] or clean(pair_column).lower() == clean(text_column).lower():
-        raise InputError("pair_column names the second column of texts in a file of your own.")
-    files, _ = splits.files_and_splits(data)
+    files = _own_files(data, "pair_column")
     read = [_of_table(file, [pair_column, label_column], []) for file in files]
     seconds = [row.cells[0] for _, own in read for sentence in own for row in sentence]
     if {firsts.unit, *(unit for unit, _ in read)} != {"text"} or len(seconds) != len(firsts.labels):

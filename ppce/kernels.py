@@ -1,0 +1,62 @@
+"""Matrix products by oneDNN, which suits Intel's and AMD's processors alike.
+
+torch's default for float32 is Intel's math library, which loses a third of the speed on AMD's.
+`torch.backends.mkldnn.enabled = False` brings the default back.
+"""
+
+from typing import Any
+
+import torch
+from torch.nn import functional
+
+# Below this, choosing a kernel for each new shape costs more than the kernel saves.
+_FEWEST_WEIGHTS = 1 << 16
+_IS_X86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
+
+
+def suits(weight: torch.Tensor) -> bool:
+    """Whether oneDNN multiplies by this matrix. It is never timed, so every run rounds alike."""
+    return (
+        _IS_X86
+        and weight.is_cpu
+        and weight.dtype == torch.float32
+        and weight.numel() >= _FEWEST_WEIGHTS
+        and torch.backends.mkldnn.is_available()
+        and bool(torch.backends.mkldnn.enabled)
+    )
+
+
+def linear(
+    x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None, gelu: str | None = None
+) -> torch.Tensor:
+    """`functional.linear` and then, if `gelu` names its approximation, GELU in the same pass.
+
+    The weights are read as they are. A packed copy would be faster still, but would double the
+    memory and miss a user's edits to them.
+    """
+    if suits(weight) and not torch.is_grad_enabled():
+        then = "gelu" if gelu else "none"
+        return torch.ops.mkldnn._linear_pointwise(x, weight, bias, then, [], gelu or "")
+    result = (
+        _Product.apply(x, weight, bias) if suits(weight) else functional.linear(x, weight, bias)
+    )
+    return functional.gelu(result, approximate=gelu) if gelu else result
+
+
+class _Product(torch.autograd.Function):
+    """oneDNN's linear layer has no gradient of its own."""
+
+    @staticmethod
+    def forward(ctx: Any, x: torch.Tensor, weight: torch.Tensor, bias: Any) -> torch.Tensor:
+        ctx.save_for_backward(x if ctx.needs_input_grad[1] else None, weight)
+        return linear(x, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, slope: torch.Tensor) -> tuple[Any, ...]:
+        (x, weight), rows = ctx.saved_tensors, slope.flatten(0, -2)
+        needs_x, needs_weight, needs_bias = ctx.needs_input_grad
+        return (
+            linear(slope, weight.T) if needs_x else None,
+            linear(rows.T, x.flatten(0, -2).T) if needs_weight else None,
+            rows.sum(dim=0) if needs_bias else None,
+        )
