@@ -27,36 +27,55 @@ def suits(weight: torch.Tensor) -> bool:
 
 
 def linear(
-    x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None, gelu: str | None = None
+    x: torch.Tensor,
+    weight: torch.Tensor,
+    bias: torch.Tensor | None = None,
+    gelu: str | None = None,
+    *,
+    frozen: slice | None = None,
 ) -> torch.Tensor:
     """`functional.linear` and then, if `gelu` names its approximation, GELU in the same pass.
 
-    The weights are read as they are. A packed copy would be faster still, but would double the
-    memory and miss a user's edits to them.
+    The columns `frozen` of `x` need no gradient. The weights are read as they are: a packed copy
+    would be a little faster, but would double the memory and miss a user's edits to them.
     """
     if suits(weight) and not torch.is_grad_enabled():
         then = "gelu" if gelu else "none"
-        return torch.ops.mkldnn._linear_pointwise(x, weight, bias, then, [], gelu or "")
-    result = (
-        _Product.apply(x, weight, bias) if suits(weight) else functional.linear(x, weight, bias)
-    )
+        # On weights that lie otherwise in memory, oneDNN can be a thousand times slower.
+        dense = weight.contiguous()
+        return torch.ops.mkldnn._linear_pointwise(x, dense, bias, then, [], gelu or "")
+    if suits(weight):
+        result = _Product.apply(x, weight, bias, frozen)
+    else:
+        result = functional.linear(x, weight, bias)
     return functional.gelu(result, approximate=gelu) if gelu else result
 
 
 class _Product(torch.autograd.Function):
-    """oneDNN's linear layer has no gradient of its own."""
+    """oneDNN's linear layer has no gradient, and is slow on the transposed matrices of one."""
 
     @staticmethod
-    def forward(ctx: Any, x: torch.Tensor, weight: torch.Tensor, bias: Any) -> torch.Tensor:
+    def forward(ctx: Any, x: torch.Tensor, weight: torch.Tensor, bias: Any, frozen: Any) -> Any:
         ctx.save_for_backward(x if ctx.needs_input_grad[1] else None, weight)
+        ctx.frozen = frozen
         return linear(x, weight, bias)
 
     @staticmethod
     def backward(ctx: Any, slope: torch.Tensor) -> tuple[Any, ...]:
         (x, weight), rows = ctx.saved_tensors, slope.flatten(0, -2)
-        needs_x, needs_weight, needs_bias = ctx.needs_input_grad
+        needs_x, needs_weight, needs_bias, _ = ctx.needs_input_grad
         return (
-            linear(slope, weight.T) if needs_x else None,
-            linear(rows.T, x.flatten(0, -2).T) if needs_weight else None,
+            _of_input(slope, weight, ctx.frozen) if needs_x else None,
+            rows.T @ x.flatten(0, -2) if needs_weight else None,
             rows.sum(dim=0) if needs_bias else None,
+            None,
         )
+
+
+def _of_input(slope: torch.Tensor, weight: torch.Tensor, frozen: slice | None) -> torch.Tensor:
+    if frozen is None:
+        return slope @ weight
+    result = slope.new_zeros(len(slope), weight.shape[1])
+    for columns in (slice(frozen.start), slice(frozen.stop, None)):
+        torch.mm(slope, weight[:, columns], out=result[:, columns])
+    return result

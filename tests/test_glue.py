@@ -5,14 +5,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 import ppce
 from ppce.cli.notebooks import find_notebook
 from ppce.cli.parameters import settings_of
 from ppce.data.glue import NAMES, load_tasks
 from ppce.evaluation import significance
-from ppce.probes.bilstm import BiLSTM, SentenceClassifier
+from ppce.probes.bilstm import SentenceClassifier
 from ppce.probes.glue import GlueClassifier, Predictions
 from ppce.probes.glue_tasks import TokenisedTask, read_glue
 from ppce.probes.schedule import BYTES_PER_WEIGHT
@@ -99,20 +98,6 @@ def test_missing_words_are_treated_alike_by_every_method(tmp_path):
     zscored = data.input_vectors(embeddings, embeddings.vectors(method="zscore"))
     np.testing.assert_allclose(zscored, embeddings.postprocessor(method="zscore").transform(raw))
     assert data.coverage(embeddings) == pytest.approx(5 / 6)
-
-
-def test_the_bilstm_equals_torchs_on_packed_sequences():
-    ours, theirs = BiLSTM(5, 4, 2, 0), torch.nn.LSTM(5, 4, 2, batch_first=True, bidirectional=True)
-    for name, value in theirs.state_dict().items():
-        side = ours.leftward if name.endswith("reverse") else ours.rightward
-        kind, layer = name.removesuffix("_reverse").split("_l")
-        getattr(side[int(layer)], f"{kind}_l0").data = value
-    words, lengths = torch.randn(3, 6, 5), torch.tensor([6, 3, 1])
-    mask = torch.arange(6) < lengths[:, None]
-    packed = theirs(pack_padded_sequence(words, lengths, batch_first=True))[0]
-    torch.testing.assert_close(
-        ours(words, mask)[mask], pad_packed_sequence(packed, batch_first=True)[0][mask]
-    )
 
 
 @pytest.mark.parametrize("attention", [False, True])

@@ -119,6 +119,8 @@ def test_a_copy_from_the_first_release_runs_and_scores_the_same(
 ):
     today, copy = live(name), tmp_path / f"{name}.ipynb"
     copy.write_bytes(RELEASED[name])
+    taken = find_notebook(str(copy)).defaults
+    parameters = {key: value for key, value in today.parameters.items() if key in taken}
     monkeypatch.chdir(today.folder)
     monkeypatch.setenv("PPCE_CACHE", str(today.folder / "cache"))
     if name == SUMMARY:
@@ -126,16 +128,16 @@ def test_a_copy_from_the_first_release_runs_and_scores_the_same(
         assert done.returncode == 0, done.stderr
         table = read_results(today.folder / "outputs/report.csv")
     elif name in THROUGH_PAPERMILL:
-        table = as_named_today(name, results_of(copy, tmp_path, **today.parameters))
+        table = as_named_today(name, results_of(copy, tmp_path, **parameters))
     else:
-        cells = code_of(find_notebook(str(copy)), today.parameters)
+        cells = code_of(find_notebook(str(copy)), parameters)
         run_all(kernel, cells, tmp_path, today.folder / "cache")
         (file,) = tmp_path.glob("outputs/interactive/*/results.csv")
         table = as_named_today(name, read_results(file))
     old, new = (one.set_index(KEY).sort_index() for one in (table, today.results))
     assert len(old)
     if name == TIMED:
-        assert list(old.index) == list(new.index)
+        assert set(old.index) <= set(new.index)
     else:
         pd.testing.assert_frame_equal(new.loc[old.index], old, rtol=1e-4, atol=1e-6)
 
@@ -146,6 +148,14 @@ def test_the_tour(live):
     best = results.query("variant == '' and metric == 'accuracy'").squeeze()
     said = f"layer {best.layer} with {best.method}. On test it tags {best.value:.1%}"
     assert said in finding["text"]
+
+
+def test_the_check_of_dense_sampling(live):
+    results = live("02_extraction").results.query("task == 'similarity'")
+    pairs = results.pivot_table("n", ["seed", "layer", "method"], "variant")
+    assert len(pairs) == 2 * 2 * 3
+    assert pairs["dense-apart"].equals(pairs["uniform-apart"])
+    assert (pairs["dense-apart"] < pairs["dense-all"]).all()
 
 
 def test_probing(live):

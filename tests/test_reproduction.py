@@ -51,7 +51,7 @@ def test_the_published_runs_are_the_grids():
             folder
             for folder in RUNS
             if (record := folders.read_record(folder))["notebook"] == run.notebook.name
-            and wanted.items() <= record["parameters"].items()
+            and wanted.items() <= ({"sampling": "uniform"} | record["parameters"]).items()
         ]
 
     made = [folders_of(run) for run in read_grid(PUBLISHED / "grid.yaml").runs]

@@ -22,6 +22,7 @@ from tests.conftest import REAL_DATA
 pytestmark = pytest.mark.slow
 
 NOTEBOOKS = [file.stem for file in sorted(shipped_folder().glob("*.ipynb")) if file.stem != SUMMARY]
+NEED_A_DECODER = ["09_compare_models", "19_decoders"]  # Or, for 09, any second model.
 # Amounts only. What names data (tasks, corpus, treebank, benchmarks, data) keeps its default.
 SIZES = {
     "sentences": 100,
@@ -105,17 +106,9 @@ def network(tmp_path_factory):
         yield server, environment
 
 
-@pytest.fixture(scope="module")
-def runs(network, tmp_path_factory):
-    """The outputs, and the error of each notebook that failed.
-
-    One command runs them all, as each command ends with a report. Another goes on after a failure.
-    """
-    server, environment = network
-    folder = tmp_path_factory.mktemp("runs")
-    words = server.files["/lama/common_vocab_cased.txt"].decode().split()
-    models = {"model": save_small_bert(folder / "bert", words), "compare_with": ""}
-    errors, waiting = {}, [*NOTEBOOKS, SUMMARY]
+def errors_of(waiting, models, folder, environment):
+    """One command runs them all, as each ends with a report. Another goes on after a failure."""
+    errors = {}
     while waiting:
         taken = {name for notebook in waiting for name in find_notebook(notebook).defaults}
         given = {name: value for name, value in (models | SIZES).items() if name in taken}
@@ -127,7 +120,22 @@ def runs(network, tmp_path_factory):
         finished = re.findall(r"^  \S+ \(\d+ s\)", output, re.MULTILINE)
         errors[waiting[len(finished)]] = error[-2000:]
         waiting = waiting[len(finished) + 1 :]
-    return folder / "outputs", errors
+    return errors
+
+
+@pytest.fixture(scope="module")
+def runs(network, tmp_path_factory):
+    """The outputs, and the error of each notebook that failed."""
+    server, environment = network
+    folder = tmp_path_factory.mktemp("runs")
+    words = server.files["/lama/common_vocab_cased.txt"].decode().split()
+    models = {"model": save_small_bert(folder / "bert", words), "compare_with": ""}
+    models["sentence_model"] = models["model"]
+    decoder = tiny.save_language_model("gpt2", folder / "gpt2")
+    with_decoder = {"model": decoder, "compare_with": models["model"]}
+    errors = errors_of(NEED_A_DECODER, with_decoder, folder, environment)
+    others = [name for name in NOTEBOOKS if name not in NEED_A_DECODER]
+    return folder / "outputs", errors | errors_of([*others, SUMMARY], models, folder, environment)
 
 
 @pytest.mark.parametrize("notebook", NOTEBOOKS)

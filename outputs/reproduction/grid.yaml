@@ -12,6 +12,7 @@ notebooks:
   - glue:
       parameters:
         preset: quick
+        sampling: uniform
         tasks: [stsb, mrpc]
         methods: [raw, zscore, abtt]
         layers: [0, 7, 12]
@@ -25,7 +26,8 @@ notebooks:
   # Every other notebook once, on its default model.
   - extraction:
       parameters: {preset: standard}
-  - normalization
+  - normalization:
+      parameters: {sampling: uniform}
   - your_data
   - sentences:
       parameters:

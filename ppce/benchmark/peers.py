@@ -5,12 +5,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import redirect_stderr, redirect_stdout
 from importlib import import_module
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 import torch
 
 from ppce.embeddings.contexts import Contexts
 from ppce.errors import InputError, first_line
+from ppce.models.checkpoints import quietly
 from ppce.models.encoder import Encoder
 
 # Without their dependencies, whose pins are not ours.
@@ -95,6 +97,15 @@ class Minicons(Peer):
         is_special = np.array([end == 0 for _, end in spans])
         owns = (bounds[:-1, None] <= ends) & (ends < bounds[1:, None]) & ~is_special
         return np.asarray(owns / owns.sum(axis=1, keepdims=True).clip(1), dtype=np.float32)
+
+
+def sentence_transformer(model: str, device: object) -> Any:
+    try:
+        from sentence_transformers import SentenceTransformer
+    except ImportError as error:
+        raise InputError("The benchmark needs: pip install sentence-transformers") from error
+    with quietly():
+        return SentenceTransformer(model, device=str(device))
 
 
 PEERS = {"NeuroX": NeuroX, "minicons": Minicons}

@@ -68,18 +68,19 @@ def matrix_product_rate(device: "torch.device", *, tries: int = 10) -> float:
 
     from ppce import kernels
 
-    size = 1536 if device.type == "cpu" else 4096
-    matrix = torch.rand(size, size, device=device, generator=torch.Generator(device))
-    products = [partial(torch.matmul, matrix, matrix)]
-    if kernels.suits(matrix):
+    # The shape of a feed-forward layer. A square's rows would share the same lines of the cache.
+    scale = 1 if device.type == "cpu" else 4
+    rows, weights = (
+        torch.rand(count * scale, 768 * scale, device=device) for count in (2048, 3072)
+    )
+    products = [partial(torch.nn.functional.linear, rows, weights)]
+    if kernels.suits(weights):
         onednn = torch.ops.mkldnn
-        for weights in (matrix, onednn._reorder_linear_weight(matrix, size)):
-            products.append(
-                partial(onednn._linear_pointwise, matrix, weights, None, "none", [], "")
-            )
+        for laid_out in (weights, onednn._reorder_linear_weight(weights, len(rows))):
+            products.append(partial(onednn._linear_pointwise, rows, laid_out, None, "none", [], ""))
 
     def seconds(product: Callable[[], Any]) -> float:
         return timed(lambda: product()[0, 0].item()).seconds  # Reading waits for the device.
 
     turns = [list(map(seconds, products)) for _ in range(tries)]
-    return 2 * size**3 / min(map(median, zip(*turns, strict=True)))
+    return 2 * len(rows) * weights.numel() / min(map(median, zip(*turns, strict=True)))

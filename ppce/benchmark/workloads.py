@@ -35,7 +35,10 @@ def operations(encoder: Encoder, sentences: Iterable[Sequence[str]]) -> float:
 
     def counted(length: int) -> int:
         # The counter does not know oneDNN's kernels.
-        with torch.backends.mkldnn.flags(enabled=False), FlopCounterMode(display=False) as counter:
+        with (
+            torch.backends.mkldnn.flags(enabled=False, allow_tf32=None),
+            FlopCounterMode(display=False) as counter,
+        ):
             encoder._network.states([[5] * length], [encoder.depth])
         return int(counter.get_total_flops())
 

@@ -69,6 +69,10 @@ def _parser() -> argparse.ArgumentParser:
 
     _add_cache(commands.add_parser("cache", help="see what the cache holds, or prune it"))
 
+    check = commands.add_parser("check-gpu", help="compare a GPU's results with the CPU's, offline")
+    check.add_argument("--device", default="cuda", help="such as cuda:1, cuda:all or mps (cuda)")
+    check.set_defaults(command=_check_gpu)
+
     init = commands.add_parser(
         "init", help="copy the notebooks to DIR/notebooks; overwrites nothing"
     )
@@ -224,6 +228,17 @@ def _data_fetch(arguments: argparse.Namespace) -> None:
 
     for name in arguments.names:
         print(f"{name}: {os.path.commonpath(fetch_data_set(name))}")
+
+
+def _check_gpu(arguments: argparse.Namespace) -> None:
+    from ppce.benchmark.device_check import checks
+
+    failed = []
+    for check in checks(arguments.device):
+        print(check, flush=True)
+        failed += [] if check.has_passed else [check.work]
+    if failed:
+        raise RunFailedError(f"{arguments.device} differs from the CPU in {', '.join(failed)}.")
 
 
 def _init(arguments: argparse.Namespace) -> None:

@@ -316,7 +316,7 @@ def _add_pieces(
             sums = embedding_bag(
                 place, layer.float(), offsets, mode="sum", per_sample_weights=weight
             )
-            total.index_put_((row,), sums.add_(total.index_select(0, row)))
+            total.index_add_(0, row, sums)
 
 
 def _check_words(sentence: Iterable[str]) -> list[str]:

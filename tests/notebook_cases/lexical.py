@@ -10,7 +10,7 @@ def variance(folder, tiny_model, tiny_lm, corpus):
     return models | {"corpus": corpus, "sentences": 20, "layers": "0,3"}
 
 
-def extraction(folder, tiny_model, tiny_lm, corpus):
+def on_words(folder, tiny_model, tiny_lm, corpus):
     # "the" and "of" are further words: no built-in benchmark has them.
     (folder / "pairs.csv").write_text("cat,dog,8\ncar,girl,1\nthe,of,3\nking,xyzzy,2\n")
     benchmarks = f"ws353,{folder / 'pairs.csv'}"
@@ -19,11 +19,16 @@ def extraction(folder, tiny_model, tiny_lm, corpus):
         "corpus": corpus,
         "layers": "0,3",
         "benchmarks": benchmarks,
+        "sampling": "uniform",  # As in release 0.1, whose scores these are compared with.
     }
 
 
+def extraction(*fixtures):
+    return on_words(*fixtures) | {"check_seeds": "0,1"}
+
+
 def normalization(*fixtures):
-    return extraction(*fixtures) | {"methods": "zscore,abtt", "word": "the"}
+    return on_words(*fixtures) | {"methods": "zscore,abtt", "word": "the"}
 
 
 def lexical(folder, *fixtures):
@@ -31,12 +36,12 @@ def lexical(folder, *fixtures):
     lines = (" ".join([w, *map(str, row)]) for w, row in zip(tiny.WORDS, vectors, strict=True))
     (folder / "static.txt").write_text("\n".join(lines))
     own = {"methods": "zscore,center", "baselines": folder / "static.txt", "resamples": 50}
-    return extraction(folder, *fixtures) | own
+    return on_words(folder, *fixtures) | own
 
 
 def glue(folder, tiny_model, tiny_lm, corpus):
     tasks = ",".join(tiny.save_glue(folder, rows=30))
-    small = {"layers": "2", "hidden_size": 4, "epochs": 1, "resamples": 50}
+    small = {"layers": "2", "hidden_size": 4, "epochs": 1, "resamples": 50, "sampling": "uniform"}
     return {"model": tiny_model("gpt2"), "corpus": corpus, "tasks": tasks} | small
 
 

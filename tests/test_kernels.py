@@ -1,0 +1,146 @@
+"""The faster paths give what torch, transformers and NumPy give."""
+
+import numpy as np
+import pytest
+import torch
+import transformers as hf
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.decomposition import PCA
+from torch.nn import functional
+
+import ppce
+from ppce import kernels
+from ppce.embeddings import extraction
+from ppce.models import checkpoints
+from ppce.models.language_model import LanguageModel
+from ppce.postprocess.moments import Moments
+from ppce.probes.bilstm import SentenceClassifier
+from tests import tiny
+
+TEXTS = tiny.sentences(6)
+needs_onednn = pytest.mark.skipif(not kernels.suits(torch.empty(256, 256)), reason="needs oneDNN")
+
+
+def wide_model(family, folder, tiny_model, auto=hf.AutoModel):
+    """Tiny models are too narrow for the kernel."""
+    tokenizer = hf.AutoTokenizer.from_pretrained(tiny_model("gpt2"))
+    sizes = {"hidden_size": 256, "num_hidden_layers": 2, "num_attention_heads": 2}
+    sizes |= {"intermediate_size": 256, "hidden_dim": 256, "initializer_range": 0.1}
+    config = hf.AutoConfig.for_model(family, vocab_size=len(tokenizer), **sizes)
+    torch.manual_seed(0)
+    model = auto.from_config(config).eval().requires_grad_(False)
+    for name, weights in model.named_parameters():
+        weights += 0.1 * torch.randn(weights.shape) * name.endswith("bias")
+    checkpoints.save(model, tokenizer, folder)
+    return model, tokenizer
+
+
+@needs_onednn
+@pytest.mark.parametrize(
+    "family", ["bert", "roberta", "electra", "mpnet", "distilbert", "gpt2", "gpt_neox", "llama"]
+)
+def test_states_equal_plain_transformers_and_a_saved_copy_is_unchanged(
+    family, tiny_model, tmp_path
+):
+    model, tokenizer = wide_model(family, tmp_path / "model", tiny_model)
+    encoder = ppce.Encoder(tmp_path / "model", device="cpu")
+    is_fused = any(getattr(part, "gelu", None) for part in encoder.model.modules())
+    assert is_fused == (family != "llama")
+    checkpoints.save(encoder.model, tokenizer, tmp_path / "copy")
+    for plain in (model, hf.AutoModel.from_pretrained(tmp_path / "copy").requires_grad_(False)):
+        for text, ours in zip(TEXTS, encoder.embed(TEXTS), strict=True):
+            states = plain(**tokenizer(text, return_tensors="pt"), output_hidden_states=True)
+            expected = torch.cat(states.hidden_states).mean(dim=1)
+            np.testing.assert_allclose(ours, expected, atol=2e-4)
+
+
+@needs_onednn
+def test_a_language_models_gradients_equal_plain_transformers(tiny_model, tmp_path):
+    plain, tokenizer = wide_model("gpt2", tmp_path, tiny_model, hf.AutoModelForCausalLM)
+    ours, ids = LanguageModel(tmp_path, device="cpu").model, tokenizer(TEXTS[0])["input_ids"]
+    for model in (plain, ours):
+        model.requires_grad_(True)(torch.tensor([ids]), labels=torch.tensor([ids])).loss.backward()
+        torch.optim.Adam(model.parameters(), eps=1e-2, fused=True).step()
+    for a, b in zip(ours.parameters(), plain.parameters(), strict=True):
+        torch.testing.assert_close(a.grad, b.grad, atol=1e-4, rtol=1e-3)
+        torch.testing.assert_close(a, b, atol=2e-5, rtol=0)
+
+
+@needs_onednn
+def test_a_resumed_extraction_has_the_same_bits(tiny_model, contexts, tmp_path, monkeypatch):
+    wide_model("bert", tmp_path, tiny_model)
+    monkeypatch.setattr(extraction, "OCCURRENCES_PER_BLOCK", 200)
+    monkeypatch.setenv("PPCE_CHECKPOINT_SECONDS", "0")
+    encoder = ppce.Encoder(tmp_path, device="cpu")
+    undisturbed, passes = ppce.extract(encoder, contexts), iter([encoder._pool])
+    encoder._pool = lambda *arguments: next(passes)(*arguments)
+    with pytest.raises(StopIteration):
+        ppce.extract(encoder, contexts, checkpoint=tmp_path / "part")
+    resumed = ppce.extract(ppce.Encoder(tmp_path), contexts, checkpoint=tmp_path / "part")
+    options = {"layer": 2, "method": "abtt"}
+    np.testing.assert_array_equal(resumed.vectors(**options), undisturbed.vectors(**options))
+
+
+def test_with_few_rows_no_square_of_the_width_is_made_and_pca_is_scikit_learns():
+    X = np.random.default_rng(0).normal(size=(30, 500)) * np.linspace(1, 9, 500)
+    moments = Moments.of(X)
+    assert (moments.scatter.shape, moments.spectrum[1].shape) == ((500,), (500, 29))
+    np.testing.assert_allclose(moments.multiplied_out().scatter, np.cov(X.T) * 29, atol=1e-8)
+    theirs = PCA(5, svd_solver="full").fit_transform(X)
+    np.testing.assert_allclose(ppce.postprocessor("pca:5").fit_transform(X), theirs, atol=1e-4)
+
+
+def padded_classifier(model, sentences):
+    """The slow obvious way: torch's LSTM on each sentence alone, and torch's dropout."""
+
+    def bilstm(lstm, padded, mask):
+        for rightward, leftward in zip(lstm.rightward, lstm.leftward, strict=True):
+            both = padded.new_zeros(*mask.shape, 2 * rightward.hidden_size)
+            for row, words in enumerate(padded):
+                own = words[mask[row]]
+                halves = [rightward(own)[0], leftward(own.flip(0))[0].flip(0)]
+                both[row, : len(own)] = torch.cat(halves, dim=1)
+            padded = model.dropout(both)
+        return padded
+
+    masks, states = [mask for _, mask in sentences], []
+    for vectors, mask in sentences:
+        words = model.dropout(vectors)
+        states.append(torch.cat([bilstm(model.encoder, words, mask), words], dim=-1))
+    if model.attends:
+        contexts = [
+            functional.scaled_dot_product_attention(own, other, other, mask[:, None], scale=1)
+            for own, other, mask in zip(states, states[::-1], masks[::-1], strict=True)
+        ]
+        triples = zip(states, contexts, masks, strict=True)
+        states = [bilstm(model.after_attention, torch.cat(x, -1), mask) for *x, mask in triples]
+    else:
+        states = list(map(model.project, states))
+    u, *others = (
+        one.masked_fill(~mask[..., None], -torch.inf).max(dim=1).values
+        for one, mask in zip(states, masks, strict=True)
+    )
+    return model.head(torch.cat([u, *(torch.cat([v, abs(u - v), u * v], 1) for v in others)], 1))
+
+
+@given(
+    st.lists(st.tuples(st.integers(1, 5), st.integers(1, 5)), min_size=1, max_size=4),
+    st.integers(1, 2),
+    st.booleans(),
+    st.sampled_from([5, 2100]),  # Wide enough for oneDNN.
+)
+def test_the_bilstms_outputs_and_gradients_are_those_of_torchs(lengths, texts, attention, dim):
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 8, "head_size": 32, "attention": attention}
+    model, sentences = SentenceClassifier(dim, 3, pair=texts == 2, **sizes), []
+    for own in torch.tensor(lengths).T[:texts]:
+        mask = torch.arange(own.max()) < own[:, None]
+        sentences.append((torch.randn(*mask.shape, dim) / dim**0.5, mask))
+    found = []
+    for classify in (lambda: model(*sentences), lambda: padded_classifier(model, sentences)):
+        torch.manual_seed(1)
+        outputs = classify()
+        slopes = torch.autograd.grad(outputs.square().sum(), list(model.parameters()))
+        found.append([outputs, *slopes])
+    torch.testing.assert_close(*found, atol=2e-4, rtol=2e-3)
