@@ -5,6 +5,8 @@ channels:
   - nodefaults
 dependencies:
   - python=3.11
+  - accelerate>=1.1
+  - beautifulsoup4>=4.13
   - captum>=0.7
   - filelock>=3.20
   - gensim>=4.4,<5

@@ -1,6 +1,8 @@
-"""Matrix products by oneDNN, which suits Intel's and AMD's processors alike.
+"""Linear layers on the CPU, by the matrix kernel that suits the processor.
 
-torch's default for float32 is Intel's math library, which loses a third of the speed on AMD's.
+torch's default for float32 is Intel's math library. It leaves AVX-512 unused on AMD's processors,
+and loses a third of their speed, so with AVX-512 oneDNN multiplies. With AVX2 alone the default is
+the faster. The choice is never timed, so that every run on a machine rounds alike.
 `torch.backends.mkldnn.enabled = False` brings the default back.
 """
 
@@ -11,19 +13,16 @@ from torch.nn import functional
 
 # Below this, choosing a kernel for each new shape costs more than the kernel saves.
 _FEWEST_WEIGHTS = 1 << 16
-_IS_X86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
+_HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def suits(weight: torch.Tensor) -> bool:
-    """Whether oneDNN multiplies by this matrix. It is never timed, so every run rounds alike."""
-    return (
-        _IS_X86
-        and weight.is_cpu
-        and weight.dtype == torch.float32
-        and weight.numel() >= _FEWEST_WEIGHTS
-        and torch.backends.mkldnn.is_available()
-        and bool(torch.backends.mkldnn.enabled)
-    )
+    """Whether `linear` has anything to gain on this matrix."""
+    return weight.is_cpu and weight.dtype == torch.float32 and weight.numel() >= _FEWEST_WEIGHTS
+
+
+def has_onednn() -> bool:
+    return torch.backends.mkldnn.is_available() and bool(torch.backends.mkldnn.enabled)
 
 
 def linear(
@@ -34,12 +33,15 @@ def linear(
     *,
     frozen: slice | None = None,
 ) -> torch.Tensor:
-    """`functional.linear` and then, if `gelu` names its approximation, GELU in the same pass.
+    """`functional.linear` and then, if `gelu` names its approximation, GELU with no copy.
 
     The columns `frozen` of `x` need no gradient. The weights are read as they are: a packed copy
     would be a little faster, but would double the memory and miss a user's edits to them.
     """
     if suits(weight) and not torch.is_grad_enabled():
+        if not (_HAS_AVX512 and has_onednn()):
+            result = functional.linear(x, weight, bias)
+            return torch.ops.aten.gelu_(result, approximate=gelu) if gelu else result
         then = "gelu" if gelu else "none"
         # On weights that lie otherwise in memory, oneDNN can be a thousand times slower.
         dense = weight.contiguous()
@@ -52,7 +54,7 @@ def linear(
 
 
 class _Product(torch.autograd.Function):
-    """oneDNN's linear layer has no gradient, and is slow on the transposed matrices of one."""
+    """oneDNN's linear layer has no gradient, and torch's would spend time on frozen columns."""
 
     @staticmethod
     def forward(ctx: Any, x: torch.Tensor, weight: torch.Tensor, bias: Any, frozen: Any) -> Any:

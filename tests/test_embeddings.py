@@ -18,7 +18,8 @@ from tests.test_postprocess import the_obvious_way
 
 FORMAT_1 = Path(__file__).with_name("formats")
 
-NAMES = [name for name in methods.NAMES if name != "pca"]  # It needs a size.
+# pca needs a size, and leace labels.
+NAMES = [name for name in methods.NAMES if name not in ("pca", "leace")]
 
 
 def occurrences_of(encoder, contexts):

@@ -19,7 +19,13 @@ from ppce.probes.bilstm import SentenceClassifier
 from tests import tiny
 
 TEXTS = tiny.sentences(6)
-needs_onednn = pytest.mark.skipif(not kernels.suits(torch.empty(256, 256)), reason="needs oneDNN")
+
+
+@pytest.fixture(params=["onednn", "default"])
+def each_kernel(request, monkeypatch):
+    if request.param == "onednn" and not kernels.has_onednn():
+        pytest.skip("needs oneDNN")
+    monkeypatch.setattr(kernels, "_HAS_AVX512", request.param == "onednn")
 
 
 def wide_model(family, folder, tiny_model, auto=hf.AutoModel):
@@ -36,7 +42,7 @@ def wide_model(family, folder, tiny_model, auto=hf.AutoModel):
     return model, tokenizer
 
 
-@needs_onednn
+@pytest.mark.usefixtures("each_kernel")
 @pytest.mark.parametrize(
     "family", ["bert", "roberta", "electra", "mpnet", "distilbert", "gpt2", "gpt_neox", "llama"]
 )
@@ -55,7 +61,7 @@ def test_states_equal_plain_transformers_and_a_saved_copy_is_unchanged(
             np.testing.assert_allclose(ours, expected, atol=2e-4)
 
 
-@needs_onednn
+@pytest.mark.usefixtures("each_kernel")
 def test_a_language_models_gradients_equal_plain_transformers(tiny_model, tmp_path):
     plain, tokenizer = wide_model("gpt2", tmp_path, tiny_model, hf.AutoModelForCausalLM)
     ours, ids = LanguageModel(tmp_path, device="cpu").model, tokenizer(TEXTS[0])["input_ids"]
@@ -67,7 +73,7 @@ def test_a_language_models_gradients_equal_plain_transformers(tiny_model, tmp_pa
         torch.testing.assert_close(a, b, atol=2e-5, rtol=0)
 
 
-@needs_onednn
+@pytest.mark.usefixtures("each_kernel")
 def test_a_resumed_extraction_has_the_same_bits(tiny_model, contexts, tmp_path, monkeypatch):
     wide_model("bert", tmp_path, tiny_model)
     monkeypatch.setattr(extraction, "OCCURRENCES_PER_BLOCK", 200)
@@ -128,7 +134,7 @@ def padded_classifier(model, sentences):
     st.lists(st.tuples(st.integers(1, 5), st.integers(1, 5)), min_size=1, max_size=4),
     st.integers(1, 2),
     st.booleans(),
-    st.sampled_from([5, 2100]),  # Wide enough for oneDNN.
+    st.sampled_from([5, 2100]),  # Wide enough for ppce.kernels.
 )
 def test_the_bilstms_outputs_and_gradients_are_those_of_torchs(lengths, texts, attention, dim):
     torch.manual_seed(0)

@@ -1,6 +1,8 @@
-"""Which parameters left a score alone in release 0.1, whose run folders do not say."""
+"""What the run folders of release 0.1 do not say, such as which parameters left a score alone."""
 
 from typing import Any
+
+from ppce.data.corpora import why_partial
 
 _AXES = {
     *("model", "compare_with", "tokenizer", "revision", "trust_remote_code", "activations"),
@@ -26,3 +28,11 @@ def comparability(notebook: str, parameters: dict[str, Any]) -> dict[str, Any]:
         conditions["compare_with"] = sorted({parameters["model"], *rivals}) if rivals else []
     axes = _AXES.intersection(parameters).difference(_NOT_AXES_IN.get(notebook, []))
     return {"axes": sorted(axes), "conditions": conditions}
+
+
+def partial_in_words(record: dict[str, Any]) -> dict[str, Any]:
+    """Its reason why a corpus is partial, as today's runs word it."""
+    source = record.get("source", {})
+    old = f"{source.get('corpus')} here is a small part of Wikipedia"
+    reasons = record.get("partial", [])
+    return {"partial": [why_partial(source) if why == old else why for why in reasons]}

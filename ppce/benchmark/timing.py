@@ -74,7 +74,7 @@ def matrix_product_rate(device: "torch.device", *, tries: int = 10) -> float:
         torch.rand(count * scale, 768 * scale, device=device) for count in (2048, 3072)
     )
     products = [partial(torch.nn.functional.linear, rows, weights)]
-    if kernels.suits(weights):
+    if kernels.suits(weights) and kernels.has_onednn():
         onednn = torch.ops.mkldnn
         for laid_out in (weights, onednn._reorder_linear_weight(weights, len(rows))):
             products.append(partial(onednn._linear_pointwise, rows, laid_out, None, "none", [], ""))

@@ -73,7 +73,7 @@ def execute_into(
         raise RunFailedError(f"{notebook.name}: the kernel {errors.KILLED}") from error
     node = _for_readers(read_notebook(executed))
     write_text(executed, nbformat.writes(node))
-    write_text(executed.with_suffix(".html"), notebook_page(node, notebook.name))
+    write_text(executed.with_suffix(".html"), notebook_page(node, notebook.name, staging))
     keep_failed_as.unlink(missing_ok=True)
 
 

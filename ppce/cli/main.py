@@ -131,13 +131,13 @@ def _run(arguments: argparse.Namespace) -> None:
     from ppce.cli.opening import opening_of
     from ppce.cli.parameters import assign_parameters
     from ppce.cli.report import write_report
-    from ppce.notebook.folders import read_record
+    from ppce.notebook.summary.collection import collection_of
 
     preset = [("preset", arguments.preset)] if arguments.preset else []
     given = _given([*preset, *arguments.parameters])
     notebooks = [find_notebook(name) for name in arguments.notebooks or MAIN_JOB]
     summary: dict[str, Any] = {}
-    findings = []
+    made = []
     runs = list(zip(notebooks, assign_parameters(notebooks, given), strict=True))
     for notebook, parameters in runs[1:]:  # A mistake in a later one should not cost a wait.
         for outcome in opening_of(notebook).outcomes(parameters) if notebook.inputs else []:
@@ -151,9 +151,11 @@ def _run(arguments: argparse.Namespace) -> None:
         started = time.monotonic()
         folder = execute(notebook, parameters, arguments.out)
         print(f"  {folder} ({time.monotonic() - started:.0f} s)", flush=True)
-        findings += read_record(folder).get("findings", [])
-    for finding in findings:
-        print(textwrap.fill(f"{finding['topic']}: {finding['text']}", 100, subsequent_indent="  "))
+        made.append(folder)
+    lead = collection_of(arguments.out, made).lead()
+    lines = [lead.studied, *(f"{point.topic}: {point.text}" for point in lead.points)]
+    for line in filter(None, [*lines, lead.caveat and f"Caveat: {lead.caveat}"]):
+        print(textwrap.fill(line, 100, subsequent_indent="  "))
     print(f"Report: {write_report(arguments.out, **summary)}")
 
 

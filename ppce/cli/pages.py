@@ -1,25 +1,47 @@
 """Executed notebooks as HTML that needs no network: equations become MathML, and no script runs."""
 
+import base64
 import html
+import io
+import re
+import zipfile
 from functools import cache
+from pathlib import Path
 from typing import Any
 
+from bs4 import BeautifulSoup
 from jinja2 import Environment, PackageLoader
 from latex2mathml.converter import convert
 from nbconvert import HTMLExporter
 from nbconvert.filters.markdown_mistune import IPythonRenderer, MarkdownWithMath
 from pygments.formatters import HtmlFormatter
 
+from ppce.notebook import folders
+from ppce.notebook.summary.collection import collection_of
+
+_POINTS_ON_A_SCREEN = 5
+_LARGEST_PLAIN_CSV, _LARGEST_ZIP = 1_000_000, 7_000_000
+
 
 class _MathMLRenderer(IPythonRenderer):
     def block_math(self, body: str) -> str:
-        return _mathml(body, "block")
+        """Equations that stand side by side are parted, so that a phone can stack them."""
+        parts = re.split(r"(?:\\qquad\s*)+(?:\\quad)?", body)
+        if r"\begin" in body or any(part.count("{") != part.count("}") for part in parts):
+            parts = [body]
+        return f'<div class="equations">{"".join(_mathml(one, "block") for one in parts)}</div>'
 
     def inline_math(self, body: str) -> str:
         return _mathml(body, "inline")
 
     def latex_environment(self, name: str, body: str) -> str:
-        return _mathml(f"\\begin{{{name}}}{body}\\end{{{name}}}", "block")
+        return self.block_math(f"\\begin{{{name}}}{body}\\end{{{name}}}")
+
+    def link(self, text: str, url: str, title: str | None = None) -> str:
+        """The docs do not travel with a page, so a link to them becomes their file's name."""
+        if url.startswith("../docs/"):
+            return f"{text} (ppce's {html.escape(url[3:].partition('#')[0])})"
+        return str(super().link(text, url, title))
 
 
 def _mathml(latex: str, display: str) -> str:
@@ -41,8 +63,39 @@ def _exporter(code: bool) -> Any:
     )
 
 
-def cells_html(node: Any, *, code: bool) -> str:
-    return str(_exporter(code).from_notebook_node(node)[0])
+def cells_html(node: Any, *, code: bool) -> Any:
+    """As a soup. Code is folded, and a wide figure or table can scroll by itself."""
+    soup = BeautifulSoup(_exporter(code).from_notebook_node(node)[0], "html.parser")
+    for source in soup.select("div.input"):
+        folded = source.wrap(soup.new_tag("details", attrs={"class": "code"}))
+        folded.insert(0, soup.new_tag("summary", string="Code"))
+    for wide in soup.select("img, table"):
+        wide.wrap(soup.new_tag("div", attrs={"class": "scrolls"}))
+    for heading in soup.select("h1, h2, h3"):
+        del heading["id"]
+    return soup
+
+
+def contents_of(soup: Any) -> list[tuple[str, str]]:
+    """Gives each section an id, and returns those with their headings."""
+    for number, heading in enumerate(soup.select("h2"), start=1):
+        heading["id"] = f"section-{number}"
+    return [(heading["id"], heading.get_text()) for heading in soup.select("h2")]
+
+
+def attachment(file: Path) -> dict[str, str] | None:
+    """A CSV file as the name and address of a link that holds it, or None if it is too large."""
+    if not file.exists():
+        return None
+    name, kind, content = file.name, "text/csv", file.read_bytes()
+    if len(content) > _LARGEST_PLAIN_CSV:
+        packed = io.BytesIO()
+        with zipfile.ZipFile(packed, "w") as archive:
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+        name, kind, content = f"{name}.zip", "application/zip", packed.getvalue()
+    if len(content) > _LARGEST_ZIP:
+        return None
+    return {"name": name, "url": f"data:{kind};base64,{base64.b64encode(content).decode()}"}
 
 
 def render(template: str, **values: Any) -> str:
@@ -51,5 +104,28 @@ def render(template: str, **values: Any) -> str:
     return environment.get_template(template).render(code_css=code_css, **values)
 
 
-def notebook_page(node: Any, title: str) -> str:
-    return render("page.html", title=title, body=cells_html(node, code=True))
+def notebook_page(node: Any, title: str, folder: Path | None = None) -> str:
+    """If the run in `folder` has a record, its findings and its headline figure come first."""
+    body, top = cells_html(node, code=True), {}
+    if heading := body.h1:
+        title = heading.extract().get_text()
+    if folder is not None and (folder / folders.RECORD).exists():
+        found = collection_of(folder.parent, [folder])
+        top = {
+            "lead": found.lead(most=_POINTS_ON_A_SCREEN),
+            "figure": _headline_figure(node),
+            "terms": found.terms,
+            "csv": attachment(folder / folders.RESULTS),
+        }
+    return render("page.html", title=title, contents=contents_of(body), body=str(body), **top)
+
+
+def _headline_figure(node: Any) -> dict[str, Any] | None:
+    """The one that says so, or else the first."""
+    figures = [
+        {"png": output["data"]["image/png"], **output["metadata"].get("image/png", {})}
+        for cell in node.cells
+        for output in cell.get("outputs", [])
+        if "image/png" in output.get("data", {})
+    ]
+    return max(figures, key=lambda figure: figure.get("headline", False), default=None)

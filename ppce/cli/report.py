@@ -1,8 +1,9 @@
 """One HTML file for a folder of runs: the summary notebook, then the runs' own chapters."""
 
 import json
-from collections.abc import Mapping
-from contextlib import suppress
+import textwrap
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,8 @@ from ppce.files import write_text
 from ppce.notebook import folders
 from ppce.notebook.summary.collection import require_runs
 
-# A chapter is about 1 MB, and the report must stay small enough to mail.
-_MOST_CHAPTERS = 12
+# The report must stay small enough to mail. A chapter is a few hundred kB.
+_MOST_BYTES, _MOST_CHAPTERS = 17_000_000, 40
 
 
 def write_report(
@@ -30,17 +31,25 @@ def write_report(
         holding(lock, waiting_for="is writing the report"),
         folders.staging_in(out.resolve()) as staging,
     ):
-        runs = _described(out)
         given = {"runs": str(out), **(parameters or {})}
         execute_into(staging, notebook, given, keep_failed_as=out / f"{notebook.name}.failed.ipynb")
         executed = _without_empty_sections(read_notebook(staging / notebook.path.name))
-        summary = pages.cells_html(executed, code=False)
-        page = pages.render("report.html", title="ppce report", summary=summary, runs=runs)
-        write_text(staging / "report.html", page)
+        write_text(staging / "report.html", _page(executed, out, staging / "report.csv"))
         for file in sorted(staging.glob("report.*"), key=lambda file: file.suffix == ".html"):
             file.replace(out / file.name)
         folders.publish(staging, out / notebook.name)
     return out / "report.html"
+
+
+def _page(executed: Any, out: Path, table: Path) -> str:
+    """The contents stand between the summary's opening and its first section."""
+    summary, csv = pages.cells_html(executed, code=False), pages.attachment(table)
+    contents, cells = pages.contents_of(summary), summary.select("div.cell")
+    first = next((place for place, cell in enumerate(cells) if cell.h2), len(cells))
+    opening, rest = ("".join(map(str, some)) for some in (cells[:first], cells[first:]))
+    runs = _described(out, room=_MOST_BYTES - len(opening + rest) - len(csv["url"] if csv else ""))
+    parts = {"opening": opening, "contents": contents, "summary": rest, "csv": csv, "runs": runs}
+    return pages.render("report.html", title="ppce report", **parts)
 
 
 def _without_empty_sections(node: Any) -> Any:
@@ -58,30 +67,59 @@ def _without_empty_sections(node: Any) -> Any:
     return node
 
 
-def _described(out: Path) -> list[dict[str, Any]]:
+def _described(out: Path, *, room: int) -> list[dict[str, Any]]:
+    """With as many chapters as fit: first each notebook's newest, then each other model's."""
     records = {folder: folders.read_record(folder) for folder in require_runs(out)}
-    by_age = sorted(records, key=lambda folder: records[folder].get("finished", ""))
-    newest = {records[folder]["notebook"]: folder for folder in by_age}
-    shown = set(records if len(records) <= _MOST_CHAPTERS else newest.values())
-    return [_describe(out, folder, record, folder in shown) for folder, record in records.items()]
+    newest_first = sorted(records, key=lambda one: records[one].get("finished", ""), reverse=True)
+    seen: Counter[object] = Counter()
+    turns, chapters = {}, {}
+    for folder in newest_first:
+        notebook, model = records[folder]["notebook"], records[folder]["parameters"].get("model")
+        turns[folder] = seen[notebook, str(model)], seen[notebook]
+        seen.update([notebook, (notebook, str(model))])
+    for folder in sorted(turns, key=turns.__getitem__)[:_MOST_CHAPTERS]:
+        if len(chapter := _chapter(folder, records[folder])) <= room:
+            chapters[folder], room = chapter, room - len(chapter)
+    varied = _varied(records.values())
+    return [
+        {
+            "name": str(folder.relative_to(out)),
+            "notebook": record["notebook"],
+            "label": _label(record, varied[record["notebook"]]) or folder.name,
+            "partial": record.get("partial"),
+            "findings": record.get("findings", []),
+            "record": json.dumps(record, indent=2, ensure_ascii=False),
+            "chapter": chapters.get(folder, ""),
+        }
+        for folder, record in records.items()
+    ]
 
 
-def _describe(
-    out: Path, folder: Path, record: dict[str, Any], with_chapter: bool
-) -> dict[str, Any]:
-    chapter = ""
-    if with_chapter:
-        with suppress(InputError, FileNotFoundError):  # Its numbers are safe in results.csv.
-            is_interactive = (folder / folders.SHOWN).exists()
-            executed = folders.SHOWN if is_interactive else f"{record['notebook']}.ipynb"
-            chapter = pages.cells_html(read_notebook(folder / executed), code=False)
-    return {
-        "name": str(folder.relative_to(out)),
-        "notebook": record["notebook"],
-        "model": record["parameters"].get("model", ""),
-        "preset": record["parameters"].get("preset", ""),
-        "partial": record.get("partial"),
-        "findings": record.get("findings", []),
-        "record": json.dumps(record, indent=2, ensure_ascii=False),
-        "chapter": chapter,
-    }
+def _chapter(folder: Path, record: dict[str, Any]) -> str:
+    executed = folders.SHOWN if (folder / folders.SHOWN).exists() else f"{record['notebook']}.ipynb"
+    try:
+        soup = pages.cells_html(read_notebook(folder / executed), code=False)
+    except (InputError, FileNotFoundError):  # Its numbers are safe in results.csv.
+        return ""
+    for heading in soup.select("h1, h2, h3"):
+        heading.name = f"h{int(heading.name[1]) + 3}"
+    return str(soup)
+
+
+def _varied(records: Iterable[dict[str, Any]]) -> dict[str, set[str]]:
+    """For each notebook, the parameters in which its runs differ."""
+    values = defaultdict(set)
+    for record in records:
+        for name, value in record["parameters"].items():
+            values[record["notebook"], name].add(str(value))
+    varied: dict[str, set[str]] = defaultdict(set)
+    for (notebook, name), own in values.items():
+        varied[notebook] |= {name} if len(own) > 1 else set()
+    return varied
+
+
+def _label(record: dict[str, Any], varied: set[str]) -> str:
+    given = dict(record["parameters"])
+    parts = [given.pop("model", ""), given.pop("preset", "")]
+    parts += [f"{name}={value}" for name, value in given.items() if name in varied]
+    return textwrap.shorten(", ".join(map(str, filter(None, parts))), 200)

@@ -3,9 +3,10 @@
 import glob
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ppce.data.sources import data_root, gensim_file
 from ppce.errors import InputError, MissingFileError, first_line
@@ -43,6 +44,13 @@ def find_corpus(corpus: CorpusLike) -> Corpus:
         tuple(dict.fromkeys(file for part in parts for file in part.files)),
         any(part.partial for part in parts),
     )
+
+
+def why_partial(source: Mapping[str, Any]) -> str:
+    """For the `source` of contexts or sentences from a part of Wikipedia."""
+    if count := source.get("corpus_sentences"):
+        return f"the corpus has {count:,} sentences of Wikipedia, where the paper had 124 million"
+    return "the sentences come from a small part of Wikipedia"
 
 
 def find_local_corpus(entries: Iterable[str]) -> list[Path]:

@@ -316,7 +316,7 @@ def _add_pieces(
             sums = embedding_bag(
                 place, layer.float(), offsets, mode="sum", per_sample_weights=weight
             )
-            total.index_add_(0, row, sums)
+            total[row] += sums
 
 
 def _check_words(sentence: Iterable[str]) -> list[str]:

@@ -39,7 +39,7 @@ def with_fast_products(model: Any) -> Any:
     faster = {torch.nn.Linear: _Linear, Conv1D: _Conv1D}
     for part in model.modules():
         if type(part) in faster and kernels.suits(part.weight):
-            if type(part) is Conv1D:  # The same matrix, laid out as the kernel reads it fastest.
+            if type(part) is Conv1D:  # The same matrix, laid out as oneDNN reads it fastest.
                 part.weight.data = part.weight.data.T.contiguous().T
             part.__class__ = faster[type(part)]
     return model

@@ -1,4 +1,5 @@
 from . import plots as plots
+from . import terms as terms
 from . import types as types
 from .run import Run as Run
 from .settings import Settings as Settings

@@ -100,15 +100,28 @@ def panels(
 
 
 def layer_axis(axes: Axes, *, ylabel: str, title: str = "") -> None:
-    axes.set(xlabel="Layer", ylabel=ylabel, title=literal(title))
+    letters = round(10 * axes.get_position().width * axes.figure.bbox.width / axes.figure.dpi)
+    axes.set(xlabel="Layer", ylabel=ylabel, title=literal(textwrap.fill(title, max(20, letters))))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 4, 10], min_n_ticks=1))
 
 
-def methods_by_layer(axes: Axes, table: pd.DataFrame, *, ylabel: str, title: str = "") -> None:
-    """A line of `value` for each method, with its interval as a band where it has one."""
+def methods_by_layer(
+    axes: Axes,
+    table: pd.DataFrame,
+    *,
+    ylabel: str,
+    title: str = "",
+    colours: Mapping[str, str] | None = None,
+) -> None:
+    """A line of `value` for each method, with its interval as a band where it has one.
+
+    `colours` is for lines that are no methods, and so have no colour of their own.
+    """
     for method, unordered in table.groupby("method", sort=False):
         rows = unordered.sort_values("layer")
         layers, line = rows["layer"].to_numpy(float), style(str(method))
+        if colours and method in colours:
+            line |= {"color": colours[str(method)], "linestyle": "-"}
         axes.plot(layers, rows["value"], marker="." if len(rows) < 5 else None, **line)
         if "ci_low" in rows and rows["ci_low"].notna().any():
             low, high = rows["ci_low"], rows["ci_high"]

@@ -5,6 +5,7 @@ import base64
 import html
 import os
 import platform
+import re
 import resource
 import shutil
 import sys
@@ -29,11 +30,12 @@ from matplotlib.figure import Figure
 from ppce import planning
 from ppce.cache import code_checksum
 from ppce.cards import card
+from ppce.data.corpora import why_partial
 from ppce.data.treebanks import Treebank
 from ppce.errors import InputError
 from ppce.evaluation.results import results_table, write_results
 from ppce.files import json_sha256, write_text
-from ppce.notebook import folders, plots
+from ppce.notebook import figure_numbers, folders, plots
 from ppce.notebook.kernel import Cell, shorten_interrupts
 from ppce.notebook.settings import Settings
 from ppce.progress import progress
@@ -124,8 +126,7 @@ class Run:
         """Record the model and corpus behind some embeddings or sentences."""
         self.record(source=source)
         if source.get("partial"):
-            small = f"{source['corpus']} here is a small part of Wikipedia"
-            self.mark_partial(source.get("partial_reason", small))
+            self.mark_partial(source.get("partial_reason", why_partial(source)))
 
     def record_treebank(self, bank: Treebank) -> None:
         """Record a treebank's checksums, and whether it is only a sample."""
@@ -217,9 +218,18 @@ class Run:
         self._show_caption(caption)
 
     def figure(
-        self, figure: Figure, name: str, caption: str, *, partial: Iterable[str] = ()
+        self,
+        figure: Figure,
+        name: str,
+        caption: str,
+        *,
+        partial: Iterable[str] = (),
+        headline: bool = False,
     ) -> None:
-        """Show a figure, and save it as PNG and PDF."""
+        """Show a figure with its numbers folded below it, and save it as PNG and PDF.
+
+        The run's page opens with the `headline` figure, or else with the first.
+        """
         if note := plots.literal(textwrap.fill(self._partial_note(partial), 130)):
             figure.supxlabel(note, x=0.995, ha="right", fontsize=7.5, color="#666666")
         png = plots.as_png(figure)
@@ -227,17 +237,18 @@ class Run:
         figure.savefig(self.folder / f"{name}.pdf")
         plt.close(figure)
         shape = {"width": round(100 * figure.get_figwidth()), "alt": caption}
+        shape |= {"headline": True} if headline else {}
         picture = {"image/png": base64.b64encode(png).decode(), "text/plain": caption}
         self._display(picture, {"image/png": shape})
-        self._show_caption(caption)
+        self._show_caption(caption, _numbers_of(figure))
 
     def _show(self, text: str, markup: str) -> None:
         # These classes keep Jupyter from reading a pair of dollar signs as mathematics.
         markup = f'<div class="tex2jax_ignore mathjax_ignore">{markup}</div>'
         self._display({"text/plain": text, "text/html": markup}, {})
 
-    def _show_caption(self, caption: str) -> None:
-        self._show(caption, f'<p class="caption"><i>{html.escape(caption)}</i></p>')
+    def _show_caption(self, caption: str, below: str = "") -> None:
+        self._show(caption, f'<p class="caption"><i>{html.escape(caption)}</i></p>{below}')
 
     def _display(self, data: dict[str, str], metadata: dict[str, Any]) -> None:
         self._cell.outputs.append(nbformat.v4.new_output("display_data", data, metadata=metadata))
@@ -307,6 +318,15 @@ class Run:
     def _repr_html_(self) -> str:
         findings = {one["topic"]: one["text"] for cell in self._cells for one in cell.findings}
         return card(f"Run {self._name}", {**findings, "Partial data": "; ".join(self._partial)})
+
+
+def _numbers_of(figure: Figure) -> str:
+    tables = "".join(
+        f"<p>{html.escape(title)}</p>"
+        + re.sub(r">\s+<", "><", table.to_html(float_format="{:z.4g}".format, na_rep="", border=0))
+        for title, table in figure_numbers.tables_of(figure)
+    )
+    return tables and f"<details><summary>The figure's numbers</summary>{tables}</details>"
 
 
 @cache

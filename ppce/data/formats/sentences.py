@@ -4,12 +4,14 @@ import io
 import math
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import IO
 from xml.etree.ElementTree import ParseError
 
 import sentencex
 
+from ppce.cache import cached
 from ppce.data.formats import columns, wikitext
 from ppce.data.formats.text import clean, unpacked
 from ppce.errors import InputError, unreadable
@@ -18,6 +20,7 @@ from ppce.files import COMPRESSED
 # A text file's line up to this long is one sentence; a longer one is a paragraph, and is split.
 MAX_SENTENCE_CHARS = 1_000
 MAX_LINE_CHARS = 10_000_000
+_LARGEST_KEPT_DUMP = 5_000_000
 
 _MARKUP = re.compile(r"\.(conll|xls|docx?|od[st]|rtf|x?html?|xml|sgml?|tmx|tex|epub|pdf|zip)")
 _START_OF_MARKUP = re.compile(rb"(\xef\xbb\xbf)?\s*(\{\\rtf|<\?xml|<!doctype|<html|%pdf-)")
@@ -47,7 +50,8 @@ def read_sentences(path: Path, language: str) -> Iterator[str]:
         if content == ".conllu":
             yield from _treebank_sentences(file, path)
         elif b"<mediawiki" in start:
-            yield from _dump_sentences(file, path, language)
+            is_small = path.stat().st_size <= _LARGEST_KEPT_DUMP
+            yield from (_kept_sentences if is_small else _dump_sentences)(path, language)
         elif (
             content in columns.SUFFIXES
             or _MARKUP.fullmatch(content)
@@ -103,9 +107,16 @@ def _treebank_sentences(file: IO[bytes], path: Path) -> Iterator[str]:
             text = ""
 
 
-def _dump_sentences(file: IO[bytes], path: Path, language: str) -> Iterator[str]:
+def _dump_sentences(path: Path, language: str) -> Iterator[str]:
     try:
-        for article in wikitext.read_articles(file):
-            yield from filter(wikitext.is_whole_sentence, _split(article, language))
+        with unpacked(path) as file:
+            for article in wikitext.read_articles(file):
+                yield from filter(wikitext.is_whole_sentence, _split(article, language))
     except ParseError as error:
         raise unreadable(path, error) from error
+
+
+@partial(cached, kind="contexts")
+def _kept_sentences(path: Path, language: str) -> list[str]:
+    """Stripping the markup is most of the time that sampling from the excerpt takes."""
+    return list(_dump_sentences(path, language))

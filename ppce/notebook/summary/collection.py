@@ -3,20 +3,23 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from ppce._compat.records import comparability
+from ppce._compat.records import comparability, partial_in_words
 from ppce.errors import MissingFileError
 from ppce.evaluation.results import read_results, results_table, write_results
 from ppce.files import PathLike, write_text
 from ppce.notebook import folders, latex
 from ppce.notebook.ledger import Ledger
+from ppce.notebook.summary.lead import Lead, lead_of
 from ppce.notebook.summary.lineage import check_base, fine_tuned_pairs
 from ppce.notebook.summary.profiles import Profile
 from ppce.notebook.summary.setups import FinishedRun, Setup, short_names
+from ppce.notebook.terms import Term, glossary
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,6 +37,11 @@ class Collection:
         """The setups of one notebook, such as "04_lexical", and of its renamed copies."""
         return [setup for setup in self.setups if setup.chapter == chapter]
 
+    def first(self, *, setups: int, models: int) -> "Collection":
+        """At most so many setups of each notebook, with the runs of so many models in each."""
+        kept = (one for own in self.by_notebook().values() for one in own.setups[:setups])
+        return Collection(self.out, [setup.of_first_models(models) for setup in kept])
+
     def by_notebook(self, *, without: Iterable[Setup] = ()) -> dict[str, "Collection"]:
         """A collection for each notebook, with its setups in the order of their values."""
         parts: dict[str, Collection] = {}
@@ -42,6 +50,31 @@ class Collection:
         return parts
 
     @property
+    def runs(self) -> list[FinishedRun]:
+        return [run for setup in self.setups for run in setup.runs]
+
+    def lead(self, *, most: int | None = None) -> Lead:
+        """What was found, as sentences. `most` keeps only so many of its `points`."""
+        return lead_of(self, most)
+
+    @cached_property
+    def terms(self) -> dict[str, Term]:
+        """The usual name and the meaning of each method and task that ppce knows among them."""
+        tables = [run.own_results for run in self.runs]
+        methods, tasks = (
+            {one for t in tables for one in t[c].unique()} for c in ("method", "task")
+        )
+        return glossary(methods, tasks)
+
+    def setting_of(self, setup: Setup) -> str:
+        """What tells a setup from the others here, such as "rank=8"."""
+        return ", ".join(trait for trait in setup.traits if trait not in self._shared_traits)
+
+    @cached_property
+    def _shared_traits(self) -> set[str]:
+        return set.intersection(*(set(setup.traits) for setup in self.setups))
+
+    @cached_property
     def names(self) -> dict[str, str]:
         """Each model's short name."""
         return short_names(
@@ -57,10 +90,10 @@ class Collection:
         """All rows, for `ppce.plot`. Their `model` also says how their setup differs."""
         names, tables = self.names, []
         for setup in self.setups:
-            own = [t for t in setup.traits if not all(t in other.traits for other in self.setups)]
+            own = self.setting_of(setup)
             labels = {
-                model: ", ".join(filter(None, [name * (len(names) > 1 or not own), *own]))
-                for model, name in names.items()
+                model: ", ".join(filter(None, [name * (len(names) > 1 or not own), own]))
+                for model, name in ((one, names[one]) for one in setup.results["model"].unique())
             }
             # `plot` would take a slash for the end of a model's owner, and cut the label there.
             shown = {
@@ -132,7 +165,12 @@ def collect(out: PathLike) -> Collection:
         >>> ppce.plot(setup.scores)
     """
     out = Path(out).expanduser()
-    runs = filter(None, (_read(out, folder) for folder in require_runs(out)))
+    return collection_of(out, require_runs(out))
+
+
+def collection_of(out: Path, run_folders: Iterable[Path]) -> Collection:
+    """Of some of the runs in `out`."""
+    runs = filter(None, (_read(out, folder) for folder in run_folders))
     groups: list[tuple[dict[str, Any], list[FinishedRun]]] = []
     # By name, so that the same runs are grouped the same whenever they finished.
     for run in runs:
@@ -153,7 +191,8 @@ def _read(out: Path, folder: Path) -> FinishedRun | None:
     folders.check_results(folder, record)
     if not (folder / folders.RESULTS).exists():
         return None
-    return FinishedRun(str(folder.relative_to(out)), record, read_results(folder / folders.RESULTS))
+    results = read_results(folder / folders.RESULTS)
+    return FinishedRun(str(folder.relative_to(out)), record | partial_in_words(record), results)
 
 
 def _conditions(run: FinishedRun) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Runs of one notebook under the same conditions, read as one table."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +12,7 @@ import pandas as pd
 from ppce.data import paper
 from ppce.evaluation.results import KEY, SEEDS, mean_over_tasks, over_seeds
 from ppce.evaluation.significance import holm
+from ppce.notebook.summary.choices import Choice, choices_of
 from ppce.notebook.summary.profiles import Profile
 
 
@@ -25,6 +27,10 @@ class FinishedRun:
     @property
     def chapter(self) -> str:
         return str(self.record.get("chapter", self.record["notebook"]))
+
+    @property
+    def partial(self) -> list[str]:
+        return list(self.record.get("partial", []))
 
     def _named(self, model: str) -> str:
         """Two revisions of a model are two models."""
@@ -68,9 +74,22 @@ class Setup:
     @property
     def partial(self) -> list[str]:
         """Why its data is partial."""
-        return list(
-            dict.fromkeys(why for run in self.runs for why in run.record.get("partial", []))
-        )
+        return list(dict.fromkeys(why for run in self.runs for why in run.partial))
+
+    @cached_property
+    def choices(self) -> list[Choice]:
+        """For each model the best layer and method, if the results have scores to choose by."""
+        return list(choices_of(self))
+
+    @cached_property
+    def choices_by_task(self) -> list[Choice]:
+        return list(choices_of(self, by_task=True))
+
+    def of_first_models(self, count: int) -> "Setup":
+        if len(self.models) <= count:
+            return self
+        wanted = self.models[:count]
+        return Setup(self.traits, [r for r in self.runs if r.results["model"].isin(wanted).any()])
 
     @property
     def has_mixed_code(self) -> bool:
@@ -114,8 +133,11 @@ class Setup:
         return list(dict.fromkeys(m for run in self.runs for m in run.own_results["method"]))
 
     def depth(self, model: str) -> int:
-        deepest = self.results.loc[self.results["model"] == model, "layer"].max()
-        return int(self.sources.get(model, {}).get("depth", deepest))
+        return int(self.sources.get(model, {}).get("depth", self._deepest[model]))
+
+    @cached_property
+    def _deepest(self) -> pd.Series:
+        return self.results.groupby("model")["layer"].max()
 
     @cached_property
     def scores(self) -> pd.DataFrame:
@@ -186,4 +208,5 @@ class Setup:
 def short_names(models: Iterable[str]) -> dict[str, str]:
     """Without the owner or the folders above, unless that would make two alike."""
     last = {model: model.rpartition("/")[2] or model for model in models}
-    return {m: name if list(last.values()).count(name) == 1 else m for m, name in last.items()}
+    counts = Counter(last.values())
+    return {model: name if counts[name] == 1 else model for model, name in last.items()}

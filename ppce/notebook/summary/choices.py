@@ -1,0 +1,198 @@
+"""Which layer and method to use, read from any notebook's results table."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from ppce.evaluation.results import SEEDS, over_seeds
+from ppce.notebook.terms import method_in_words, tasks_in_words
+
+if TYPE_CHECKING:
+    from ppce.notebook.summary.setups import Setup
+
+# The metrics that say how good a layer is. A task is judged by the first that it has.
+SCORES = {
+    "f1": "F1",
+    "accuracy": "accuracy",
+    "macro_f1": "macro F1",
+    "corr": "correlation",
+    "spearman": "Spearman's correlation",
+    "uuas": "UUAS",
+    "r2": "R²",
+    "rmse": "RMSE",
+}
+_BOUNDS = ["value", "ci_low", "ci_high"]
+_RIVAL = "raw-last-layer"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Choice:
+    """The best layer and method of one model, for one task or for the mean over several.
+
+    `score` and `usual`, which is raw at the deepest layer that was run, each have a value and its
+    interval. `is_clear` says whether they differ beyond noise, and is None if that is unknown.
+    `merit` is what chose it, and higher is better. `curves` has that by layer and method.
+    """
+
+    setup: "Setup"
+    model: str
+    tasks: list[str]
+    metric: str
+    layer: int
+    method: str
+    score: np.ndarray
+    usual: np.ndarray
+    usual_layer: int
+    is_clear: bool | None
+    on_dev: bool
+    merit: float
+    curves: pd.DataFrame
+
+    def __repr__(self) -> str:
+        return f"<Choice: {self.model}, layer {self.layer}, {self.method}>"
+
+    @property
+    def gain(self) -> float:
+        return _sign(self.metric) * float(self.score[0] - self.usual[0])
+
+    @property
+    def is_usual(self) -> bool:
+        return (self.layer, self.method) == (self.usual_layer, "raw")
+
+    @property
+    def noise(self) -> str:
+        if self.is_usual:
+            return ""
+        return {True: "beyond noise", False: "within noise", None: "noise unknown"}[self.is_clear]
+
+    @property
+    def in_words(self) -> str:
+        is_last = self.usual_layer == self.setup.depth(self.model)
+        usual = "the raw last layer" if is_last else f"raw layer {self.usual_layer}"
+        metric = "mean score" if self.tasks[1:] else SCORES[self.metric]
+        start = f"On {tasks_in_words(self.tasks)}, "
+        if self.is_usual:
+            return f"{start}nothing beats {usual}. Its {metric} is {self.score[0]:.3f}."
+        found = f"layer {self.layer} with {method_in_words(self.method)}"
+        scores = f"Its {metric} is {self.score[0]:.3f}, against {self.usual[0]:.3f} for {usual}"
+        if self.gain <= 0:
+            return f"{start}dev chose {found}, but on test it is no better. {scores}. Keep that."
+        verdict = {
+            True: f"a gain of {self.gain:.3f}, which is beyond noise",
+            False: f"a gain of {self.gain:.3f}, which may be noise",
+            None: f"a gain of {self.gain:.3f}. There is no interval to tell it from noise",
+        }[self.is_clear]
+        return f"{start}the best is {found}. {scores}: {verdict}."
+
+
+def choices_of(setup: "Setup", *, by_task: bool = False) -> Iterator[Choice]:
+    """For each model: one over the tasks that can be averaged or, with `by_task`, one for each."""
+    rows = setup.results.dropna(subset=["layer", "value"])
+    for model, own in rows[rows["metric"].isin([*SCORES, "gain", "p"])].groupby("model"):
+        is_searched = own["task"].isin(own.loc[own["variant"] == f"over-{_RIVAL}", "task"])
+        for _, of_task in own[is_searched].groupby("task"):
+            yield _of_a_search(setup, str(model), of_task)
+        grid = _headline_scores(own[~is_searched])
+        is_alone = by_task | (grid["metric"] == "rmse")
+        for _, some in grid.groupby(grid["task"].where(is_alone, ""), sort=False):
+            if choice := _of_a_grid(setup, str(model), some):
+                yield choice
+
+
+def _sign(metric: str) -> int:
+    return -1 if metric == "rmse" else 1
+
+
+def _headline_scores(rows: pd.DataFrame) -> pd.DataFrame:
+    rows = rows[(rows["variant"] == "") & rows["metric"].isin(SCORES) & (rows["split"] != "train")]
+    rank = rows["metric"].map({metric: place for place, metric in enumerate(SCORES)})
+    return rows[rank == rank.groupby(rows["task"]).transform("min")]
+
+
+def _of_a_search(setup: "Setup", model: str, rows: pd.DataFrame) -> Choice:
+    """`ppce.probe` has chosen already, and tested that choice alone. The first seed's counts."""
+    rows = rows[rows.groupby(SEEDS, dropna=False).ngroup() == 0]
+    dev, test = (rows[rows["split"] == split] for split in ("dev", "test"))
+    metric = (dev if len(dev) else _headline_scores(test))["metric"].iloc[0]
+    test = test.set_index(["variant", "metric"])
+    best, usual = test.loc["", metric], test.loc[_RIVAL, metric]
+    gain, p = (test.loc[f"over-{_RIVAL}", name] for name in ("gain", "p"))
+    curves = dev.sort_values("value", ascending=metric == "rmse", kind="stable")
+    return Choice(
+        setup,
+        model,
+        tasks=[best["task"]],
+        metric=metric,
+        layer=int(best["layer"]),
+        method=best["method"],
+        score=best[_BOUNDS].to_numpy(float),
+        usual=usual[_BOUNDS].to_numpy(float),
+        usual_layer=int(usual["layer"]),
+        is_clear=bool(p["value"] < 0.05 and gain["ci_low"] * gain["ci_high"] > 0),
+        on_dev=True,
+        merit=_sign(metric) * (curves["value"].iloc[0] if len(dev) else best["value"]),
+        curves=curves.drop_duplicates(["layer", "method"])[["layer", "method", *_BOUNDS]],
+    )
+
+
+def _of_a_grid(setup: "Setup", model: str, rows: pd.DataFrame) -> Choice | None:
+    """Every layer and method has a score. Two differ if their intervals do not overlap."""
+    tested = rows[rows["split"] != "dev"]
+    if tested.empty:
+        return None
+    tasks, metric = list(tested["task"].unique()), tested["metric"].iloc[0]
+    test = _means(tested, tasks)
+    raw_layers = [layer for layer, method in test.index if method == "raw"]
+    if not raw_layers or len(test) < 2:
+        return None
+    dev = rows[(rows["split"] == "dev") & rows["task"].isin(tasks)]
+    deciding = _means(dev, tasks).reindex(test.index) if len(dev) else test
+    on_dev = len(dev) > 0 and bool(deciding["value"].notna().all())
+    merits, usual = (
+        _sign(metric) * (deciding if on_dev else test)["value"],
+        (max(raw_layers), "raw"),
+    )
+    # A method that changes no cosine must not win by rounding.
+    best = usual if merits[usual] >= merits.max() - 1e-6 else merits.idxmax()
+    score, of_usual = test.loc[best].to_numpy(float), test.loc[usual].to_numpy(float)
+    are_apart = bool(score[1] > of_usual[2] or score[2] < of_usual[1])
+    return Choice(
+        setup,
+        model,
+        tasks=tasks,
+        metric=metric,
+        layer=int(best[0]),
+        method=best[1],
+        score=score,
+        usual=of_usual,
+        usual_layer=int(usual[0]),
+        is_clear=None if np.isnan([score, of_usual]).any() else are_apart,
+        on_dev=on_dev,
+        merit=float(merits[best]),
+        curves=test.reset_index(),
+    )
+
+
+def _means(rows: pd.DataFrame, tasks: list[str]) -> pd.DataFrame:
+    """By layer and method, over seeds and then over all the tasks, as `mean_over_tasks` does.
+
+    The interval holds both the items' noise and the seeds' range.
+    """
+    cell = ["task", "layer", "method"]
+    if rows.duplicated(cell).any():
+        of_items = rows.groupby(cell)[["ci_low", "ci_high"]].mean()
+        rows = over_seeds(rows, "task").set_index(cell)
+        of_items = of_items.reindex(rows.index)
+        rows["ci_low"] = np.fmin(rows["ci_low"], of_items["ci_low"])
+        rows["ci_high"] = np.fmax(rows["ci_high"], of_items["ci_high"])
+        rows = rows.reset_index()
+    value, low, high = rows[_BOUNDS].to_numpy(float).T
+    parts = pd.DataFrame({"value": value, "low": (value - low) ** 2, "high": (high - value) ** 2})
+    keys = [rows["layer"].to_numpy(int), rows["method"].to_numpy()]
+    sums = parts.groupby(keys).sum(min_count=len(tasks)).dropna(subset="value")
+    mean, below, above = sums["value"], sums["low"] ** 0.5, sums["high"] ** 0.5
+    means = pd.DataFrame({"value": mean, "ci_low": mean - below, "ci_high": mean + above})
+    return (means / len(tasks)).rename_axis(["layer", "method"])

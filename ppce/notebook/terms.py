@@ -1,0 +1,87 @@
+"""What the field calls the methods and tasks that ppce names in short, and what each means."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+
+class Term(NamedTuple):
+    name: str
+    meaning: str
+
+
+_SIMILARITY = "word similarity: how well cosines rank word pairs that people rated"
+_ANALOGY = "word analogy: a is to b as c is to what?"
+_STS = "sentence similarity, as people rated it"
+
+METHODS = {
+    "raw": Term("no post-processing", "the model's vectors as they come"),
+    "zscore": Term("z-score", "each neuron is shifted and scaled to mean 0 and variance 1"),
+    "minmax": Term("min-max", "each neuron is scaled to the range from 0 to 1"),
+    "ulen": Term("unit length", "each vector is scaled to length 1"),
+    "center": Term("centring", "the mean vector is subtracted"),
+    "abtt": Term("all-but-the-top", "the mean and the top few principal components are removed"),
+    "abtt-literal": Term("all-but-the-top as printed", "the paper's form, which leaves an offset"),
+    "whiten": Term("whitening", "every direction is scaled to variance 1"),
+    "pca": Term("PCA", "only the top principal components are kept"),
+    "leace": Term("LEACE", "whatever a linear probe could read of a label is erased"),
+}
+TASKS = {
+    "men": Term("MEN", _SIMILARITY),
+    "ws353": Term("WordSim-353", _SIMILARITY),
+    "ws353-rel": Term("WordSim-353 (relatedness)", _SIMILARITY),
+    "ws353-sim": Term("WordSim-353 (similarity)", _SIMILARITY),
+    "simlex999": Term("SimLex-999", _SIMILARITY),
+    "simverb3500": Term("SimVerb-3500", _SIMILARITY),
+    "rw": Term("Rare Words", _SIMILARITY),
+    "rg65": Term("RG-65", _SIMILARITY),
+    "mturk287": Term("MTurk-287", _SIMILARITY),
+    "mturk771": Term("MTurk-771", _SIMILARITY),
+    "google": Term("Google analogies", _ANALOGY),
+    "msr": Term("MSR analogies", _ANALOGY),
+    "semeval2012": Term("SemEval-2012", "word analogy: how well a pair fits a relation"),
+    "sst2": Term("SST-2", "the sentiment of film reviews"),
+    "sst2-sample": Term("a sample of SST-2", "the sentiment of film reviews"),
+    "mnli": Term("MNLI", "whether one sentence entails or contradicts another"),
+    "qnli": Term("QNLI", "whether a sentence answers a question"),
+    "rte": Term("RTE", "whether one text entails another"),
+    "mrpc": Term("MRPC", "whether two sentences are paraphrases"),
+    "stsb": Term("STS-B", _STS),
+    **{f"sts{year}": Term(f"STS{year}", _STS) for year in range(12, 17)},
+    "sickr": Term("SICK-R", _STS),
+    "pos": Term("part-of-speech tagging", "each word's class, such as noun or verb"),
+    "trex": Term("T-REx", "facts from Wikidata, asked as sentences with a blank"),
+    "google-re": Term("Google-RE", "places and dates of birth and death, asked with a blank"),
+}
+_MOST_TASKS_NAMED = 3
+
+
+def method_in_words(method: str) -> str:
+    """Such as "all-but-the-top, then z-score". A method of the user's keeps its own name."""
+    steps = method.split("+")
+    if not all(step in METHODS for step in steps):
+        return method
+    return ", then ".join(METHODS[step].name for step in steps)
+
+
+def tasks_in_words(tasks: Sequence[str]) -> str:
+    if len(tasks) <= _MOST_TASKS_NAMED:
+        return listed(TASKS[task].name if task in TASKS else task for task in tasks)
+    kinds = {TASKS[task].meaning.partition(":")[0] if task in TASKS else "" for task in tasks}
+    if all(kind.startswith("word ") for kind in kinds):
+        return f"{len(tasks)} benchmarks of {listed(sorted(kinds, reverse=True))}"
+    return f"{len(tasks)} tasks, such as {tasks_in_words(tasks[:2])}"
+
+
+def listed(names: Iterable[str]) -> str:
+    """Such as "a, b and c"."""
+    *others, last = list(names) or [""]
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def glossary(methods: Iterable[str], tasks: Iterable[str]) -> dict[str, Term]:
+    """The terms among these methods, their steps included, and tasks."""
+    steps = {s.partition(":")[0].partition("@")[0] for one in methods for s in one.split("+")}
+    wanted = set(tasks)
+    return {name: term for name, term in METHODS.items() if name in steps} | {
+        name: term for name, term in TASKS.items() if name in wanted
+    }
