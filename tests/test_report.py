@@ -1,11 +1,11 @@
 """The report, from run folders that hold the paper's own values or made-up ones."""
 
+import base64
 import json
 import os
 import shutil
 import subprocess
 from itertools import product
-from urllib.parse import unquote
 
 import nbformat
 import pandas as pd
@@ -15,11 +15,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ppce._compat import cache
-from ppce.cli import pages
 from ppce.cli.notebooks import shipped_folder
 from ppce.data import paper
 from ppce.errors import InputError
-from ppce.evaluation.results import KEY, over_seeds, read_results, results_table, write_results
+from ppce.evaluation.results import KEY, over_seeds, read_results
 from ppce.notebook import folders, latex
 from ppce.notebook.ledger import Ledger
 from ppce.notebook.summary.collection import collect
@@ -27,28 +26,12 @@ from ppce.notebook.summary.lineage import fine_tuned_pairs
 from tests import tiny
 from tests.commands import command
 from tests.kernels import live_kernel
+from tests.runs import cells, save_run
 
 BERT, XLNET = "google-bert/bert-base-cased", "xlnet/xlnet-base-cased"
 GLUE = ["sst2", "mnli", "qnli", "rte", "mrpc", "stsb"]
 HOSTILE = ["<b>", "50%_x", "=1+1", "$a$ \\input{x} & [y] --", "银行é"]
 ODD_NAME = '"><b>50%41 #run'
-
-
-def save_run(out, rows, *, notebook="04_lexical", facts=None, **parameters):
-    parameters = {"preset": "quick", "model": "m"} | parameters
-    shared = {"model": parameters["model"], "metric": "accuracy", "seed": parameters.get("seed", 0)}
-    folder = out / f"run-{len(list(out.glob('run-*'))):02}"
-    write_results(results_table(rows, **shared), folder / "results.csv")
-    record = {"notebook": notebook, "parameters": parameters, **(facts or {})}
-    folders.write_record(folder, record | {"results_sha256": folders.results_sha256(folder)})
-    return folder
-
-
-def cells(value, tasks=("a",), layers=(0,), methods=("raw",), **more):
-    return [
-        {"task": task, "layer": layer, "method": method, "value": value, **more}
-        for task, layer, method in product(tasks, layers, methods)
-    ]
 
 
 def test_presets_vocabularies_settings_and_weights_are_never_averaged(tmp_path):
@@ -103,13 +86,6 @@ def test_the_values_of_a_sweep_are_labelled_and_in_order(other, starts, tmp_path
         [f"{starts[0]}rank=8", 0.8],
         [f"{starts[1]}rank=16", 0.16],
     ]
-
-
-def test_a_runs_link_leads_to_its_chapter_whatever_its_name():
-    run = {"name": ODD_NAME, "chapter": "text", "findings": [{"topic": "", "text": ""}]}
-    page = BeautifulSoup(pages.render("report.html", runs=[run]), "html.parser")
-    assert [unquote(link["href"]) for link in page.select("a")] == [f"#{ODD_NAME}"] * 2
-    assert page.section["id"] == ODD_NAME
 
 
 def test_a_newer_releases_folder_is_not_replaced(tmp_path):
@@ -222,21 +198,23 @@ def test_the_papers_values_bear_out_its_claims_and_contrary_ones_do_not(report):
     ):
         assert verdicts[claim, True] == "holds"
     assert verdicts["z-score helps lexical tasks.", False] == "does not hold"
-    assert "Over 858 cells, ours lie 0.000 from the paper's" in page.text
+    assert "over 858 cells, ours lie 0.000 from the paper's" in page.text
     assert "method and seed: 1." in page.text
     assert "0.550 ± 0.071" in page.text
-    assert [tag.text for tag in page.select("b, u, script, link")] == ["Mine."]
+    assert not page.select("u, script, link")
+    assert all(tag.parent["class"] == ["reading"] for tag in page.select("b"))  # Topics alone.
     assert ODD_NAME in page.text
     assert all(word in page.text for word in [*HOSTILE, "=<i>$m$", "Partial data: <u>few"])
 
 
 def test_any_notebooks_runs_are_drawn_and_no_section_is_empty(report):
     page = BeautifulSoup((report / "report.html").read_text(), "html.parser")
-    assert [image["alt"] for image in page.select("img")][-2:] == [
-        "The results of m (04_lexical, standard).",
-        "The results of m (mine, 2 setups).",
-    ]
+    assert "The results of m (mine, 2 setups)." in [image["alt"] for image in page.select("img")]
     assert "The results of empty hold no number" in page.text
+    links = [link["href"] for link in page.select("nav a")]
+    assert links == [f"#{heading['id']}" for heading in page.select("h2[id]")]
+    held = base64.b64decode(page.select_one("a[download]")["href"].partition(",")[2])
+    assert held == (report / "report.csv").read_bytes()
     headings = [heading.text for heading in page.select("h2")]
     assert "The paper's figures" in headings
     assert "Base and fine-tuned" not in headings
@@ -304,7 +282,7 @@ def test_chromium_shows_it_with_no_outside_request(report, tmp_path):
         capture_output=True, text=True, timeout=120,
     )  # fmt: skip
     assert "<mfrac>" in done.stdout
-    assert done.stdout.count('src="data:image/png') == 6
+    assert done.stdout.count('src="data:image/png') == len(list(report.glob("90_summary/*.png")))
     assert "CONSOLE" not in done.stderr  # Where a load that the page's policy stopped would show.
     events = json.loads((tmp_path / "net.json").read_text())["events"]
     initiators = {event.get("params", {}).get("initiator") for event in events}

@@ -153,8 +153,7 @@ def _run(arguments: argparse.Namespace) -> None:
         print(f"  {folder} ({time.monotonic() - started:.0f} s)", flush=True)
         made.append(folder)
     lead = collection_of(arguments.out, made).lead()
-    lines = [lead.studied, *(f"{point.topic}: {point.text}" for point in lead.points)]
-    for line in filter(None, [*lines, lead.caveat and f"Caveat: {lead.caveat}"]):
+    for line in filter(None, [lead.studied, *map(": ".join, lead.paragraphs)]):
         print(textwrap.fill(line, 100, subsequent_indent="  "))
     print(f"Report: {write_report(arguments.out, **summary)}")
 

@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import nbformat
 from bs4 import BeautifulSoup
 from jinja2 import Environment, PackageLoader
 from latex2mathml.converter import convert
@@ -18,6 +19,7 @@ from pygments.formatters import HtmlFormatter
 
 from ppce.notebook import folders
 from ppce.notebook.summary.collection import collection_of
+from ppce.notebook.summary.shown import headline_of
 
 _POINTS_ON_A_SCREEN = 5
 _LARGEST_PLAIN_CSV, _LARGEST_ZIP = 1_000_000, 7_000_000
@@ -111,21 +113,11 @@ def notebook_page(node: Any, title: str, folder: Path | None = None) -> str:
         title = heading.extract().get_text()
     if folder is not None and (folder / folders.RECORD).exists():
         found = collection_of(folder.parent, [folder])
+        figure = nbformat.v4.new_code_cell(outputs=headline_of(node))
         top = {
             "lead": found.lead(most=_POINTS_ON_A_SCREEN),
-            "figure": _headline_figure(node),
+            "figure": str(cells_html(nbformat.v4.new_notebook(cells=[figure]), code=False)),
             "terms": found.terms,
             "csv": attachment(folder / folders.RESULTS),
         }
     return render("page.html", title=title, contents=contents_of(body), body=str(body), **top)
-
-
-def _headline_figure(node: Any) -> dict[str, Any] | None:
-    """The one that says so, or else the first."""
-    figures = [
-        {"png": output["data"]["image/png"], **output["metadata"].get("image/png", {})}
-        for cell in node.cells
-        for output in cell.get("outputs", [])
-        if "image/png" in output.get("data", {})
-    ]
-    return max(figures, key=lambda figure: figure.get("headline", False), default=None)

@@ -11,10 +11,10 @@ from ppce.cache.locks import holding
 from ppce.cli import pages
 from ppce.cli.execute import execute_into
 from ppce.cli.notebooks import SUMMARY, Notebook, find_notebook, read_notebook
-from ppce.errors import InputError
 from ppce.files import write_text
 from ppce.notebook import folders
 from ppce.notebook.summary.collection import require_runs
+from ppce.notebook.summary.shown import shown_notebook, title_of
 
 # The report must stay small enough to mail. A chapter is a few hundred kB.
 _MOST_BYTES, _MOST_CHAPTERS = 17_000_000, 40
@@ -77,14 +77,18 @@ def _described(out: Path, *, room: int) -> list[dict[str, Any]]:
         notebook, model = records[folder]["notebook"], records[folder]["parameters"].get("model")
         turns[folder] = seen[notebook, str(model)], seen[notebook]
         seen.update([notebook, (notebook, str(model))])
+    titles: dict[str, str] = {}
     for folder in sorted(turns, key=turns.__getitem__)[:_MOST_CHAPTERS]:
-        if len(chapter := _chapter(folder, records[folder])) <= room:
+        node = shown_notebook(folder, records[folder]["notebook"])
+        titles.setdefault(records[folder]["notebook"], title_of(node))
+        if len(chapter := _chapter(node)) <= room:
             chapters[folder], room = chapter, room - len(chapter)
     varied = _varied(records.values())
     return [
         {
             "name": str(folder.relative_to(out)),
             "notebook": record["notebook"],
+            "title": titles.get(record["notebook"]) or record["notebook"],
             "label": _label(record, varied[record["notebook"]]) or folder.name,
             "partial": record.get("partial"),
             "findings": record.get("findings", []),
@@ -95,15 +99,11 @@ def _described(out: Path, *, room: int) -> list[dict[str, Any]]:
     ]
 
 
-def _chapter(folder: Path, record: dict[str, Any]) -> str:
-    executed = folders.SHOWN if (folder / folders.SHOWN).exists() else f"{record['notebook']}.ipynb"
-    try:
-        soup = pages.cells_html(read_notebook(folder / executed), code=False)
-    except (InputError, FileNotFoundError):  # Its numbers are safe in results.csv.
-        return ""
+def _chapter(node: Any) -> str:
+    soup = pages.cells_html(node, code=False)
     for heading in soup.select("h1, h2, h3"):
         heading.name = f"h{int(heading.name[1]) + 3}"
-    return str(soup)
+    return str(soup).strip()
 
 
 def _varied(records: Iterable[dict[str, Any]]) -> dict[str, set[str]]:

@@ -56,11 +56,11 @@ _MOST_TASKS_NAMED = 3
 
 
 def method_in_words(method: str) -> str:
-    """Such as "all-but-the-top, then z-score". A method of the user's keeps its own name."""
+    """Such as "all-but-the-top + z-score". A method of the user's keeps its own name."""
     steps = method.split("+")
     if not all(step in METHODS for step in steps):
         return method
-    return ", then ".join(METHODS[step].name for step in steps)
+    return " + ".join(METHODS[step].name for step in steps)
 
 
 def tasks_in_words(tasks: Sequence[str]) -> str:

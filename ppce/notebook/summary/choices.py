@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ppce.evaluation.results import SEEDS, over_seeds
-from ppce.notebook.terms import method_in_words, tasks_in_words
+from ppce.notebook.terms import method_in_words
 
 if TYPE_CHECKING:
     from ppce.notebook.summary.setups import Setup
@@ -26,6 +26,11 @@ SCORES = {
 }
 _BOUNDS = ["value", "ci_low", "ci_high"]
 _RIVAL = "raw-last-layer"
+_VERDICTS = {
+    True: "and beyond noise",
+    False: "but that may be noise",
+    None: "with no interval to tell that from noise",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,24 +73,22 @@ class Choice:
             return ""
         return {True: "beyond noise", False: "within noise", None: "noise unknown"}[self.is_clear]
 
-    @property
-    def in_words(self) -> str:
+    def in_words(self, name: str) -> str:
+        """One sentence, about the model that is called `name`."""
         is_last = self.usual_layer == self.setup.depth(self.model)
         usual = "the raw last layer" if is_last else f"raw layer {self.usual_layer}"
         metric = "mean score" if self.tasks[1:] else SCORES[self.metric]
-        start = f"On {tasks_in_words(self.tasks)}, "
+        score = f"{metric} {self.score[0]:.3f}"
         if self.is_usual:
-            return f"{start}nothing beats {usual}. Its {metric} is {self.score[0]:.3f}."
+            return f"For {name}, {usual} is best ({score})."
         found = f"layer {self.layer} with {method_in_words(self.method)}"
-        scores = f"Its {metric} is {self.score[0]:.3f}, against {self.usual[0]:.3f} for {usual}"
         if self.gain <= 0:
-            return f"{start}dev chose {found}, but on test it is no better. {scores}. Keep that."
-        verdict = {
-            True: f"a gain of {self.gain:.3f}, which is beyond noise",
-            False: f"a gain of {self.gain:.3f}, which may be noise",
-            None: f"a gain of {self.gain:.3f}. There is no interval to tell it from noise",
-        }[self.is_clear]
-        return f"{start}the best is {found}. {scores}: {verdict}."
+            return (
+                f"For {name}, keep {usual} ({metric} {self.usual[0]:.3f}): the dev split chose "
+                f"{found}, but on test that has {self.score[0]:.3f}."
+            )
+        gain = f"{self.gain:.3f} better than {usual}"
+        return f"For {name}, {found} is best ({score}): {gain}, {_VERDICTS[self.is_clear]}."
 
 
 def choices_of(setup: "Setup", *, by_task: bool = False) -> Iterator[Choice]:

@@ -192,7 +192,8 @@ def _read(out: Path, folder: Path) -> FinishedRun | None:
     if not (folder / folders.RESULTS).exists():
         return None
     results = read_results(folder / folders.RESULTS)
-    return FinishedRun(str(folder.relative_to(out)), record | partial_in_words(record), results)
+    name = str(folder.relative_to(out))
+    return FinishedRun(name, record | partial_in_words(record), results, folder)
 
 
 def _conditions(run: FinishedRun) -> dict[str, Any]:

@@ -4,10 +4,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ppce.notebook.summary.choices import Choice
-from ppce.notebook.terms import listed
+from ppce.notebook.terms import listed, tasks_in_words
 
 if TYPE_CHECKING:
     from ppce.notebook.summary.collection import Collection
@@ -32,7 +33,13 @@ class Lead:
 
     studied: str
     points: list[Point]
-    further: int
+
+    @property
+    def paragraphs(self) -> list[tuple[str, str]]:
+        """Topics and texts, the caveat last. Points that follow on one topic share a paragraph."""
+        by_topic = groupby(self.points, key=lambda point: point.topic)
+        found = [(topic, " ".join(point.text for point in own)) for topic, own in by_topic]
+        return found + [("Caveat", self.caveat)] * bool(self.caveat)
 
     @property
     def caveat(self) -> str:
@@ -58,12 +65,11 @@ def lead_of(found: "Collection", most: int | None) -> Lead:
         for is_first, point in points:
             is_main = bool(point.choices) if has_choices else is_first
             (main if is_main or len(found.setups) == 1 else others).append(point)
-    names, runs = list(filter(None, found.names.values())), len(found.runs)
+    names, runs = sorted(filter(None, found.names.values())), len(found.runs)
     more = len(names) - _MOST_MODELS_NAMED
     models = listed(names if more < 2 else [*names[:_MOST_MODELS_NAMED], f"{more} other models"])
     studied = f"We studied {models}" + (f", in {runs:,} runs." if runs > 1 else ".")
-    points_shown = [*main, *others][:most]
-    return Lead(studied * bool(names), points_shown, len(main) + len(others) - len(points_shown))
+    return Lead(studied * bool(names), [*main, *others][:most])
 
 
 def _importance(item: tuple[str, "Collection"]) -> tuple[Any, ...]:
@@ -82,6 +88,7 @@ def _points(notebook: str, own: "Collection") -> Iterator[tuple[bool, Point]]:
         for choice in setup.choices:
             rivals[choice.model, setup.preset, choice.metric, *choice.tasks].append(choice)
     waiting = [_of_choices(notebook, own, choices) for choices in rivals.values()]
+    waiting.sort(key=lambda point: (point.topic, own.names[point.choices[0].model]))
     stated: list[tuple[bool, Point]] = []
     for setup in own.setups:
         for run in setup.runs:
@@ -106,17 +113,16 @@ def _says_the_same(finding: dict[str, Any], choice: Choice) -> bool:
 
 def _of_choices(notebook: str, own: "Collection", choices: list[Choice]) -> Point:
     best, *others = choices = sorted(choices, key=lambda choice: -choice.merit)
-    text = best.in_words
-    if setting := own.setting_of(best.setup):
-        text = f"With {setting}: {text}"
+    name, setting = own.names[best.model] or notebook, own.setting_of(best.setup)
+    text = best.in_words(f"{name} with {setting}" if setting else name)
     if others:
         second = others[0]
         are_apart = best.score[1] > second.score[2] or best.score[2] < second.score[1]
-        is_known = best.is_clear is not None
+        is_noise = best.is_clear is not None and not are_apart
         text = (
-            f"Of the {len(choices)} settings tried, {setting} is best{' on dev' * best.on_dev}. "
-            f"{best.in_words} The next setting, {own.setting_of(second.setup)}, has "
-            f"{second.score[0]:.3f}"
-            + (", which is within noise of it." if is_known and not are_apart else ".")
+            f"Of {len(choices)} settings of {name}, {setting} is best"
+            f"{' on the dev split' * best.on_dev}. {text} The next setting, "
+            f"{own.setting_of(second.setup)}, has {second.score[0]:.3f}"
+            f"{', which is within noise of that' * is_noise}."
         )
-    return Point(notebook, own.names[best.model] or notebook, text, best.setup.partial, choices)
+    return Point(notebook, f"On {tasks_in_words(best.tasks)}", text, best.setup.partial, choices)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -14,6 +15,7 @@ from ppce.evaluation.results import KEY, SEEDS, mean_over_tasks, over_seeds
 from ppce.evaluation.significance import holm
 from ppce.notebook.summary.choices import Choice, choices_of
 from ppce.notebook.summary.profiles import Profile
+from ppce.notebook.summary.shown import headline_of, shown_notebook, title_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +25,21 @@ class FinishedRun:
     name: str
     record: dict[str, Any]
     own_results: pd.DataFrame
+    folder: Path
+
+    @cached_property
+    def shown(self) -> Any:
+        """Its executed notebook."""
+        return shown_notebook(self.folder, self.record["notebook"])
+
+    @property
+    def title(self) -> str:
+        return title_of(self.shown) or str(self.record["notebook"])
+
+    @property
+    def headline(self) -> list[Any]:
+        """Its headline figure and that figure's caption, as outputs of a cell."""
+        return headline_of(self.shown)
 
     @property
     def chapter(self) -> str:

@@ -1,0 +1,144 @@
+"""What a page says first: the best layer and method, and the numbers behind a figure."""
+
+import tempfile
+from itertools import product
+from pathlib import Path
+
+import nbformat
+import numpy as np
+import pandas as pd
+import pytest
+import seaborn as sns
+from bs4 import BeautifulSoup
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from matplotlib.figure import Figure
+
+import ppce
+from ppce.cli.pages import notebook_page
+from ppce.notebook import collect
+from ppce.notebook.figure_numbers import tables_of
+from tests.runs import cells, save_run
+
+
+def scored(value, layer, method="raw", *, task="stsb", within=0.01, **more):
+    return cells(
+        value, [task], [layer], [method], ci_low=value - within, ci_high=value + within, **more
+    )
+
+
+def said(out):
+    return dict(collect(out).lead().paragraphs)
+
+
+@settings(max_examples=8)
+@given(st.permutations(range(24)))
+def test_dev_chooses_and_test_scores(order):
+    grid = list(product(["dev", "test"], "ab", [0, 1, 2], ["raw", "zscore"]))
+    value = {cell: 2.0**rank / 2**24 for cell, rank in zip(grid, order, strict=True)}
+    rows = [cells(v, [task], [n], [m], split=split)[0] for (split, task, n, m), v in value.items()]
+
+    def mean(split, *choice):
+        return (value[split, "a", *choice] + value[split, "b", *choice]) / 2
+
+    with tempfile.TemporaryDirectory() as out:
+        save_run(Path(out), rows)
+        (choice,) = collect(out).setups[0].choices
+    best = max(mean("dev", *one) for one in product([0, 1, 2], ["raw", "zscore"]))
+    assert mean("dev", choice.layer, choice.method) == pytest.approx(best, abs=1e-6)
+    gain = mean("test", choice.layer, choice.method) - mean("test", 2, "raw")
+    assert choice.gain == pytest.approx(gain, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("within", "verdict"),
+    [(0.01, "and beyond noise"), (0.2, "but that may be noise"), (np.nan, "with no interval")],
+)
+def test_the_lead_names_model_task_layer_method_gain_and_caveat(within, verdict, tmp_path):
+    rows = scored(0.5, 2, within=within) + scored(0.8, 1, "abtt+zscore", within=within)
+    save_run(tmp_path, rows, model="owner/bert", facts={"partial": ["few pairs"]})
+    lead = said(tmp_path)
+    assert lead["On STS-B"].startswith(
+        "For bert, layer 1 with all-but-the-top + z-score is best (accuracy 0.800): 0.300 better "
+        f"than the raw last layer, {verdict}"
+    )
+    assert "few pairs" in lead["Caveat"]
+    assert "chosen on the items that score them" in lead["Caveat"]
+
+
+def test_a_choice_that_fails_on_test_is_not_advised(tmp_path):
+    dev = scored(0.9, 0, split="dev") + scored(0.8, 1, split="dev")
+    save_run(tmp_path, dev + scored(0.6, 0, split="test") + scored(0.7, 1, split="test"))
+    assert list(said(tmp_path).values()) == [
+        "For m, keep the raw last layer (accuracy 0.700): the dev split chose layer 0 with no "
+        "post-processing, but on test that has 0.600."
+    ]
+
+
+def test_the_lowest_error_wins_and_a_shallow_run_claims_no_last_layer(tmp_path):
+    rows = scored(3, 0, metric="rmse") + scored(5, 4, metric="rmse")
+    save_run(tmp_path, rows, facts={"source": {"model": "m", "depth": 12}})
+    assert "(RMSE 3.000): 2.000 better than raw layer 4" in said(tmp_path)["On STS-B"]
+
+
+def test_a_gain_that_one_seed_lacks_may_be_noise(tmp_path):
+    for seed, value in enumerate([0.9, 0.5]):
+        save_run(tmp_path, scored(value, 0) + scored(0.5, 1), seed=seed)
+    assert "0.200 better than the raw last layer, but that may be" in said(tmp_path)["On STS-B"]
+
+
+def test_a_sweep_of_the_users_own_leads_with_its_best_setting(tmp_path):
+    for seed in range(4):
+        save_run(tmp_path, scored(0.9, 0, task="men") + scored(0.1, 1, task="men"), seed=seed)
+    for rank, value in {2: 0.6, 8: 0.8, 32: 0.795}.items():
+        save_run(tmp_path, scored(value, 0) + scored(0.5, 1), notebook="mine", rank=rank)
+    topic, text = collect(tmp_path).lead().paragraphs[0]
+    assert topic == "On STS-B"
+    assert text.startswith("Of 3 settings of m, rank=8 is best. For m with rank=8, layer 0")
+    assert text.endswith("rank=32, has 0.795, which is within noise of that.")
+
+
+def test_the_choice_of_ppce_probe_is_its_own(tmp_path):
+    rng, labels = np.random.default_rng(0), np.arange(400) % 2
+    noise = rng.normal(size=(2, 400, 5))
+    results = ppce.probe(ppce.States.of({0: noise[0] + 3 * labels[:, None], 1: noise[1]}), labels)
+    save_run(tmp_path, results)
+    (choice,) = collect(tmp_path).setups[0].choices
+    gain = results.query("variant == 'over-raw-last-layer' and metric == 'gain'")["value"].item()
+    assert (choice.layer, choice.is_clear, choice.gain) == (0, True, pytest.approx(gain))
+
+
+def test_a_runs_page_opens_with_its_findings_and_its_headline_figure(tmp_path):
+    def figure(alt, **more):
+        metadata = {"image/png": {"alt": alt, **more}}
+        picture = nbformat.v4.new_output("display_data", {"image/png": "AA=="}, metadata=metadata)
+        return nbformat.v4.new_code_cell("draw()", outputs=[picture])
+
+    opening = nbformat.v4.new_markdown_cell("# Why?\n\nSee [it](../docs/api.md#a).\n\n## How")
+    node = nbformat.v4.new_notebook(cells=[opening, figure("toy"), figure("main", headline=True)])
+    findings = [{"topic": "<i>", "text": "It is <u>."}]
+    folder = save_run(tmp_path, cells(0.5), facts={"findings": findings})
+    page = BeautifulSoup(notebook_page(node, "mine", folder), "html.parser")
+    assert [tag.text for tag in page.select("h1, p")[:3]] == [
+        "Why?",
+        "We studied m.",
+        "<i>. It is <u>.",
+    ]
+    assert [image["alt"] for image in page.select("img")] == ["main", "toy", "main"]
+    assert [link["href"][:13] for link in page.select("a")] == ["data:text/csv", "#section-1"]
+    assert len(page.select("details.code:not([open])")) == 2
+
+
+def test_a_figures_numbers_are_those_that_it_draws():
+    rows = scored(0.2, 0) + scored(0.4, 7) + scored(0.6, 0, "zscore") + scored(0.8, 7, "zscore")
+    ((_, lines),) = tables_of(ppce.plot(ppce.results_table(rows, model="m", metric="accuracy")))
+    assert lines.to_dict() == {"raw": {"0": 0.2, "7": 0.4}, "zscore": {"0": 0.6, "7": 0.8}}
+
+    figure, grid = Figure(), pd.DataFrame([[1.0, 2.0], [3.0, 4.0]], ["a", "b"], ["x", "y"])
+    left, right = figure.subplots(1, 2)
+    left.bar([0, 1], [5, 6], label="bars")
+    left.set_xticks([0, 1], ["first", "second"])
+    sns.heatmap(grid, ax=right)
+    (_, bars), (_, heat) = tables_of(figure)
+    assert bars.to_dict() == {"bars": {"first": 5, "second": 6}}
+    assert heat.to_dict() == grid.to_dict()
