@@ -73,7 +73,7 @@ def test_your_data(page, tiny_model):
 
 
 def test_from_a_csv_to_a_figure_in_five_lines(page):
-    five_lines, labelling = page("your-data.md", "python")[:2]
+    five_lines, labelling, *_ = page("your-data.md", "python")
     assert len([line for line in five_lines.splitlines() if line]) == 5
     names = executed(five_lines + labelling)
     (axes,) = plt.gcf().axes
@@ -95,8 +95,25 @@ def test_both_recipes_give_the_features_that_were_scored(page, tiny_model, pooli
     fitted = ppce.fit_probe(states, [0, 1] * 30, layer=2, method="abtt+ulen+zscore")
     fitted.transform.save("transform.safetensors", source=fitted.source)
     scored = fitted.transform.transform(states.by_layer[2][:1])
-    for recipe in page("your-data.md", "python")[2:]:
+    # Unpacked in full, so that a block added to the page fails here until a test runs it.
+    _, _, with_ppce, without_ppce, _ = page("your-data.md", "python")
+    for recipe in (with_ppce, without_ppce):
         np.testing.assert_allclose(executed(recipe)["features"], scored, atol=1e-3)
+
+
+def test_on_other_data_sets(page):
+    texts = [f"{line} {'happy' * 3}" for line in tiny.sentences(20, seed=1)]
+    pd.DataFrame({"text": texts, "label": ["=1+1"] * 15 + ["<b>"] * 5}).to_csv("tweets.csv")
+    five_lines, *_, transfer = page("your-data.md", "python")
+    names = executed(five_lines + transfer)
+    titles = [axes.get_title() for axes in plt.gcf().axes]
+    plt.close("all")
+    assert any("tweets" in title for title in titles)
+
+    results = ppce.probe(names["states"], names["data"], test_sets=names["test_sets"])
+    tweets = results.query("task == 'tweets' and variant == 'linear'")
+    assert len(tweets) == 3 * (tiny.DEPTH + 1)
+    assert set(tweets["n"]) == {len(texts)}
 
 
 def test_another_language(page):
