@@ -146,7 +146,8 @@ def test_the_tour(live):
     results, (finding,) = live("00_start").results, read_record(live("00_start").run)["findings"]
     assert set(results["task"]) == {"geometry", "pos", "neighbours"}
     best = results.query("variant == '' and metric == 'accuracy'").squeeze()
-    said = f"layer {best.layer} with {best.method}. On test it tags {best.value:.1%}"
+    method = {"raw": "no post-processing", "zscore": "z-score"}[best.method]
+    said = f"layer {best.layer} with {method}. On the test split it tags {best.value:.1%}"
     assert said in finding["text"]
 
 
