@@ -54,7 +54,7 @@ def _lines_and_bars(axes: Axes) -> pd.DataFrame:
         x, y = np.transpose(axes.lines[0].get_xydata())
         return pd.DataFrame({_plain(axes.get_xlabel()): x}, [down.get(place) for place in y])
     # A level line spans the axes, and so has no points in the data's coordinates.
-    drawn = [(one, *np.transpose(one.get_xydata())) for one in axes.lines]
+    drawn: list[Any] = [(one, *np.transpose(one.get_xydata())) for one in axes.lines]
     levels = [(one, y[0]) for one, _, y in drawn if one.get_transform() is not axes.transData]
     drawn = [series for series in drawn if series[0].get_transform() is axes.transData]
     for bars in axes.containers:

@@ -316,7 +316,9 @@ class Run:
         return f"<Run: {self._name}>"
 
     def _repr_html_(self) -> str:
-        findings = {one["topic"]: one["text"] for cell in self._cells for one in cell.findings}
+        findings: dict[str, str] = {}
+        for one in (one for cell in self._cells for one in cell.findings):
+            findings[one["topic"]] = f"{findings.get(one['topic'], '')} {one['text']}".strip()
         return card(f"Run {self._name}", {**findings, "Partial data": "; ".join(self._partial)})
 
 

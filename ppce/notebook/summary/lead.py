@@ -57,7 +57,8 @@ class Lead:
 
 def lead_of(found: "Collection", most: int | None) -> Lead:
     """The notebook that was run most often comes first, and the user's own before ppce's."""
-    main, others = [], []
+    main: list[Point] = []
+    others: list[Point] = []
     for notebook, own in sorted(found.by_notebook().items(), key=_importance):
         points = list(_points(notebook, own))
         # Each choice or, if there is none, each run's first finding.

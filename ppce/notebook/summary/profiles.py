@@ -1,6 +1,7 @@
 """One model's results in one setup, as curves by layer."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -39,15 +40,15 @@ class Profile:
         """Those that its means are taken over."""
         return self.setup.averaged_tasks(self.model)
 
-    @property
+    @cached_property
     def means(self) -> pd.DataFrame:
         """By layer and method: the mean over `tasks`, summed up as by `Setup.over_seeds`."""
-        return over_seeds(self._own(self.setup.means))
+        return over_seeds(self._means)
 
-    @property
+    @cached_property
     def by_task(self) -> pd.DataFrame:
         """As `means`, with each task apart."""
-        return over_seeds(self._own(self.setup.scores), "task")
+        return over_seeds(self._scores, "task")
 
     @property
     def published_means(self) -> pd.DataFrame:
@@ -59,13 +60,21 @@ class Profile:
     def _own(self, table: pd.DataFrame) -> pd.DataFrame:
         return table[table["model"] == self.model]
 
+    @cached_property
+    def _scores(self) -> pd.DataFrame:
+        return self._own(self.setup.scores)
+
+    @cached_property
+    def _means(self) -> pd.DataFrame:
+        return self._own(self.setup.means)
+
     def _by_method(self, task: str | None, metric: str | None) -> pd.DataFrame:
-        setup = self.setup
+        scores = self._scores
         if metric:
-            rows = setup.of_metric(metric)
+            rows = scores[scores["metric"] == metric]
         else:
-            rows = setup.scores[setup.scores["task"] == task] if task else setup.means
-        rows = self._own(rows).dropna(subset="layer")
+            rows = scores[scores["task"] == task] if task else self._means
+        rows = rows.dropna(subset="layer")
         return rows.set_index(["layer", *SEEDS, "method"])["value"].unstack()
 
     def curve(self, method: str, *, metric: str | None = None) -> pd.Series:
@@ -82,7 +91,7 @@ class Profile:
     def wins(self, method: str) -> pd.Series:
         """By layer, the share of tasks and seeds on which it beats raw at Holm's p < 0.05."""
         cell = ["layer", "task", *SEEDS]
-        scores, rows = (self._own(table) for table in (self.setup.scores, self.setup.results))
+        scores, rows = self._scores, self._own(self.setup.results)
         tests = rows[(rows["metric"] == "p_holm") & (rows["method"] == method)][[*cell, "value"]]
         for name in (method, "raw"):
             own = scores[scores["method"] == name][[*cell, "value"]]

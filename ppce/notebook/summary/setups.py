@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +61,8 @@ class FinishedRun:
 
     @property
     def results(self) -> pd.DataFrame:
+        if not self.record["parameters"].get("revision"):
+            return self.own_results
         return self.own_results.assign(model=self.own_results["model"].map(self._named))
 
 
@@ -122,12 +123,12 @@ class Setup:
         """A row that several runs have counts once. Holm's correction spans all the runs."""
         newest_first = sorted(self.runs, key=lambda r: r.record.get("finished", ""), reverse=True)
         rows = pd.concat(run.results.assign(run=run.name) for run in newest_first)
-        rows = rows.drop_duplicates(KEY)
-        tests = rows[rows["metric"] == "p"].reset_index(drop=True)
-        family = tests.groupby(["model", "task", *SEEDS], dropna=False)["value"]
-        adjusted = tests.assign(metric="p_holm", value=family.transform(holm))
-        # A run's own correction stays only where it gave no plain p to correct again.
-        rows = pd.concat([adjusted, rows]).drop_duplicates(KEY)
+        rows = rows.drop_duplicates(KEY) if self.runs[1:] else rows
+        if len(tests := rows[rows["metric"] == "p"].reset_index(drop=True)):
+            family = tests.groupby(["model", "task", *SEEDS], dropna=False)["value"]
+            adjusted = tests.assign(metric="p_holm", value=family.transform(holm))
+            # A run's own correction stays only where it gave no plain p to correct again.
+            rows = pd.concat([adjusted, rows]).drop_duplicates(KEY)
         return rows.sort_values(KEY).reset_index(drop=True)
 
     @cached_property
@@ -139,7 +140,7 @@ class Setup:
         """Each model's short name."""
         return short_names(self.models)
 
-    @property
+    @cached_property
     def profiles(self) -> list[Profile]:
         """One for each model."""
         return [Profile(self, model) for model in self.models]
@@ -147,7 +148,7 @@ class Setup:
     @cached_property
     def methods(self) -> list[str]:
         """In the order in which they were asked for."""
-        return list(dict.fromkeys(m for run in self.runs for m in run.own_results["method"]))
+        return list(pd.concat(run.own_results["method"] for run in self.runs).unique())
 
     def depth(self, model: str) -> int:
         return int(self.sources.get(model, {}).get("depth", self._deepest[model]))
@@ -168,7 +169,7 @@ class Setup:
         """The scores by model, layer, method and `columns`: the mean `value`, `sd` and `seeds`."""
         return over_seeds(self.scores, *columns)
 
-    @property
+    @cached_property
     def has_means(self) -> bool:
         """Whether each task has one score for a layer and method. An edited notebook's may not."""
         cells = self.scores[["model", "task", "layer", "method", *SEEDS]]
@@ -177,9 +178,12 @@ class Setup:
 
     def averaged_tasks(self, model: str) -> list[str]:
         """Those that all models have, if any; and of those the paper's, if any."""
-        by_model = self.scores.groupby("model")["task"].agg(set)
-        tasks = set.intersection(*by_model) or by_model[model]
+        tasks = set.intersection(*self._tasks_by_model) or self._tasks_by_model[model]
         return sorted(tasks & paper.tasks() or tasks)
+
+    @cached_property
+    def _tasks_by_model(self) -> pd.Series:
+        return self.scores.groupby("model")["task"].unique().map(set)
 
     @cached_property
     def means(self) -> pd.DataFrame:
@@ -204,22 +208,15 @@ class Setup:
         """The cells that some model, task, layer, method and seed of this setup imply and lack."""
         cell = ["model", "task", "layer", "method", *SEEDS]
         scores = self.scores[[*cell, "value"]].fillna(dict.fromkeys(SEEDS, -1))
-        present = set(scores.dropna(subset="value")[cell].itertuples(index=False, name=None))
         depths = scores["model"].map({model: self.depth(model) for model in self.models})
-        seeds = list(scores[SEEDS].drop_duplicates().itertuples(index=False, name=None))
-        absent = [
-            (*others, *pair)
-            for _, alike in scores.groupby(depths)  # Only models of one depth share their layers.
-            for *others, pair in product(
-                alike["model"].unique(),
-                scores["task"].unique(),
-                sorted(alike["layer"].unique()),
-                self.methods,
-                seeds,
-            )
-            if (*others, *pair) not in present
-        ]
-        return pd.DataFrame(absent, columns=cell)
+        expected = []
+        for _, alike in scores.groupby(depths):  # Only models of one depth share their layers.
+            axes = [alike["model"].unique(), scores["task"].unique()]
+            axes += [sorted(alike["layer"].unique()), self.methods]
+            grid = pd.MultiIndex.from_product(axes, names=cell[:4]).to_frame(index=False)
+            expected.append(grid.merge(scores[SEEDS].drop_duplicates(), how="cross"))
+        found = pd.concat(expected).merge(scores, on=cell, how="left")
+        return found.loc[found["value"].isna(), cell].reset_index(drop=True)
 
 
 def short_names(models: Iterable[str]) -> dict[str, str]:
