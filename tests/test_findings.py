@@ -66,12 +66,13 @@ def test_the_lead_names_model_task_layer_method_gain_and_caveat(within, verdict,
     assert "chosen on the items that score them" in lead["Caveat"]
 
 
-def test_a_choice_that_fails_on_test_is_not_advised(tmp_path):
-    dev = scored(0.9, 0, split="dev") + scored(0.8, 1, split="dev")
+def test_a_choice_that_fails_on_test_says_so_and_so_does_partial_data(tmp_path):
+    dev = scored(0.9, 0, split="dev") + scored(0.8, 1, split="dev", partial=True)
     save_run(tmp_path, dev + scored(0.6, 0, split="test") + scored(0.7, 1, split="test"))
     assert list(said(tmp_path).values()) == [
-        "For m, keep the raw last layer (accuracy 0.700): the dev split chose layer 0 with no "
-        "post-processing, but on test that has 0.600."
+        "For m, the dev split chose layer 0 with no post-processing, but on test that does not "
+        "beat the raw last layer (accuracy 0.600 against 0.700).",
+        "The data is partial: the scores on STS-B rest on a part of the data.",
     ]
 
 

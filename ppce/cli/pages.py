@@ -22,6 +22,7 @@ from ppce.notebook.summary.collection import collection_of
 from ppce.notebook.summary.shown import headline_of
 
 _POINTS_ON_A_SCREEN = 5
+_ONE_PANEL = 700  # The widest figure that a phone can show whole.
 _LARGEST_PLAIN_CSV, _LARGEST_ZIP = 1_000_000, 7_000_000
 
 
@@ -72,10 +73,16 @@ def cells_html(node: Any, *, code: bool) -> Any:
         folded = source.wrap(soup.new_tag("details", attrs={"class": "code"}))
         folded.insert(0, soup.new_tag("summary", string="Code"))
     for wide in soup.select("img, table"):
-        wide.wrap(soup.new_tag("div", attrs={"class": "scrolls"}))
+        if wide.name == "table" or _width_of(wide) > _ONE_PANEL:
+            wide.wrap(soup.new_tag("div", attrs={"class": "scrolls"}))
     for heading in soup.select("h1, h2, h3"):
         del heading["id"]
     return soup
+
+
+def _width_of(image: Any) -> int:
+    width = str(image.get("width"))
+    return int(width) if width.isdecimal() else 0
 
 
 def contents_of(soup: Any) -> list[tuple[str, str]]:

@@ -1,6 +1,6 @@
 """The words that get an embedding: a fixed vocabulary, and any further ones on top."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -144,7 +144,8 @@ class Lexicon:
         """The benchmarks' words that get no vector, as the files spell them, with the reasons."""
         reasons: dict[str, str] = {}
         further = self.further_words
-        for sample in [self.contexts, *[partial(self._further_contexts, further)] * bool(further)]:
+        samples: list[Callable[[], Contexts]] = [self.contexts]
+        for sample in samples + [partial(self._further_contexts, further)] * bool(further):
             try:
                 reasons |= sample().reasons
             except NoContextsError as error:

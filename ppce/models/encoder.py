@@ -229,7 +229,8 @@ class Encoder:
         for batch, states, starts in self._passes(inputs, self.layers):
             _, positions, rows, weights = zip(*batch, strict=True)
             places = [start + own - shift for start, own in zip(starts, positions, strict=True)]
-            _add_pieces(pooled, states, *map(np.concatenate, (places, rows, weights)), pooling)
+            place, row, weight = map(np.concatenate, (places, rows, weights))
+            _add_pieces(pooled, states, place, row, weight, pooling)
             states.clear()  # Before the next pass makes its own.
             done += sum(float(part.sum()) for part in weights)  # A span's weights add up to one.
             on_spans(round(done) - reported)

@@ -39,7 +39,8 @@ class Choice:
 
     `score` and `usual`, which is raw at the deepest layer that was run, each have a value and its
     interval. `is_clear` says whether they differ beyond noise, and is None if that is unknown.
-    `merit` is what chose it, and higher is better. `curves` has that by layer and method.
+    `merit` is what chose it, and higher is better.
+    `curves` has one split's scores by layer and method.
     """
 
     setup: "Setup"
@@ -84,8 +85,8 @@ class Choice:
         found = f"layer {self.layer} with {method_in_words(self.method)}"
         if self.gain <= 0:
             return (
-                f"For {name}, keep {usual} ({metric} {self.usual[0]:.3f}): the dev split chose "
-                f"{found}, but on test that has {self.score[0]:.3f}."
+                f"For {name}, the dev split chose {found}, but on test that does not beat {usual} "
+                f"({score} against {self.usual[0]:.3f})."
             )
         gain = f"{self.gain:.3f} better than {usual}"
         return f"For {name}, {found} is best ({score}): {gain}, {_VERDICTS[self.is_clear]}."
@@ -137,7 +138,7 @@ def _of_a_search(setup: "Setup", model: str, rows: pd.DataFrame) -> Choice:
         is_clear=bool(p["value"] < 0.05 and gain["ci_low"] * gain["ci_high"] > 0),
         on_dev=True,
         merit=_sign(metric) * (curves["value"].iloc[0] if len(dev) else best["value"]),
-        curves=curves.drop_duplicates(["layer", "method"])[["layer", "method", *_BOUNDS]],
+        curves=curves.drop_duplicates(["layer", "method"])[["split", "layer", "method", *_BOUNDS]],
     )
 
 
@@ -175,7 +176,7 @@ def _of_a_grid(setup: "Setup", model: str, rows: pd.DataFrame) -> Choice | None:
         is_clear=None if np.isnan([score, of_usual]).any() else are_apart,
         on_dev=on_dev,
         merit=float(merits[best]),
-        curves=test.reset_index(),
+        curves=test.reset_index().assign(split=tested["split"].iloc[0]),
     )
 
 

@@ -15,6 +15,7 @@ from ppce.evaluation.significance import holm
 from ppce.notebook.summary.choices import Choice, choices_of
 from ppce.notebook.summary.profiles import Profile
 from ppce.notebook.summary.shown import headline_of, shown_notebook, title_of
+from ppce.notebook.terms import tasks_in_words
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,9 +45,13 @@ class FinishedRun:
     def chapter(self) -> str:
         return str(self.record.get("chapter", self.record["notebook"]))
 
-    @property
+    @cached_property
     def partial(self) -> list[str]:
-        return list(self.record.get("partial", []))
+        """The reasons that its notebook gave or, if it gave none, the tasks that its rows mark."""
+        if reasons := self.record.get("partial"):
+            return list(reasons)
+        tasks = list(self.own_results["task"][self.own_results["partial"]].unique())
+        return [f"the scores on {tasks_in_words(tasks)} rest on a part of the data"] * bool(tasks)
 
     def _named(self, model: str) -> str:
         """Two revisions of a model are two models."""
