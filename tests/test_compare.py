@@ -19,6 +19,7 @@ def slow_cka(X, Y):
     return np.trace(K @ L) / np.sqrt(np.trace(K @ K) * np.trace(L @ L))
 
 
+@pytest.mark.filterwarnings("ignore:With")
 @given(SHAPES)
 def test_cka_is_1_for_a_rotated_copy_and_follows_its_definition(shape):
     rows, dim, seed = shape
@@ -73,3 +74,9 @@ def test_models_of_different_depths_line_up_and_differ_in_colour():
     assert list(shallow.get_xdata()) == [0, 0.5, 1]
     assert list(deep.get_xdata()) == [0, 0.25, 0.5, 0.75, 1]
     assert shallow.get_color() != deep.get_color()
+
+
+def test_fewer_rows_than_neurons_are_warned_of():
+    first, second = map(ppce.States.of, np.random.default_rng(0).normal(size=(2, 20, 200)))
+    with pytest.warns(UserWarning, match="20 rows for 200 neurons"):
+        assert ppce.compare(first, second).loc[0, 0] > 0.8

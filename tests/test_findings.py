@@ -70,8 +70,8 @@ def test_a_choice_that_fails_on_test_says_so_and_so_does_partial_data(tmp_path):
     dev = scored(0.9, 0, split="dev") + scored(0.8, 1, split="dev", partial=True)
     save_run(tmp_path, dev + scored(0.6, 0, split="test") + scored(0.7, 1, split="test"))
     assert list(said(tmp_path).values()) == [
-        "For m, the dev split chose layer 0 with no post-processing, but on test that does not "
-        "beat the raw last layer (accuracy 0.600 against 0.700).",
+        "For m, layer 0 with no post-processing is best on dev, but does not beat the raw last "
+        "layer (test accuracy 0.600 against 0.700).",
         "The data is partial: the scores on STS-B rest on a part of the data.",
     ]
 
@@ -99,14 +99,45 @@ def test_a_sweep_of_the_users_own_leads_with_its_best_setting(tmp_path):
     assert text.endswith("rank=32, has 0.795, which is within noise of that.")
 
 
-def test_the_choice_of_ppce_probe_is_its_own(tmp_path):
+def probed(signal, seed=0):
     rng, labels = np.random.default_rng(0), np.arange(400) % 2
     noise = rng.normal(size=(2, 400, 5))
-    results = ppce.probe(ppce.States.of({0: noise[0] + 3 * labels[:, None], 1: noise[1]}), labels)
-    save_run(tmp_path, results)
+    states = ppce.States.of({0: noise[0] + signal * labels[:, None], 1: noise[1]})
+    return ppce.probe(states, labels, seed=seed)
+
+
+@pytest.mark.parametrize("seeds", [1, 3])
+def test_the_choice_of_ppce_probe_is_its_own_with_the_mean_over_seeds(seeds, tmp_path):
+    tables = [probed(1.5, seed) for seed in range(seeds)]
+    for seed, table in enumerate(tables):
+        save_run(tmp_path, table, seed=seed)
     (choice,) = collect(tmp_path).setups[0].choices
-    gain = results.query("variant == 'over-raw-last-layer' and metric == 'gain'")["value"].item()
-    assert (choice.layer, choice.is_clear, choice.gain) == (0, True, pytest.approx(gain))
+    gains = pd.concat(tables).query("variant == 'over-raw-last-layer' and metric == 'gain'")
+    assert (choice.layer, choice.is_clear) == (0, True)
+    assert choice.gain == pytest.approx(gains["value"].mean())
+    assert ("means over 3 seeds" in choice.in_words("m")) == (seeds == 3)
+    assert "same answer" not in choice.in_words("m")
+
+
+def test_a_probe_at_chance_is_called_so_and_a_table_without_its_tests_has_no_choice(tmp_path):
+    table = probed(0)
+    save_run(tmp_path / "whole", table)
+    save_run(tmp_path / "edited", table.query("metric != 'p'"))
+    assert "not clearly better than always giving" in "".join(said(tmp_path / "whole").values())
+    assert said(tmp_path / "edited") == {}
+
+
+def test_other_labels_are_no_rival_settings(tmp_path):
+    for column in ("verdict", "topic"):
+        save_run(tmp_path, scored(0.9, 0) + scored(0.5, 1), notebook="mine", label_column=column)
+    assert [len(point.choices) for point in collect(tmp_path).lead().points] == [1, 1]
+
+
+def test_cells_are_compared_on_the_seeds_that_all_have(tmp_path):
+    save_run(tmp_path, scored(0.52, 1) + scored(0.5, 2), seed=0)
+    save_run(tmp_path, scored(0.7, 2), seed=1)
+    (choice,) = collect(tmp_path).setups[0].choices
+    assert (choice.layer, choice.gain) == (1, pytest.approx(0.02))
 
 
 def test_a_runs_page_opens_with_its_findings_and_its_headline_figure(tmp_path):
@@ -143,3 +174,22 @@ def test_a_figures_numbers_are_those_that_it_draws():
     (_, bars), (_, heat) = tables_of(figure)
     assert bars.to_dict() == {"bars": {"first": 5, "second": 6}}
     assert heat.to_dict() == grid.to_dict()
+
+
+@pytest.mark.parametrize(
+    ("draw", "expected"),
+    [
+        (lambda a: (a.plot([0, 6], [0.5, 0.7]), a.set_yticks([0, 0.5])), {"0": 0.5, "6": 0.7}),
+        (lambda a: a.semilogx([3e-4, 2.5e-3], [1, 2]), {"0.0003": 1, "0.0025": 2}),
+        (lambda a: a.bar([0.25, 0.75], [3, 4], width=0.2), {"0.25": 3, "0.75": 4}),
+        (lambda a: a.errorbar([0, 1], [5, 6], yerr=1, capsize=3), {"0": 5, "1": 6}),
+        (lambda a: (a.bar(["p"], [1]), a.tick_params(labelbottom=False)), {"p": 1}),
+        (lambda a: (a.barh(["p", "q"], [0.7, 0.9]), a.axvline(0.5)), None),
+        (lambda a: a.pcolormesh(np.ones((2, 2, 3))), None),
+        (lambda a: a.hist2d([1, 2], [1, 2], bins=2), None),
+    ],
+)
+def test_any_figure_gets_the_right_numbers_or_none(draw, expected):
+    draw((figure := Figure()).subplots())
+    tables = [table["value"].to_dict() for _, table in tables_of(figure)]
+    assert tables == ([expected] if expected else [])

@@ -95,3 +95,12 @@ def test_bad_labels_are_refused(labels, message):
 def test_word_embeddings_have_no_labels(embeddings):
     with pytest.raises(ppce.InputError, match="these vectors have none"):
         embeddings.vectors(layer=1, method="leace")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_difference_of_means_finds_nothing_in_the_rounding_that_is_left(seed):
+    labels = np.arange(120) % 2
+    vectors = np.random.default_rng(seed).normal(size=(120, 576)) + 5 + labels[:, None]
+    options = {"methods": ["raw", "leace"], "probes": "mean-difference"}
+    table = ppce.probe(ppce.States.of(vectors), labels, **options)
+    assert table.query("split == 'dev'")["value"].tolist() == [1, 0.5]

@@ -1,5 +1,7 @@
 """How alike two models' layers are, by linear centred kernel alignment (Kornblith et al., 2019)."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 
@@ -31,7 +33,13 @@ def compare(states: States, other_states: States, *, method: Method = "raw") -> 
         >>> cka.loc[12, 6]
     """
     _check_same_rows(states, other_states)
-    rows = len(states)
+    rows, width = len(states), max(states.dim, other_states.dim)
+    if rows < width:
+        warnings.warn(
+            f"With {rows:,} rows for {width:,} neurons, even unrelated layers can have a high CKA. "
+            "Give a few thousand texts.",
+            stacklevel=2,
+        )
     require_memory(
         4 * rows * min(rows, other_states.dim) * len(other_states.layers),
         f"Comparing {rows:,} rows at {len(other_states.layers)} layers",

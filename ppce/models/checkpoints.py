@@ -127,7 +127,7 @@ def fills_masks(config: Any) -> bool:
 def no_head(name: str, reason: str) -> NoHeadError:
     return NoHeadError(
         f"{name} has no language-model head to use: {reason}. Choose a masked or causal model, "
-        "such as google-bert/bert-base-cased or openai-community/gpt2."
+        "such as the decoder openai-community/gpt2."
     )
 
 

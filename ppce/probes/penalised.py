@@ -39,6 +39,10 @@ def mean_difference(X: np.ndarray, y: np.ndarray) -> Linear:
     mean = X.mean(axis=0, dtype=np.float64)
     centres = np.stack([X[y == one].mean(axis=0, dtype=np.float64) for one in range(y.max() + 1)])
     centres -= mean
+    # After LEACE the means differ by rounding alone, which could still carry the label.
+    if np.linalg.norm(centres) <= 1e-5 * np.sqrt(np.einsum("ij,ij", X, X, dtype=float) / len(X)):
+        shares = np.bincount(y) / len(y)
+        return Linear(mean.astype(np.float32), np.zeros_like(centres.T), shares, 0.0)
     return Linear(mean.astype(np.float32), centres.T, -np.vecdot(centres, centres) / 2, 0.0)
 
 

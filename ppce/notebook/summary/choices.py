@@ -1,7 +1,9 @@
 """Which layer and method to use, read from any notebook's results table."""
 
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -24,8 +26,10 @@ SCORES = {
     "r2": "R²",
     "rmse": "RMSE",
 }
+_UNBOUNDED = ["r2", "rmse"]  # These are never averaged with other tasks' scores.
 _BOUNDS = ["value", "ci_low", "ci_high"]
 _RIVAL = "raw-last-layer"
+_LIKE_GUESSING = "But that score is not clearly better than always giving the same answer."
 _VERDICTS = {
     True: "and beyond noise",
     False: "but that may be noise",
@@ -40,7 +44,7 @@ class Choice:
     `score` and `usual`, which is raw at the deepest layer that was run, each have a value and its
     interval. `is_clear` says whether they differ beyond noise, and is None if that is unknown.
     `merit` is what chose it, and higher is better.
-    `curves` has one split's scores by layer and method.
+    `curves` has one split's scores by layer and method. `remarks` are further sentences about it.
     """
 
     setup: "Setup"
@@ -56,6 +60,7 @@ class Choice:
     on_dev: bool
     merit: float
     curves: pd.DataFrame
+    remarks: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         return f"<Choice: {self.model}, layer {self.layer}, {self.method}>"
@@ -75,34 +80,35 @@ class Choice:
         return {True: "beyond noise", False: "within noise", None: "noise unknown"}[self.is_clear]
 
     def in_words(self, name: str) -> str:
-        """One sentence, about the model that is called `name`."""
+        """About the model that is called `name`."""
+        return " ".join([f"For {name}, {self._verdict()}.", *self.remarks])
+
+    def _verdict(self) -> str:
         is_last = self.usual_layer == self.setup.depth(self.model)
         usual = "the raw last layer" if is_last else f"raw layer {self.usual_layer}"
         metric = "mean score" if self.tasks[1:] else SCORES[self.metric]
-        score = f"{metric} {self.score[0]:.3f}"
+        score = f"{'test ' * self.on_dev}{metric} {self.score[0]:.3f}"
+        on_dev = " on dev" * self.on_dev
         if self.is_usual:
-            return f"For {name}, {usual} is best ({score})."
-        found = f"layer {self.layer} with {method_in_words(self.method)}"
+            return f"nothing beats {usual}{on_dev} ({score})"
+        found = f"layer {self.layer} with {method_in_words(self.method)} is best{on_dev}"
         if self.gain <= 0:
-            return (
-                f"For {name}, the dev split chose {found}, but on test that does not beat {usual} "
-                f"({score} against {self.usual[0]:.3f})."
-            )
-        gain = f"{self.gain:.3f} better than {usual}"
-        return f"For {name}, {found} is best ({score}): {gain}, {_VERDICTS[self.is_clear]}."
+            return f"{found}, but does not beat {usual} ({score} against {self.usual[0]:.3f})"
+        return f"{found} ({score}): {self.gain:.3f} better than {usual}, {_VERDICTS[self.is_clear]}"
 
 
 def choices_of(setup: "Setup", *, by_task: bool = False) -> Iterator[Choice]:
     """For each model: one over the tasks that can be averaged or, with `by_task`, one for each."""
-    rows = setup.results.dropna(subset=["layer", "value"])
+    rows = setup.results.dropna(subset="value")
     for model, own in rows[rows["metric"].isin([*SCORES, "gain", "p"])].groupby("model"):
         is_searched = own["task"].isin(own.loc[own["variant"] == f"over-{_RIVAL}", "task"])
         for _, of_task in own[is_searched].groupby("task"):
-            yield _of_a_search(setup, str(model), of_task)
-        grid = _headline_scores(own[~is_searched])
-        is_alone = by_task | (grid["metric"] == "rmse")
+            with suppress(KeyError, IndexError):  # An edited notebook may have left rows out.
+                yield _of_searches(setup, str(model), of_task)
+        grid = _headline_scores(own[~is_searched].dropna(subset="layer"))
+        is_alone = by_task | grid["metric"].isin(_UNBOUNDED)
         for _, some in grid.groupby(grid["task"].where(is_alone, ""), sort=False):
-            if choice := _of_a_grid(setup, str(model), some):
+            if choice := _of_a_grid(setup, str(model), _of_shared_seeds(some)):
                 yield choice
 
 
@@ -116,15 +122,53 @@ def _headline_scores(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[rank == rank.groupby(rows["task"]).transform("min")]
 
 
+def _of_searches(setup: "Setup", model: str, rows: pd.DataFrame) -> Choice:
+    """`ppce.probe` chooses anew with each seed. This is its commonest choice and mean score."""
+    each = [_of_a_search(setup, model, own) for _, own in rows.groupby(SEEDS, dropna=False)]
+    if len(each) == 1:
+        return each[0]
+    (((layer, method), count),) = Counter((one.layer, one.method) for one in each).most_common(1)
+
+    def pooled(scores: list[np.ndarray]) -> np.ndarray:
+        value, low, high = np.transpose(scores)
+        return np.array([value.mean(), low.min(), high.max()])
+
+    curves = pd.concat(one.curves for one in each).assign(model=model)
+    seeds = f"The scores are means over {len(each)} seeds, and {count} of them made this choice."
+    doubts = [_LIKE_GUESSING for one in each if _LIKE_GUESSING in one.remarks]
+    return replace(
+        each[0],
+        layer=layer,
+        method=method,
+        score=pooled([one.score for one in each]),
+        usual=pooled([one.usual for one in each]),
+        is_clear=all(one.is_clear and one.gain > 0 for one in each),
+        merit=float(np.mean([one.merit for one in each])),
+        curves=over_seeds(curves, "split"),
+        remarks=(seeds, *doubts[:1]),
+    )
+
+
 def _of_a_search(setup: "Setup", model: str, rows: pd.DataFrame) -> Choice:
-    """`ppce.probe` has chosen already, and tested that choice alone. The first seed's counts."""
-    rows = rows[rows.groupby(SEEDS, dropna=False).ngroup() == 0]
+    """With one seed. Its dev rows are every cell, and its test rows the choice and its rivals."""
     dev, test = (rows[rows["split"] == split] for split in ("dev", "test"))
     metric = (dev if len(dev) else _headline_scores(test))["metric"].iloc[0]
     test = test.set_index(["variant", "metric"])
     best, usual = test.loc["", metric], test.loc[_RIVAL, metric]
-    gain, p = (test.loc[f"over-{_RIVAL}", name] for name in ("gain", "p"))
     curves = dev.sort_values("value", ascending=metric == "rmse", kind="stable")
+
+    def is_apart(rival: str) -> bool:
+        gain, p = (test.loc[f"over-{rival}", name] for name in ("gain", "p"))
+        return bool(p["value"] < 0.05 and gain["ci_low"] * gain["ci_high"] > 0)
+
+    remarks = []
+    if len(probes := dev["variant"].unique()) > 1 or set(probes) - {"linear"}:
+        tied = curves[curves["value"] == curves["value"].iloc[0]]
+        own = tied[(tied["layer"] == best["layer"]) & (tied["method"] == best["method"])]
+        remarks.append(f"The probe is {' or '.join(own['variant'])}.")
+    for constant in {"majority", "mean"}.intersection(test.index.get_level_values("variant")):
+        lead = _sign(metric) * (best["value"] - test.loc[constant, metric]["value"])
+        remarks += [_LIKE_GUESSING] * (not (lead > 0 and is_apart(constant)))
     return Choice(
         setup,
         model,
@@ -135,11 +179,20 @@ def _of_a_search(setup: "Setup", model: str, rows: pd.DataFrame) -> Choice:
         score=best[_BOUNDS].to_numpy(float),
         usual=usual[_BOUNDS].to_numpy(float),
         usual_layer=int(usual["layer"]),
-        is_clear=bool(p["value"] < 0.05 and gain["ci_low"] * gain["ci_high"] > 0),
+        is_clear=is_apart(_RIVAL),
         on_dev=True,
         merit=_sign(metric) * (curves["value"].iloc[0] if len(dev) else best["value"]),
         curves=curves.drop_duplicates(["layer", "method"])[["split", "layer", "method", *_BOUNDS]],
+        remarks=tuple(remarks),
     )
+
+
+def _of_shared_seeds(rows: pd.DataFrame) -> pd.DataFrame:
+    """A cell that had other seeds would win or lose by their luck, so only complete seeds count."""
+    cell = rows.groupby(["split", "layer", "method"]).ngroup()
+    of_seed = cell.groupby([rows[name] for name in ("task", *SEEDS)], dropna=False)
+    is_complete = of_seed.transform("nunique") == cell.groupby(rows["task"]).transform("nunique")
+    return rows[is_complete | ~is_complete.groupby(rows["task"]).transform("any")]
 
 
 def _of_a_grid(setup: "Setup", model: str, rows: pd.DataFrame) -> Choice | None:

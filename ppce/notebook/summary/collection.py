@@ -243,4 +243,4 @@ def _numbers_in_order(setup: Setup) -> list[Any]:
 
 def _shown(value: Any) -> str:
     items = value if isinstance(value, list) else [value]
-    return "+".join(str(item) for item in items)
+    return ",".join(str(item) for item in items)

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 _MOST_MODELS_NAMED = 6
 _MOST_REASONS = 2
+# Runs that differ in one of these answer different questions, so neither can be the better.
+_OF_THE_QUESTION = ("preset", "data", "label_column", "target", "treebank", "tags", "language")
 
 
 class Point(NamedTuple):
@@ -86,8 +88,10 @@ def _points(notebook: str, own: "Collection") -> Iterator[tuple[bool, Point]]:
     """
     rivals = defaultdict(list)
     for setup in own.setups:
+        given = setup.runs[0].record["parameters"]
+        asked = str([given.get(name) for name in _OF_THE_QUESTION])
         for choice in setup.choices:
-            rivals[choice.model, setup.preset, choice.metric, *choice.tasks].append(choice)
+            rivals[choice.model, asked, choice.metric, *choice.tasks].append(choice)
     waiting = [_of_choices(notebook, own, choices) for choices in rivals.values()]
     waiting.sort(key=lambda point: (point.topic, own.names[point.choices[0].model]))
     stated: list[tuple[bool, Point]] = []
@@ -120,9 +124,10 @@ def _of_choices(notebook: str, own: "Collection", choices: list[Choice]) -> Poin
         second = others[0]
         are_apart = best.score[1] > second.score[2] or best.score[2] < second.score[1]
         is_noise = best.is_clear is not None and not are_apart
+        place = "ties for first place" if best.merit == second.merit else "is best"
         text = (
-            f"Of {len(choices)} settings of {name}, {setting} is best"
-            f"{' on the dev split' * best.on_dev}. {text} The next setting, "
+            f"Of {len(choices)} settings of {name}, {setting} {place}"
+            f"{' on dev' * best.on_dev}. {text} The next setting, "
             f"{own.setting_of(second.setup)}, has {second.score[0]:.3f}"
             f"{', which is within noise of that' * is_noise}."
         )
