@@ -46,7 +46,7 @@ def _names(axis: Any) -> dict[float, str]:
 def _map(axes: Axes, mesh: QuadMesh) -> pd.DataFrame:
     """Of a map whose cells are named at their centres, as seaborn draws it."""
     table = pd.DataFrame(np.ma.filled(np.ma.asarray(mesh.get_array(), float), np.nan))
-    if mesh.get_coordinates()[-1, -1].tolist() != list(table.shape[::-1]):
+    if np.asarray(mesh.get_coordinates())[-1, -1].tolist() != list(table.shape[::-1]):
         return pd.DataFrame()
     for side, axis in (("index", axes.yaxis), ("columns", axes.xaxis)):
         names, count = _names(axis), len(getattr(table, side))
