@@ -25,7 +25,7 @@ notebooks:
       grid: *models
   # Every other notebook once, on its default model.
   - extraction:
-      parameters: {preset: standard}
+      parameters: {preset: standard, sampling: uniform}
   - normalization:
       parameters: {sampling: uniform}
   - your_data
@@ -33,6 +33,7 @@ notebooks:
       parameters:
         preset: standard
         template: 'This sentence : "{text}" means [MASK] .'
+  - compare_models
   - probing
   - edge_probing
   - structural_probe
@@ -44,3 +45,15 @@ notebooks:
   - probe_objective
   - benchmark:
       parameters: {preset: standard}
+  # Dense sampling against uniform, on the similarity sets other than Rare Words.
+  - extraction:
+      parameters:
+        preset: standard
+        vocabulary: &similarity [men, ws353, ws353-rel, ws353-sim, simlex999, rg65, mturk287]
+        benchmarks: *similarity
+        sampling: dense
+        check_seeds: [0, 1, 2]
+        layers: [4, 8]
+  - decoders:
+      grid:
+        model: [HuggingFaceTB/SmolLM2-135M-Instruct, EleutherAI/pythia-160m, openai-community/gpt2]

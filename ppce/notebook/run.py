@@ -273,7 +273,8 @@ class Run:
                 start = cell.source.strip().partition("\n")[0][:50]
                 raise InputError(
                     f"Nothing is saved, because the cell that starts “{start}” ran with another "
-                    f"{changed[0]}. Run all cells; whatever is finished comes from the cache."
+                    f"{changed[0]}. Run all cells; whatever is finished comes from the cache. If a "
+                    f"loop or a later cell reuses the name {changed[0]}, give it another name."
                 )
 
     def _publish_a_copy(self) -> None:

@@ -64,7 +64,8 @@ def benchmark(folder, tiny_model, tiny_lm, corpus):
     too_long = [f"{line} " * 20 for line in lines[:100]]
     (folder / "corpus.txt").write_text("\n".join(lines + too_long))
     models = {"model": tiny_model("bert"), "compare_with": tiny_model("gpt2")}
-    models |= {"sentence_model": tiny_model("bert"), "task": tiny.save_pairs(folder / "pairs.csv")}
+    pairs = tiny.save_pairs(folder / "pairs.csv")
+    models |= {"sentence_model": tiny_model("bert"), "sentence_task": pairs}
     return models | {"corpus": folder / "corpus.txt", "benchmarks": "google", "sentences": 8}
 
 
