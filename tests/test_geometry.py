@@ -57,7 +57,7 @@ def test_the_table_measures_each_layer_after_each_method():
     states = ppce.States.of({3: X, 7: 2 * X}, [list("abc")] * 4)
     table = ppce.geometry(states, methods=["raw", "zscore"])
     value = table.set_index(["layer", "method", "metric"])["value"]
-    assert len(value) == 2 * 2 * 5
+    assert len(value) == 2 * 2 * 6
     assert value[7, "raw", "variance"] == pytest.approx(4 * X.var(axis=0).mean(), rel=1e-4)
     assert value[7, "zscore", "variance"] == pytest.approx(1)
     across = cosine_similarity(scale(X))[sentence[:, None] != sentence].mean()

@@ -95,7 +95,7 @@ def test_words_are_split_by_sentence_whatever_the_form_of_their_labels():
     pd.testing.assert_frame_equal(flat, nested)
     splits = np.repeat(["training", "Valid", "test"], [50, 30, 20])
     for given in (splits, np.repeat(splits, 3)):
-        data = labelled(states, tags, splits=given, target="auto", seed=None)
+        data = labelled(states, tags, splits=given, groups=None, target="auto", seed=None)
         assert [len(data.rows(split)) for split in ("train", "dev", "test")] == [149, 90, 60]
     numbers = ppce.probe(states, [np.nan, *ARRAYS[4][1:, 1]], methods="raw", metric="r2")
     assert numbers.query("variant == '' and metric == 'r2'")["value"].item() > 0.99
