@@ -37,5 +37,5 @@ def test_the_template_runs_as_a_notebook_of_its_own(tiny_model, tmp_path):
     results, finding = finished("my_question.ipynb", tmp_path, **asked)
     assert set(results.query("split == 'dev'")["layer"]) == {0, 2, 3}
     best = results.query("variant == '' and metric == 'accuracy'").squeeze()
-    assert finding.endswith(f"its test accuracy is {best.value:.3f}.")
+    assert f"has a test accuracy of {best.value:.3f}." in finding
     assert finding in (tmp_path / "outputs/report.html").read_text(encoding="utf-8")

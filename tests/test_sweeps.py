@@ -187,6 +187,7 @@ def test_slurm_with_a_requeue_gives_the_local_table(undisturbed, lexical_grid, s
     done = finish(launcher)
     assert done.returncode == 0, done.stdout + done.stderr
     logs = [file.read_text() for file in tmp_path.glob("outputs/sweep/logs/*.log")]
-    assert [log.count("started  extract") for log in logs if "Requeued job" in log] == [2]
+    # Slurm may end the job before submitit has logged the requeue, so the starts are counted.
+    assert sorted(filter(None, (log.count("started  extract") for log in logs))) == [1, 2]
     pd.testing.assert_frame_equal(read_results(tmp_path / "outputs/report.csv"), undisturbed)
     assert not list(tmp_path.rglob("*.pkl"))
