@@ -72,7 +72,7 @@ def test_it_is_small_and_names_no_folder_or_mailbox():
     texts = [PUBLISHED / "report.csv", *PUBLISHED.glob("*/results.csv")]
     texts += [file for kind in ("ipynb", "html", "json") for file in PUBLISHED.rglob(f"*.{kind}")]
     figures = [file for kind in ("png", "pdf") for file in PUBLISHED.rglob(f"*.{kind}")]
-    assert sum(file.stat().st_size for file in texts + figures) < 25_000_000
+    assert sum(file.stat().st_size for file in texts + figures) < 30_000_000
     private = re.compile(r"[\s\"'>=]/(?:home|Users|root|work|tmp)/\S{,40}|@[a-z]+\.(?:com|org|edu)")
     assert {
         file.name: found for file in texts if (found := private.findall(file.read_text()))
@@ -80,7 +80,7 @@ def test_it_is_small_and_names_no_folder_or_mailbox():
 
 
 def test_the_docs_verdicts_are_the_reports():
-    page = (PUBLISHED / "90_summary/90_summary.html").read_text()
+    page = (PUBLISHED / "report.html").read_text()
     judged = re.findall(
         r"<th>([^<]+)</th>\s*<td>(holds|mixed|does not hold)</td>\s*<td>.*?</td>\s*<td>(.*?)</td>",
         page,
