@@ -43,6 +43,7 @@ notebooks:
   - attention
   - saliency
   - probe_objective
+  # The published run also has `earlier`, a checkout of commit c5e475b. docs/speed.md has the command.
   - benchmark:
       parameters: {preset: standard}
   # Dense sampling against uniform, on the similarity sets other than Rare Words.

@@ -49,7 +49,10 @@ def checks(device: str, *, sentences: int = 200, width: int = 768) -> Iterator[C
     texts = [" ".join(rng.choice(WORDS, rng.integers(5, 40))) for _ in range(sentences)]
     sizes = {"num_hidden_layers": max(2, width // 64), "num_attention_heads": max(1, width // 64)}
     sizes |= {"hidden_size": width, "vocab_size": len(WORDS) + 5}
-    configs = [hf.BertConfig(intermediate_size=4 * width, **sizes), hf.GPT2Config(**sizes)]
+    configs = [
+        hf.BertConfig(intermediate_size=4 * width, **sizes),
+        hf.GPT2Config(bos_token_id=None, eos_token_id=None, **sizes),
+    ]
     with tempfile.TemporaryDirectory() as folder:
         (corpus := Path(folder, "corpus.txt")).write_text("\n".join(texts))
         contexts = ppce.sample_contexts(corpus, WORDS, max_contexts=5)
