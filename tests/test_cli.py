@@ -67,6 +67,24 @@ def test_a_fault_in_a_cell_is_named_and_kept_for_reading(tmp_path):
     assert [path.name for path in (tmp_path / "outputs").iterdir()] == ["mine.failed.ipynb"]
 
 
+def test_a_kernel_that_loses_a_race_as_it_closes_prints_no_traceback(tmp_path):
+    # Its control thread flushes the output while its main thread closes the sockets.
+    delay = """
+import sys, threading, time
+pub = sys.stdout.pub_thread
+def late(task, now=pub.schedule, pub=pub, thread=threading.current_thread, sleep=time.sleep):
+    if thread().name != "Control":
+        return now(task)
+    pipe = pub._event_pipe
+    sleep(0.5)
+    pub._events.append(task)
+    pipe.send(b"")
+pub.schedule = late
+"""
+    done = command("run", own_notebook(tmp_path, delay), cwd=tmp_path)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 def test_init_overwrites_nothing_and_local_notebooks_win(tmp_path, monkeypatch):
     edited = own_notebook(tmp_path / "notebooks", "edited = True", name="04_lexical")
     assert command("init", tmp_path, cwd=tmp_path).returncode == 0

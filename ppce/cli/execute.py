@@ -17,6 +17,7 @@ from nbclient.exceptions import DeadKernelError
 from traitlets.config import Config
 
 from ppce import errors
+from ppce.cli import quiet_exit
 from ppce.cli.notebooks import Notebook, read_notebook
 from ppce.cli.pages import notebook_page
 from ppce.cli.parameters import settings_of
@@ -94,6 +95,7 @@ def kernel_options(sockets: str) -> tuple[KernelSpec, Config]:
     argv.append("--IPKernelApp.capture_fd_output=False")
     # A kernel that is shut down after an error may log its own interruption.
     argv.append("--IPKernelApp.log_level=CRITICAL")
+    argv.append(f"--ext={quiet_exit.__name__}")
     # Unix sockets: kernels that start together would race for TCP ports.
     config = Config({"KernelManager": {"transport": "ipc", "ip": f"{sockets}/k"}})
     return KernelSpec(argv=argv, language="python", display_name="ppce"), config
