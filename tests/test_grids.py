@@ -68,6 +68,11 @@ def test_values_take_their_parameters_types_not_yamls(grid, tmp_path):
         ("notebooks: 04\ngrid: {layers: ['1:10']}", "Unknown layer"),
         ("notebooks: 04\ngrid: {seed: [{a: 1}]}", "must be text"),
         ("notebooks: 04\nparameters: {model: [a, b]}", "one name or path"),
+        ("notebooks: 04\nnamed_by: modle", "Did you mean 'model'"),
+        ("notebooks: [{04: {named_by: epochs}}, 05]", "Unknown parameter 'epochs'"),
+        ("notebooks: 04\nnamed_by: model\ngrid: {seed: [0, 1]}", "They differ in seed"),
+        ("notebooks: 04\nnamed_by: model\ngrid: {model: [a/m, b/M]}", "They differ in model"),
+        ("notebooks: 04\nnamed_by: [methods, vocabulary, benchmarks, model, corpus]", "too long"),
         ("notebooks: 04\nparameters: {seed: 1}\ngrid: {seed: [2]}", "Keep one"),
         (f"notebooks: 04\ngrid: {{seed: &a {list(range(200))}, resamples: *a}}", "the limit"),
     ],
@@ -75,6 +80,32 @@ def test_values_take_their_parameters_types_not_yamls(grid, tmp_path):
 def test_a_bad_grid_names_its_fault(grid, text, cause):
     with pytest.raises(InputError, match=cause):
         grid(text)
+
+
+def test_named_by_gives_plain_folder_names_that_other_parameters_leave_alone(grid):
+    text = """
+named_by: model
+parameters: {model: org/../my model, seed: SEED}
+notebooks:
+  - lexical
+  - glue:
+      named_by: [tasks, max_contexts]
+      grid: {tasks: [[stsb, mrpc], rte]}
+"""
+    for seed in "01":
+        assert [run.name for run in grid(text.replace("SEED", seed)).runs] == [
+            "04_lexical-my_model",
+            "05_glue-my_model-tasks=stsb_mrpc-max_contexts=1",
+            "05_glue-my_model-tasks=rte-max_contexts=1",
+        ]
+
+
+def test_a_folder_that_keeps_its_name_is_out_of_date_once_a_parameter_changes(grid, tmp_path):
+    own_notebook(tmp_path, "rate = 0.1\nsize = 1")
+    text = "notebooks: mine.ipynb\nnamed_by: size\nparameters: {rate: RATE}"
+    (one,), (other,) = (grid(text.replace("RATE", rate)).runs for rate in ("0.1", "0.2"))
+    assert one.name == other.name == "mine-size=1"
+    assert stamp(one) != stamp(other)
 
 
 def test_runs_share_an_extraction_and_skip_axes_that_they_lack(grid, tmp_path):

@@ -53,9 +53,26 @@ def _clear(lock: Path) -> None:
 
 def run_name(notebook: str, parameters: Mapping[str, Any]) -> str:
     """Readable, and different for any two sets of parameters."""
-    model = Path(str(parameters.get("model") or "")).name[-40:]
+    model = _last_part(parameters.get("model") or "")
     parts = [notebook, model, parameters.get("preset"), json_sha256(parameters)[:6]]
-    return re.sub(r"[^\w.-]+", "_", "-".join(str(part) for part in parts if part)).lstrip(".")
+    return _safe("-".join(str(part) for part in parts if part)).lstrip(".")
+
+
+def plain_name(notebook: str, values: Mapping[str, Any]) -> str:
+    """With no hash, so it stays the same when the notebook's other parameters change."""
+    parts = [_safe(notebook).lstrip(".")]
+    for name, value in values.items():
+        shown = _safe(" ".join(map(_last_part, value if isinstance(value, list) else [value])))
+        parts.append(shown if name == "model" else f"{name}={shown}")
+    return "-".join(parts)
+
+
+def _last_part(value: Any) -> str:
+    return Path(str(value)).name[-40:]
+
+
+def _safe(text: str) -> str:
+    return re.sub(r"[^\w.-]+", "_", text)
 
 
 def write_record(folder: Path, record: Mapping[str, Any]) -> None:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
 from math import prod
@@ -22,12 +22,14 @@ from ppce.notebook.settings import Settings
 
 MAX_RUNS = 20_000
 _MAX_BYTES = 1_000_000
-_SECTIONS = ("notebooks", "parameters", "grid", "extraction_jobs", "slurm")
+_MAX_NAME_BYTES = 200
+_OF_A_NOTEBOOK = ("parameters", "grid", "named_by")
+_SECTIONS = ("notebooks", *_OF_A_NOTEBOOK, "extraction_jobs", "slurm")
 
 
 @dataclass(frozen=True, eq=False)
 class PlannedRun:
-    """`name` is its folder's, as `ppce run` would give it. `label` has the values that vary."""
+    """`name` is its folder's. `label` has the values that vary."""
 
     notebook: Notebook
     parameters: dict[str, Any]
@@ -59,18 +61,31 @@ def read_grid(path: Path) -> Grid:
     file = existing_file(path)
     try:
         top = section(_load(file), "the file", _SECTIONS)
-        runs: dict[str, PlannedRun] = {}
-        for run in _runs(top):
-            runs.setdefault(run.name, run)
         jobs = top.get("extraction_jobs")
         return Grid(
             f"{file.stem}-{json_sha256(os.path.relpath(file))[:6]}",
-            list(runs.values()),
+            _distinct(_runs(top)),
             types.parse("extraction_jobs", types.Count, jobs) if jobs else None,
             section(top.get("slurm"), "slurm"),
         )
     except InputError as error:
         raise InputError(f"{file}: {error}") from error
+
+
+def _distinct(runs: Iterable[PlannedRun]) -> list[PlannedRun]:
+    """A run that is asked for twice is made once."""
+    by_name: dict[str, PlannedRun] = {}
+    for run in runs:
+        first = by_name.setdefault(run.name.lower(), run)  # Some disks ignore letter case.
+        if first is run:
+            continue
+        ours, theirs = run.settings.as_json(), first.settings.as_json()
+        if differing := [name for name in ours if ours[name] != theirs.get(name)]:
+            raise InputError(
+                f"Two runs would share the folder {run.name}. They differ in "
+                f"{', '.join(differing)}: name one of those in named_by, or leave named_by out."
+            )
+    return list(by_name.values())
 
 
 def _load(file: Path) -> Any:
@@ -117,39 +132,56 @@ def _runs(top: Mapping[str, Any]) -> Iterator[PlannedRun]:
         raise InputError("It names no notebook. Add a line such as notebooks: [lexical].")
     shared = _axes(top)
     check_names([notebook for notebook, _ in entries], shared)
+    check_names([notebook for notebook, _ in entries], _named_by(top))
     plans = []
-    for notebook, own in entries:
-        check_names([notebook], own)
+    for notebook, block in entries:
+        own = _axes(block)
+        check_names([notebook], own | _named_by(block))
         taken = {name: values for name, values in shared.items() if name in notebook.defaults}
-        plans.append((notebook, taken | own))
-    count = sum(prod(map(len, axes.values())) for _, axes in plans)
+        named_by = [name for name in _named_by(top) | _named_by(block) if name in notebook.defaults]
+        plans.append((notebook, taken | own, named_by))
+    count = sum(prod(map(len, axes.values())) for _, axes, _ in plans)
     if count > MAX_RUNS:
         raise InputError(
             f"It has {count:,} runs, and the limit is {MAX_RUNS:,}. Move layers or methods from "
             "grid to parameters, so that one run takes them all."
         )
-    for notebook, axes in plans:
+    for notebook, axes, named_by in plans:
         varied = [name for name, values in axes.items() if len(values) > 1]
         for values in product(*axes.values()):
             given = dict(zip(axes, values, strict=True))
             (parameters,) = assign_parameters([notebook], given)
-            name = folders.run_name(notebook.name, settings_of(notebook, parameters).as_json())
+            name = _folder_name(notebook, parameters, named_by)
             label = " ".join(f"{axis}={_shown(given[axis])}" for axis in varied)
             yield PlannedRun(notebook, parameters, name, label)
+
+
+def _named_by(block: Mapping[str, Any]) -> dict[str, None]:
+    return dict.fromkeys(map(str, types.split_list(block.get("named_by", ""))))
+
+
+def _folder_name(notebook: Notebook, parameters: dict[str, Any], named_by: list[str]) -> str:
+    values = settings_of(notebook, parameters).as_json()
+    if not named_by:
+        return folders.run_name(notebook.name, values)
+    name = folders.plain_name(notebook.name, {one: values[one] for one in named_by})
+    if len(name.encode()) > _MAX_NAME_BYTES:
+        raise InputError(f"The folder name {name[:60]}... is too long. Shorten named_by.")
+    return name
 
 
 def _shown(value: Any) -> str:
     return ",".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
-def _entry(entry: Any) -> tuple[Notebook, dict[str, list[Any]]]:
-    """A notebook, and the axes that are its alone."""
+def _entry(entry: Any) -> tuple[Notebook, dict[str, Any]]:
+    """A notebook, and the settings that are its alone."""
     if isinstance(entry, str):
         return find_notebook(entry), {}
     if not isinstance(entry, dict) or len(entry) != 1:
         raise InputError("Write each notebook as '- lexical', or '- glue:' above its own settings.")
     ((name, own),) = entry.items()
-    return find_notebook(name), _axes(section(own, name, ("parameters", "grid")))
+    return find_notebook(name), section(own, name, _OF_A_NOTEBOOK)
 
 
 def _axes(block: Mapping[str, Any]) -> dict[str, list[Any]]:

@@ -27,7 +27,7 @@ def stamp(run: PlannedRun) -> str:
     ]
     data = [outcome.checksum for outcome in inputs_of(run)]
     passes = [need.checksums() for need in needs_of(run)]
-    return json_sha256([run.notebook.checksum, code_checksum(), run.name, data, passes, named])
+    return json_sha256([run.notebook.checksum, code_checksum(), parameters, data, passes, named])
 
 
 def _content(name: str, item: str, revision: str | None) -> object:
