@@ -99,6 +99,16 @@ def test_a_sweep_of_the_users_own_leads_with_its_best_setting(tmp_path):
     assert text.endswith("rank=32, has 0.795, which is within noise of that.")
 
 
+def test_a_notebook_does_not_lead_for_being_cut_into_more_runs(tmp_path):
+    for task in ("stsb", "mrpc", "rte"):
+        save_run(
+            tmp_path, scored(0.9, 0, task=task) + scored(0.1, 1, task=task), notebook="05_glue"
+        )
+    for model in "ab":
+        save_run(tmp_path, scored(0.9, 0, task="men") + scored(0.1, 1, task="men"), model=model)
+    assert collect(tmp_path).lead().points[0].notebook == "04_lexical"
+
+
 def probed(signal, seed=0):
     rng, labels = np.random.default_rng(0), np.arange(400) % 2
     noise = rng.normal(size=(2, 400, 5))

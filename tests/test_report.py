@@ -103,6 +103,18 @@ def test_a_repeated_row_counts_once_and_a_hole_has_no_mean(tmp_path):
     assert setup.holes[["task", "layer"]].to_numpy().tolist() == [["b", 1]]
 
 
+def test_tasks_that_were_run_more_fully_also_have_a_mean_of_their_own(tmp_path):
+    for task, value in {"stsb": 0.2, "mrpc": 0.4}.items():
+        save_run(tmp_path, cells(value, [task], layers=(0, 1)))
+    (even,) = collect(tmp_path).setups
+    assert even.with_fullest_tasks == [even]
+    save_run(tmp_path, cells(0.9, ["rte"], layers=[1]))
+    whole, part = collect(tmp_path).setups[0].with_fullest_tasks
+    assert whole.profiles[0].curve("raw").to_dict() == pytest.approx({1: 0.5})
+    assert part.profiles[0].curve("raw").to_dict() == pytest.approx({0: 0.3, 1: 0.3})
+    assert part.label == "04_lexical, quick, only MRPC and STS-B"
+
+
 def test_holms_correction_spans_the_runs_of_a_setup(tmp_path):
     for layer, p in enumerate([0.01, 0.02, 0.04]):
         rows = [

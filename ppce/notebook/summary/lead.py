@@ -58,7 +58,7 @@ class Lead:
 
 
 def lead_of(found: "Collection", most: int | None) -> Lead:
-    """The notebook that was run most often comes first, and the user's own before ppce's."""
+    """The user's own notebooks come first, and then those with the most models and settings."""
     main: list[Point] = []
     others: list[Point] = []
     for notebook, own in sorted(found.by_notebook().items(), key=_importance):
@@ -78,7 +78,11 @@ def lead_of(found: "Collection", most: int | None) -> Lead:
 def _importance(item: tuple[str, "Collection"]) -> tuple[Any, ...]:
     notebook, own = item
     is_numbered = bool(re.match(r"\d\d_", notebook))
-    return is_numbered, -len(own.runs), not any(setup.choices for setup in own.setups), notebook
+    # Not the number of runs, which depends on how a grid's tasks and layers were cut up.
+    varied = {
+        (one, str(run.record["parameters"].get("model"))) for one in own.setups for run in one.runs
+    }
+    return is_numbered, -len(varied), not any(setup.choices for setup in own.setups), notebook
 
 
 def _points(notebook: str, own: "Collection") -> Iterator[tuple[bool, Point]]:

@@ -114,6 +114,19 @@ class Setup:
         wanted = self.models[:count]
         return Setup(self.traits, [r for r in self.runs if r.results["model"].isin(wanted).any()])
 
+    @cached_property
+    def with_fullest_tasks(self) -> list["Setup"]:
+        """Itself and then, if some tasks have more layers or methods than the rest, those alone.
+
+        A mean over all tasks exists only at the layers and methods that every task has.
+        """
+        cells = self.scores.drop_duplicates(["task", "layer", "method"]).groupby("task").size()
+        fullest = sorted(cells.index[cells == cells.max()])
+        runs = [run for run in self.runs if run.own_results["task"].isin(fullest).all()]
+        if not runs or len(fullest) == len(cells):
+            return [self]
+        return [self, Setup([*self.traits, f"only {tasks_in_words(fullest)}"], runs)]
+
     @property
     def has_mixed_code(self) -> bool:
         """Whether ppce itself changed between its runs."""
