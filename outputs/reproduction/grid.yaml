@@ -1,5 +1,6 @@
 # Remakes this folder. From the repository's root:
 #   ppce sweep outputs/reproduction/grid.yaml --out outputs/remade
+named_by: model
 notebooks:
   # The paper's four figures, on three of its four models.
   - variance:
@@ -25,6 +26,7 @@ notebooks:
       grid: *models
   # Every other notebook once, on its default model.
   - extraction:
+      named_by: sampling
       parameters: {preset: standard, sampling: uniform}
   - normalization:
       parameters: {sampling: uniform}
@@ -48,6 +50,7 @@ notebooks:
       parameters: {preset: standard}
   # Dense sampling against uniform, on the similarity sets other than Rare Words.
   - extraction:
+      named_by: sampling
       parameters:
         preset: standard
         vocabulary: &similarity [men, ws353, ws353-rel, ws353-sim, simlex999, rg65, mturk287]
