@@ -1,0 +1,62 @@
+# Remakes this folder's runs. From the repository's root:
+#   ppce sweep outputs/reproduction/follow-ups/grid.yaml --out outputs/remade/follow-ups
+named_by: model
+notebooks:
+  # How much of the distance to the paper's lexical scores comes from its rules?
+  - lexical:
+      named_by: [lowercase, missing]
+      parameters:
+        preset: standard
+        methods: &of_the_papers_tables [raw, zscore, abtt-literal]
+        case_sensitive: true
+        lowercase: true
+      grid:
+        missing: [skip, mean]
+  # Which BERT did the paper use?
+  - lexical:
+      named_by: [lowercase, missing]
+      parameters:
+        model: google-bert/bert-base-uncased
+        preset: standard
+        layers: 0
+        methods: *of_the_papers_tables
+        case_sensitive: true
+        lowercase: true
+        missing: mean
+  # Does the advice hold for newer models' words? BERT and GPT-2 are there to compare with.
+  - lexical:
+      parameters:
+        preset: standard
+        vocabulary: &similarity [men, ws353, ws353-rel, ws353-sim, simlex999, rg65, mturk287]
+        benchmarks: *similarity
+        sampling: dense
+        methods: &of_the_papers_figure [raw, zscore, abtt, abtt+zscore, minmax, ulen]
+      grid:
+        model:
+          - google-bert/bert-base-cased
+          - openai-community/gpt2
+          - answerdotai/ModernBERT-base
+          - HuggingFaceTB/SmolLM2-135M-Instruct
+          - EleutherAI/pythia-160m
+  # Do sentences' first words spoil GPT-2's vectors? With `bos`, a special token comes first.
+  - lexical:
+      named_by: bos
+      parameters:
+        model: openai-community/gpt2
+        bos: true
+        preset: standard
+        vocabulary: *similarity
+        benchmarks: *similarity
+        sampling: dense
+        methods: *of_the_papers_figure
+  # STS-B with five contexts a word.
+  - glue:
+      named_by: tasks
+      parameters:
+        max_contexts: 5
+        epochs: 12
+        tasks: stsb
+        layers: [0, 7, 12]
+        methods: [raw, zscore, abtt]
+      grid:
+        model: [google-bert/bert-base-cased, FacebookAI/roberta-base, openai-community/gpt2]
