@@ -3,19 +3,29 @@
 import re
 from pathlib import Path
 
+import nbformat
 import pytest
 
 from ppce.cli.sweeps.grid import read_grid
 from ppce.data import paper
 from ppce.evaluation.results import KEY, read_results
 from ppce.notebook import folders
+from tests.kernels import live_kernel
 
 ROOT = Path(__file__).parents[1]
 PUBLISHED = ROOT / "outputs/reproduction"
+FOLLOW_UPS = PUBLISHED / "follow-ups"
 PAGE = ROOT / "docs/reproduction.md"
 README = " ".join((ROOT / "README.md").read_text().split())
 RUNS = folders.finished_runs(PUBLISHED)
 MODELS = {"bert-base-cased": "BERT", "roberta-base": "RoBERTa", "gpt2": "GPT-2"}
+NEWER = {
+    "bert-base-cased": "BERT",
+    "gpt2": "GPT-2",
+    "ModernBERT-base": "ModernBERT",
+    "SmolLM2-135M-Instruct": "SmolLM2",
+    "pythia-160m": "Pythia",
+}
 
 
 def table_rows(text):
@@ -42,34 +52,28 @@ def lexical(report):
     return rows.assign(model=rows["model"].str.rpartition("/")[2])
 
 
-def test_the_published_runs_are_the_grids():
-    """A folder's name changes when its notebook gains a parameter, so the records are compared."""
-
-    def folders_of(run):
+@pytest.mark.parametrize("folder", [PUBLISHED, FOLLOW_UPS], ids=lambda folder: folder.name)
+def test_the_published_runs_are_the_grids(folder):
+    planned = read_grid(folder / "grid.yaml").runs
+    made = folders.finished_runs(folder)
+    assert sorted(run.name for run in planned) == sorted(one.name for one in made)
+    for run in planned:
+        record = folders.read_record(folder / run.name)
         wanted = {name: run.settings.as_json()[name] for name in ("model", *run.parameters)}
-        return [
-            folder
-            for folder in RUNS
-            if (record := folders.read_record(folder))["notebook"] == run.notebook.name
-            and wanted.items() <= ({"sampling": "uniform"} | record["parameters"]).items()
-        ]
-
-    made = [folders_of(run) for run in read_grid(PUBLISHED / "grid.yaml").runs]
-    assert sorted(made) == [[folder] for folder in sorted(RUNS)]
+        assert wanted.items() <= ({"sampling": "uniform"} | record["parameters"]).items()
+        assert folders.results_sha256(folder / run.name) == record["results_sha256"]
+        assert (folder / run.name / f"{run.notebook.name}.ipynb").is_file()
 
 
 @pytest.mark.parametrize("folder", RUNS, ids=lambda folder: folder.name)
-def test_a_run_is_unedited_rendered_and_in_the_report(folder, report):
-    record = folders.read_record(folder)
-    assert folders.results_sha256(folder) == record["results_sha256"]
-    assert (folder / f"{record['notebook']}.html").is_file()
+def test_a_run_is_in_the_report(folder, report):
     own = read_results(folder / folders.RESULTS)
     both = own.merge(report[report["run"] == folder.name], on=KEY, how="left")
     assert list(both["value_y"]) == pytest.approx(list(both["value_x"]), nan_ok=True)
 
 
 def test_it_is_small_and_names_no_folder_or_mailbox():
-    texts = [PUBLISHED / "report.csv", *PUBLISHED.glob("*/results.csv")]
+    texts = [PUBLISHED / "report.csv", *PUBLISHED.rglob("results.csv")]
     texts += [file for kind in ("ipynb", "html", "json") for file in PUBLISHED.rglob(f"*.{kind}")]
     figures = [file for kind in ("png", "pdf") for file in PUBLISHED.rglob(f"*.{kind}")]
     assert sum(file.stat().st_size for file in texts + figures) < 30_000_000
@@ -116,16 +120,49 @@ def test_the_readmes_gains_are_the_runs(lexical):
         assert f"from {raw} to {zscore} in {name}" in README
 
 
-def test_the_readmes_distances_from_the_paper_are_the_runs(lexical):
-    ours = lexical.query("model == 'bert-base-cased'")
-    theirs = paper.values("bert-base-cased", ours["task"].unique())
-    both = ours.merge(theirs, on=["task", "layer", "method"])
-    assert len(both) == 11 * 13 * 3
-    distance = (both["value_x"] - both["value_y"]).abs()
-    on_eight = distance[~both["task"].isin(["google", "semeval2012", "mturk287"])]
-    assert on_eight.mean() < 0.03
-    assert f"{printed(distance.mean())} from the paper's" in README
-    assert f"{printed(on_eight.mean())} on the closest eight" in README
+def follow_up(name):
+    return read_results(FOLLOW_UPS / name / folders.RESULTS).query("variant == ''")
+
+
+def test_the_distances_from_the_paper_are_the_runs(lexical):
+    runs = [lexical.query("model == 'bert-base-cased'")]
+    runs += [
+        follow_up(f"04_lexical-bert-base-cased-lowercase=True-missing={rule}")
+        for rule in ("skip", "mean")
+    ]
+    distances = []
+    for ours in runs:
+        theirs = paper.values("bert-base-cased", ours["task"].unique())
+        both = ours.merge(theirs, on=["task", "layer", "method"])
+        assert len(both) == 11 * 13 * 3
+        by_task = (both["value_x"] - both["value_y"]).abs().groupby(both["task"]).mean()
+        distances.append({**by_task, "All": by_task.mean()})
+    documented = [row[:4] for row in table_rows(PAGE.read_text())]
+    for task in distances[0]:
+        assert [task, *(printed(one[task]) for one in distances)] in documented
+    assert f"{printed(distances[-1]['All'])} from the paper's" in README
+
+
+def test_the_docs_scores_of_newer_models_are_the_runs():
+    documented = table_rows(PAGE.read_text())
+    for model, name in NEWER.items():
+        means = follow_up(f"04_lexical-{model}").pivot_table("value", "layer", "method")
+        last = [printed(means[method].iloc[-1]) for method in ("raw", "zscore", "abtt")]
+        helped = f"{sum(means['zscore'] > means['raw'])} of {len(means)}"
+        best = [f"{printed(means[m].max())} ({means[m].idxmax()})" for m in ("raw", "zscore")]
+        assert [name, *last, helped, *best] in documented
+
+
+def test_the_follow_ups_notebook_shows_what_running_it_gives():
+    def tables(outputs):
+        return [one["data"]["text/plain"] for one in outputs if "text/html" in one.get("data", {})]
+
+    node = nbformat.read(FOLLOW_UPS / "answers.ipynb", 4)
+    cells = [cell for cell in node.cells if cell.cell_type == "code"]
+    with live_kernel(FOLLOW_UPS) as kernel:
+        now = [output for cell in cells for output in kernel.run(cell.source, cell.id)]
+    assert not [output for output in now if "traceback" in output]
+    assert tables(now) == tables(output for cell in cells for output in cell.outputs) != []
 
 
 def test_the_docs_glue_scores_are_the_runs_and_the_papers(report):

@@ -59,4 +59,4 @@ notebooks:
         layers: [0, 7, 12]
         methods: [raw, zscore, abtt]
       grid:
-        model: [google-bert/bert-base-cased, FacebookAI/roberta-base, openai-community/gpt2]
+        model: [google-bert/bert-base-cased, FacebookAI/roberta-base]
