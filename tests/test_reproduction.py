@@ -9,7 +9,7 @@ import pytest
 from ppce.cli.sweeps.grid import read_grid
 from ppce.data import paper
 from ppce.evaluation.results import KEY, read_results
-from ppce.notebook import folders
+from ppce.notebook import collect, folders
 from tests.kernels import live_kernel
 
 ROOT = Path(__file__).parents[1]
@@ -165,10 +165,12 @@ def test_the_follow_ups_notebook_shows_what_running_it_gives():
     assert tables(now) == tables(output for cell in cells for output in cell.outputs) != []
 
 
-def test_the_docs_glue_scores_are_the_runs_and_the_papers(report):
-    scores = report.query("notebook == '05_glue' and split == 'test' and variant == ''")
+@pytest.mark.parametrize(("folder", "models"), [(PUBLISHED, 3), (FOLLOW_UPS, 2)])
+def test_the_docs_glue_scores_are_the_runs_and_the_papers(folder, models):
+    rows = collect(folder).table
+    scores = rows.query("notebook == '05_glue' and split == 'test' and variant == ''")
     documented = table_rows(PAGE.read_text())
-    assert scores["model"].nunique() == len(MODELS)
+    assert scores["model"].nunique() == models
     for (model, method), own in scores.groupby(["model", "method"]):
         theirs = paper.values(model, ["stsb", "mrpc"], methods=[method])
         both = own.merge(theirs, on=["task", "layer", "method"])
