@@ -1,6 +1,8 @@
 """The command line and the notebooks, through papermill and real kernels."""
 
 import shutil
+import subprocess
+import sys
 
 import nbformat
 import pandas as pd
@@ -83,6 +85,21 @@ pub.schedule = late
 """
     done = command("run", own_notebook(tmp_path, delay), cwd=tmp_path)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_run_goes_on_if_a_cell_ends_just_before_its_widget_is_answered(tmp_path):
+    slow_to_answer = """
+import sys, time
+from nbclient.output_widget import OutputWidget
+from ppce.cli.main import main
+at_once = OutputWidget.sync_state
+OutputWidget.sync_state = lambda widget: time.sleep(1) or at_once(widget)
+sys.exit(main())
+"""
+    cell = "import ipywidgets, time\nwith ipywidgets.Output(): print('shown')\ntime.sleep(0.3)"
+    argv = [sys.executable, "-c", slow_to_answer, "run", own_notebook(tmp_path, cell)]
+    assert subprocess.run(argv, cwd=tmp_path, timeout=60, check=False).returncode == 0
+    assert list(tmp_path.glob("outputs/mine*/mine.ipynb"))
 
 
 def test_init_overwrites_nothing_and_local_notebooks_win(tmp_path, monkeypatch):

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import sys
 import tempfile
 import time
 from collections.abc import Mapping
@@ -11,13 +10,10 @@ from typing import Any
 
 import nbformat
 import papermill
-from jupyter_client.kernelspec import KernelSpec
-from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
-from traitlets.config import Config
 
 from ppce import errors
-from ppce.cli import quiet_exit
+from ppce.cli.kernels import kernel_options, manager_class
 from ppce.cli.notebooks import Notebook, read_notebook
 from ppce.cli.pages import notebook_page
 from ppce.cli.parameters import settings_of
@@ -88,19 +84,6 @@ def _for_readers(node: Any) -> Any:
     return node
 
 
-def kernel_options(sockets: str) -> tuple[KernelSpec, Config]:
-    """For a kernel of this Python: a user's own python3 kernelspec may point at any environment."""
-    argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-    # Without this, ipykernel copies progress lines into the notebook as well.
-    argv.append("--IPKernelApp.capture_fd_output=False")
-    # A kernel that is shut down after an error may log its own interruption.
-    argv.append("--IPKernelApp.log_level=CRITICAL")
-    argv.append(f"--ext={quiet_exit.__name__}")
-    # Unix sockets: kernels that start together would race for TCP ports.
-    config = Config({"KernelManager": {"transport": "ipc", "ip": f"{sockets}/k"}})
-    return KernelSpec(argv=argv, language="python", display_name="ppce"), config
-
-
 def _papermill(notebook: Notebook, parameters: Mapping[str, Any], executed: Path) -> None:
     # Its warnings about parameters rest on the reading that assign_parameters replaces.
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
@@ -110,7 +93,6 @@ def _papermill(notebook: Notebook, parameters: Mapping[str, Any], executed: Path
             try:
                 with tempfile.TemporaryDirectory(dir="/tmp") as sockets:
                     spec, config = kernel_options(sockets)
-                    manager = type("ThisPython", (AsyncKernelManager,), {"kernel_spec": spec})
                     papermill.execute_notebook(
                         read_notebook(notebook.path),
                         # papermill reads braces in a path as a template.
@@ -119,7 +101,7 @@ def _papermill(notebook: Notebook, parameters: Mapping[str, Any], executed: Path
                         kernel_name="python3",
                         language="python",
                         progress_bar=False,
-                        kernel_manager_class=manager,
+                        kernel_manager_class=manager_class(spec),
                         config=config,
                     )
                 return
