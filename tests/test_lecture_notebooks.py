@@ -11,8 +11,10 @@ from tests.notebook_cases.probes import CASES
 
 
 @pytest.mark.parametrize("preset", ["quick", "standard", "paper"])
-def test_the_default_tasks_are_all_that_need_no_files_made_by_hand(preset):
-    for notebook, tasks in {"11_probing": NAMES, "12_edge_probing": FETCHABLE}.items():
+def test_the_default_tasks_are_all_that_can_be_fetched_and_learnt(preset):
+    too_rare = ("subject-number", "object-number") if preset == "quick" else ()
+    learnable = [name for name in NAMES if name not in too_rare]
+    for notebook, tasks in {"11_probing": learnable, "12_edge_probing": FETCHABLE}.items():
         assert opening_of(find_notebook(notebook)).settings({"preset": preset}).tasks == list(tasks)
 
 
