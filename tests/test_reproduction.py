@@ -143,14 +143,28 @@ def test_the_distances_from_the_paper_are_the_runs(lexical):
     assert f"{printed(distances[-1]['All'])} from the paper's" in README
 
 
-def test_the_docs_scores_of_newer_models_are_the_runs():
+@pytest.mark.parametrize(
+    ("on", "notebook", "split"),
+    [("Words", "04_lexical", "split != 'dev'"), ("Sentences", "08_sentences", "split == 'dev'")],
+)
+def test_the_docs_scores_of_newer_models_are_the_runs(on, notebook, split):
     documented = table_rows(PAGE.read_text())
     for model, name in NEWER.items():
-        means = follow_up(f"04_lexical-{model}").pivot_table("value", "layer", "method")
+        rows = follow_up(f"{notebook}-{model}").query(split)
+        means = rows.pivot_table("value", "layer", "method")
         last = [printed(means[method].iloc[-1]) for method in ("raw", "zscore", "abtt")]
         helped = f"{sum(means['zscore'] > means['raw'])} of {len(means)}"
         best = [f"{printed(means[m].max())} ({means[m].idxmax()})" for m in ("raw", "zscore")]
-        assert [name, *last, helped, *best] in documented
+        assert [on, name, *last, helped, *best] in documented
+
+
+@pytest.mark.parametrize("model", ["gpt2", "all-MiniLM-L6-v2"])
+def test_the_docs_sentence_scores_are_the_runs(model):
+    run = f"08_sentences-{model}"
+    rows = read_results(PUBLISHED / run / folders.RESULTS).query("task == 'mean of tasks'")
+    means = rows.set_index("variant")["value"][["usual", "", "best, fitted on the corpus"]]
+    [row] = [row for row in table_rows((ROOT / "docs/sentences.md").read_text()) if run in row[0]]
+    assert [row[1], *row[3:]] == [f"{100 * mean:.2f}" for mean in means]
 
 
 def test_the_follow_ups_notebook_shows_what_running_it_gives():

@@ -24,7 +24,7 @@ notebooks:
         # In place of EWT's own sentences, some of which are people's e-mail signatures.
         text: In July we sailed to Barcelona and bought three very old books there .
       grid: *models
-  # Every other notebook once, on its default model.
+  # The other notebooks, on their default models unless a grid names others.
   - extraction:
       named_by: sampling
       parameters: {preset: standard, sampling: uniform}
@@ -35,6 +35,10 @@ notebooks:
       parameters:
         preset: standard
         template: 'This sentence : "{text}" means [MASK] .'
+  - sentences:
+      parameters: {preset: standard}
+      grid:
+        model: [openai-community/gpt2, sentence-transformers/all-MiniLM-L6-v2]
   - compare_models
   - probing
   - edge_probing

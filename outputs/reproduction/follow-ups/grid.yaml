@@ -31,13 +31,16 @@ notebooks:
         benchmarks: *similarity
         sampling: dense
         methods: &of_the_papers_figure [raw, zscore, abtt, abtt+zscore, minmax, ulen]
-      grid:
+      grid: &old_and_new
         model:
           - google-bert/bert-base-cased
           - openai-community/gpt2
           - answerdotai/ModernBERT-base
           - HuggingFaceTB/SmolLM2-135M-Instruct
           - EleutherAI/pythia-160m
+  # And for their sentences?
+  - sentences:
+      grid: *old_and_new
   # Do sentences' first words spoil GPT-2's vectors? With `bos`, a special token comes first.
   - lexical:
       named_by: bos
