@@ -63,3 +63,16 @@ notebooks:
         methods: [raw, zscore, abtt]
       grid:
         model: [google-bert/bert-base-cased, FacebookAI/roberta-base]
+  # Does z-score's gain on STS-B depend on how many contexts a word's vector is made from?
+  - glue:
+      named_by: max_contexts
+      parameters:
+        model: google-bert/bert-base-cased
+        extra_contexts: 0
+        epochs: 12
+        tasks: stsb
+        layers: 12
+        methods: [raw, zscore]
+        train_seed: [0, 1, 2]
+      grid:
+        max_contexts: [1]
