@@ -192,3 +192,16 @@ def test_the_docs_glue_scores_are_the_runs_and_the_papers(folder, models):
         both = both.sort_values(["task", "layer"], ascending=[False, True])
         cells = [f"{printed(row.value_x)} ({printed(row.value_y)})" for row in both.itertuples()]
         assert [MODELS[model.rpartition("/")[2]], method, *cells] in documented
+
+
+@pytest.mark.parametrize("contexts", [1, 5, 10])
+def test_the_docs_gains_by_the_number_of_contexts_are_the_runs(contexts):
+    run = FOLLOW_UPS / f"05_glue-bert-base-cased-max_contexts={contexts}"
+    rows = read_results(run / folders.RESULTS).query("split == 'test'")
+    by_seed = rows.query("variant == ''").pivot_table("value", "train_seed", "method")
+    gain = by_seed["zscore"] - by_seed["raw"]
+    means = [printed(one.mean()) for one in (by_seed["raw"], by_seed["zscore"], gain)]
+    spread = f"{printed(gain.min())} to {printed(gain.max())}"
+    significant = len(rows.query("metric == 'p' and value < 0.05"))
+    row = [str(contexts), *means, spread, f"{significant} of {len(gain)}"]
+    assert row in table_rows(PAGE.read_text())

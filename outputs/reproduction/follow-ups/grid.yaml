@@ -75,4 +75,4 @@ notebooks:
         methods: [raw, zscore]
         train_seed: [0, 1, 2]
       grid:
-        max_contexts: [1, 5]
+        max_contexts: [1, 5, 10]
