@@ -53,7 +53,7 @@ def sentences(folder, tiny_model, tiny_lm, corpus):
 
 def summary(folder, tiny_model, tiny_lm, corpus):
     """Of run folders that release 0.1 wrote."""
-    for run in [*PUBLISHED.glob("0[1457]*-bert-base-cased"), *FORMATS.glob("06_*")]:
+    for run in [*PUBLISHED.glob("0[147]*-bert-base-cased"), *FORMATS.glob("0[56]_*")]:
         shutil.copytree(run, folder / "outputs" / run.name)
     return {}
 
