@@ -179,10 +179,10 @@ def test_the_follow_ups_notebook_shows_what_running_it_gives():
     assert tables(now) == tables(output for cell in cells for output in cell.outputs) != []
 
 
-@pytest.mark.parametrize(("folder", "models"), [(PUBLISHED, 3), (FOLLOW_UPS, 2)])
+@pytest.mark.parametrize(("folder", "models"), [(PUBLISHED, 3), (FOLLOW_UPS, 3)])
 def test_the_docs_glue_scores_are_the_runs_and_the_papers(folder, models):
     rows = collect(folder).table
-    rows = rows[~rows["run"].str.contains("max_contexts")]
+    rows = rows[~rows["run"].str.contains("max_contexts|tasks=(?!stsb)")]
     scores = rows.query("notebook == '05_glue' and split == 'test' and variant == ''")
     documented = table_rows(PAGE.read_text())
     assert scores["model"].nunique() == models

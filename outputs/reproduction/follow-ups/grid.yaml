@@ -62,7 +62,12 @@ notebooks:
         layers: [0, 7, 12]
         methods: [raw, zscore, abtt]
       grid:
-        model: [google-bert/bert-base-cased, FacebookAI/roberta-base]
+        model: [google-bert/bert-base-cased, FacebookAI/roberta-base, openai-community/gpt2]
+  - glue:
+      named_by: tasks
+      parameters: {max_contexts: 5, epochs: 12, tasks: mrpc, layers: [0, 7, 12], methods: [raw, zscore, abtt]}
+      grid:
+        model: [google-bert/bert-base-cased]
   # Does z-score's gain on STS-B depend on how many contexts a word's vector is made from?
   - glue:
       named_by: max_contexts
