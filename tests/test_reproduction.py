@@ -9,7 +9,7 @@ import pytest
 from ppce.cli.sweeps.grid import read_grid
 from ppce.data import paper
 from ppce.evaluation.results import KEY, read_results
-from ppce.notebook import collect, folders
+from ppce.notebook import folders
 from tests.kernels import live_kernel
 
 ROOT = Path(__file__).parents[1]
@@ -89,10 +89,12 @@ def test_the_docs_verdicts_are_the_reports():
         r"<th>([^<]+)</th>\s*<td>(holds|mixed|does not hold)</td>\s*<td>.*?</td>\s*<td>(.*?)</td>",
         page,
     )
-    documented = {row[0]: row for row in table_rows(PAGE.read_text())}
+    # A claim that two setups test has two rows: that of all tasks comes first in both places.
+    documented = table_rows(PAGE.read_text())
     assert judged
     for claim, verdict, measured in judged:
-        row = documented[claim]
+        row = next(row for row in documented if row[0] == claim)
+        documented.remove(row)
         assert row[-1] == verdict, claim
         values = dict(re.findall(r"([\w-]+) (-?[\d,.]+)", measured))
         assert values.keys() == MODELS.keys(), claim
@@ -179,19 +181,22 @@ def test_the_follow_ups_notebook_shows_what_running_it_gives():
     assert tables(now) == tables(output for cell in cells for output in cell.outputs) != []
 
 
-@pytest.mark.parametrize(("folder", "models"), [(PUBLISHED, 3), (FOLLOW_UPS, 3)])
-def test_the_docs_glue_scores_are_the_runs_and_the_papers(folder, models):
-    rows = collect(folder).table
-    rows = rows[~rows["run"].str.contains("max_contexts|tasks=(?!stsb)")]
-    scores = rows.query("notebook == '05_glue' and split == 'test' and variant == ''")
-    documented = table_rows(PAGE.read_text())
-    assert scores["model"].nunique() == models
+@pytest.mark.parametrize("tasks", [["stsb", "mrpc"], ["rte"]], ids=",".join)
+def test_the_docs_glue_scores_are_the_runs_and_the_papers(report, tasks):
+    rows = report.query("notebook == '05_glue' and split == 'test' and task in @tasks")
+    cell = ["model", "task", "layer", "method"]
+    significant = rows.query("metric == 'p_holm' and value < 0.05").set_index(cell).index
+    scores = rows.query("variant == ''")
+    assert scores["model"].nunique() == len(MODELS)
     for (model, method), own in scores.groupby(["model", "method"]):
-        theirs = paper.values(model, ["stsb", "mrpc"], methods=[method])
-        both = own.merge(theirs, on=["task", "layer", "method"])
-        both = both.sort_values(["task", "layer"], ascending=[False, True])
-        cells = [f"{printed(row.value_x)} ({printed(row.value_y)})" for row in both.itertuples()]
-        assert [MODELS[model.rpartition("/")[2]], method, *cells] in documented
+        theirs = paper.values(model, tasks, methods=[method]).set_index(cell[1:])["value"]
+        cells = []
+        for row in sorted(own.itertuples(), key=lambda row: (tasks.index(row.task), row.layer)):
+            bold = "**" if (model, row.task, row.layer, method) in significant else ""
+            in_the_paper = printed(theirs[row.task, row.layer, method])
+            cells.append(f"{bold}{printed(row.value)}{bold} ({in_the_paper})")
+        line = " | ".join([MODELS[model.rpartition("/")[2]], f"`{method}`", *cells])
+        assert f"| {line} |" in PAGE.read_text().splitlines()
 
 
 @pytest.mark.parametrize("contexts", [1, 5, 10])

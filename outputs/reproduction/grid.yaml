@@ -6,18 +6,22 @@ notebooks:
   - variance:
       parameters: {preset: standard, compare_with: []}
       grid: &models
-        model: [google-bert/bert-base-cased, FacebookAI/roberta-base, openai-community/gpt2]
+        model: &three [google-bert/bert-base-cased, FacebookAI/roberta-base, openai-community/gpt2]
   - lexical:
       parameters: {preset: standard}
       grid: *models
   - glue:
-      parameters:
-        preset: quick
-        sampling: uniform
+      named_by: tasks
+      parameters: {max_contexts: 5, epochs: 12, layers: [0, 7, 12], methods: [raw, zscore, abtt]}
+      grid:
+        model: *three
         tasks: [stsb, mrpc]
-        methods: [raw, zscore, abtt]
-        layers: [0, 7, 12]
-      grid: *models
+  - glue:
+      named_by: tasks
+      parameters: {max_contexts: 5, epochs: 12, layers: 12, methods: [raw, zscore]}
+      grid:
+        model: *three
+        tasks: [rte]
   - neurons:
       parameters:
         preset: quick

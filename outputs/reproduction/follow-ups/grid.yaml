@@ -52,22 +52,6 @@ notebooks:
         benchmarks: *similarity
         sampling: dense
         methods: *of_the_papers_figure
-  # STS-B with five contexts a word.
-  - glue:
-      named_by: tasks
-      parameters:
-        max_contexts: 5
-        epochs: 12
-        tasks: stsb
-        layers: [0, 7, 12]
-        methods: [raw, zscore, abtt]
-      grid:
-        model: [google-bert/bert-base-cased, FacebookAI/roberta-base, openai-community/gpt2]
-  - glue:
-      named_by: tasks
-      parameters: {max_contexts: 5, epochs: 12, tasks: mrpc, layers: [0, 7, 12], methods: [raw, zscore, abtt]}
-      grid:
-        model: [google-bert/bert-base-cased]
   # Does z-score's gain on STS-B depend on how many contexts a word's vector is made from?
   - glue:
       named_by: max_contexts
