@@ -181,7 +181,7 @@ def test_the_follow_ups_notebook_shows_what_running_it_gives():
     assert tables(now) == tables(output for cell in cells for output in cell.outputs) != []
 
 
-@pytest.mark.parametrize("tasks", [["stsb", "mrpc"], ["rte"]], ids=",".join)
+@pytest.mark.parametrize("tasks", [["stsb", "mrpc"], ["rte", "mnli"]], ids=",".join)
 def test_the_docs_glue_scores_are_the_runs_and_the_papers(report, tasks):
     rows = report.query("notebook == '05_glue' and split == 'test' and task in @tasks")
     cell = ["model", "task", "layer", "method"]

@@ -21,7 +21,7 @@ notebooks:
       parameters: {max_contexts: 5, epochs: 12, layers: 12, methods: [raw, zscore]}
       grid:
         model: *three
-        tasks: [rte]
+        tasks: [rte, mnli]
   - neurons:
       parameters:
         preset: quick
