@@ -127,3 +127,17 @@ def test_the_layers_that_several_seeds_chose_make_no_line():
     (axes,) = ppce.plot([of_seed(0, 1), of_seed(1, 3)]).axes
     lines = [line for line in axes.lines if line.get_linestyle() != "None"]
     assert [list(line.get_ydata()) for line in lines] == [[0, 1, 2, 3]]
+
+
+@pytest.mark.parametrize("layers", [[12], [0, 12]])
+def test_an_interval_shows_even_at_a_single_layer(layers):
+    def pixels(**interval):
+        figure, [axes] = plots.panels(1)
+        table = pd.DataFrame({"layer": layers, "method": "zscore", "value": 0.5, **interval})
+        plots.methods_by_layer(axes, table, ylabel="Score")
+        axes.set(xlim=(0, 13), ylim=(0, 1))
+        figure.canvas.draw()
+        return np.array(figure.canvas.buffer_rgba()), axes.bbox.height
+
+    (plain, height), (banded, _) = pixels(), pixels(ci_low=0.3, ci_high=0.7)
+    assert (plain != banded).any(axis=(1, 2)).sum() == pytest.approx(0.4 * height, abs=3)

@@ -125,7 +125,10 @@ def methods_by_layer(
         axes.plot(layers, rows["value"], marker="." if len(rows) < 5 else None, **line)
         if "ci_low" in rows and rows["ci_low"].notna().any():
             low, high = rows["ci_low"], rows["ci_high"]
-            axes.fill_between(layers, low, high, color=line["color"], alpha=0.1, linewidth=0)
+            if len(rows) == 1:  # A band over one layer would have no width.
+                axes.vlines(layers, low, high, color=line["color"], alpha=0.2, linewidth=10)
+            else:
+                axes.fill_between(layers, low, high, color=line["color"], alpha=0.1, linewidth=0)
     layer_axis(axes, ylabel=ylabel, title=title)
 
 

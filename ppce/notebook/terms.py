@@ -52,6 +52,7 @@ TASKS = {
     "trex": Term("T-REx", "facts from Wikidata, asked as sentences with a blank"),
     "google-re": Term("Google-RE", "places and dates of birth and death, asked with a blank"),
 }
+_GLUE = {"sst2", "mnli", "qnli", "rte", "mrpc", "stsb"}
 _MOST_TASKS_NAMED = 3
 
 
@@ -69,6 +70,8 @@ def tasks_in_words(tasks: Sequence[str]) -> str:
     kinds = {TASKS[task].meaning.partition(":")[0] if task in TASKS else "" for task in tasks}
     if all(kind.startswith("word ") for kind in kinds):
         return f"{len(tasks)} benchmarks of {listed(sorted(kinds, reverse=True))}"
+    if _GLUE.issuperset(tasks):
+        return f"{len(tasks)} tasks of GLUE"
     return f"{len(tasks)} tasks, such as {tasks_in_words(tasks[:2])}"
 
 
