@@ -210,3 +210,19 @@ def test_the_docs_gains_by_the_number_of_contexts_are_the_runs(contexts):
     significant = len(rows.query("metric == 'p' and value < 0.05"))
     row = [str(contexts), *means, spread, f"{significant} of {len(gain)}"]
     assert row in table_rows(PAGE.read_text())
+
+
+@pytest.mark.parametrize(
+    ("variant", "name"),
+    [
+        ("untouched", "Untouched"),
+        ("alpha-0", "Fine-tuned without the probe"),
+        ("alpha-1", "Fine-tuned with the probe"),
+    ],
+)
+def test_the_docs_scores_after_fine_tuning_are_the_runs(variant, name):
+    rows = read_results(PUBLISHED / "18_probe_objective-bert-base-cased" / folders.RESULTS)
+    scores = rows.query("variant == @variant and method == 'raw'").set_index("task")["value"]
+    accuracies = map(printed, scores[["dependency-label", "sst2-sample"]])
+    row = [name, *accuracies, f"{scores['language-model']:.3f}"]
+    assert row in table_rows((ROOT / "docs/results.md").read_text())

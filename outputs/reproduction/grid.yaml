@@ -52,7 +52,8 @@ notebooks:
       parameters: {preset: standard}
   - attention
   - saliency
-  - probe_objective
+  - probe_objective:
+      parameters: {preset: standard}
   # The published run also has `earlier`, a checkout of commit c5e475b. docs/speed.md has the command.
   - benchmark:
       parameters: {preset: standard}
