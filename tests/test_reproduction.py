@@ -72,6 +72,16 @@ def test_a_run_is_in_the_report(folder, report):
     assert list(both["value_y"]) == pytest.approx(list(both["value_x"]), nan_ok=True)
 
 
+def test_the_published_notebooks_links_lead_to_files():
+    links = [
+        file.parent / target
+        for file in PUBLISHED.rglob("*.ipynb")
+        for target in re.findall(r"\]\((\.\./[^)#]+)", file.read_text())
+    ]
+    assert links
+    assert [link for link in links if not link.exists()] == []
+
+
 def test_it_is_small_and_names_no_folder_or_mailbox():
     texts = [PUBLISHED / "report.csv", *PUBLISHED.rglob("results.csv")]
     texts += [file for kind in ("ipynb", "html", "json") for file in PUBLISHED.rglob(f"*.{kind}")]
@@ -181,7 +191,7 @@ def test_the_follow_ups_notebook_shows_what_running_it_gives():
     assert tables(now) == tables(output for cell in cells for output in cell.outputs) != []
 
 
-@pytest.mark.parametrize("tasks", [["stsb", "mrpc"], ["rte", "mnli"]], ids=",".join)
+@pytest.mark.parametrize("tasks", [["stsb", "mrpc"], ["rte", "mnli", "qnli", "sst2"]], ids=",".join)
 def test_the_docs_glue_scores_are_the_runs_and_the_papers(report, tasks):
     rows = report.query("notebook == '05_glue' and split == 'test' and task in @tasks")
     cell = ["model", "task", "layer", "method"]

@@ -1,5 +1,5 @@
 # Remakes this folder. From the repository's root:
-#   ppce sweep outputs/reproduction/grid.yaml --out outputs/remade
+#   ppce sweep outputs/reproduction/grid.yaml --jobs 2 --out outputs/remade
 named_by: model
 notebooks:
   # The paper's four figures, on three of its four models.
@@ -16,12 +16,13 @@ notebooks:
       grid:
         model: *three
         tasks: [stsb, mrpc]
+  # MNLI, QNLI and SST-2 had a part of their training sets: see docs/reproduction.md.
   - glue:
       named_by: tasks
       parameters: {max_contexts: 5, epochs: 12, layers: 12, methods: [raw, zscore]}
       grid:
         model: *three
-        tasks: [rte, mnli]
+        tasks: [rte, mnli, qnli, sst2]
   - neurons:
       parameters:
         preset: quick

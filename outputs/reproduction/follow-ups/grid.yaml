@@ -1,5 +1,5 @@
 # Remakes this folder's runs. From the repository's root:
-#   ppce sweep outputs/reproduction/follow-ups/grid.yaml --out outputs/remade/follow-ups
+#   ppce sweep outputs/reproduction/follow-ups/grid.yaml --jobs 2 --out outputs/remade/follow-ups
 named_by: model
 notebooks:
   # How much of the distance to the paper's lexical scores comes from its rules?
