@@ -2,9 +2,7 @@
 
 import lazy_loader
 
-from ppce import _compat  # noqa: F401  Keeps the import paths of earlier releases working.
-
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names are imported on first use, so that `import ppce` and `ppce --help` do not wait for torch.
 # __init__.pyi lists them, for editors too.

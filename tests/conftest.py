@@ -30,6 +30,10 @@ REAL_DATA = os.environ.setdefault("PPCE_DATA_OF_TESTS", os.environ.pop("PPCE_DAT
 RUN_NOTEBOOKS = ("sweeps", "cli", "notebooks", "local_data", "how_tos", "report")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--pin", action="store_true", help="write the notebooks' results to pinned/")
+
+
 def pytest_collection_modifyitems(items):
     """The slow files first, so that no worker is left alone with one at the end."""
     items.sort(key=lambda item: not item.path.stem.endswith(RUN_NOTEBOOKS))

@@ -1,17 +1,12 @@
 """The functions and classes that a notebook defines, without running its experiment."""
 
 import ast
-import zipfile
 from pathlib import Path
 from types import ModuleType
 
 import nbformat
 
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
-with zipfile.ZipFile(Path(__file__).parent / "formats/notebooks-0.1.zip") as archive:
-    RELEASED = {
-        Path(name).stem: archive.read(name) for name in archive.namelist() if name.endswith("ipynb")
-    }
 
 
 def code_of(notebook_text):

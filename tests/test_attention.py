@@ -7,7 +7,7 @@ import torch
 import transformers as hf
 
 import ppce
-from ppce._compat import attention_scores, language_loss
+from ppce.analyses import attention_scores, language_loss
 from ppce.models.attention import word_maps
 from ppce.models.language_model import LanguageModel
 from tests import tiny
@@ -36,11 +36,6 @@ def test_a_model_without_attention_is_refused(tiny_model, tmp_path):
     tokenizer.save_pretrained(tmp_path)
     with pytest.raises(ValueError, match="no attention weights"):
         list(word_maps(ppce.Encoder(tmp_path), SENTENCES))
-
-
-def test_statistics_of_even_attention():
-    found = attention_scores.statistics(np.full((1, 1, 3, 5), 0.2), np.array([0, 1, 1], bool))
-    assert found.ravel() == pytest.approx([0.6, 0.4, 0.4, 0.6, 0.6, 0.6, 1.2, 3 * np.log(5)])
 
 
 @pytest.mark.parametrize("is_planted", [True, False])
@@ -90,24 +85,3 @@ def test_a_gated_head_equals_one_with_no_values(tiny_lm, family, values):
         parameter.movedim(-1 if family == "gpt2" else 0, 0)[-tiny.DIM // 2 :] = 0
     assert gated == pytest.approx(language_loss.mean_loss(model, blanks), abs=1e-6)
     assert abs(gated - whole) > 1e-5
-
-
-def test_importance_equals_finite_differences(tiny_lm):
-    model = LanguageModel(tiny_lm("bert"))
-    blanks, kept = exercise(model), language_loss.all_heads(model)
-    expected = np.zeros(kept.shape)
-    for head in np.ndindex(kept.shape):
-        step = np.zeros(kept.shape, np.float32)
-        step[head] = 0.01
-        for one in blanks:
-            up, down = (language_loss.mean_loss(model, [one], kept + s) for s in (step, -step))
-            expected[head] += abs(up - down) * len(one.places)
-    expected /= np.linalg.norm(expected, axis=1, keepdims=True)
-    np.testing.assert_allclose(
-        language_loss.head_importance(model, blanks, kept), expected, atol=5e-3
-    )
-
-
-def test_pruning_takes_the_least_important_and_brings_none_back():
-    kept, importance = np.array([[False, True], [True, True]]), np.array([[9, 3], [1, 2]])
-    assert language_loss.pruned(kept, importance, 0.5).tolist() == [[False, True], [False, True]]

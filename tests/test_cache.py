@@ -13,15 +13,12 @@ import transformers
 from sklearn.dummy import DummyClassifier
 
 import ppce
-from ppce._compat import cache, trainings
 from ppce.analyses import language_loss
 from ppce.cache import cached, fingerprint, token_files
 from ppce.cache.locks import holding
 from ppce.cache.store import lock_of
 from ppce.cli import main as cli
-from ppce.data.formats.labelled import LabelledData
-from ppce.embeddings import extraction
-from ppce.embeddings import stored as extractions
+from ppce.embeddings import Lexicon, extraction, stored
 from ppce.files import cache_root
 from ppce.models import encoder as encoding
 from ppce.models.lazy_encoder import LazyEncoder
@@ -35,51 +32,52 @@ def entries(kind):
 
 
 def test_a_second_asking_loads_no_model(tiny_model, contexts, embeddings, monkeypatch):
-    cache.extract(cache.encoder(tiny_model("bert")), contexts)
+    stored.extract(LazyEncoder(tiny_model("bert")), contexts)
     monkeypatch.setattr(transformers.AutoConfig, "from_pretrained", None)
-    lazy = cache.encoder(tiny_model("bert"), layers=[2])
-    again = cache.extract(lazy, contexts)
+    lazy = LazyEncoder(tiny_model("bert"), layers=[2])
+    again = stored.extract(lazy, contexts)
     assert (again.layers, len(entries("embeddings"))) == ([2], 1)
     np.testing.assert_allclose(again.vectors(), embeddings.vectors(layer=2), atol=1e-5)
 
 
 def test_new_weights_or_settings_miss_and_a_new_name_does_not(tiny_model, contexts, tmp_path):
     copy = shutil.copytree(tiny_model("gpt2"), tmp_path / "copy")
-    cache.extract(cache.encoder(tiny_model("gpt2")), contexts)
-    assert cache.extract(cache.encoder(copy), contexts).source["model"] == str(copy)
+    stored.extract(LazyEncoder(tiny_model("gpt2")), contexts)
+    assert stored.extract(LazyEncoder(copy), contexts).source["model"] == str(copy)
     assert len(entries("embeddings")) == 1
     for option in ({"pooling": "last"}, {"bos": True}, {"dtype": "bfloat16"}):
-        cache.extract(cache.encoder(copy, **option), contexts)
+        stored.extract(LazyEncoder(copy, **option), contexts)
     tiny.save_model("gpt2", copy, seed=1)
-    cache.extract(cache.encoder(copy), contexts)
+    stored.extract(LazyEncoder(copy), contexts)
     assert len(entries("embeddings")) == 5
 
 
 def test_contexts_follow_the_files_content(corpus, tmp_path):
     file = shutil.copy(corpus, tmp_path / "corpus.txt")
-    first = cache.sample_contexts(file, ["cat"], max_contexts=3)
+    first = stored.sample_contexts(file, ["cat"], max_contexts=3)
     assert first.sentences == ppce.sample_contexts(file, ["cat"], max_contexts=3).sentences
-    assert cache.sample_contexts(file, ["cat"], max_contexts=3, seed=0) == first
+    assert stored.sample_contexts(file, ["cat"], max_contexts=3, seed=0) == first
     assert len(entries("contexts")) == 1
     file.write_text("A cat.")
-    assert len(cache.sample_contexts(file, ["cat"], max_contexts=3)) == 1
+    assert len(stored.sample_contexts(file, ["cat"], max_contexts=3)) == 1
 
 
-def test_cached_scores_equal_fresh_ones(embeddings):
+def test_cached_scores_equal_fresh_ones(embeddings, corpus):
+    lexicon = Lexicon.for_benchmarks(["ws353"], corpus)
     for options in ({}, {"missing": "mean"}, {}):
-        options |= {"benchmarks": ["ws353"], "layers": [1]}
-        expected = ppce.evaluate_lexical(embeddings, **options)
-        pd.testing.assert_frame_equal(cache.evaluate_lexical(embeddings, **options), expected)
+        options |= {"methods": ["raw", "zscore"]}
+        expected = ppce.evaluate_lexical(embeddings, benchmarks=["ws353"], layers=[1], **options)
+        pd.testing.assert_frame_equal(lexicon.evaluate(embeddings, layer=1, **options), expected)
     assert len(entries("scores")) == 2
 
 
 def test_a_damaged_entry_is_made_again(encoder, contexts, embeddings):
-    cache.extract(encoder, contexts)
+    stored.extract(encoder, contexts)
     (entry,) = entries("embeddings")
     entry.write_bytes(entry.read_bytes()[:-4] + b"\xff" * 4)
     entry.with_suffix(".checkpoint").write_bytes(b"damaged too")
     np.testing.assert_array_equal(
-        cache.extract(encoder, contexts).vectors(layer=3), embeddings.vectors(layer=3)
+        stored.extract(encoder, contexts).vectors(layer=3), embeddings.vectors(layer=3)
     )
 
 
@@ -109,51 +107,44 @@ def test_token_states_resume_and_mend(encoder, monkeypatch):
     monkeypatch.setenv("PPCE_CHECKPOINT_SECONDS", "0")
     monkeypatch.setattr(encoder, "iter_encode", stops_once)
     with pytest.raises(KeyboardInterrupt):
-        cache.token_states(encoder, sentences)
-    tokens = cache.token_states(encoder, sentences)
+        stored.token_states(encoder, sentences)
+    tokens = stored.token_states(encoder, sentences)
     np.testing.assert_allclose(tiny.stacked(tokens), expected, atol=1e-5)
     assert tokens.position[tokens.sentence == 4].tolist() == list(range(len(sentences[4])))
 
     next((cache_root() / "tokens").glob("*.float32")).write_bytes(b"damaged")
     np.testing.assert_allclose(
-        cache.token_states(encoder, sentences).layer(2), expected[:, 2], atol=1e-5
+        stored.token_states(encoder, sentences).layer(2), expected[:, 2], atol=1e-5
     )
     assert asked == [30, 20, 30]
 
 
 def test_large_token_files_are_checked_once_until_they_change(encoder, monkeypatch):
     sentences = [line.split() for line in tiny.sentences(30)]
-    expected = np.array(cache.token_states(encoder, sentences).layer(0))
+    expected = np.array(stored.token_states(encoder, sentences).layer(0))
     monkeypatch.setattr(token_files, "_BYTES_PER_READ", 64)
-    cache.token_states(encoder, sentences)
+    stored.token_states(encoder, sentences)
     reads = token_files._remembered_crc32.cache_info().misses
-    cache.token_states(encoder, sentences)
+    stored.token_states(encoder, sentences)
     assert token_files._remembered_crc32.cache_info().misses == reads > 0
 
     time.sleep(0.05)  # A file's clock moves in ticks.
     for file in (cache_root() / "tokens").glob("*.float32"):
         file.write_bytes(bytes(file.stat().st_size))
-    np.testing.assert_allclose(cache.token_states(encoder, sentences).layer(0), expected, atol=1e-5)
-
-
-def test_an_edited_question_gets_a_new_answer(tiny_lm):
-    model = cache.language_model(tiny_lm("bert"))
-    assert model.ask(lambda lm: lm.network.depth, "same key") == tiny.DEPTH
-    assert model.ask(lambda lm: lm.network.depth + 1, "same key") == tiny.DEPTH + 1
-    model.unload()
-    assert model.ask(lambda lm: lm.network.depth + 1, "same key") == tiny.DEPTH + 1
-    assert "loaded" not in vars(model)
+    np.testing.assert_allclose(
+        stored.token_states(encoder, sentences).layer(0), expected, atol=1e-5
+    )
 
 
 def test_shards_merge_into_the_single_extraction(encoder, contexts, embeddings, monkeypatch):
     monkeypatch.setattr(extraction, "OCCURRENCES_PER_BLOCK", 100)
     for shard in (6, 2, 0, 1, 3, 5, 4):  # More shards than blocks.
         assert not entries("embeddings")
-        extractions.extract_shard(encoder, contexts, shard=shard, shards=7)
+        stored.extract_shard(encoder, contexts, shard=shard, shards=7)
         if shard == 1:
             entries("shards")[0].write_bytes(b"damaged")
     monkeypatch.setattr(encoder, "_pool", None)
-    merged = cache.extract(encoder, contexts)
+    merged = stored.extract(encoder, contexts)
     assert (merged.counts.tolist(), entries("shards")) == (embeddings.counts.tolist(), [])
     for method in ("raw", "ulen", "minmax", "abtt+zscore"):
         np.testing.assert_allclose(
@@ -179,7 +170,7 @@ def test_a_lock_dies_with_its_holder(tmp_path):
 
 
 def test_pruning_spares_what_is_used_locked_or_a_strangers(encoder, contexts, capsys):
-    cache.extract(encoder, contexts)
+    stored.extract(encoder, contexts)
     score, made = cached(lambda key: key, kind="scores"), []
     for key in range(3):
         score(key)
@@ -206,7 +197,7 @@ def test_pruning_spares_what_is_used_locked_or_a_strangers(encoder, contexts, ca
 def test_text_states_have_a_row_a_text(encoder):
     texts = tiny.sentences(5)
     for pooling in ("mean", "last"):
-        found = extractions.text_states(encoder, texts, pooling=pooling)
+        found = stored.text_states(encoder, texts, pooling=pooling)
         np.testing.assert_allclose(tiny.stacked(found), encoder.embed(texts, pooling=pooling))
     assert found.lengths.tolist() == [1] * 5
     assert repr(found) == f"<TokenStates: 5 tokens of 5 sentences, 4 layers of {encoder.dim}>"
@@ -219,7 +210,6 @@ def test_a_shuffled_control_and_the_original_keep_their_own_scores(
     monkeypatch.setattr("ppce.cache.arrays._BYTES_HASHED_AFRESH", 0)
     words = ["cat", "dog"] * 100
     split = np.repeat(["train", "dev", "test"], [100, 80, 20])
-    data = LabelledData("pets", "word", [[w] for w in words], np.array(words, object), split)
     shuffles = {
         "original": lambda states: states,
         "shuffled": np.random.default_rng(0).permutation,
@@ -227,32 +217,33 @@ def test_a_shuffled_control_and_the_original_keep_their_own_scores(
     }
 
     def score(name, **options):
-        tokens = cache.token_states(encoder, data.sentences)
+        tokens = stored.token_states(encoder, [[word] for word in words])
         tokens.by_layer[1] = shuffles[name](tokens.by_layer[1])
-        options = {"method": "zscore", "probe": "linear", "metric": "accuracy"} | options
-        return trainings.dev_score(tokens, data, layer=1, **options)
+        states = ppce.States.of(tokens.by_layer[1][:, None])
+        results = ppce.probe(states, words, methods=["zscore"], splits=split, **options)
+        on_dev = results.query("split == 'dev' and method == 'zscore' and metric == 'accuracy'")
+        return on_dev["value"].iloc[0]
 
     scores = {name: score(name) for name in sorted(shuffles, reverse=control_first)}
     assert scores["original"] == 1 > 0.7 > scores["shuffled"]
-    assert len(entries("scores")) == 3
-    assert score("original", probe=DummyClassifier()) == 0.5
+    assert score("original", probes=[DummyClassifier()]) == 0.5
     monkeypatch.setattr(transformer, "fit_chain", lambda *_, **__: [lambda rows: 0 * rows])
     assert score("original") == 0.5
 
 
 KEYS = """
 import sys, numpy, ppce
-from ppce._compat import probings, trainings
 from ppce.cache import fingerprint
 from ppce.embeddings import stored
 from ppce.models.lazy_encoder import LazyEncoder
+from ppce.probes import TreeTask
 
 encoder, contexts = LazyEncoder(sys.argv[1]), stored.sample_contexts(sys.argv[2], ["cat"])
 stored.extract(encoder, contexts)
 print(stored.embeddings_entry(encoder, contexts).stem)
 print(stored.tokens_entry(encoder, [["cat"]], spaced=True).stem)
 has_torch = "torch" in sys.modules
-print(fingerprint(trainings.dev_score), fingerprint(probings.structural), has_torch)
+print(fingerprint(ppce.probe), fingerprint(TreeTask), has_torch)
 """
 
 
@@ -287,8 +278,8 @@ def test_only_an_edit_to_the_encoder_costs_a_forward_pass(tiny_model, corpus, tm
 
 def test_a_pass_is_keyed_by_the_encoders_code_and_not_by_a_methods(encoder, contexts, monkeypatch):
     def both():
-        words = extractions.tokens_entry(encoder, [["cat"]], spaced=True)
-        return {words, extractions.embeddings_entry(encoder, contexts)}
+        words = stored.tokens_entry(encoder, [["cat"]], spaced=True)
+        return {words, stored.embeddings_entry(encoder, contexts)}
 
     first = both()
     monkeypatch.setattr("ppce.postprocess.fitting.fit_chain", None)
@@ -303,9 +294,6 @@ def test_lazy_models_read_nothing_until_they_are_used(tmp_path):
         assert model.name in repr(model)
         with pytest.raises(FileNotFoundError, match="does not exist"):
             fingerprint(model)
-    for refuse_at_once in (cache.encoder, cache.language_model):
-        with pytest.raises(FileNotFoundError, match="does not exist"):
-            refuse_at_once(tmp_path / "no")
 
 
 @pytest.mark.parametrize("kind", [LazyEncoder, ppce.Encoder])
@@ -329,7 +317,8 @@ def test_a_lazy_model_loads_on_a_miss_alone_and_counts_by_its_weights(tiny_lm):
 
 
 def test_a_model_that_changes_on_disk_after_its_first_use_is_refused(tmp_path):
-    lazy = cache.encoder(tiny.save_model("bert", tmp_path / "model"))
+    lazy = LazyEncoder(tiny.save_model("bert", tmp_path / "model"))
+    assert lazy.layers == [0, 1, 2, 3]
     tiny.save_model("bert", tmp_path / "model", seed=1)
     with pytest.raises(ValueError, match="changed during this run"):
-        cache.token_states(lazy, [["cat"]])
+        stored.token_states(lazy, [["cat"]])

@@ -7,14 +7,13 @@ import pandas as pd
 import pytest
 import torch
 import transformers as hf
-from hypothesis import given
-from hypothesis import strategies as st
 
-from ppce._compat import cloze, language_loss
+from ppce.analyses import cloze, language_loss
 from ppce.data import lama
 from ppce.data.queries import typed_query
 from ppce.models.language_model import LanguageModel
 from tests import tiny
+from tests.notebook_code import definitions
 
 FAMILIES = ["bert", "roberta", "modernbert", "gpt2", "llama"]
 
@@ -89,22 +88,12 @@ def test_a_model_with_no_usable_head_is_refused_in_one_line(tiny_model, tiny_lm,
             LanguageModel(folder)
 
 
-@given(st.lists(st.tuples(st.sampled_from("abc"), st.integers(1, 20)), min_size=1, max_size=30))
-def test_scores_are_means_of_the_relations_means(facts):
-    table = pd.DataFrame(facts, columns=["relation", "rank"])
-    found = {row["metric"]: row["value"] for row in cloze.scores(table["rank"], table["relation"])}
-    groups = [[rank for r, rank in facts if r == name] for name in set(table["relation"])]
-    assert found["p@10"] == pytest.approx(
-        np.mean([sum(r <= 10 for r in g) / len(g) for g in groups])
-    )
-    assert found["mrr"] == pytest.approx(np.mean([sum(1 / r for r in g) / len(g) for g in groups]))
-
-
 @pytest.mark.parametrize(("task", "published"), [("trex", 0.2203), ("google-re", 0.044)])
 def test_the_frequency_baseline_is_the_published_one(real_data, task, published):
     whole = lama.load_facts(task)
     facts = pd.DataFrame(whole.facts).query("flaw == ''")
-    found = cloze.scores(cloze.frequency_ranks(facts), facts["relation"])[0]["value"]
+    notebook = definitions("15_factual_knowledge")
+    found = next(notebook.scores(notebook.frequency_ranks(facts), facts["relation"]))["value"]
     assert found == pytest.approx(published, abs=0.001)
     assert not whole.partial
     assert lama.load_facts(task, most=5).partial

@@ -1,4 +1,5 @@
 import sys
+from types import SimpleNamespace
 from unittest.mock import Mock
 
 import numpy as np
@@ -7,13 +8,14 @@ import torch
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import FunctionTransformer, RobustScaler
 
-from ppce._compat import cache, trainings
 from ppce.data.formats import neurox
-from ppce.data.treebanks import load_treebank, read_conllu
+from ppce.data.treebanks import read_conllu, read_treebank
+from ppce.embeddings import imported_token_states
 from ppce.embeddings.features import Features
 from ppce.embeddings.tokens import TokenStates
 from ppce.probes import neurons
 from ppce.probes.labels import control_labels, number_labels
+from ppce.probes.linear import train_probe
 from ppce.probes.schedule import Schedule
 from tests import tiny
 from tests.test_postprocess import the_obvious_way
@@ -39,12 +41,11 @@ def planted():
     return TokenStates.of(states.reshape(4000, 3, 40)), labels
 
 
-def probe(features, labels, **options):
+def probe(features, labels):
     schedule = Schedule(epochs=15, batch_size=128, learning_rate=0.01)
-    trained = trainings.linear_probe(
-        features, labels, ROWS, l1=1e-5, l2=1e-5, schedule=schedule, seed=0, **options
-    )
-    return trained, np.mean(trained.predictions == labels[ROWS["test"]])
+    trained = train_probe(features, labels, ROWS, l1=1e-5, l2=1e-5, schedule=schedule, seed=0)
+    guesses = neurons.predict(features, ROWS["test"], trained["weights"], trained["bias"])
+    return SimpleNamespace(**trained), np.mean(guesses == labels[ROWS["test"]])
 
 
 def test_both_rankings_find_the_planted_neurons(planted):
@@ -55,8 +56,8 @@ def test_both_rankings_find_the_planted_neurons(planted):
     assert sorted(ranking[:4]) == PLANTED
     assert sorted(neurons.rank_by_class_means(features, labels, ROWS["train"])[:4]) == PLANTED
     assert features.layer_of(PLANTED).tolist() == [0, 1, 2, 2]
-    assert min(accuracy, probe(features, labels, neurons=ranking[:4])[1]) > 0.95
-    assert probe(features, labels, neurons=ranking[4:])[1] < 0.35
+    assert min(accuracy, probe(features.columns(ranking[:4]), labels)[1]) > 0.95
+    assert probe(features.columns(ranking[4:]), labels)[1] < 0.35
 
     zeroed = features[ROWS["test"]] * np.isin(np.arange(120), ranking[2:])
     guessed = neurons.predict(
@@ -138,11 +139,11 @@ def test_we_read_neuroxs_activations(peer, encoder, tmp_path):
     for number, words in enumerate(SENTENCES):
         writer.write_activations(number, words, states[number])
     writer.close()
-    tokens = cache.imported_token_states([tmp_path / "a.hdf5"], SENTENCES[1:], layers=[1, 3])
+    tokens = imported_token_states([tmp_path / "a.hdf5"], SENTENCES[1:], layers=[1, 3])
     for found, expected in zip(tokens.by_sentence(), states[1:], strict=True):
         np.testing.assert_allclose(found, expected[[1, 3]], atol=1e-6)
     with pytest.raises(ValueError, match="lack the sentence 'A dog'"):
-        cache.imported_token_states([tmp_path / "a.hdf5"], [["A", "dog"]])
+        imported_token_states([tmp_path / "a.hdf5"], [["A", "dog"]])
     (tmp_path / "a.hdf5").write_text("not HDF5")
     with pytest.raises(ValueError, match="NeuroX file"):
         neurox.ActivationFiles(tmp_path / "a.hdf5")
@@ -181,7 +182,7 @@ def test_conllu_words_are_the_integer_ids(tmp_path):
 
 
 def test_ewt_has_its_published_size(real_data):
-    bank = load_treebank("ewt")
+    bank = read_treebank("ewt")
     assert [len(rows) for rows in bank.rows("upos").values()] == [204577, 25147, 25094]
     sample = bank.sample(100, seed=0)
     assert (bank.partial, sample.partial, len(sample.sentences)) == (False, True, 150)
@@ -191,16 +192,16 @@ def test_exported_layers_keep_their_numbers_and_models_are_not_mixed(tmp_path):
     files, states = [tmp_path / "a.hdf5", tmp_path / "b.hdf5"], np.ones((2, 1, 3))
     for scale, file in enumerate(files, start=1):
         neurox.write_activations(file, [["cat"]], [scale * states], layers=[7, 12])
-    assert cache.imported_token_states(files[:1], [["cat"]]).layers == [7, 12]
+    assert imported_token_states(files[:1], [["cat"]]).layers == [7, 12]
     with pytest.raises(ValueError, match="disagree on 'cat'"):
-        cache.imported_token_states(files, [["cat"]])
+        imported_token_states(files, [["cat"]])
 
 
 def test_untagged_tokens_are_left_out(tmp_path):
     folder = tiny.save_treebank(tmp_path / "bank")
     for file in folder.iterdir():
         file.write_text(file.read_text().replace("DET", "_"))
-    bank = load_treebank(str(folder))
+    bank = read_treebank(str(folder))
     assert set(bank.column("upos")[np.concatenate([*bank.rows("upos").values()])]) == {"NOUN"}
     with pytest.raises(ValueError, match="no xpos tags"):
         bank.rows("xpos")

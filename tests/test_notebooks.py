@@ -1,4 +1,4 @@
-"""Every notebook on tiny models: live in a kernel, and beside its copy from release 0.1."""
+"""Every notebook on tiny models, live in a kernel, and its results against the pinned ones."""
 
 import re
 from collections import namedtuple
@@ -13,13 +13,12 @@ import pytest
 import ppce
 from ppce.cli.notebooks import SUMMARY, find_notebook, shipped_folder
 from ppce.cli.parameters import assign_parameters
-from ppce.evaluation.results import KEY, read_results
+from ppce.evaluation.results import KEY, read_results, write_results
 from ppce.models.language_model import LanguageModel
 from ppce.notebook.folders import read_record
 from tests import tiny
-from tests.commands import command, results_of
+from tests.commands import results_of
 from tests.kernels import live_kernel
-from tests.notebook_code import RELEASED
 
 HERE = Path(__file__).parent
 CASES = {
@@ -34,15 +33,6 @@ THROUGH_PAPERMILL = ("04_lexical", "06_neurons")
 Live = namedtuple("Live", "folder parameters run results changed")
 
 pytestmark = pytest.mark.slow
-
-
-def as_named_today(name, table):
-    """Release 0.1 had Adam's probe alone in 06, and took the words of 16's tests as independent."""
-    if name == "06_neurons":
-        has_probe = (table["variant"] != "probeless") | (table["metric"] != "salient_share")
-        renamed = "adam-" + table["variant"].replace("", "all")
-        return table.assign(variant=renamed.where(has_probe, "probeless"))
-    return table.query("metric != 'p'") if name == "16_attention" else table
 
 
 def shown(outputs):
@@ -113,33 +103,26 @@ def test_any_cell_can_be_run_again_after_run_all(name, live):
     assert name == SUMMARY or read_record(live(name).run)["findings"]
 
 
-@pytest.mark.parametrize("name", sorted(RELEASED))
-def test_a_copy_from_the_first_release_runs_and_scores_the_same(
-    name, live, kernel, tmp_path, monkeypatch
-):
-    today, copy = live(name), tmp_path / f"{name}.ipynb"
-    copy.write_bytes(RELEASED[name])
-    taken = find_notebook(str(copy)).defaults
-    parameters = {key: value for key, value in today.parameters.items() if key in taken}
-    monkeypatch.chdir(today.folder)
-    monkeypatch.setenv("PPCE_CACHE", str(today.folder / "cache"))
-    if name == SUMMARY:
-        done = command("run", copy, cwd=today.folder)
-        assert done.returncode == 0, done.stderr
-        table = read_results(today.folder / "outputs/report.csv")
-    elif name in THROUGH_PAPERMILL:
-        table = as_named_today(name, results_of(copy, tmp_path, **parameters))
-    else:
-        cells = code_of(find_notebook(str(copy)), parameters)
-        run_all(kernel, cells, tmp_path, today.folder / "cache")
-        (file,) = tmp_path.glob("outputs/interactive/*/results.csv")
-        table = as_named_today(name, read_results(file))
-    old, new = (one.set_index(KEY).sort_index() for one in (table, today.results))
-    assert len(old)
-    if name == TIMED:
-        assert set(old.index) <= set(new.index)
-    else:
-        pd.testing.assert_frame_equal(new.loc[old.index], old, rtol=1e-4, atol=1e-6)
+def without_paths(results):
+    """A file by its name, and a tiny model by its family: pytest numbers their folders."""
+    named = results.replace(r"/\S*/", "", regex=True)
+    return named.replace(r"^(bert|gpt2|llama)\d$", r"\1", regex=True)
+
+
+@pytest.mark.parametrize("name", sorted({*SHIPPED} - {TIMED, SUMMARY}))
+def test_the_results_are_the_pinned_ones(name, live, request):
+    file, results = HERE / "pinned" / f"{name}.csv", without_paths(live(name).results)
+    if request.config.getoption("--pin"):
+        write_results(results, file)
+    pinned, found = (one.set_index(KEY).sort_index() for one in (read_results(file), results))
+    pd.testing.assert_frame_equal(found, pinned, rtol=1e-3, atol=1e-4, check_index_type=False)
+
+
+@pytest.mark.parametrize("name", THROUGH_PAPERMILL)
+def test_papermill_gives_the_kernels_results(name, live, tmp_path, monkeypatch):
+    monkeypatch.setenv("PPCE_CACHE", str(live(name).folder / "cache"))
+    results = results_of(name, tmp_path, **live(name).parameters)
+    pd.testing.assert_frame_equal(results, live(name).results, rtol=1e-4, atol=1e-6)
 
 
 def test_the_tour(live):

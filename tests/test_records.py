@@ -3,7 +3,7 @@
 import pytest
 
 from ppce.data import glue, lama, numbers, span_tasks
-from ppce.data.treebanks import load_treebank, read_treebank
+from ppce.data.treebanks import read_treebank
 from ppce.errors import InputError
 
 TAGGED = {
@@ -37,7 +37,7 @@ def test_a_treebank_gives_a_tag_and_a_split_for_each_word(folder):
 
 def test_a_treebank_is_sampled_as_it_is_read(folder):
     sample = read_treebank(folder, sentences=2, seed=3)
-    assert sample.sentences == load_treebank(str(folder)).sample(2, seed=3).sentences
+    assert sample.sentences == read_treebank(str(folder)).sample(2, seed=3).sentences
     assert repr(sample) == "<Treebank pets: 2 train, 1 dev, 1 test sentences, partial>"
     with pytest.raises(InputError, match="sentences must be a whole number"):
         read_treebank(folder, sentences=0)

@@ -14,11 +14,11 @@ from bs4 import BeautifulSoup
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ppce._compat import cache
 from ppce.cli.notebooks import shipped_folder
 from ppce.data import paper
 from ppce.errors import InputError
 from ppce.evaluation.results import KEY, over_seeds, read_results
+from ppce.models import LazyEncoder
 from ppce.notebook import folders, latex
 from ppce.notebook.ledger import Ledger
 from ppce.notebook.summary.collection import collect
@@ -156,7 +156,7 @@ def test_a_fine_tuned_copy_is_told_from_a_stranger(tiny_model, tmp_path):
         weights += 0.02 * torch.randn(weights.shape, generator=torch.Generator().manual_seed(0))
     model.save_pretrained(copy)
     stranger = tiny.save_model("bert", tmp_path / "stranger", seed=1)
-    sources = {str(m): cache.encoder(m).source for m in (copy, stranger, base)}
+    sources = {str(m): LazyEncoder(m).source for m in (copy, stranger, base)}
     assert fine_tuned_pairs(sources) == [(str(base), str(copy))]
     assert len(fine_tuned_pairs(sources, str(stranger))) == 2
 

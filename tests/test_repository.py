@@ -14,7 +14,7 @@ import pytest
 
 import ppce
 from ppce.cli.notebooks import find_notebook
-from tests.notebook_code import RELEASED, code_of
+from tests.notebook_code import code_of
 
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
@@ -68,17 +68,8 @@ def test_no_module_imports_itself_through_others():
 
 
 def test_importing_and_help_do_not_load_torch():
-    code = "import sys, ppce.cli.main, ppce._compat.cache; ppce.load; print('torch' in sys.modules)"
+    code = "import sys, ppce.cli.main, ppce.cache; ppce.load; print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
-
-
-def test_only_what_reads_a_released_notebook_or_run_imports_the_adapters():
-    users = {
-        module
-        for module, imported in package_imports().items()
-        if "_compat" not in module and any("_compat" in name for name in imported)
-    }
-    assert users == {"ppce.cli.parameters", "ppce.notebook.summary.collection"}
 
 
 @pytest.mark.parametrize("file", NOTEBOOKS, ids=lambda file: file.stem)
@@ -109,22 +100,6 @@ def test_every_public_name_is_listed_and_explains_itself(package):
     for name in names:
         assert re.search(rf"`(ppce\.)?{name}\b", listed), name
         assert getattr(module, name).__doc__, name
-
-
-@pytest.mark.parametrize("name", sorted(RELEASED))
-def test_every_name_that_a_released_notebook_shows_is_still_there(name):
-    """Running it would not reach the names in branches that its parameters turn off."""
-    code, bound = code_of(RELEASED[name].decode()), {}
-    code.body, rest = (
-        [n for n in code.body if isinstance(n, ast.Import | ast.ImportFrom)],
-        code.body,
-    )
-    exec(compile(code, name, "exec"), bound)
-    nodes = [node for statement in rest for node in ast.walk(statement)]
-    assigned = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
-    for node in nodes:
-        if isinstance(node, ast.Attribute) and ast.unparse(node.value) in bound.keys() - assigned:
-            assert hasattr(bound[ast.unparse(node.value)], node.attr), ast.unparse(node)
 
 
 @pytest.mark.parametrize(

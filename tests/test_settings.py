@@ -10,7 +10,6 @@ from ppce.cli.notebooks import find_notebook
 from ppce.cli.parameters import assign_parameters, settings_of
 from ppce.errors import InputError
 from ppce.notebook import types
-from ppce.runs.run import Run as ReleasedRun
 from tests.commands import own_notebook
 
 IMPORTS = "%load_ext autoreload\nfrom ppce.notebook import Settings, by_language, by_preset, types"
@@ -103,14 +102,20 @@ def test_a_misspelt_preset_is_refused(tmp_path):
         settings_of(find_notebook(str(own_notebook(tmp_path, IMPORTS, cell))), {}).as_json()
 
 
-def test_a_strangers_parameters_keep_their_own_meaning():
-    settings = ReleasedRun("mine", metric="cka", rank="full", alpha=0.5, tasks="a,b").settings
-    assert settings.as_json() == {
-        "metric": "cka",
-        "rank": "full",
-        "alpha": 0.5,
-        "tasks": ["a", "b"],
-    }
+def test_a_plain_papermill_notebook_is_typed_by_its_defaults(tmp_path):
+    cell = 'metric = "cka"\nrank = 3\nalpha = 0.5\ntasks = ["a"]\nlayers = None\nplot = True'
+    notebook = find_notebook(str(own_notebook(tmp_path, cell)))
+    given = {"metric": "007", "rank": "04", "alpha": "1e-5", "tasks": "a,b", "layers": "[1, 2]"}
+    assert assign_parameters([notebook], given | {"plot": "false"}) == [
+        {
+            "metric": "007",
+            "rank": 4,
+            "alpha": 1e-5,
+            "tasks": ["a", "b"],
+            "layers": [1, 2],
+            "plot": False,
+        }
+    ]
 
 
 def test_the_paper_preset_has_the_published_settings():

@@ -1,18 +1,9 @@
-"""Span files with known answers, and the edge probe on planted and shuffled labels."""
+"""Span files with known answers."""
 
-from dataclasses import replace
-
-import numpy as np
 import pytest
-from sklearn.metrics import f1_score
 
-from ppce._compat import probings
 from ppce.data.formats import span_files
-from ppce.data.span_tasks import SpanTask, load_span_task
-from ppce.embeddings.features import Features
-from ppce.embeddings.tokens import TokenStates
-from ppce.evaluation import span_scores
-from ppce.probes.schedule import Schedule
+from ppce.data.span_tasks import load_span_task
 from tests import tiny
 
 
@@ -97,43 +88,3 @@ def test_a_task_whose_test_split_alone_is_cut_is_partial(tmp_path):
 def test_data_that_cannot_be_downloaded_says_where_it_goes():
     with pytest.raises(FileNotFoundError, match=r"edge/gum/gum-train.ptb under .*amir-zeldes"):
         load_span_task("constituents")
-
-
-def test_the_probe_finds_a_planted_pair_and_its_layer_and_no_shuffled_one():
-    rng = np.random.default_rng(0)
-    marks = rng.integers(2, size=3000)
-    states = rng.normal(size=(3000, 3, 8)).astype(np.float32)
-    states[:, 2, 0] += 6 * marks - 3
-    words, other = np.arange(3000), np.arange(3000) // 5 * 5 + rng.integers(5, size=3000)
-    pairs = np.stack([words, words + 1, other, other + 1], axis=1).reshape(-1, 2, 2)
-    features = Features(TokenStates.of(states), "zscore", train=words[:1800])
-    found = []
-    for labels in (2 * marks + marks[other], rng.permutation(2 * marks + marks[other])):
-        task = replace(SpanTask.of_words("pairs", labels), spans=pairs)
-        schedule = Schedule(epochs=5, batch_size=16, learning_rate=0.002)
-        trained = probings.edge(features, task, mix_speed=20, schedule=schedule, seed=0)
-        score = span_scores.f1_on_test(task, trained.predictions)["value"]
-        assert score == pytest.approx(
-            f1_score(task.labels[2400:], trained.predictions, average="micro")
-        )
-        found.append((score, trained.weights[2]))
-    assert (found[0][0] > 0.95, found[0][1] > 0.6, found[1][0] < 0.4) == (True, True, True)
-
-
-def test_where_a_task_lies():
-    assert span_scores.centre_of_gravity([0, 4, 8], np.array([0.5, 0.25, 0.25])) == 3
-    assert span_scores.expected_layer([0, 1, 2, 3], [0.5, 0.8, 0.8, 0.9]) == pytest.approx(1.5)
-    assert np.isnan(span_scores.expected_layer([0, 1, 2], [0.9, 0.95, 0.89]))
-    assert np.isnan(span_scores.expected_layer([0, 1, 2], [0.9, 0.95, 0.912]))
-
-
-def test_a_pronoun_takes_the_noun_most_like_it():
-    spans = np.array([[[4, 5], [noun, noun + 1]] for noun in range(5)])[:3]
-    task = replace(
-        SpanTask.of_words("p", np.array([0, 1, 0, 0, 0])),
-        spans=spans,
-        classes=["different", "same"],
-    )
-    states = np.array([[90, 50], [0.1, 1], [1, 0], [1, 1], [0, 1]])
-    assert span_scores.resolved_pronouns(task, states)["value"] == 1
-    assert span_scores.resolved_pronouns(task, None)["value"] == 0

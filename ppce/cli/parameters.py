@@ -6,7 +6,8 @@ from typing import Any
 from ppce.cli.notebooks import Notebook
 from ppce.cli.opening import opening_of
 from ppce.errors import unknown
-from ppce.notebook.settings import Settings
+from ppce.notebook.settings import Parameter, Settings
+from ppce.notebook.types import type_like
 
 
 def check_names(notebooks: Sequence[Notebook], names: Iterable[str]) -> None:
@@ -20,9 +21,9 @@ def settings_of(notebook: Notebook, given: Mapping[str, Any]) -> Settings:
     """What the notebook will see, with its defaults and presets filled in."""
     if notebook.declaration:
         return opening_of(notebook).settings(given)
-    from ppce._compat.settings import of_command
-
-    return of_command(notebook.chapter, notebook.defaults, given)
+    # A plain papermill notebook declares no types, so each is that of the default.
+    declared = {name: Parameter(type_like(one), one) for name, one in notebook.defaults.items()}
+    return Settings(dict(given), declared)
 
 
 def assign_parameters(

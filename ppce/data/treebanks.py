@@ -144,9 +144,6 @@ def read_treebank(
     ).sample(sentences, seed=seed)
 
 
-load_treebank = read_treebank  # Its name in the notebooks of release 0.1.
-
-
 def _split_file(folder: Path, split: str) -> Path:
     files = [file for file in folder.glob("[!.]*") if file.name.lower().endswith(f"{split}.conllu")]
     if len(files) != 1:

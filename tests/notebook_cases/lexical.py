@@ -19,7 +19,7 @@ def on_words(folder, tiny_model, tiny_lm, corpus):
         "corpus": corpus,
         "layers": "0,3",
         "benchmarks": benchmarks,
-        "sampling": "uniform",  # As in release 0.1, whose scores these are compared with.
+        "sampling": "uniform",
     }
 
 

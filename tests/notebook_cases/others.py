@@ -52,7 +52,7 @@ def sentences(folder, tiny_model, tiny_lm, corpus):
 
 
 def summary(folder, tiny_model, tiny_lm, corpus):
-    """Of run folders that release 0.1 wrote."""
+    """Of published runs, and of some in the first format."""
     for run in [*PUBLISHED.glob("0[147]*-bert-base-cased"), *FORMATS.glob("0[56]_*")]:
         shutil.copytree(run, folder / "outputs" / run.name)
     return {}

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from ppce.cache import code_checksum, fingerprint, store
-from ppce.cli.notebooks import Notebook, find_notebook, shipped_folder
 from ppce.cli.opening import Outcome, opening_of
 from ppce.cli.sweeps.grid import PlannedRun
 from ppce.data.corpora import find_corpus
@@ -109,20 +108,9 @@ def _contents(model: str, revision: str | None, tokenizer: str | None) -> object
     return model_contents(model, {"revision": revision, "tokenizer": tokenizer})
 
 
-@cache
-def _shipped(chapter: str) -> Notebook | None:
-    file = shipped_folder() / f"{chapter}.ipynb"
-    return find_notebook(str(file)) if file.exists() else None
-
-
 def inputs_of(run: PlannedRun) -> list[Outcome]:
     """What the run's inputs cells gave in planning mode."""
-    notebook, given = run.notebook, run.parameters
-    if not notebook.declaration and (original := _shipped(notebook.chapter)):
-        # A copy from release 0.1 has no inputs cells, and reads what its original reads.
-        values = run.settings.as_json() | given
-        notebook, given = original, {n: v for n, v in values.items() if n in original.defaults}
-    return opening_of(notebook).outcomes(given) if notebook.inputs else []
+    return opening_of(run.notebook).outcomes(run.parameters) if run.notebook.inputs else []
 
 
 def needs_of(run: PlannedRun) -> list[Need]:

@@ -202,9 +202,6 @@ def read_labelled(
     return checked(found.with_all_splits(seed))
 
 
-load_labelled = read_labelled  # Its name in release 0.1.
-
-
 def _example() -> LabelledData:
     (task,) = load_tasks(["sst2"])
     is_test = task.examples["split"] == "test"

@@ -9,11 +9,11 @@ from typing import Any
 
 import pandas as pd
 
-from ppce._compat.records import comparability, partial_in_words
 from ppce.errors import MissingFileError
 from ppce.evaluation.results import read_results, results_table, write_results
 from ppce.files import PathLike, write_text
 from ppce.notebook import folders, latex
+from ppce.notebook.first_records import comparability, partial_in_words
 from ppce.notebook.ledger import Ledger
 from ppce.notebook.summary.lead import Lead, lead_of
 from ppce.notebook.summary.lineage import check_base, fine_tuned_pairs

@@ -1,4 +1,4 @@
-"""What the run folders of release 0.1 do not say, such as which parameters left a score alone."""
+"""What the earliest run folders do not say, such as which parameters left a score alone."""
 
 from typing import Any
 
