@@ -1,13 +1,12 @@
 from .data.formats.benchmark_files import read_similarity as read_similarity
 from .data.formats.labelled import read_labelled as read_labelled
 from .data.treebanks import read_treebank as read_treebank
-from .embeddings.embedder import Embedder as Embedder
-from .embeddings.extraction import extract as extract
-from .embeddings.sampling import sample_contexts as sample_contexts
-from .embeddings.states import States as States
-from .embeddings.states import states as states
-from .embeddings.words import Embeddings as Embeddings
-from .errors import InputError as InputError
+from .embeddings.sentences.embedder import Embedder as Embedder
+from .embeddings.states.states import States as States
+from .embeddings.states.states import states as states
+from .embeddings.words.extraction import extract as extract
+from .embeddings.words.sampling import sample_contexts as sample_contexts
+from .embeddings.words.word_embeddings import Embeddings as Embeddings
 from .evaluation.cka import compare as compare
 from .evaluation.geometry import geometry as geometry
 from .evaluation.lexical import evaluate_lexical as evaluate_lexical
@@ -18,7 +17,8 @@ from .loading import read_vectors as read_vectors
 from .models.encoder import Encoder as Encoder
 from .notebook.overview import plot as plot
 from .postprocess.transformer import postprocessor as postprocessor
-from .probes.fitted import fit_probe as fit_probe
-from .probes.search import probe as probe
+from .probes.linear.fitted import fit_probe as fit_probe
+from .probes.linear.search import probe as probe
+from .support.errors import InputError as InputError
 
 __version__: str

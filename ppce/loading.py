@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 
-from ppce import storage
 from ppce.data.formats.text import lookup_key
 from ppce.data.formats.vector_files import read_vector_file
-from ppce.embeddings.words import Embeddings, static_spelling
-from ppce.errors import InputError, check_integer
-from ppce.files import PathLike, existing_file
+from ppce.embeddings.words.word_embeddings import Embeddings, static_spelling
 from ppce.postprocess.transformer import Postprocessor
-from ppce.probes.fitted import FittedProbe
+from ppce.probes.linear.fitted import FittedProbe
+from ppce.support import storage
+from ppce.support.errors import InputError, check_integer
+from ppce.support.files import PathLike, existing_file
 
 
 def load(path: PathLike) -> Embeddings | Postprocessor | FittedProbe:

@@ -18,12 +18,13 @@ from ppce.cache import cached, fingerprint, token_files
 from ppce.cache.locks import holding
 from ppce.cache.store import lock_of
 from ppce.cli import main as cli
-from ppce.embeddings import Lexicon, extraction, stored
-from ppce.files import cache_root
+from ppce.embeddings import Lexicon, cached_passes
+from ppce.embeddings.words import extraction
 from ppce.models import encoder as encoding
 from ppce.models.lazy_encoder import LazyEncoder
 from ppce.models.lazy_model import LazyModel
 from ppce.postprocess import transformer
+from ppce.support.files import cache_root
 from tests import tiny
 
 
@@ -32,34 +33,34 @@ def entries(kind):
 
 
 def test_a_second_asking_loads_no_model(tiny_model, contexts, embeddings, monkeypatch):
-    stored.extract(LazyEncoder(tiny_model("bert")), contexts)
+    cached_passes.extract(LazyEncoder(tiny_model("bert")), contexts)
     monkeypatch.setattr(transformers.AutoConfig, "from_pretrained", None)
     lazy = LazyEncoder(tiny_model("bert"), layers=[2])
-    again = stored.extract(lazy, contexts)
+    again = cached_passes.extract(lazy, contexts)
     assert (again.layers, len(entries("embeddings"))) == ([2], 1)
     np.testing.assert_allclose(again.vectors(), embeddings.vectors(layer=2), atol=1e-5)
 
 
 def test_new_weights_or_settings_miss_and_a_new_name_does_not(tiny_model, contexts, tmp_path):
     copy = shutil.copytree(tiny_model("gpt2"), tmp_path / "copy")
-    stored.extract(LazyEncoder(tiny_model("gpt2")), contexts)
-    assert stored.extract(LazyEncoder(copy), contexts).source["model"] == str(copy)
+    cached_passes.extract(LazyEncoder(tiny_model("gpt2")), contexts)
+    assert cached_passes.extract(LazyEncoder(copy), contexts).source["model"] == str(copy)
     assert len(entries("embeddings")) == 1
     for option in ({"pooling": "last"}, {"bos": True}, {"dtype": "bfloat16"}):
-        stored.extract(LazyEncoder(copy, **option), contexts)
+        cached_passes.extract(LazyEncoder(copy, **option), contexts)
     tiny.save_model("gpt2", copy, seed=1)
-    stored.extract(LazyEncoder(copy), contexts)
+    cached_passes.extract(LazyEncoder(copy), contexts)
     assert len(entries("embeddings")) == 5
 
 
 def test_contexts_follow_the_files_content(corpus, tmp_path):
     file = shutil.copy(corpus, tmp_path / "corpus.txt")
-    first = stored.sample_contexts(file, ["cat"], max_contexts=3)
+    first = cached_passes.sample_contexts(file, ["cat"], max_contexts=3)
     assert first.sentences == ppce.sample_contexts(file, ["cat"], max_contexts=3).sentences
-    assert stored.sample_contexts(file, ["cat"], max_contexts=3, seed=0) == first
+    assert cached_passes.sample_contexts(file, ["cat"], max_contexts=3, seed=0) == first
     assert len(entries("contexts")) == 1
     file.write_text("A cat.")
-    assert len(stored.sample_contexts(file, ["cat"], max_contexts=3)) == 1
+    assert len(cached_passes.sample_contexts(file, ["cat"], max_contexts=3)) == 1
 
 
 def test_cached_scores_equal_fresh_ones(embeddings, corpus):
@@ -72,12 +73,12 @@ def test_cached_scores_equal_fresh_ones(embeddings, corpus):
 
 
 def test_a_damaged_entry_is_made_again(encoder, contexts, embeddings):
-    stored.extract(encoder, contexts)
+    cached_passes.extract(encoder, contexts)
     (entry,) = entries("embeddings")
     entry.write_bytes(entry.read_bytes()[:-4] + b"\xff" * 4)
     entry.with_suffix(".checkpoint").write_bytes(b"damaged too")
     np.testing.assert_array_equal(
-        stored.extract(encoder, contexts).vectors(layer=3), embeddings.vectors(layer=3)
+        cached_passes.extract(encoder, contexts).vectors(layer=3), embeddings.vectors(layer=3)
     )
 
 
@@ -107,32 +108,32 @@ def test_token_states_resume_and_mend(encoder, monkeypatch):
     monkeypatch.setenv("PPCE_CHECKPOINT_SECONDS", "0")
     monkeypatch.setattr(encoder, "iter_encode", stops_once)
     with pytest.raises(KeyboardInterrupt):
-        stored.token_states(encoder, sentences)
-    tokens = stored.token_states(encoder, sentences)
+        cached_passes.token_states(encoder, sentences)
+    tokens = cached_passes.token_states(encoder, sentences)
     np.testing.assert_allclose(tiny.stacked(tokens), expected, atol=1e-5)
     assert tokens.position[tokens.sentence == 4].tolist() == list(range(len(sentences[4])))
 
     next((cache_root() / "tokens").glob("*.float32")).write_bytes(b"damaged")
     np.testing.assert_allclose(
-        stored.token_states(encoder, sentences).layer(2), expected[:, 2], atol=1e-5
+        cached_passes.token_states(encoder, sentences).layer(2), expected[:, 2], atol=1e-5
     )
     assert asked == [30, 20, 30]
 
 
 def test_large_token_files_are_checked_once_until_they_change(encoder, monkeypatch):
     sentences = [line.split() for line in tiny.sentences(30)]
-    expected = np.array(stored.token_states(encoder, sentences).layer(0))
+    expected = np.array(cached_passes.token_states(encoder, sentences).layer(0))
     monkeypatch.setattr(token_files, "_BYTES_PER_READ", 64)
-    stored.token_states(encoder, sentences)
+    cached_passes.token_states(encoder, sentences)
     reads = token_files._remembered_crc32.cache_info().misses
-    stored.token_states(encoder, sentences)
+    cached_passes.token_states(encoder, sentences)
     assert token_files._remembered_crc32.cache_info().misses == reads > 0
 
     time.sleep(0.05)  # A file's clock moves in ticks.
     for file in (cache_root() / "tokens").glob("*.float32"):
         file.write_bytes(bytes(file.stat().st_size))
     np.testing.assert_allclose(
-        stored.token_states(encoder, sentences).layer(0), expected, atol=1e-5
+        cached_passes.token_states(encoder, sentences).layer(0), expected, atol=1e-5
     )
 
 
@@ -140,11 +141,11 @@ def test_shards_merge_into_the_single_extraction(encoder, contexts, embeddings, 
     monkeypatch.setattr(extraction, "OCCURRENCES_PER_BLOCK", 100)
     for shard in (6, 2, 0, 1, 3, 5, 4):  # More shards than blocks.
         assert not entries("embeddings")
-        stored.extract_shard(encoder, contexts, shard=shard, shards=7)
+        cached_passes.extract_shard(encoder, contexts, shard=shard, shards=7)
         if shard == 1:
             entries("shards")[0].write_bytes(b"damaged")
     monkeypatch.setattr(encoder, "_pool", None)
-    merged = stored.extract(encoder, contexts)
+    merged = cached_passes.extract(encoder, contexts)
     assert (merged.counts.tolist(), entries("shards")) == (embeddings.counts.tolist(), [])
     for method in ("raw", "ulen", "minmax", "abtt+zscore"):
         np.testing.assert_allclose(
@@ -170,7 +171,7 @@ def test_a_lock_dies_with_its_holder(tmp_path):
 
 
 def test_pruning_spares_what_is_used_locked_or_a_strangers(encoder, contexts, capsys):
-    stored.extract(encoder, contexts)
+    cached_passes.extract(encoder, contexts)
     score, made = cached(lambda key: key, kind="scores"), []
     for key in range(3):
         score(key)
@@ -197,7 +198,7 @@ def test_pruning_spares_what_is_used_locked_or_a_strangers(encoder, contexts, ca
 def test_text_states_have_a_row_a_text(encoder):
     texts = tiny.sentences(5)
     for pooling in ("mean", "last"):
-        found = stored.text_states(encoder, texts, pooling=pooling)
+        found = cached_passes.text_states(encoder, texts, pooling=pooling)
         np.testing.assert_allclose(tiny.stacked(found), encoder.embed(texts, pooling=pooling))
     assert found.lengths.tolist() == [1] * 5
     assert repr(found) == f"<TokenStates: 5 tokens of 5 sentences, 4 layers of {encoder.dim}>"
@@ -217,7 +218,7 @@ def test_a_shuffled_control_and_the_original_keep_their_own_scores(
     }
 
     def score(name, **options):
-        tokens = stored.token_states(encoder, [[word] for word in words])
+        tokens = cached_passes.token_states(encoder, [[word] for word in words])
         tokens.by_layer[1] = shuffles[name](tokens.by_layer[1])
         states = ppce.States.of(tokens.by_layer[1][:, None])
         results = ppce.probe(states, words, methods=["zscore"], splits=split, **options)
@@ -234,14 +235,14 @@ def test_a_shuffled_control_and_the_original_keep_their_own_scores(
 KEYS = """
 import sys, numpy, ppce
 from ppce.cache import fingerprint
-from ppce.embeddings import stored
+from ppce.embeddings import cached_passes
 from ppce.models.lazy_encoder import LazyEncoder
 from ppce.probes import TreeTask
 
-encoder, contexts = LazyEncoder(sys.argv[1]), stored.sample_contexts(sys.argv[2], ["cat"])
-stored.extract(encoder, contexts)
-print(stored.embeddings_entry(encoder, contexts).stem)
-print(stored.tokens_entry(encoder, [["cat"]], spaced=True).stem)
+encoder, contexts = LazyEncoder(sys.argv[1]), cached_passes.sample_contexts(sys.argv[2], ["cat"])
+cached_passes.extract(encoder, contexts)
+print(cached_passes.embeddings_entry(encoder, contexts).stem)
+print(cached_passes.tokens_entry(encoder, [["cat"]], spaced=True).stem)
 has_torch = "torch" in sys.modules
 print(fingerprint(ppce.probe), fingerprint(TreeTask), has_torch)
 """
@@ -278,8 +279,8 @@ def test_only_an_edit_to_the_encoder_costs_a_forward_pass(tiny_model, corpus, tm
 
 def test_a_pass_is_keyed_by_the_encoders_code_and_not_by_a_methods(encoder, contexts, monkeypatch):
     def both():
-        words = stored.tokens_entry(encoder, [["cat"]], spaced=True)
-        return {words, stored.embeddings_entry(encoder, contexts)}
+        words = cached_passes.tokens_entry(encoder, [["cat"]], spaced=True)
+        return {words, cached_passes.embeddings_entry(encoder, contexts)}
 
     first = both()
     monkeypatch.setattr("ppce.postprocess.fitting.fit_chain", None)
@@ -321,4 +322,4 @@ def test_a_model_that_changes_on_disk_after_its_first_use_is_refused(tmp_path):
     assert lazy.layers == [0, 1, 2, 3]
     tiny.save_model("bert", tmp_path / "model", seed=1)
     with pytest.raises(ValueError, match="changed during this run"):
-        stored.token_states(lazy, [["cat"]])
+        cached_passes.token_states(lazy, [["cat"]])

@@ -20,9 +20,9 @@ from sklearn.pipeline import make_pipeline
 import ppce
 from ppce.cache import cached, fingerprint
 from ppce.cache.arrays import sealed
-from ppce.files import cache_root
 from ppce.postprocess import transformer
-from ppce.storage import DamagedFileError
+from ppce.support.files import cache_root
+from ppce.support.storage import DamagedFileError
 
 CELL = '''
 import numpy as np
@@ -155,7 +155,7 @@ def test_keys_hold_across_processes_and_a_hit_imports_no_torch(tmp_path):
         from ppce.cache import fingerprint
 
         def device():
-            from ppce.devices import choose_device
+            from ppce.support.devices import choose_device
             return choose_device("cpu")
 
         data = [{"a", "b", ("c", 1)}, pandas.DataFrame({"a": ["x"]}), sklearn.linear_model.Ridge()]

@@ -51,7 +51,7 @@ def test_a_users_notebook_gets_typed_values_this_python_and_live_progress(tmp_pa
         tmp_path,
         'query = "a=b"\nflag = True\nrate = 0.1\nsizes = [1]',
         "assert (query, flag, rate, sizes) == ('007', False, 1e-5, [2, 3])",
-        "import ppce.progress as p\np.SECONDS_BETWEEN_LOG_LINES = 0\n"
+        "import ppce.support.progress as p\np.SECONDS_BETWEEN_LOG_LINES = 0\n"
         "with p.progress('Counting', unit='x', total=2) as advance:\n    advance(1)",
     )
     given = options(query="007", flag="false", rate="1e-5", sizes="2,3")

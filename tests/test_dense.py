@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ppce
-from ppce.embeddings import Lexicon, corpus_reading
-from ppce.embeddings.reservoirs import key_of
+from ppce.embeddings import Lexicon
+from ppce.embeddings.words import corpus_reading
+from ppce.embeddings.words.reservoirs import key_of
 from tests import tiny
 
 LETTERS = ["aa", "bb", "cc", "dd", "ee"]

@@ -14,8 +14,8 @@ import pytest
 from ppce.cli import main as cli
 from ppce.data import catalogue, lama, sources, span_tasks
 from ppce.data.benchmarks import load_benchmarks
-from ppce.errors import InputError
-from ppce.files import file_sha256, write_text
+from ppce.support.errors import InputError
+from ppce.support.files import file_sha256, write_text
 from tests import loopback, tiny
 
 RG65 = "lexical/rg65/EN-RG-65.txt"

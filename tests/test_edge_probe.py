@@ -8,8 +8,8 @@ import pytest
 from sklearn.metrics import f1_score
 
 import ppce
-from ppce.probes.edge import EdgeTask
-from ppce.probes.schedule import Schedule
+from ppce.probes.linguistic.edge import EdgeTask
+from ppce.probes.training.schedule import Schedule
 from tests.notebook_code import definitions
 
 

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 from sklearn import linear_model
 
-from ppce.probes import elastic_net
-from ppce.probes.elastic_net import ElasticNet
+from ppce.probes.neurons import elastic_net
+from ppce.probes.neurons.elastic_net import ElasticNet
 
 
 def problem(classes, *, rows=300, width=20, seed=0):

@@ -11,7 +11,7 @@ from safetensors.numpy import load_file, save_file
 from sklearn.decomposition import PCA
 
 import ppce
-from ppce.embeddings import extraction
+from ppce.embeddings.words import extraction
 from ppce.postprocess import methods
 from tests import tiny
 from tests.test_postprocess import the_obvious_way

@@ -11,10 +11,10 @@ from ppce.cli.notebooks import find_notebook
 from ppce.cli.parameters import settings_of
 from ppce.data.glue import NAMES, load_tasks
 from ppce.evaluation import significance
-from ppce.probes.bilstm import SentenceClassifier
-from ppce.probes.glue import GlueClassifier, Predictions
-from ppce.probes.glue_tasks import TokenisedTask, read_glue
-from ppce.probes.schedule import BYTES_PER_WEIGHT
+from ppce.probes.glue.bilstm import SentenceClassifier
+from ppce.probes.glue.classifier import GlueClassifier, Predictions
+from ppce.probes.glue.tasks import TokenisedTask, read_glue
+from ppce.probes.training.schedule import BYTES_PER_WEIGHT
 from tests import tiny
 
 

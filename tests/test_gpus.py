@@ -8,13 +8,13 @@ import torch
 import transformers as hf
 
 import ppce
-from ppce import resources
 from ppce.benchmark import device_check
 from ppce.cli import main as cli
 from ppce.cli.sweeps import processes
-from ppce.devices import choose_device, device_map
-from ppce.embeddings import summing
+from ppce.embeddings.words import device_sums as summing
 from ppce.models.network import Network
+from ppce.support import resources
+from ppce.support.devices import choose_device, device_map
 from tests import tiny
 
 TEXTS = tiny.sentences(40)

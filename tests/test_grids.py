@@ -10,8 +10,8 @@ from ppce.cli.sweeps import needs, slurm
 from ppce.cli.sweeps.grid import read_grid
 from ppce.cli.sweeps.plan import Plan
 from ppce.cli.sweeps.stamps import stamp
-from ppce.errors import InputError
-from ppce.files import cache_root
+from ppce.support.errors import InputError
+from ppce.support.files import cache_root
 from tests import tiny
 from tests.commands import own_notebook
 
@@ -167,7 +167,7 @@ def test_any_change_of_weights_data_or_notebook_changes_the_stamp(
 def test_what_cannot_fit_is_refused_before_it_starts(
     grid, given, fix, tiny_model, corpus, tmp_path, capsys, monkeypatch
 ):
-    monkeypatch.setattr("ppce.resources.free_disk", lambda path: 10)
+    monkeypatch.setattr("ppce.support.resources.free_disk", lambda path: 10)
     task = tiny.save_glue(tmp_path)[0]
     grid(
         f"notebooks: glue\nparameters: {{model: {tiny_model('bert')}, corpus: {corpus}, "

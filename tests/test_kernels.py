@@ -10,12 +10,12 @@ from sklearn.decomposition import PCA
 from torch.nn import functional
 
 import ppce
-from ppce import kernels
-from ppce.embeddings import extraction
+from ppce.embeddings.words import extraction
 from ppce.models import checkpoints
 from ppce.models.language_model import LanguageModel
 from ppce.postprocess.moments import Moments
-from ppce.probes.bilstm import SentenceClassifier
+from ppce.probes.glue.bilstm import SentenceClassifier
+from ppce.support import kernels
 from tests import tiny
 
 TEXTS = tiny.sentences(6)
@@ -134,7 +134,7 @@ def padded_classifier(model, sentences):
     st.lists(st.tuples(st.integers(1, 5), st.integers(1, 5)), min_size=1, max_size=4),
     st.integers(1, 2),
     st.booleans(),
-    st.sampled_from([5, 2100]),  # Wide enough for ppce.kernels.
+    st.sampled_from([5, 2100]),  # Wide enough for ppce.support.kernels.
 )
 def test_the_bilstms_outputs_and_gradients_are_those_of_torchs(lengths, texts, attention, dim):
     torch.manual_seed(0)

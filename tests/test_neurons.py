@@ -11,12 +11,12 @@ from sklearn.preprocessing import FunctionTransformer, RobustScaler
 from ppce.data.formats import neurox
 from ppce.data.treebanks import read_conllu, read_treebank
 from ppce.embeddings import imported_token_states
-from ppce.embeddings.features import Features
-from ppce.embeddings.tokens import TokenStates
-from ppce.probes import neurons
-from ppce.probes.labels import control_labels, number_labels
-from ppce.probes.linear import train_probe
-from ppce.probes.schedule import Schedule
+from ppce.embeddings.states.probe_input import Features
+from ppce.embeddings.states.token_states import TokenStates
+from ppce.probes.linguistic.labels import control_labels, number_labels
+from ppce.probes.neurons import ranking as neurons
+from ppce.probes.neurons.neurox_recipe import train_probe
+from ppce.probes.training.schedule import Schedule
 from tests import tiny
 from tests.test_postprocess import the_obvious_way
 

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ppce.data.numbers import TASKS, number_task, numbers_in
-from ppce.probes.numeracy import NumeracyTask
-from ppce.probes.schedule import Schedule
+from ppce.probes.linguistic.numeracy import NumeracyTask
+from ppce.probes.training.schedule import Schedule
 
 
 def test_ranges_as_they_are_written():

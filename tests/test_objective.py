@@ -8,7 +8,7 @@ from ppce.analyses import language_loss
 from ppce.data.formats.labelled import LabelledData
 from ppce.data.treebanks import Token, Treebank
 from ppce.models.language_model import LanguageModel
-from ppce.probes.objective import ProbeObjective
+from ppce.probes.linguistic.objective import ProbeObjective
 from tests import tiny
 
 TEXTS, FRESH = (

@@ -7,7 +7,7 @@ from ppce.cli.sweeps.grid import read_grid
 from ppce.cli.sweeps.plan import Plan
 from ppce.cli.sweeps.stamps import stamp
 from ppce.evaluation.results import read_results
-from ppce.files import cache_root
+from ppce.support.files import cache_root
 from tests import tiny
 from tests.commands import command, own_notebook
 

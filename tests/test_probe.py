@@ -13,8 +13,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import ppce
-from ppce.errors import InputError
-from ppce.probes.given_labels import labelled
+from ppce.probes.linear.given_labels import labelled
+from ppce.support.errors import InputError
 from tests import tiny
 
 RNG = np.random.default_rng(0)

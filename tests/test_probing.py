@@ -6,10 +6,10 @@ from sklearn.linear_model import Ridge
 
 import ppce
 from ppce.data.treebanks import Token, Treebank, read_treebank
-from ppce.embeddings.tokens import TokenStates
-from ppce.probes.classifier import Classified, train_classifier
-from ppce.probes.schedule import Schedule
-from ppce.probes.tasks import NAMES, ProbeTask, load_probe_task, read_probe_tasks
+from ppce.embeddings.states.token_states import TokenStates
+from ppce.probes.linguistic.tasks import NAMES, ProbeTask, load_probe_task, read_probe_tasks
+from ppce.probes.training.classifier import Classified, train_classifier
+from ppce.probes.training.schedule import Schedule
 from tests import tiny
 from tests.notebook_code import definitions
 

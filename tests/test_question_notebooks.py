@@ -17,11 +17,11 @@ from ppce.analyses.cloze import Quiz
 from ppce.analyses.language_loss import LanguageLoss
 from ppce.analyses.saliency import explain
 from ppce.cache import cached
-from ppce.errors import RunFailedError
 from ppce.evaluation.bootstrap import Bootstrap
 from ppce.evaluation.significance import mcnemar
 from ppce.models.language_model import LanguageModel
 from ppce.models.lazy_model import LazyModel
+from ppce.support.errors import RunFailedError
 from tests import families, tiny
 from tests.commands import results_of
 from tests.notebook_cases.questions import CASES

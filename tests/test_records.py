@@ -4,7 +4,7 @@ import pytest
 
 from ppce.data import glue, lama, numbers, span_tasks
 from ppce.data.treebanks import read_treebank
-from ppce.errors import InputError
+from ppce.support.errors import InputError
 
 TAGGED = {
     "train": [["Dogs/NOUN", "bark/VERB"], ["Oh/_"], ["Run/VERB"]],

@@ -9,8 +9,8 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
 import ppce
-from ppce import storage
 from ppce.postprocess.methods import method_name
+from ppce.support import storage
 
 
 def correlated(seed=0, rows=200, dim=10):

@@ -16,13 +16,13 @@ from hypothesis import strategies as st
 
 from ppce.cli.notebooks import shipped_folder
 from ppce.data import paper
-from ppce.errors import InputError
 from ppce.evaluation.results import KEY, over_seeds, read_results
 from ppce.models import LazyEncoder
 from ppce.notebook import folders, latex
 from ppce.notebook.ledger import Ledger
 from ppce.notebook.summary.collection import collect
 from ppce.notebook.summary.lineage import fine_tuned_pairs
+from ppce.support.errors import InputError
 from tests import tiny
 from tests.commands import command
 from tests.kernels import live_kernel

@@ -9,12 +9,12 @@ from sacremoses import MosesTokenizer
 from scipy.stats import chisquare
 
 import ppce
-from ppce import parallel
 from ppce.data.formats.text import clean
-from ppce.embeddings import corpus_reading as reading
-from ppce.embeddings import sampling
-from ppce.embeddings.reservoirs import key_of
-from ppce.embeddings.segmentation import make_segmenter
+from ppce.embeddings.words import corpus_reading as reading
+from ppce.embeddings.words import sampling
+from ppce.embeddings.words.reservoirs import key_of
+from ppce.embeddings.words.segmentation import make_segmenter
+from ppce.support import parallel
 from tests import tiny
 
 MOSES = MosesTokenizer("en")

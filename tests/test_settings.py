@@ -8,8 +8,8 @@ from pydantic import Field
 
 from ppce.cli.notebooks import find_notebook
 from ppce.cli.parameters import assign_parameters, settings_of
-from ppce.errors import InputError
 from ppce.notebook import types
+from ppce.support.errors import InputError
 from tests.commands import own_notebook
 
 IMPORTS = "%load_ext autoreload\nfrom ppce.notebook import Settings, by_language, by_preset, types"

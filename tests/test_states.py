@@ -8,7 +8,7 @@ from sklearn.preprocessing import StandardScaler
 from transformers import AutoModel, AutoTokenizer
 
 import ppce
-from ppce.errors import InputError
+from ppce.support.errors import InputError
 from tests import tiny
 
 TEXTS = ["The old book.", " A cat\nand a dog.\n", "Bread and butter"]

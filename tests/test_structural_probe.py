@@ -12,8 +12,8 @@ from ppce.data.treebanks import Token
 from ppce.data.trees import tree_of
 from ppce.evaluation import tree_scores
 from ppce.evaluation.tree_scores import spanning_tree, squared_distances
-from ppce.probes.schedule import Schedule
-from ppce.probes.structural import TreeTask
+from ppce.probes.linguistic.structural import TreeTask
+from ppce.probes.training.schedule import Schedule
 from tests.notebook_code import definitions
 
 
@@ -106,7 +106,7 @@ def test_the_loss_of_a_padded_batch_is_the_equations(target, monkeypatch):
         losses.append(loss(probe, rows).item())
         return probe, None
 
-    monkeypatch.setattr("ppce.probes.training.train", one_batch)
+    monkeypatch.setattr("ppce.probes.training.loop.train", one_batch)
     task.train(partial(type(probe), 5, 3), z, target=target, schedule=None)
     sentences, B = task.by_sentence(z, "train"), probe.B.weight.detach().numpy()
     guesses = [

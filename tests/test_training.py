@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from ppce.probes import training
-from ppce.probes.schedule import Schedule
+from ppce.probes.training import loop as training
+from ppce.probes.training.schedule import Schedule
 
 X = torch.randn(100, 4, generator=torch.Generator().manual_seed(0))
 Y = X @ torch.tensor([1.0, -2.0, 0.5, 0.0])

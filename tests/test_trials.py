@@ -12,13 +12,13 @@ from sklearn.preprocessing import FunctionTransformer, KBinsDiscretizer, Standar
 from ppce.cache import fingerprint
 from ppce.data.formats.labelled import LabelledData
 from ppce.data.formats.tagged import spans_of
-from ppce.embeddings.features import Features
-from ppce.embeddings.tokens import TokenStates
+from ppce.embeddings.states.probe_input import Features
+from ppce.embeddings.states.token_states import TokenStates
 from ppce.evaluation.task_scores import TaskScorer, metrics_of
 from ppce.postprocess.methods import named_methods
 from ppce.postprocess.transformer import make_transformer
-from ppce.probes.penalised import logistic_path, ridge_path
-from ppce.probes.trials import fit_trial
+from ppce.probes.linear.penalised import logistic_path, ridge_path
+from ppce.probes.linear.trials import fit_trial
 
 RNG = np.random.default_rng(0)
 CLASSES = RNG.integers(3, size=900)

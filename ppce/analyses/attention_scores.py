@@ -8,12 +8,12 @@ import pandas as pd
 
 from ppce.data.treebanks import Treebank
 from ppce.data.trees import tree_of
-from ppce.embeddings.segmentation import make_segmenter
-from ppce.errors import InputError
+from ppce.embeddings.words.segmentation import make_segmenter
 from ppce.evaluation.bootstrap import ratio_by_group
 from ppce.evaluation.significance import holm, paired_p_value
-from ppce.files import PathLike
 from ppce.models.lazy_encoder import LazyEncoder
+from ppce.support.errors import InputError
+from ppce.support.files import PathLike
 
 DIRECTIONS = ("dependent to head", "head to dependent")
 

@@ -10,12 +10,12 @@ import pandas as pd
 from ppce.cache import cached
 from ppce.data import lama
 from ppce.data.queries import BLANK, typed_query
-from ppce.errors import InputError
 from ppce.evaluation.results import write_results
-from ppce.files import json_sha256
 from ppce.models.batching import by_length
 from ppce.models.lazy_model import LazyModel
-from ppce.progress import progress
+from ppce.support.errors import InputError
+from ppce.support.files import json_sha256
+from ppce.support.progress import progress
 
 _GUESSES = 5
 

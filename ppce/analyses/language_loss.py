@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ppce.errors import InputError
 from ppce.models.batching import by_length
+from ppce.support.errors import InputError
 
 if TYPE_CHECKING:  # Functions import torch themselves, so that a cached answer needs none.
     import torch

@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ppce import planning
-from ppce.cache import cached
-from ppce.embeddings.states import States, is_list
-from ppce.errors import InputError, check_layers
+from ppce.cache import cached, planning
+from ppce.embeddings.states.states import States, is_list
 from ppce.models.batching import by_length
-from ppce.progress import progress
-from ppce.resources import require_memory
+from ppce.support.errors import InputError, check_layers
+from ppce.support.progress import progress
+from ppce.support.resources import require_memory
 
 if TYPE_CHECKING:  # Functions import torch themselves, so that a cached answer needs none.
     import torch

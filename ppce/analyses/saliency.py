@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ppce.data.queries import BLANK, typed_query
-from ppce.embeddings.segmentation import is_spaced, make_segmenter
-from ppce.errors import InputError
+from ppce.embeddings.words.segmentation import is_spaced, make_segmenter
 from ppce.models.batching import PIECES_PER_BATCH, by_length
+from ppce.support.errors import InputError
 
 if TYPE_CHECKING:  # Functions import torch themselves, so that a cached answer needs none.
     import torch

@@ -13,10 +13,10 @@ import transformers as hf
 import ppce
 from ppce.benchmark.timing import timed
 from ppce.benchmark.workloads import difference
-from ppce.devices import choose_device
-from ppce.errors import RunFailedError
 from ppce.models import checkpoints
-from ppce.probes.bilstm import SentenceClassifier
+from ppce.probes.glue.bilstm import SentenceClassifier
+from ppce.support.devices import choose_device
+from ppce.support.errors import RunFailedError
 
 WORDS = [f"w{number}" for number in range(1000)]
 

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from ppce.embeddings.contexts import Contexts
-from ppce.errors import InputError, first_line
+from ppce.embeddings.words.contexts import Contexts
 from ppce.models.checkpoints import quietly
 from ppce.models.encoder import Encoder
+from ppce.support.errors import InputError, first_line
 
 # Without their dependencies, whose pins are not ours.
 INSTALL = "pip install --no-deps neurox==1.0.9 minicons==0.3.39 wonderwords"

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import psutil
 
-from ppce.parallel import cores as cores
-from ppce.progress import progress
+from ppce.support.parallel import cores as cores
+from ppce.support.progress import progress
 
 if TYPE_CHECKING:
     import torch
@@ -66,7 +66,7 @@ def matrix_product_rate(device: "torch.device", *, tries: int = 10) -> float:
     """
     import torch
 
-    from ppce import kernels
+    from ppce.support import kernels
 
     # The shape of a feed-forward layer. A square's rows would share the same lines of the cache.
     scale = 1 if device.type == "cpu" else 4

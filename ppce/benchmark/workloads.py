@@ -16,7 +16,7 @@ from ppce.cli.sweeps.estimates import operations_by_kind
 from ppce.cli.sweeps.grid import read_grid
 from ppce.data.corpora import CorpusLike, find_corpus
 from ppce.data.formats.sentences import read_files
-from ppce.embeddings.contexts import Contexts, Occurrence, Sentence
+from ppce.embeddings.words.contexts import Contexts, Occurrence, Sentence
 from ppce.models.encoder import Encoder
 
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from ppce.cache import store
 from ppce.cache.keys import UnknownContentError, fingerprint
 from ppce.cache.results import UnstorableError, read_result, write_result
-from ppce.errors import unknown
+from ppce.support.errors import unknown
 
 Result = TypeVar("Result")
 

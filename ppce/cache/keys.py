@@ -27,10 +27,10 @@ from ppce.cache import store
 from ppce.cache.arrays import array_checksum
 from ppce.cache.bytecode import imports_of, read_code
 from ppce.cache.results import PLAIN, table_parts, without_memos
-from ppce.storage import DamagedFileError
+from ppce.support.storage import DamagedFileError
 
 # They decide no result, so an edit to them costs none.
-_PLUMBING = ("ppce.cache", "ppce.progress", "ppce.planning")
+_PLUMBING = ("ppce.cache", "ppce.support.progress", "ppce.cache.planning")
 _WITHOUT_CONTENT = (
     type(threading.Lock()),
     type(threading.RLock()),
@@ -82,7 +82,7 @@ def _describe(value: object) -> Description:
 
 
 def _digests_of(names: list[str]) -> list[tuple[str, str]]:
-    """Of libraries ("torch"), of ppce's globals ("ppce.files:replacing"), and of all they name."""
+    """Of libraries ("torch"), of ppce's globals ("ppce.loading:load"), and of all they name."""
     found: dict[str, Description] = {}
     by_id: dict[int, tuple[object, Description]] = {}
     notes, waiting = _Notes(), list(names)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ppce.progress import tell
+from ppce.support.progress import tell
 
 
 @contextmanager

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ppce import storage
 from ppce.cache.arrays import as_bytes, sealed
+from ppce.support import storage
 
 PLAIN = {type(None), bool, int, float, str}
 _COLLECTIONS: dict[str, Any] = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}

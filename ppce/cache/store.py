@@ -11,11 +11,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ppce import storage
 from ppce.cache.locks import holding
-from ppce.files import cache_root, file_sha256, json_sha256
-from ppce.progress import tell
-from ppce.storage import DamagedFileError
+from ppce.support import storage
+from ppce.support.files import cache_root, file_sha256, json_sha256
+from ppce.support.progress import tell
+from ppce.support.storage import DamagedFileError
 
 T = TypeVar("T")
 

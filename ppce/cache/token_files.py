@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from ppce import storage
 from ppce.cache.arrays import sealed
 from ppce.cache.store import checkpoint_of, layers_in, read_json, write_json
-from ppce.checkpoint_timer import CheckpointTimer
-from ppce.resources import require_disk
+from ppce.support import storage
+from ppce.support.checkpoint_timer import CheckpointTimer
+from ppce.support.resources import require_disk
 
 _BYTES_PER_READ = 1 << 24
 

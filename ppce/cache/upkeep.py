@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
-from ppce import storage
 from ppce.cache.locks import trying
 from ppce.cache.store import KINDS, entry_name, lock_of
-from ppce.errors import InputError, unknown
-from ppce.files import cache_root
-from ppce.resources import free_disk, size_text
+from ppce.support import storage
+from ppce.support.errors import InputError, unknown
+from ppce.support.files import cache_root
+from ppce.support.resources import free_disk, size_text
 
 _SECONDS_PER_DAY = 86_400
 

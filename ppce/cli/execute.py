@@ -12,14 +12,14 @@ import nbformat
 import papermill
 from nbclient.exceptions import DeadKernelError
 
-from ppce import errors
 from ppce.cli.kernels import kernel_options, manager_class
 from ppce.cli.notebooks import Notebook, read_notebook
 from ppce.cli.pages import notebook_page
 from ppce.cli.parameters import settings_of
-from ppce.errors import RunFailedError
-from ppce.files import write_text
 from ppce.notebook import folders
+from ppce.support import errors
+from ppce.support.errors import RunFailedError
+from ppce.support.files import write_text
 
 _START_ATTEMPTS = 3
 _WIDGET = "application/vnd.jupyter.widget-view+json"

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import ppce
-from ppce.errors import InputError, RunFailedError
+from ppce.support.errors import InputError, RunFailedError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -171,7 +171,7 @@ def _sweep(arguments: argparse.Namespace) -> None:
     from ppce.cli.sweeps import dry_run, fetching, launching, slurm, status
     from ppce.cli.sweeps.grid import read_grid
     from ppce.notebook import types
-    from ppce.resources import gpus, memory_limit
+    from ppce.support.resources import gpus, memory_limit
 
     jobs = types.parse("--jobs", types.Count, arguments.jobs or 1)
     shard = re.fullmatch(r"(\d+)/(\d+)", arguments.shard or "1/1")
@@ -203,7 +203,7 @@ def _cache_list(arguments: argparse.Namespace) -> None:
 
 def _cache_prune(arguments: argparse.Namespace) -> None:
     from ppce.cache import upkeep
-    from ppce.resources import size_text
+    from ppce.support.resources import size_text
 
     if not arguments.older_than.isdecimal():
         raise InputError(f"--older-than is a number of days, not {arguments.older_than!r}.")

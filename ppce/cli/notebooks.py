@@ -11,9 +11,9 @@ from typing import Any
 
 import nbformat
 
-from ppce.errors import InputError, first_line, unknown
-from ppce.files import existing_file, file_sha256, json_sha256, replacing
 from ppce.notebook.settings import assignments
+from ppce.support.errors import InputError, first_line, unknown
+from ppce.support.files import existing_file, file_sha256, json_sha256, replacing
 
 MAIN_JOB = ("01", "02", "03", "04")
 SUMMARY = "90_summary"

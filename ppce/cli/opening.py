@@ -15,13 +15,13 @@ from unittest.mock import Mock
 
 from IPython.core.inputtransformer2 import TransformerManager
 
-from ppce import planning
+from ppce.cache import planning
 from ppce.cache.keys import UnknownContentError, fingerprint
 from ppce.cli.notebooks import Notebook
-from ppce.errors import InputError, first_line
 from ppce.notebook.kernel import Cell
 from ppce.notebook.run import Run
 from ppce.notebook.settings import Settings
+from ppce.support.errors import InputError, first_line
 
 
 @dataclass(eq=False)

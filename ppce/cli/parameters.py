@@ -5,9 +5,9 @@ from typing import Any
 
 from ppce.cli.notebooks import Notebook
 from ppce.cli.opening import opening_of
-from ppce.errors import unknown
 from ppce.notebook.settings import Parameter, Settings
 from ppce.notebook.types import type_like
+from ppce.support.errors import unknown
 
 
 def check_names(notebooks: Sequence[Notebook], names: Iterable[str]) -> None:

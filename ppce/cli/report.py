@@ -11,10 +11,10 @@ from ppce.cache.locks import holding
 from ppce.cli import pages
 from ppce.cli.execute import execute_into
 from ppce.cli.notebooks import SUMMARY, Notebook, find_notebook, read_notebook
-from ppce.files import write_text
 from ppce.notebook import folders
 from ppce.notebook.summary.collection import require_runs
 from ppce.notebook.summary.shown import shown_notebook, title_of
+from ppce.support.files import write_text
 
 # The report must stay small enough to mail. A chapter is a few hundred kB.
 _MOST_BYTES, _MOST_CHAPTERS = 17_000_000, 40

@@ -12,8 +12,8 @@ import pandas as pd
 from ppce.data.formats.benchmark_files import read_benchmark_file
 from ppce.data.formats.text import lower_case
 from ppce.data.sources import fetch, sources
-from ppce.errors import InputError, unknown
-from ppce.files import PathLike, json_sha256
+from ppce.support.errors import InputError, unknown
+from ppce.support.files import PathLike, json_sha256
 
 Kind = Literal["similarity", "analogy", "relations"]
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from ppce.data import benchmarks, glue, lama, sentence_sets, span_tasks, treebanks, truth
 from ppce.data.corpora import EXCERPT, find_corpus, local_wikipedia
 from ppce.data.sources import data_root, fetch, find_local
-from ppce.errors import unknown
-from ppce.files import cache_root
+from ppce.support.errors import unknown
+from ppce.support.files import cache_root
 
 
 def _files_by_name() -> dict[str, list[str]]:

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from ppce.data.sources import data_root, gensim_file
-from ppce.errors import InputError, MissingFileError, first_line
-from ppce.files import PathLike
+from ppce.support.errors import InputError, MissingFileError, first_line
+from ppce.support.files import PathLike
 
 EXCERPT = "wikipedia-excerpt"
 _EXCERPT_FILE = "enwiki-latest-pages-articles1.xml-p000000010p000030302-shortened.bz2"

@@ -14,8 +14,14 @@ from ppce.data.formats.tables import parse_number
 from ppce.data.formats.text import read_text
 from ppce.data.sources import fetch, is_under_data_root, sources
 from ppce.data.splits import SPLITS
-from ppce.errors import InputError, MissingFileError, check_distinct_tasks, first_line, unknown
-from ppce.files import file_sha256
+from ppce.support.errors import (
+    InputError,
+    MissingFileError,
+    check_distinct_tasks,
+    first_line,
+    unknown,
+)
+from ppce.support.files import file_sha256
 
 DEV_SHARE = 0.1
 STS_TOP_SCORE = 5

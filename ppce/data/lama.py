@@ -13,8 +13,14 @@ from ppce.data.formats.targets import as_classes
 from ppce.data.formats.text import read_lines, read_text
 from ppce.data.queries import BLANK, with_one_blank
 from ppce.data.sources import data_root, fetch, find_local, is_under_data_root, sources
-from ppce.errors import InputError, MissingFileError, check_distinct_tasks, first_line, unknown
-from ppce.files import existing_file, json_sha256
+from ppce.support.errors import (
+    InputError,
+    MissingFileError,
+    check_distinct_tasks,
+    first_line,
+    unknown,
+)
+from ppce.support.files import existing_file, json_sha256
 
 NAMES = ("google-re", "trex", "squad", "conceptnet")
 # The flaws of rows that are no facts of their own, and so do not count against coverage.

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ppce.files import PathLike
+from ppce.support.files import PathLike
 
 # The hub still answers to the short names that these families had before they had owners.
 _OWNERS = {

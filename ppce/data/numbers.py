@@ -9,7 +9,7 @@ import pandas as pd
 
 from ppce.data.sources import data_root
 from ppce.data.splits import SPLITS
-from ppce.errors import InputError, unknown
+from ppce.support.errors import InputError, unknown
 
 TASKS = ("list-maximum", "decoding", "addition")
 LIST_LENGTH = 5

@@ -5,7 +5,7 @@ import re
 
 from ppce.data.formats.text import clean
 from ppce.data.treebanks import Treebank
-from ppce.errors import InputError
+from ppce.support.errors import InputError
 
 BLANK = "[MASK]"
 

@@ -18,8 +18,8 @@ from ppce.data.formats.text import read_lines, read_text
 from ppce.data.sentence_tasks import PairTask, RetrievalTask, SentenceTask
 from ppce.data.sources import fetch, sources
 from ppce.data.splits import split_in_name
-from ppce.errors import InputError, check_distinct_tasks, unknown, unreadable
-from ppce.files import PathLike, existing_file
+from ppce.support.errors import InputError, check_distinct_tasks, unknown, unreadable
+from ppce.support.files import PathLike, existing_file
 
 _YEARS = ("sts12", "sts13", "sts14", "sts15", "sts16")
 NAMES = (*_YEARS, "stsb", "sickr", "cranfield")

@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from ppce.errors import InputError
-from ppce.files import json_sha256
+from ppce.support.errors import InputError
+from ppce.support.files import json_sha256
 
 _DEV_SHARE = 1 / 3
 _FEWEST_ITEMS = 3

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ppce.data.formats.text import read_lines
-from ppce.errors import InputError, MissingFileError
-from ppce.files import cache_root, existing_file, file_sha256, replacing
+from ppce.support.errors import InputError, MissingFileError
+from ppce.support.files import cache_root, existing_file, file_sha256, replacing
 
 NO_CHECKSUM = "-"
 

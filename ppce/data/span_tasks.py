@@ -13,8 +13,8 @@ from ppce.data.formats.span_files import Annotated
 from ppce.data.sources import data_root, fetch, find_local, sources
 from ppce.data.splits import SPLITS, split_in_name
 from ppce.data.treebanks import EWT_FILES, sample_size
-from ppce.errors import InputError, MissingFileError, unknown
-from ppce.files import file_sha256
+from ppce.support.errors import InputError, MissingFileError, unknown
+from ppce.support.files import file_sha256
 
 _WNUT_FILES = [
     f"edge/ner_wnut17/{name}"

@@ -11,8 +11,8 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from ppce.errors import InputError, MissingFileError
-from ppce.files import existing_file
+from ppce.support.errors import InputError, MissingFileError
+from ppce.support.files import existing_file
 
 SPLITS = ("train", "dev", "test")
 HELD_OUT_SHARE = 0.15

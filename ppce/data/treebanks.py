@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppce.cards import card, some_of
 from ppce.data.formats.text import read_text
 from ppce.data.sources import fetch
 from ppce.data.splits import SPLITS
-from ppce.errors import InputError, MissingFileError, check_integer, unknown
-from ppce.files import PathLike, file_sha256
+from ppce.support.cards import card, some_of
+from ppce.support.errors import InputError, MissingFileError, check_integer, unknown
+from ppce.support.files import PathLike, file_sha256
 
 EWT_FILES = [f"ud/UD_English-EWT/en_ewt-ud-{split}.conllu" for split in SPLITS]
 

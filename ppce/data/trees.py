@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ppce.data.treebanks import Token
-from ppce.errors import InputError
+from ppce.support.errors import InputError
 
 
 class Tree(NamedTuple):

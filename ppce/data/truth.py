@@ -4,7 +4,7 @@ import pandas as pd
 
 from ppce.data.formats.columns import read_columns
 from ppce.data.sources import fetch
-from ppce.errors import unknown
+from ppce.support.errors import unknown
 
 PREFIX = "truth:"
 # What a statement is about. Those about one city, word or pair of numbers belong in one split.

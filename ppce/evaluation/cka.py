@@ -5,11 +5,11 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from ppce.embeddings.states import States
-from ppce.errors import InputError
+from ppce.embeddings.states.states import States
 from ppce.postprocess.methods import Method
-from ppce.progress import progress
-from ppce.resources import require_memory
+from ppce.support.errors import InputError
+from ppce.support.progress import progress
+from ppce.support.resources import require_memory
 
 
 def compare(states: States, other_states: States, *, method: Method = "raw") -> pd.DataFrame:

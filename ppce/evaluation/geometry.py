@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, stats
 
-from ppce.embeddings.states import States
-from ppce.embeddings.words import Embeddings
-from ppce.errors import InputError, unknown
+from ppce.embeddings.states.states import States
+from ppce.embeddings.words.word_embeddings import Embeddings
 from ppce.evaluation.results import results_table
 from ppce.postprocess.methods import named_methods
 from ppce.postprocess.moments import Moments
 from ppce.postprocess.stages import unit_rows
-from ppce.progress import progress
+from ppce.support.errors import InputError, unknown
+from ppce.support.progress import progress
 
 METRICS = ("variance", "anisotropy", "isoscore", "rogue_cosine", "effective_rank", "matrix_entropy")
 

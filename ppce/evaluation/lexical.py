@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from ppce.data.benchmarks import EMBEDDED, BenchmarkLike, load_benchmarks
-from ppce.embeddings.words import Embeddings
-from ppce.errors import check_integer, check_layers, unknown
+from ppce.embeddings.words.word_embeddings import Embeddings
 from ppce.evaluation.analogy import RULES
 from ppce.evaluation.results import results_table
 from ppce.evaluation.scorers import AnalogyScorer, RelationScorer, Scorer, SimilarityScorer
 from ppce.postprocess.methods import Method, erases_geometry, named_methods, parse_method
 from ppce.postprocess.stages import unit_rows
-from ppce.progress import progress
+from ppce.support.errors import check_integer, check_layers, unknown
+from ppce.support.progress import progress
 
 _MISSING_RULES = ("skip", "mean")
 _NO_SCORE = dict.fromkeys(("value", "ci_low", "ci_high"), np.nan)

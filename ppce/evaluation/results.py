@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ppce.errors import InputError, first_line
-from ppce.files import PathLike, replacing
+from ppce.support.errors import InputError, first_line
+from ppce.support.files import PathLike, replacing
 
 KEY = ["model", "task", "layer", "method", "variant", "split", "seed", "train_seed", "metric"]
 SEEDS = ["seed", "train_seed"]

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from ppce.data.benchmarks import Benchmark
-from ppce.embeddings.words import Embeddings
-from ppce.errors import InputError
+from ppce.embeddings.words.word_embeddings import Embeddings
 from ppce.evaluation import analogy
 from ppce.evaluation.bootstrap import Bootstrap, interval, spearman
+from ppce.support.errors import InputError
 
 _PAIRS_PER_BLOCK = 1024
 

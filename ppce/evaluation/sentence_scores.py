@@ -10,11 +10,11 @@ import pandas as pd
 
 from ppce.data.sentence_sets import read_tests
 from ppce.data.sentence_tasks import PairTask, RetrievalTask, SentenceTask
-from ppce.embeddings.features import blocks
-from ppce.errors import InputError, check_integer, unknown
+from ppce.embeddings.states.probe_input import blocks
 from ppce.evaluation.bootstrap import Bootstrap, average_precision, interval, spearman
 from ppce.evaluation.results import results_table
 from ppce.postprocess.stages import unit_rows
+from ppce.support.errors import InputError, check_integer, unknown
 
 _RANKS = 10
 _COSINES_AT_ONCE = 1 << 24

@@ -10,9 +10,9 @@ from scipy import sparse
 
 from ppce.data.formats.labelled import LabelledData
 from ppce.data.formats.tagged import marks_spans, spans_of
-from ppce.errors import InputError
 from ppce.evaluation.bootstrap import Bootstrap, interval
 from ppce.evaluation.significance import bootstrap_p_value, mcnemar
+from ppce.support.errors import InputError
 
 _RESAMPLES = 2_000
 # A bootstrap over fewer gives intervals that are far too narrow, down to none at all.

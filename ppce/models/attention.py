@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from ppce.errors import InputError
 from ppce.models.batching import by_length
 from ppce.models.encoder import Encoder
 from ppce.models.pieces import Pieces, each_word
-from ppce.progress import progress
+from ppce.support.errors import InputError
+from ppce.support.progress import progress
 
 
 def word_maps(encoder: Encoder, sentences: Sequence[list[str]]) -> Iterator[tuple[int, np.ndarray]]:

@@ -20,10 +20,10 @@ from transformers.activations import NewGELUActivation
 from transformers.utils import logging
 
 from ppce.data.model_names import canonical_model
-from ppce.devices import out_of_memory
-from ppce.errors import InputError, MissingFileError, first_line, unknown
-from ppce.files import PathLike
 from ppce.models.fast_layers import with_fast_products, with_fused_gelu
+from ppce.support.devices import out_of_memory
+from ppce.support.errors import InputError, MissingFileError, first_line, unknown
+from ppce.support.files import PathLike
 
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 

@@ -13,12 +13,7 @@ import numpy as np
 import torch
 from torch.nn.functional import embedding_bag
 
-from ppce.cards import card, layers_text
 from ppce.data.model_names import canonical_model
-from ppce.devices import choose_device, device_map, out_of_memory
-from ppce.errors import InputError, unknown
-from ppce.files import PathLike, json_sha256
-from ppce.layers import choose_layers
 from ppce.models import checkpoints
 from ppce.models.batching import (
     PIECES_PER_BATCH,
@@ -31,7 +26,12 @@ from ppce.models.batching import (
 from ppce.models.network import Network
 from ppce.models.pieces import Pieces, PieceTokenizer, each_word
 from ppce.models.prompts import Prompt, template_parts
-from ppce.progress import progress
+from ppce.support.cards import card, layers_text
+from ppce.support.devices import choose_device, device_map, out_of_memory
+from ppce.support.errors import InputError, unknown
+from ppce.support.files import PathLike, json_sha256
+from ppce.support.layers import choose_layers
+from ppce.support.progress import progress
 
 _POOLINGS = ("mean", "first", "last")
 TEXT_POOLINGS = (*_POOLINGS, "max", "cls")

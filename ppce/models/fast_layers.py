@@ -1,4 +1,4 @@
-"""Give a loaded model the matrix kernel of `ppce.kernels`. Its weights and their names stay."""
+"""Give a loaded model the matrix kernel that suits the CPU. Its weights and their names stay."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import torch
 from transformers.activations import GELUActivation, NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
-from ppce import kernels
+from ppce.support import kernels
 
 _BERTS = ("Bert", "Camembert", "Electra", "MPNet", "Roberta", "XLMRoberta")
 # Modules in which a linear layer's output goes to an activation, and nowhere else.

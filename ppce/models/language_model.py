@@ -11,12 +11,12 @@ from torch.nn import functional
 
 from ppce.data.model_names import canonical_model
 from ppce.data.queries import BLANK
-from ppce.devices import choose_device, device_map
-from ppce.errors import InputError
-from ppce.files import PathLike
 from ppce.models import checkpoints
 from ppce.models.network import Network
 from ppce.models.pieces import Pieces, PieceTokenizer, each_word
+from ppce.support.devices import choose_device, device_map
+from ppce.support.errors import InputError
+from ppce.support.files import PathLike
 
 _SHARE_MASKED = 0.15
 

@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from ppce import planning
-from ppce.cache import cached
+from ppce.cache import cached, planning
 from ppce.cache.keys import UnknownContentError
 from ppce.cache.store import content_sha256
 from ppce.data.model_names import canonical_model
-from ppce.errors import InputError
-from ppce.files import PathLike
-from ppce.layers import choose_layers
+from ppce.support.errors import InputError
+from ppce.support.files import PathLike
+from ppce.support.layers import choose_layers
 
 if TYPE_CHECKING:
     from ppce.models.encoder import Encoder

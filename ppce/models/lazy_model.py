@@ -3,12 +3,11 @@
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from ppce import planning
-from ppce.cache import cached
+from ppce.cache import cached, planning
 from ppce.data.model_names import canonical_model
-from ppce.errors import InputError
-from ppce.files import PathLike, json_sha256
 from ppce.models.lazy_encoder import ModelFiles
+from ppce.support.errors import InputError
+from ppce.support.files import PathLike, json_sha256
 
 if TYPE_CHECKING:
     from ppce.models.language_model import LanguageModel

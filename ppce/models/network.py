@@ -12,10 +12,10 @@ from weakref import WeakKeyDictionary
 
 import torch
 
-from ppce.devices import out_of_memory
-from ppce.errors import InputError, first_line
 from ppce.models import unpadded
 from ppce.models.pieces import PieceTokenizer
+from ppce.support.devices import out_of_memory
+from ppce.support.errors import InputError, first_line
 
 # For models with relative positions, which report no limit: the length they were trained on.
 _DEFAULT_MAX_LENGTH = 512

@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import accumulate, chain, pairwise
 from typing import Any, NamedTuple
 
-from ppce.errors import InputError
+from ppce.support.errors import InputError
 
 Span = tuple[int, int]
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ppce.errors import InputError, first_line
+from ppce.support.errors import InputError, first_line
 
 MASK = "[MASK]"
 _TEXT = "{text}"

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ppce.errors import InputError
 from ppce.models.batching import Window
 from ppce.models.prompts import MASK, Prompt
-from ppce.progress import progress
+from ppce.support.errors import InputError
+from ppce.support.progress import progress
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -11,8 +11,8 @@ from typing import Any
 
 from ppce.cache.locks import holding, trying
 from ppce.data.formats.text import read_text
-from ppce.errors import InputError
-from ppce.files import json_sha256, write_text
+from ppce.support.errors import InputError
+from ppce.support.files import json_sha256, write_text
 
 RECORD = "run.json"
 RESULTS = "results.csv"

@@ -9,7 +9,7 @@ from typing import Any
 
 from IPython.core.getipython import get_ipython
 
-from ppce.errors import InputError
+from ppce.support.errors import InputError
 
 
 @dataclass

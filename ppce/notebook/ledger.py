@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ppce.cache.locks import trying
-from ppce.files import write_text
+from ppce.support.files import write_text
 
 
 class Ledger:

@@ -14,9 +14,9 @@ from IPython.display import Image, display
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ppce.errors import InputError, unknown
 from ppce.evaluation.results import KEY, SEEDS, over_seeds
 from ppce.notebook import plots
+from ppce.support.errors import InputError, unknown
 
 _SERIES = ["model", "method", "variant", "split"]
 _MOST_PANELS = 18

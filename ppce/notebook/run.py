@@ -27,18 +27,17 @@ import psutil
 from IPython.display import display
 from matplotlib.figure import Figure
 
-from ppce import planning
-from ppce.cache import code_checksum
-from ppce.cards import card
+from ppce.cache import code_checksum, planning
 from ppce.data.corpora import why_partial
 from ppce.data.treebanks import Treebank
-from ppce.errors import InputError
 from ppce.evaluation.results import results_table, write_results
-from ppce.files import json_sha256, write_text
 from ppce.notebook import figure_numbers, folders, plots
 from ppce.notebook.kernel import Cell, shorten_interrupts
 from ppce.notebook.settings import Settings
-from ppce.progress import progress
+from ppce.support.cards import card
+from ppce.support.errors import InputError
+from ppce.support.files import json_sha256, write_text
+from ppce.support.progress import progress
 
 _PACKAGES = ("ppce", "torch", "transformers", "tokenizers", "numpy", "scikit-learn", "sacremoses")
 _WORDS_LISTED = 200

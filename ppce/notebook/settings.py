@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from pydantic_core import to_jsonable_python
 
-from ppce.cards import card
-from ppce.errors import InputError, unknown
 from ppce.notebook import types
 from ppce.notebook.kernel import Cells, cells_of
+from ppce.support.cards import card
+from ppce.support.errors import InputError, unknown
 
 _DECLARED = "_ppce_parameters"
 _OF_A_MODEL = ("tokenizer", "revision", "bos", "device", "dtype", "trust_remote_code")

@@ -24,10 +24,10 @@ from pydantic import (
 
 from ppce.data.formats.tables import parse_number
 from ppce.data.model_names import canonical_model
-from ppce.embeddings.segmentation import language_code
-from ppce.errors import InputError, unknown
+from ppce.embeddings.words.segmentation import language_code
 from ppce.postprocess.methods import named_methods
-from ppce.probes.names import named_probes
+from ppce.probes.linear.names import named_probes
+from ppce.support.errors import InputError, unknown
 
 T = TypeVar("T")
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ppce.errors import InputError
+from ppce.support.errors import InputError
 
 
 def by_label(given: Any, kind: str, spelt: Callable[[str], str], *, needs: str) -> dict[str, Any]:

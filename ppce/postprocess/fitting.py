@@ -5,10 +5,10 @@ import warnings
 
 import numpy as np
 
-from ppce.errors import InputError
 from ppce.postprocess.methods import Step, needs_covariance, no_labels
 from ppce.postprocess.moments import EIGENVALUE_FLOOR, Moments
 from ppce.postprocess.stages import Affine, Stage, UnitLength
+from ppce.support.errors import InputError
 
 # With fewer rows than these, the cosines of held-out sentence vectors get clearly worse.
 _ROWS_PER_WHITENED_COLUMN = 3

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from ppce.errors import InputError, unknown
 from ppce.postprocess.estimators import by_label
+from ppce.support.errors import InputError, unknown
 
 # A method's name, or a scikit-learn transformer.
 Method = Any

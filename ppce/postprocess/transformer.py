@@ -12,9 +12,6 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ppce import storage
-from ppce.errors import InputError
-from ppce.files import PathLike
 from ppce.postprocess.estimators import fresh_copy
 from ppce.postprocess.fitting import fit_chain, warn_if_too_few_rows
 from ppce.postprocess.methods import (
@@ -29,6 +26,9 @@ from ppce.postprocess.methods import (
 )
 from ppce.postprocess.moments import Moments
 from ppce.postprocess.stages import Affine, Stage, UnitLength
+from ppce.support import storage
+from ppce.support.errors import InputError
+from ppce.support.files import PathLike
 
 _FLOATS = [np.float64, np.float32]
 _AFFINE_PARTS = [part.name for part in fields(Affine)]

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from ppce import resources
 from ppce.cli.sweeps import estimates
 from ppce.cli.sweeps.estimates import Cost
 from ppce.cli.sweeps.grid import Grid
 from ppce.cli.sweeps.plan import Plan
-from ppce.errors import InputError
-from ppce.files import cache_root
-from ppce.resources import size_text
+from ppce.support import resources
+from ppce.support.errors import InputError
+from ppce.support.files import cache_root
+from ppce.support.resources import size_text
 
 
 def _peak(costs: list[Cost], jobs: int) -> list[Cost]:

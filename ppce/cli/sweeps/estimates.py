@@ -11,10 +11,10 @@ from ppce.cli.sweeps.grid import Grid, PlannedRun
 from ppce.cli.sweeps.needs import Need, inputs_of, needs_of, shared_needs
 from ppce.cli.sweeps.plan import Plan
 from ppce.data.corpora import find_local_corpus
-from ppce.embeddings.extraction import extraction_bytes
-from ppce.embeddings.states import units_of
-from ppce.embeddings.sums import tally_bytes
-from ppce.errors import InputError
+from ppce.embeddings.states.states import units_of
+from ppce.embeddings.words.extraction import extraction_bytes
+from ppce.embeddings.words.tally import tally_bytes
+from ppce.support.errors import InputError
 
 _PIECES_PER_OCCURRENCE = {"uniform": 29, "dense": 10}
 _PIECES_PER_WORD = 1.3
@@ -178,7 +178,7 @@ def _run(run: PlannedRun, needs: list[Need]) -> Cost:
 
 def seconds(all_costs: list[Cost], *, jobs: int) -> tuple[float, str]:
     """With the whole of this machine's fastest device, and that device's description."""
-    from ppce.devices import choose_device
+    from ppce.support.devices import choose_device
 
     device = choose_device("auto")
     rate = matrix_product_rate(device)

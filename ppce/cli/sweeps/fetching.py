@@ -8,8 +8,8 @@ from ppce.cli.sweeps.grid import Grid, PlannedRun
 from ppce.cli.sweeps.needs import inputs_of, needs_of
 from ppce.data.corpora import find_corpus
 from ppce.data.model_names import canonical_model
-from ppce.errors import InputError, RunFailedError
 from ppce.models.recipe import read_recipe
+from ppce.support.errors import InputError, RunFailedError
 
 
 def fetch(grid: Grid) -> None:

@@ -15,10 +15,10 @@ from ruamel.yaml.constructor import DuplicateKeyError
 from ppce.cli.notebooks import SUMMARY, Notebook, find_notebook
 from ppce.cli.parameters import assign_parameters, check_names, settings_of
 from ppce.data.formats.text import read_text
-from ppce.errors import InputError, first_line, unknown
-from ppce.files import existing_file, json_sha256
 from ppce.notebook import folders, types
 from ppce.notebook.settings import Settings
+from ppce.support.errors import InputError, first_line, unknown
+from ppce.support.files import existing_file, json_sha256
 
 MAX_RUNS = 20_000
 _MAX_BYTES = 1_000_000

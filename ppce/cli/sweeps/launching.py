@@ -3,7 +3,6 @@
 import uuid
 from pathlib import Path
 
-from ppce import resources
 from ppce.cli.sweeps import estimates, slurm
 from ppce.cli.sweeps.dry_run import check_room, print_problems
 from ppce.cli.sweeps.grid import Grid, PlannedRun
@@ -11,10 +10,11 @@ from ppce.cli.sweeps.plan import REPORT, Plan
 from ppce.cli.sweeps.processes import run_steps
 from ppce.cli.sweeps.stamps import is_done
 from ppce.cli.sweeps.status import state
-from ppce.errors import RunFailedError
 from ppce.notebook import folders
 from ppce.notebook.ledger import Ledger
-from ppce.parallel import cores
+from ppce.support import resources
+from ppce.support.errors import RunFailedError
+from ppce.support.parallel import cores
 
 
 def run_here(grid: Grid, out: Path, *, jobs: int) -> None:

@@ -9,16 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from ppce.cache import code_checksum, fingerprint, store
+from ppce.cache.planning import Pending
 from ppce.cli.opening import Outcome, opening_of
 from ppce.cli.sweeps.grid import PlannedRun
 from ppce.data.corpora import find_corpus
-from ppce.embeddings import stored
-from ppce.errors import InputError
-from ppce.files import json_sha256, write_text
-from ppce.layers import choose_layers
+from ppce.embeddings import cached_passes
 from ppce.models.lazy_encoder import LazyEncoder, model_contents
 from ppce.notebook import folders
-from ppce.planning import Pending
+from ppce.support.errors import InputError
+from ppce.support.files import json_sha256, write_text
+from ppce.support.layers import choose_layers
 
 
 @dataclass(eq=False)
@@ -79,11 +79,11 @@ class Need:
         if not self.gives_word_vectors:
             self.call.result(texts=text, layers=layers)
         elif of == 1:
-            stored.extract(encoder, text)
+            cached_passes.extract(encoder, text)
         else:
             for part in parts:
-                stored.extract_shard(encoder, text, shard=part, shards=of)
-            if not stored.embeddings_entry(encoder, text).exists():
+                cached_passes.extract_shard(encoder, text, shard=part, shards=of)
+            if not cached_passes.embeddings_entry(encoder, text).exists():
                 return
         write_text(self._receipt, json_sha256(self.checksums()))
 

@@ -13,9 +13,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from ppce import errors
 from ppce.notebook.ledger import Ledger
-from ppce.progress import PREFIX_VARIABLE
+from ppce.support import errors
+from ppce.support.progress import PREFIX_VARIABLE
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 

@@ -11,11 +11,11 @@ import submitit
 
 from ppce.cli.sweeps.grid import section
 from ppce.cli.sweeps.processes import Step, run_steps
-from ppce.errors import InputError, RunFailedError
-from ppce.files import cache_root, json_sha256
 from ppce.notebook.ledger import Ledger
 from ppce.notebook.types import Count, parse
-from ppce.parallel import cores
+from ppce.support.errors import InputError, RunFailedError
+from ppce.support.files import cache_root, json_sha256
+from ppce.support.parallel import cores
 
 _COUNTS = ("timeout_min", "mem_gb", "cpus_per_task", "gpus_per_node", "array_parallelism")
 _NAMES = ("partition", "account", "qos", "constraint", "gres")

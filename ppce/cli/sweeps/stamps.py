@@ -7,10 +7,10 @@ from ppce.cache.store import code_checksum, content_sha256
 from ppce.cli.sweeps.grid import PlannedRun
 from ppce.cli.sweeps.needs import inputs_of, needs_of
 from ppce.data.corpora import find_corpus
-from ppce.errors import InputError
-from ppce.files import json_sha256
 from ppce.models.lazy_encoder import content_id
 from ppce.notebook import folders
+from ppce.support.errors import InputError
+from ppce.support.files import json_sha256
 
 _MODELS = ("model", "tokenizer", "compare_with")
 _FOLDERS_OF_DATA = ("treebank", "tasks", "data")

@@ -14,8 +14,8 @@ import psutil
 
 from ppce.cache.locks import holding
 from ppce.cli.sweeps.processes import Step
-from ppce.errors import InputError, RunFailedError, first_line
 from ppce.notebook.ledger import Ledger
+from ppce.support.errors import InputError, RunFailedError, first_line
 
 if TYPE_CHECKING:
     from ppce.cli.sweeps.grid import PlannedRun

@@ -11,8 +11,8 @@ import pandas as pd
 
 from ppce.data.formats import tables
 from ppce.data.formats.tables import ROWS_ABOVE_HEADER, Row, bad_row, parse_number, read_rows
-from ppce.errors import InputError
-from ppce.files import PathLike, existing_file
+from ppce.support.errors import InputError
+from ppce.support.files import PathLike, existing_file
 
 _WORD = "(word|w|term|item|wort|mot|palabra)"
 _WORD_HEADERS = [

@@ -14,7 +14,7 @@ import pandas as pd
 from ppce.data.formats import tables
 from ppce.data.formats.tables import ROWS_ABOVE_HEADER, WORKBOOKS, Row, bad_row, place, trimmed
 from ppce.data.formats.text import clean, read_lines, read_text
-from ppce.errors import InputError, unreadable
+from ppce.support.errors import InputError, unreadable
 
 MAX_BYTES = 500_000_000
 

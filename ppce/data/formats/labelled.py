@@ -12,7 +12,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ppce.cards import card, some_of
 from ppce.data import splits, truth
 from ppce.data.formats import columns, tagged, targets
 from ppce.data.formats.tables import Row, check_file, place
@@ -21,8 +20,9 @@ from ppce.data.formats.text import as_given, clean
 from ppce.data.glue import load_tasks
 from ppce.data.splits import SPLITS
 from ppce.data.treebanks import sample_size
-from ppce.errors import InputError, unknown
-from ppce.files import PathLike, json_sha256
+from ppce.support.cards import card, some_of
+from ppce.support.errors import InputError, unknown
+from ppce.support.files import PathLike, json_sha256
 
 EXAMPLE = "sst2-sample"
 TARGETS = ("auto", "classes", "numbers")

@@ -10,8 +10,8 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from ppce.errors import InputError, first_line
-from ppce.files import PathLike, existing_file, replacing
+from ppce.support.errors import InputError, first_line
+from ppce.support.files import PathLike, existing_file, replacing
 
 _INDEX = "sentence_to_index"
 

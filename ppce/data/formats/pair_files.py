@@ -9,7 +9,7 @@ from ppce.data.formats.targets import as_numbers, refuse_a_total
 from ppce.data.formats.text import as_given, clean
 from ppce.data.sentence_tasks import PairTask
 from ppce.data.splits import split_named
-from ppce.errors import InputError
+from ppce.support.errors import InputError
 
 _TEXT_NAME = re.compile(r"#?(sentence|sent|s|text|question|q)[ _-]?[12ab]")
 _ID_NAME = re.compile(r"|unnamed: 0|#|no\.?|nr\.?|index|idx|(.*[ _]|q)?id\d?")

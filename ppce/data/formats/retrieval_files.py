@@ -7,7 +7,7 @@ from ppce.data.formats import columns
 from ppce.data.formats.tables import Row, bad_row, parse_number
 from ppce.data.formats.text import as_given, clean
 from ppce.data.sentence_tasks import RetrievalTask
-from ppce.errors import InputError
+from ppce.support.errors import InputError
 
 _OF_TEXTS = [("_id", "text"), ("id", "text")]
 _OF_JUDGEMENTS = [

@@ -14,8 +14,8 @@ import sentencex
 from ppce.cache import cached
 from ppce.data.formats import columns, wikitext
 from ppce.data.formats.text import clean, unpacked
-from ppce.errors import InputError, unreadable
-from ppce.files import COMPRESSED
+from ppce.support.errors import InputError, unreadable
+from ppce.support.files import COMPRESSED
 
 # A text file's line up to this long is one sentence; a longer one is a paragraph, and is split.
 MAX_SENTENCE_CHARS = 1_000

@@ -7,7 +7,7 @@ from ppce.data.formats.tables import WORKBOOKS
 from ppce.data.formats.targets import as_classes
 from ppce.data.formats.text import clean, read_lines
 from ppce.data.splits import SPLITS, split_named
-from ppce.errors import InputError
+from ppce.support.errors import InputError
 
 _FORM = "SentEval's lines have tr, va or te, the class and, last, the sentence, parted by tabs."
 # As a spreadsheet quotes a cell. In SentEval's own files a space follows a quotation mark.

@@ -11,7 +11,7 @@ from ppce.data.formats.tagged import marks_spans, read_conll, spans_of
 from ppce.data.formats.text import read_lines, read_text
 from ppce.data.treebanks import Token, read_conllu
 from ppce.data.trees import tree_of
-from ppce.errors import InputError
+from ppce.support.errors import InputError
 
 Span = tuple[int, int]
 

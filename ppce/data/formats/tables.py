@@ -10,8 +10,8 @@ from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile, ZipFile
 
 from ppce.data.formats.text import clean, read_lines
-from ppce.errors import InputError, first_line
-from ppce.files import COMPRESSED
+from ppce.support.errors import InputError, first_line
+from ppce.support.files import COMPRESSED
 
 MAX_TABLE_BYTES = 50_000_000
 ROWS_ABOVE_HEADER = 50

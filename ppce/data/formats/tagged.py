@@ -12,7 +12,7 @@ import numpy as np
 from ppce.data.formats.tables import Row, bad_row
 from ppce.data.formats.text import read_text
 from ppce.data.treebanks import Token, read_conllu
-from ppce.errors import InputError, unknown
+from ppce.support.errors import InputError, unknown
 
 # Sentences, in which a row's cells are a word and its tag; "" where the word is not annotated.
 Tagged = list[list[Row]]

@@ -10,7 +10,7 @@ import numpy as np
 
 from ppce.data.formats.tables import Row, bad_row, parse_number
 from ppce.data.formats.tagged import SPAN_TAG, marks_spans
-from ppce.errors import InputError
+from ppce.support.errors import InputError
 
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|mean|average|gesamt|summe):?", re.IGNORECASE)
 _MOST_NUMBERED_CLASSES = 20

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from ppce.errors import InputError, unreadable
-from ppce.files import COMPRESSED
+from ppce.support.errors import InputError, unreadable
+from ppce.support.files import COMPRESSED
 
 # With the soft hyphen and the word joiner, which only tell a typesetter where a line may end.
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1b\x7f\xad\u2060\ufeff\ud800-\udfff]")

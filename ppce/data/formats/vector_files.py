@@ -10,9 +10,9 @@ from typing import IO, NoReturn
 import numpy as np
 
 from ppce.data.formats.text import unpacked
-from ppce.errors import InputError
-from ppce.progress import progress
-from ppce.resources import require_memory
+from ppce.support.errors import InputError
+from ppce.support.progress import progress
+from ppce.support.resources import require_memory
 
 _MAX_LINE_BYTES = 10_000_000
 _LONGEST_WORD = 10_000

@@ -9,9 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from ppce.errors import MissingFileError
 from ppce.evaluation.results import read_results, results_table, write_results
-from ppce.files import PathLike, write_text
 from ppce.notebook import folders, latex
 from ppce.notebook.first_records import comparability, partial_in_words
 from ppce.notebook.ledger import Ledger
@@ -20,6 +18,8 @@ from ppce.notebook.summary.lineage import check_base, fine_tuned_pairs
 from ppce.notebook.summary.profiles import Profile
 from ppce.notebook.summary.setups import FinishedRun, Setup, short_names
 from ppce.notebook.terms import Term, glossary
+from ppce.support.errors import MissingFileError
+from ppce.support.files import PathLike, write_text
 
 
 @dataclass(frozen=True, repr=False)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from itertools import groupby
 from typing import Any
 
-from ppce.errors import unknown
+from ppce.support.errors import unknown
 
 # Unrelated models agree on about half of their weights' signs.
 _LEAST_AGREEMENT = 0.85

@@ -1,0 +1,307 @@
+"""The slow passes over a corpus or through a model, kept in the cache.
+
+Each goes on from where an interrupted call stopped. An entry serves any subset of its layers.
+"""
+
+import copy
+import heapq
+import inspect
+import json
+import uuid
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from ppce.cache import cached, token_files
+from ppce.cache.arrays import sealed
+from ppce.cache.functions import key_of
+from ppce.cache.locks import holding
+from ppce.cache.planning import plannable
+from ppce.cache.store import (
+    content_sha256,
+    from_checkpoint,
+    layered_entry,
+    layers_in,
+    lock_of,
+    made_once,
+)
+from ppce.data.corpora import Corpus, CorpusLike, find_corpus
+from ppce.data.formats.neurox import ActivationFiles
+from ppce.data.formats.sentences import read_files
+from ppce.embeddings.states.token_states import TokenStates
+from ppce.embeddings.words import extraction, reservoirs, sampling
+from ppce.embeddings.words.contexts import Contexts, Sample
+from ppce.embeddings.words.tally import Tally, tally_bytes
+from ppce.embeddings.words.word_embeddings import Embeddings
+from ppce.models.lazy_encoder import LazyEncoder
+from ppce.support import storage
+from ppce.support.errors import check_integer
+from ppce.support.files import PathLike, json_sha256
+from ppce.support.layers import choose_layers
+from ppce.support.resources import require_disk
+
+if TYPE_CHECKING:
+    from ppce.models.encoder import Encoder
+
+EncoderLike: TypeAlias = "Encoder | LazyEncoder"
+
+
+@plannable
+def sample_contexts(corpus: CorpusLike, words: Iterable[str], **options: Any) -> Contexts:
+    """`ppce.sample_contexts`, with the same arguments. The corpus counts by its files' content."""
+    listed = words if isinstance(words, str) else list(words)
+    return Contexts._from_json(_sample(sampling.sample_contexts, corpus, listed, options))
+
+
+@plannable
+def sample_sentences(corpus: CorpusLike, count: int, **options: Any) -> Sample:
+    """Up to `count` distinct sentences of a corpus, drawn uniformly and split into words.
+
+    `seed`, `language` and `segmenter` are as for `sample_contexts`.
+
+        sample = sample_sentences("wikipedia", 1000)
+        tokens = token_states(encoder, sample.sentences, spaced=sample.spaced)
+    """
+    return Sample(**_sample(sampling.sample_sentences, corpus, count, options))
+
+
+@plannable
+def sample_texts(
+    corpus: CorpusLike, count: int, *, seed: int = 0, language: str = "en"
+) -> list[str]:
+    """Up to `count` distinct sentences of a corpus, drawn uniformly, as they are written.
+
+    >>> embedder.fit(sample_texts("wikipedia", 5000))
+    """
+    return _lowest_keys(
+        find_corpus(corpus), check_integer("count", count, minimum=1), seed, language
+    )
+
+
+@partial(cached, kind="contexts")
+def _lowest_keys(corpus: Corpus, count: int, seed: int, language: str) -> list[str]:
+    texts, kept = read_files(corpus.files, language), list[tuple[int, str]]()
+    while more := list(islice(texts, max(count, 100_000))):
+        kept = heapq.nsmallest(count, {*kept, *((reservoirs.key_of(seed, t), t) for t in more)})
+    return [text for _, text in kept]
+
+
+def _sample(
+    sample: Callable[..., Any], corpus: CorpusLike, wanted: object, options: dict[str, Any]
+) -> dict[str, Any]:
+    found, call = find_corpus(corpus), inspect.signature(sample).bind_partial(**options)
+    call.apply_defaults()
+    fields = json.loads(_sample_as_json(sample, found, wanted, call.kwargs))
+    fields["source"]["corpus_sha256"] = [content_sha256(file) for file in found.files]
+    return dict(fields)
+
+
+@partial(cached, kind="contexts")
+def _sample_as_json(
+    sample: Callable[..., Any],
+    corpus: Corpus,
+    wanted: object,
+    options: dict[str, Any],
+    checkpoint: Path | None = None,
+) -> str:
+    """One text is read back far faster than a million tuples."""
+    return json.dumps(vars(sample(corpus, wanted, **options | {"_checkpoint": checkpoint})))
+
+
+def _loaded(encoder: EncoderLike, entry: Path) -> "Encoder":
+    """With the entry's layers, which are more than were asked for if a larger one is mended."""
+    loaded = encoder.load() if isinstance(encoder, LazyEncoder) else copy.copy(encoder)
+    loaded.layers = layers_in(entry)
+    return loaded
+
+
+def entry_for(kind: str, layers: list[int], *makers: object) -> Path:
+    """`makers` are the code and the data that decide the entry, whatever its layers."""
+    return layered_entry(kind, key_of("The model's pass", *makers) or uuid.uuid4().hex, layers)
+
+
+def model_key(encoder: EncoderLike, *, chat: bool = False) -> list[object]:
+    """The same for an `Encoder` and a lazy one. `_loaded` leads to the code of both."""
+    subclasses = [kind for kind in type(encoder).__mro__ if not kind.__module__.startswith("ppce.")]
+    return [encoder._fingerprint(), _loaded, subclasses, chat and encoder._chat_template]
+
+
+def embeddings_entry(encoder: EncoderLike, contexts: Contexts) -> Path:
+    text = json_sha256([contexts.words, contexts.sentences, contexts.spaced])
+    return entry_for("embeddings", encoder.layers, _tally, model_key(encoder), text)
+
+
+@plannable
+def extract(encoder: EncoderLike, contexts: Contexts) -> Embeddings:
+    """Each word's embedding at each of the encoder's layers: the mean over its contexts.
+
+    `encoder` is an `Encoder` or a `LazyEncoder`, and `contexts` what `sample_contexts` returns.
+
+        contexts = sample_contexts("wikipedia", ["bank", "river"], max_contexts=10)
+        extract(encoder, contexts).vectors(layer=8, method="zscore")
+    """
+    entry = embeddings_entry(encoder, contexts)
+
+    def make(path: Path) -> None:
+        tally = _tally(encoder, contexts, path, shard=0, shards=1)
+        _save(tally, encoder, contexts, path)
+
+    def is_wanted(tensor: str) -> bool:
+        return tensor == "counts" or int(tensor.partition(".")[0]) in encoder.layers
+
+    def read(path: Path) -> Embeddings:
+        header, tensors = storage.read(path, keep=is_wanted)
+        # The same content may have been extracted under another model's or corpus's name.
+        source = {**header["source"], **encoder.source, **contexts.source}
+        tensors = {name: sealed(tensor) for name, tensor in tensors.items()}
+        return Embeddings._from_stored(
+            {**header, "layers": encoder.layers, "source": source}, tensors
+        )
+
+    return made_once(entry, read=read, make=make)
+
+
+def extract_shard(encoder: EncoderLike, contexts: Contexts, *, shard: int, shards: int) -> None:
+    """Do one share of `extract`'s work. Whoever finishes the last share merges them."""
+    entry = embeddings_entry(encoder, contexts)
+    parts = [
+        entry.parent.with_name("shards") / f"{entry.stem}-{n + 1}of{shards}{entry.suffix}"
+        for n in range(shards)
+    ]
+
+    def part(number: int) -> Tally | None:
+        def make(path: Path) -> None:
+            if not entry.exists():  # Else it was merged while this process waited for the lock.
+                _tally(encoder, contexts, path, shard=number, shards=shards).save(path)
+
+        def read(path: Path) -> Tally | None:
+            return None if entry.exists() else Tally.load(path)
+
+        return made_once(parts[number], read=read, make=make)
+
+    part(shard)
+    with holding(lock_of(entry), waiting_for="is merging the same embeddings"):
+        if not entry.exists() and all(path.exists() for path in parts):
+            whole = Tally(np.zeros(len(contexts.words), np.int64))
+            for tally in filter(None, map(part, range(shards))):
+                whole.merge(tally)
+            _save(whole, encoder, contexts, entry)
+        if entry.exists():
+            for path in parts:
+                path.unlink(missing_ok=True)
+
+
+def _tally(encoder: EncoderLike, contexts: Contexts, entry: Path, **share: int) -> Tally:
+    words, layers = len(contexts.words), len(layers_in(entry))
+    # A checkpoint stays until its successor is whole, so there are two copies at times.
+    present = sum(file.stat().st_size for file in entry.parent.glob(f"{entry.stem}.checkpoint"))
+    require_disk(
+        entry.parent,
+        2 * tally_bytes(words, layers, encoder.dim) - present,
+        f"Extracting {words:,} words at {layers} layers",
+        f"{extraction.SHRINK_ADVICE} Or run ppce cache prune, or move PPCE_CACHE.",
+    )
+    loaded = _loaded(encoder, entry)
+    return from_checkpoint(
+        entry, lambda file: extraction.extract_shard(loaded, contexts, checkpoint=file, **share)
+    )
+
+
+def _save(tally: Tally, encoder: EncoderLike, contexts: Contexts, entry: Path) -> None:
+    extraction.embeddings_of(tally, contexts.words, encoder.source | contexts.source).save(entry)
+
+
+def _of_words(
+    encoder: EncoderLike, sentences: Sequence[Sequence[str]], entry: Path, *, spaced: bool
+) -> Iterable[np.ndarray]:
+    return _loaded(encoder, entry).iter_encode(sentences, spaced=spaced)
+
+
+def tokens_entry(encoder: EncoderLike, sentences: Sequence[Sequence[str]], *, spaced: bool) -> Path:
+    return entry_for("tokens", encoder.layers, _of_words, model_key(encoder), sentences, spaced)
+
+
+def token_states(
+    encoder: EncoderLike, sentences: Sequence[Sequence[str]], *, spaced: bool = True
+) -> TokenStates:
+    """The states of every word at the encoder's layers, read-only and mapped from the disk.
+
+    Each sentence is a list of words. `spaced=False` is for words that are written with no spaces
+    between them, as in Chinese.
+
+        tokens = token_states(encoder, [["The", "river", "bank"]])
+        tokens.by_layer[8]  # (3, dim)
+    """
+    entry = tokens_entry(encoder, sentences, spaced=spaced)
+
+    def states_from(start: int) -> Iterable[np.ndarray]:
+        return _of_words(encoder, sentences[start:], entry, spaced=spaced)
+
+    lengths = list(map(len, sentences))
+    return mapped_states(entry, states_from, lengths, encoder.layers, encoder.dim, encoder.name)
+
+
+def _of_texts(
+    encoder: EncoderLike, texts: Sequence[str], entry: Path, **reading: Any
+) -> Iterable[np.ndarray]:
+    return (row[:, None] for row in _loaded(encoder, entry).iter_embed(texts, **reading))
+
+
+def text_states(encoder: EncoderLike, texts: Sequence[str], **reading: Any) -> TokenStates:
+    """As `token_states`, with one row for each text. `reading` has `Encoder.embed`'s options.
+
+    text_states(encoder, ["A fine film.", "A dull one."]).by_layer[8]  # (2, dim)
+    """
+    model = model_key(encoder, chat=reading.get("chat", False))
+    entry = entry_for("tokens", encoder.layers, _of_texts, model, texts, reading)
+
+    def states_from(start: int) -> Iterable[np.ndarray]:
+        return _of_texts(encoder, texts[start:], entry, **reading)
+
+    return mapped_states(
+        entry, states_from, [1] * len(texts), encoder.layers, encoder.dim, encoder.name
+    )
+
+
+def _of_files(
+    activations: ActivationFiles, sentences: Sequence[Sequence[str]], entry: Path
+) -> Iterable[np.ndarray]:
+    places = [activations.layers.index(layer) for layer in layers_in(entry)]
+    return (states[places] for states in activations.states_of(sentences))
+
+
+def imported_token_states(
+    files: Sequence[PathLike], sentences: Sequence[Sequence[str]], *, layers: Any = None
+) -> TokenStates:
+    """Each word's states, read from NeuroX's HDF5 files in place of running a model."""
+    activations = ActivationFiles(files)
+    layers, name = choose_layers(layers, activations.layers), activations.files[0].name
+    entry = entry_for("tokens", layers, _of_files, ActivationFiles, activations.files, sentences)
+
+    def states_from(start: int) -> Iterable[np.ndarray]:
+        return _of_files(activations, sentences[start:], entry)
+
+    return mapped_states(
+        entry, states_from, list(map(len, sentences)), layers, activations.dim, name
+    )
+
+
+def mapped_states(
+    entry: Path,
+    states_from: Callable[[int], Iterable[np.ndarray]],
+    lengths: list[int],
+    layers: list[int],
+    dim: int,
+    name: str,
+) -> TokenStates:
+    shape, about = (sum(lengths), dim), f"{name}, {len(lengths):,} sentences"
+    by_layer = made_once(
+        entry,
+        read=lambda _: token_files.read(entry, layers, shape),
+        make=lambda _: token_files.write(entry, states_from, shape=shape, about=about),
+    )
+    return TokenStates(by_layer, np.array(lengths))

@@ -1,0 +1,1 @@
+"""Sentence embedders, and their export."""

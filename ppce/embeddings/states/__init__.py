@@ -1,0 +1,1 @@
+"""Each layer's states of given texts, or of their words."""

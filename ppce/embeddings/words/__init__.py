@@ -1,0 +1,1 @@
+"""One vector for each word, averaged over its contexts in a corpus."""

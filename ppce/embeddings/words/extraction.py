@@ -1,0 +1,125 @@
+"""One pass of a model over the chosen sentences, keeping sums and moments but no occurrence."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ppce.embeddings.words.contexts import Contexts, Sentence
+from ppce.embeddings.words.tally import Tally, tally_bytes
+from ppce.embeddings.words.word_embeddings import Embeddings
+from ppce.models.batching import PIECES_PER_ROW
+from ppce.support.checkpoint_timer import CheckpointTimer
+from ppce.support.errors import InputError
+from ppce.support.files import PathLike, json_sha256
+from ppce.support.progress import progress
+from ppce.support.resources import require_memory
+
+if TYPE_CHECKING:
+    from ppce.models.encoder import Encoder
+
+OCCURRENCES_PER_BLOCK = 1000
+SHRINK_ADVICE = "Ask for fewer layers or words (vocabulary_size)."
+_GOLDEN = 0.6180339887
+
+
+def extract(
+    encoder: "Encoder", contexts: Contexts, *, checkpoint: PathLike | None = None
+) -> Embeddings:
+    """Each word's embedding at each of the encoder's layers: the mean over its contexts.
+
+    With `checkpoint`, progress is saved to that file every two minutes, and the same call goes
+    on from there after an interruption. Remove the file once the result is saved.
+    """
+    if not isinstance(contexts, Contexts):
+        raise InputError("Call extract(encoder, contexts) with what sample_contexts returns.")
+    file = None if checkpoint is None else Path(checkpoint).expanduser()
+    tally = extract_shard(encoder, contexts, checkpoint=file)
+    return embeddings_of(tally, contexts.words, {**encoder.source, **contexts.source})
+
+
+def embeddings_of(tally: Tally, words: list[str], source: dict[str, object]) -> Embeddings:
+    timed = {**source, "seconds": round(tally.seconds, 1)}
+    return Embeddings(list(words), tally.counts, tally.layers, timed)
+
+
+def one_layer(
+    embeddings: Embeddings, layer: int | None, *, facts: Iterable[str] = ()
+) -> Embeddings:
+    """For a cache key: no other layer, and of `source` only `facts` and how words are looked up."""
+    number, kept = embeddings._one_layer(layer), {"static", "case_sensitive", "language", *facts}
+    source = {name: value for name, value in sorted(embeddings.source.items()) if name in kept}
+    sums = {number: embeddings._layers[number]}
+    return Embeddings(embeddings.words, embeddings.counts, sums, source, embeddings.vocabulary_size)
+
+
+def extract_shard(
+    encoder: "Encoder",
+    contexts: Contexts,
+    *,
+    shard: int = 0,
+    shards: int = 1,
+    checkpoint: Path | None = None,
+) -> Tally:
+    """The sums over one share of the sentences. All the shares' tallies merge into the whole.
+
+    Blocks come in a fixed order, so a resumed pass gives the same bits as an undisturbed one.
+    """
+    from ppce.embeddings.words.device_sums import Summing  # A cached result loads no torch.
+
+    word_count = len(contexts.words)
+    require_memory(
+        extraction_bytes(word_count, len(encoder.layers), encoder.dim)
+        + (encoder.model.get_memory_footprint() if encoder.device.type == "cpu" else 0),
+        f"Extracting {word_count:,} words at {len(encoder.layers)} layers",
+        SHRINK_ADVICE,
+    )
+    tally, timer = Tally(np.zeros(word_count, np.int64)), CheckpointTimer()
+    if checkpoint is not None:
+        job = [encoder._fingerprint(), encoder.layers, contexts.checksum]
+        tally.job = json_sha256([job, OCCURRENCES_PER_BLOCK, shard, shards])
+        if checkpoint.exists():
+            tally = Tally.load(checkpoint, job=tally.job)
+    started = time.monotonic() - tally.seconds
+    summing = Summing(tally, encoder.layers, encoder.dim, encoder.device)
+    tokenise = encoder._pieces.of_words if contexts.spaced else encoder._pieces.of_unspaced
+    blocks = _blocks(contexts, encoder.causal)[shard::shards][tally.blocks :]
+    remaining = sum(len(sentence.occurrences) for block in blocks for sentence in block)
+    with progress("Extracting", unit="occurrences", total=remaining) as advance:
+        for block in blocks:
+            pieces = [
+                tokenise(tokens, [(start, end) for _, start, end in occurrences])
+                for tokens, occurrences in block
+            ]
+            words = np.array([word for _, occurrences in block for word, _, _ in occurrences])
+            summing.add(words, encoder._pool(pieces, encoder.pooling, advance))
+            tally.seconds = time.monotonic() - started
+            if checkpoint is not None and timer.is_due:
+                summing.tally().save(checkpoint)
+                timer.restart()
+    return summing.tally()
+
+
+def extraction_bytes(words: int, layers: int, dim: int) -> int:
+    """Besides the model: the sums, and every layer's states for one block and for one batch."""
+    rows = OCCURRENCES_PER_BLOCK + PIECES_PER_ROW
+    return tally_bytes(words, layers, dim) + 4 * rows * layers * dim
+
+
+def _blocks(contexts: Contexts, causal: bool) -> list[list[Sentence]]:
+    """Sentences of like length together, so that each block packs with little padding."""
+
+    def length(sentence: Sentence) -> int:
+        end = max(occurrence.end for occurrence in sentence.occurrences) if causal else None
+        return len(sentence.tokens[:end])
+
+    blocks: dict[int, list[Sentence]] = defaultdict(list)
+    occurrences = 0
+    for sentence in sorted(contexts.sentences, key=length):
+        blocks[occurrences // OCCURRENCES_PER_BLOCK].append(sentence)
+        occurrences += len(sentence.occurrences)
+    # Short and long blocks mingle, so that the time left can be judged from the start.
+    return [blocks[number] for number in sorted(blocks, key=lambda n: (n + 0.5) * _GOLDEN % 1)]

@@ -1,0 +1,126 @@
+"""A GLUE task as word numbers, and its score."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ppce.cache import cached
+from ppce.data.formats.text import clean, lookup_key
+from ppce.data.glue import GlueTask, load_tasks
+from ppce.embeddings.words.segmentation import Moses
+from ppce.embeddings.words.word_embeddings import Embeddings
+from ppce.evaluation.bootstrap import pearson, spearman
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TokenisedTask(GlueTask):
+    """A `GlueTask` with its texts as places in `vocabulary`; one past its end is any other word.
+
+    `words` has all texts end to end, column after column, and `lengths` is (columns, examples).
+    """
+
+    vocabulary: list[str]
+    words: np.ndarray
+    lengths: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        task: GlueTask,
+        *,
+        vocabulary_size: int = 30_000,
+        max_length: int = 150,
+        case_sensitive: bool = False,
+    ) -> "TokenisedTask":
+        texts = [text for column in task.text_columns for text in task.examples[column].tolist()]
+        tokenise = cached(_tokenise, kind="contexts")
+        vocabulary, words, lengths = tokenise(texts, vocabulary_size, max_length, case_sensitive)
+        by_column = lengths.reshape(len(task.text_columns), -1)
+        return cls(**vars(task), vocabulary=vocabulary, words=words, lengths=by_column)
+
+    @cached_property
+    def _starts(self) -> np.ndarray:
+        return np.cumsum(self.lengths).reshape(self.lengths.shape) - self.lengths
+
+    def padded(self, column: int, examples: np.ndarray) -> np.ndarray:
+        """(examples, the longest one's words), with -1 after a text's end."""
+        starts, lengths = self._starts[column, examples, None], self.lengths[column, examples, None]
+        places = np.arange(lengths.max())
+        return np.where(places < lengths, self.words.take(starts + places, mode="clip"), -1)
+
+    def _rows_in(self, embeddings: Embeddings) -> np.ndarray:
+        return np.append(embeddings.rows(self.vocabulary), -1)
+
+    def input_vectors(self, embeddings: Embeddings, vectors: np.ndarray) -> np.ndarray:
+        """(vocabulary + 1, dim). A word with no vector gets the mean of those with one.
+
+        The mean moves with the method, so it suits all alike. jiant's N(0, 1) rows would suit
+        z-scored vectors alone.
+        """
+        mean = vectors.mean(axis=0, dtype=np.float64).astype(np.float32)
+        return np.vstack([vectors, mean])[self._rows_in(embeddings)]
+
+    def coverage(self, embeddings: Embeddings) -> float:
+        """The share of the task's tokens that have a vector."""
+        return float(np.mean(self._rows_in(embeddings)[self.words] >= 0))
+
+
+def score(task: GlueTask, split: str, predicted: np.ndarray) -> float:
+    """Accuracy, or the mean of Pearson's and Spearman's correlation. A constant guess earns 0."""
+    gold = task.labels(split)
+    if task.classes:
+        return float(np.mean(gold == predicted))
+    return float(np.nan_to_num((pearson(gold, predicted) + spearman(gold, predicted)) / 2))
+
+
+def _tokenise(
+    texts: list[str], vocabulary_size: int, max_length: int, case_sensitive: bool
+) -> tuple[list[str], np.ndarray, np.ndarray]:
+    moses, tokens = Moses("en"), {}
+    for text in set(texts):
+        spaced = " ".join(moses.tokens(clean(text))[:max_length])
+        tokens[text] = lookup_key(spaced, case_sensitive=case_sensitive).split()
+    counts = Counter(word for text in texts for word in tokens[text])
+    vocabulary = sorted(counts, key=lambda word: (-counts[word], word))[:vocabulary_size]
+    row_of, other = {word: row for row, word in enumerate(vocabulary)}, len(vocabulary)
+    numbered = [[row_of.get(word, other) for word in tokens[text]] or [other] for text in texts]
+    return vocabulary, np.concatenate(numbered), np.array(list(map(len, numbered)))
+
+
+def read_glue(
+    tasks: Iterable[str],
+    *,
+    seed: int = 0,
+    vocabulary_size: int = 30_000,
+    max_length: int = 150,
+    case_sensitive: bool = False,
+) -> list[TokenisedTask]:
+    """Read GLUE tasks and split their texts into words. The splitting is cached.
+
+    Args:
+        tasks: Any of sst2, mnli, qnli, rte, mrpc and stsb, or folders that are named after them.
+        seed: Draws the tenth of each training set that becomes its dev split.
+        vocabulary_size: How many of a task's commonest Moses tokens, over all its splits, to keep.
+        max_length: The tokens kept of each text.
+        case_sensitive: Whether "Bank" and "bank" are two words.
+
+    Returns:
+        For each task its `name`, `examples`, `classes` and `vocabulary`, for a `GlueClassifier`.
+
+    Example:
+        >>> (mrpc,) = read_glue(["mrpc"])
+        >>> lexicon = Lexicon(mrpc.vocabulary, "wikipedia", {"max_contexts": 1})
+        >>> embeddings = lexicon.extract(LazyEncoder("bert-base-cased", layers=[8]))
+    """
+    return [
+        TokenisedTask.of(
+            task,
+            vocabulary_size=vocabulary_size,
+            max_length=max_length,
+            case_sensitive=case_sensitive,
+        )
+        for task in load_tasks(tasks, seed=seed)
+    ]

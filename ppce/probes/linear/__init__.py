@@ -1,0 +1,1 @@
+"""The linear probe for a user's own labels: `ppce.probe` and `ppce.fit_probe`."""

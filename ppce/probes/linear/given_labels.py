@@ -1,0 +1,210 @@
+"""Labels and splits as they are passed in Python, checked against the states that they are for."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ppce.data.formats.labelled import TARGETS, LabelledData, checked
+from ppce.data.formats.targets import guess_target
+from ppce.data.splits import SPLITS, split_named
+from ppce.embeddings.states.states import States, is_list
+from ppce.support.errors import InputError, unknown
+
+_INFINITIES = (np.inf, -np.inf)
+
+
+def labelled(
+    states: States, labels: Any, *, splits: Any, groups: Any, target: str, seed: int | None
+) -> LabelledData:
+    """With all three splits. The arguments are those of `ppce.probe`."""
+    data = _as_given(states, labels, target)
+    if groups is not None:
+        if isinstance(labels, LabelledData) and splits is None and data.seed is not None:
+            raise InputError(
+                f"The splits of {data.name} are drawn already. Give group_column to read_labelled."
+            )
+        data = replace(data, groups=_given_groups(groups, data))
+    if splits is not None:
+        data = replace(data, split=_given_splits(splits, data), seed=None)
+    whole = data.with_all_splits(seed or 0)
+    if seed is not None and (whole.split == data.split).all():
+        warnings.warn(
+            "seed changes nothing here, as all three splits are given. For data from a file, pass "
+            "it to read_labelled.",
+            stacklevel=3,
+        )
+    return checked(replace(whole, notes=data.notes, partial=data.partial or states.partial))
+
+
+def _as_given(states: States, labels: Any, target: str) -> LabelledData:
+    if not isinstance(states, States):
+        raise InputError(
+            f"states must come from ppce.states, or from ppce.States.of for arrays of your own; "
+            f"this is a {type(states).__name__}."
+        )
+    if isinstance(labels, LabelledData):
+        if target != "auto":
+            raise InputError(f"{labels.name} is already read. Give target to read_labelled.")
+        return _of_the_same_texts(states, labels)
+    values = _classes_or_numbers(label_of_each_row(states, labels), target)
+    given = np.full(len(states.sentences), "") if states.split is None else states.split
+    name = labels.name if isinstance(labels, pd.Series) and labels.name else "labels"
+    return LabelledData(str(name), states.unit, states.sentences, values, given)
+
+
+def with_other_test(
+    data: LabelledData, states: States, name: str, test_set: Any
+) -> tuple[LabelledData, States]:
+    """`data`, with another data set's rows added as its only test split; and their states."""
+    if not (isinstance(test_set, tuple | list) and len(test_set) == 2):
+        raise InputError('Give test_sets as {"name": (its_states, its_labels)}.')
+    theirs, labels = test_set
+    target = "numbers" if data.is_numeric else "classes"
+    other = _as_given(theirs, labels, "auto" if isinstance(labels, LabelledData) else target)
+    ours, found = (one.source | {"unit": one.unit, "width": one.dim} for one in (states, theirs))
+    for fact in ("unit", "width", "weights", "pooling", "template", "chat"):
+        if ours.get(fact) != found.get(fact):
+            raise InputError(
+                f"The states of {name} and of {data.name} differ in their {fact}. Make them with "
+                "the same model and options."
+            )
+    if lacking := sorted(set(states.layers) - set(theirs.layers)):
+        raise InputError(f"The states of {name} lack layer {lacking[0]}. Ask for the same layers.")
+    given = pd.Index(other.labels).dropna()
+    if data.is_numeric != other.is_numeric or (
+        data.classes and given.isin(data.classes).mean() <= 0.5
+    ):
+        raise InputError(
+            f"The labels of {name}, such as {given.difference(data.classes)[0]}, are not those of "
+            f"{data.name}, such as {data.labels[data.rows('train')[0]]}. Write them alike."
+        )
+    seen = pd.Index(other.keys).isin(data.keys[data.split != "test"]).sum()
+    if seen and theirs.source.get("has_texts", True):
+        warnings.warn(
+            f"{seen:,} texts of {name} are in the train or dev split of {data.name} too, which "
+            "flatters its scores.",
+            stacklevel=4,
+        )
+    joined = replace(
+        data,
+        sentences=data.sentences + other.sentences,
+        labels=np.concatenate([data.labels, other.labels]),
+        split=np.array(
+            [*np.where(data.split == "test", "", data.split), *["test"] * len(other.sentences)]
+        ),
+        groups=None if other.groups is None else np.concatenate([data.keys, other.groups]),
+        partial=data.partial or other.partial or theirs.partial,
+    )
+    return joined, theirs
+
+
+def _given_groups(groups: Any, data: LabelledData) -> np.ndarray:
+    listed = pd.Series(list(groups) if is_list(groups) else [], dtype=object)
+    if len(listed) not in (len(data.sentences), len(data.labels)) or listed.isna().any():
+        raise InputError(
+            "groups must be a list with a name or number for each of the "
+            f"{len(data.sentences):,} texts or sentences, none missing."
+        )
+    names = listed.map(_class_name).to_numpy(object)
+    first_words = np.unique(data.sentence, return_index=True)[1]
+    return names if len(names) == len(data.sentences) else names[first_words]
+
+
+def _of_the_same_texts(states: States, data: LabelledData) -> LabelledData:
+    if not states.source.get("has_texts", True) and len(states) == len(data.labels):
+        return data
+    if states.sentences != data.sentences:
+        raise InputError(
+            f"These states are not of the {len(data.labels):,} {data.unit}s of {data.name}, in "
+            "their order. Make them with ppce.states(model, data)."
+        )
+    return data
+
+
+def label_of_each_row(states: States, labels: Any) -> list[Any]:
+    """Plain strings and numbers, and None for a word that has no label."""
+    if isinstance(labels, LabelledData):
+        return labels.labels.tolist()
+    if not is_list(labels) or isinstance(labels, pd.DataFrame):
+        hint = ' For a treebank, give bank.tags("upos").' * hasattr(labels, "tags")
+        raise InputError(
+            f"labels must be a list or one column, with a label for each {states.unit}.{hint}"
+        )
+    flat = list(labels)
+    if states.unit == "word" and flat and all(map(is_list, flat)):
+        flat = _joined(flat, states.lengths)
+    if len(flat) != len(states):
+        by_sentence = len(flat) == len(states.sentences)
+        advice = "To label whole sentences, give ppce.states strings, not lists of words."
+        raise InputError(
+            f"There are {len(flat):,} labels for {len(states):,} {states.unit}s. "
+            + (advice if by_sentence else "Give one for each.")
+        )
+    plain = [label.item() if isinstance(label, np.generic) else label for label in flat]
+    for row, label in enumerate(plain):
+        if pd.isna(label) is True and states.unit == "word":
+            plain[row] = None
+        elif not isinstance(label, str | int | float) or pd.isna(label) or label in _INFINITIES:
+            raise InputError(
+                f"Label {row} is {repr(label)[:60]}. Give each {states.unit} one string or number."
+            )
+    return plain
+
+
+def _joined(by_sentence: list[Any], lengths: np.ndarray) -> list[Any]:
+    if len(by_sentence) != len(lengths):
+        raise InputError(
+            f"There are {len(by_sentence):,} lists of labels for {len(lengths):,} sentences."
+        )
+    for number, (tags, length) in enumerate(zip(by_sentence, lengths, strict=True)):
+        if len(tags) != length:
+            raise InputError(f"Sentence {number} has {length} words and {len(tags)} labels.")
+    return [tag for tags in by_sentence for tag in tags]
+
+
+def _classes_or_numbers(labels: list[Any], target: str) -> np.ndarray:
+    if target not in TARGETS:
+        raise unknown("target", target, TARGETS)
+    present = [label for label in labels if label is not None]
+    word = next((label for label in present if isinstance(label, str)), None)
+    if target == "auto" and word is None and guess_target(list(map(str, present))) == "numbers":
+        target = "numbers"
+        if not any(number % 1 for number in present):
+            warnings.warn(
+                f"The labels are {len(set(present)):,} different whole numbers, so the probe is a "
+                'regression. Pass target="classes" if they are ids, or target="numbers" if not.',
+                stacklevel=4,
+            )
+    if target != "numbers":
+        return np.array([None if label is None else _class_name(label) for label in labels], object)
+    if word is not None:
+        raise InputError(f"The label {word[:40]!r} is text. Convert the labels to numbers first.")
+    return np.array(labels, np.float64)
+
+
+def _class_name(label: str | float) -> str:
+    """pandas turns the class 1 into 1.0 where a label is missing."""
+    return str(int(label) if isinstance(label, float) and label.is_integer() else label)
+
+
+def _given_splits(splits: Any, data: LabelledData) -> np.ndarray:
+    """By sentence, from a name for each sentence or for each word."""
+    listed = list(splits) if is_list(splits) else []
+    if len(listed) not in (len(data.sentences), len(data.labels)):
+        raise InputError(
+            'splits must be a list with "train", "dev" or "test" for each of the '
+            f"{len(data.sentences):,} texts or sentences."
+        )
+    spelt = {name: split_named(name) for name in set(map(str, listed))}
+    if strangers := sorted(name for name in spelt if spelt[name] is None):
+        raise unknown("split", strangers[0], SPLITS)
+    named = np.array([spelt[str(name)] for name in listed], dtype=object)
+    if len(named) == len(data.sentences):
+        return named
+    of_first_words = named[np.unique(data.sentence, return_index=True)[1]]
+    if len(parted := data.sentence[named != of_first_words[data.sentence]]):
+        raise InputError(f"Sentence {parted[0]} has words in several splits. Keep it in one.")
+    return of_first_words

@@ -1,0 +1,1 @@
+"""The classic probes: of tags, spans, trees and numbers."""

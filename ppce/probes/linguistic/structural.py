@@ -1,0 +1,172 @@
+"""Train and score a structural probe (Hewitt and Manning, 2019), which finds trees in states."""
+
+import copy
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ppce.cache import cached
+from ppce.data.treebanks import Treebank
+from ppce.data.trees import Tree, tree_of
+from ppce.embeddings.states.probe_input import blocks
+from ppce.evaluation.tree_scores import root_accuracy, spanning_tree, spearman_by_length, uuas
+from ppce.probes.training.schedule import Schedule
+from ppce.support.errors import unknown
+
+_TARGETS = ("distance", "depth")
+_SENTENCES_PER_DEV_BATCH = 64
+
+
+@dataclass(frozen=True, eq=False)
+class TreeTask:
+    """A treebank's `trees`, with the numbers of each split's in `rows`.
+
+    Example:
+        >>> task, z = TreeTask.of(bank), ppce.states("bert-base-cased", bank).vectors(layer=7)
+        >>> probe = task.train(lambda: MyProbe(768, 64), z, target="depth", schedule=schedule)
+        >>> task.depth_scores(task.predict(probe, task.by_sentence(z), target="depth"))
+    """
+
+    trees: Sequence[Tree]
+    rows: dict[str, np.ndarray]
+
+    edges = staticmethod(spanning_tree)
+
+    @classmethod
+    def of(cls, bank: Treebank) -> "TreeTask":
+        rows = {split: np.flatnonzero(bank.split_of_sentences == split) for split in bank.splits}
+        return cls(list(map(tree_of, bank.annotated)), rows)
+
+    def __repr__(self) -> str:
+        sizes = ", ".join(f"{len(some):,} {split}" for split, some in self.rows.items())
+        return f"<TreeTask: {sizes} trees>"
+
+    @property
+    def _lengths(self) -> np.ndarray:
+        return np.array([len(tree.heads) for tree in self.trees])
+
+    @property
+    def train_words(self) -> np.ndarray:
+        return np.arange(self._lengths[self.rows["train"]].sum())
+
+    def gold(self, split: str = "test") -> list[Tree]:
+        return [self.trees[number] for number in self.rows[split]]
+
+    def by_sentence(self, vectors: np.ndarray, split: str = "test") -> list[np.ndarray]:
+        """From a vector for every word of the treebank, those of each sentence in a split."""
+        parts = np.split(vectors, np.cumsum(self._lengths)[:-1])
+        return [parts[number] for number in self.rows[split]]
+
+    def train(
+        self,
+        build: Callable[[], Any],
+        vectors: np.ndarray,
+        *,
+        target: str,
+        schedule: Schedule,
+        seed: int = 0,
+        device: Any = None,
+    ) -> Any:
+        """Return the probe at dev's lowest loss, on the CPU. Its weights are cached.
+
+        Args:
+            build: Makes a torch module that maps (words, dim) to points, (words, rank). Its
+                `distance_loss(points, d, w)` or `depth_loss(points, d, w)` is minimised. There
+                `points` is (sentences, n, rank), padded; `d` has the true distances or depths; and
+                `w`, (sentences, n), is 1 over its sentence's length for a word and 0 for padding.
+            vectors: (words, dim) in float32, through all the trees.
+            target: "distance" or "depth".
+        """
+        import torch
+
+        if target not in _TARGETS:
+            raise unknown("target", target, _TARGETS)
+        # One array is far quicker to checksum than one for each tree.
+        gold = np.concatenate([getattr(tree, f"{target}s").ravel() for tree in self.trees])
+        task = (gold, self._lengths, self.rows, target)
+        weights = _train(build, vectors, *task, schedule, seed, device)
+        with torch.random.fork_rng([]):
+            probe = build()
+        probe.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
+        return probe.eval()
+
+    @staticmethod
+    def predict(probe: Any, sentences: Iterable[np.ndarray], *, target: str) -> list[np.ndarray]:
+        """The probe's `distances(points, w)` or `depths(points, w)`, for each sentence."""
+        import torch
+
+        exact, found = copy.deepcopy(probe).double().requires_grad_(False), []
+        for vectors in sentences:
+            points = exact(torch.tensor(vectors, dtype=torch.float64))[None]
+            w = points.new_full((1, len(vectors)), 1 / len(vectors))
+            found.append(getattr(exact, f"{target}s")(points, w)[0].numpy())
+        return found
+
+    def distance_scores(self, distances: Sequence[np.ndarray]) -> dict[str, dict[str, float]]:
+        """UUAS and DSpr on the test trees, as parts of rows for the results table."""
+        dspr = spearman_by_length(distances, [tree.distances for tree in self.gold()])
+        return {"uuas": self.uuas(distances), "dspr": {"value": dspr}}
+
+    def uuas(self, distances: Sequence[np.ndarray], split: str = "test") -> dict[str, float]:
+        return uuas(distances, self.gold(split))
+
+    def depth_scores(self, depths: Sequence[np.ndarray]) -> dict[str, dict[str, float]]:
+        """Root% and NSpr, likewise."""
+        nspr = spearman_by_length(depths, [tree.depths for tree in self.gold()])
+        return {"root": {"value": root_accuracy(depths, self.gold())}, "nspr": {"value": nspr}}
+
+
+@partial(cached, kind="trainings")
+def _train(
+    build: Callable[[], Any],
+    vectors: np.ndarray,
+    gold: np.ndarray,
+    lengths: np.ndarray,
+    rows: dict[str, np.ndarray],
+    target: str,
+    schedule: Schedule,
+    seed: int,
+    device: Any,
+    checkpoint: Path | None = None,
+) -> dict[str, np.ndarray]:
+    import torch
+
+    from ppce.probes.training.loop import train
+    from ppce.support.devices import choose_device
+
+    device, axes = choose_device(device), 2 if target == "distance" else 1
+    words_of = np.split(vectors, np.cumsum(lengths)[:-1])
+    gold_of = np.split(gold, np.cumsum(lengths**axes)[:-1])
+
+    def loss(probe: Any, batch: np.ndarray) -> torch.Tensor:
+        is_word = np.arange(lengths[batch].max()) < lengths[batch, None]
+        # Padded only after the map, which is most of the work.
+        mapped = probe(torch.from_numpy(np.concatenate([words_of[n] for n in batch])).to(device))
+        places = torch.from_numpy(np.flatnonzero(is_word)).to(device)
+        points = mapped.new_zeros(is_word.size, mapped.shape[1]).index_copy_(0, places, mapped)
+        is_real = is_word if target == "depth" else is_word[:, None] & is_word[..., None]
+        truth = np.zeros(is_real.shape, np.float32)
+        truth[is_real] = np.concatenate([gold_of[n] for n in batch])
+        weights = (is_word / lengths[batch, None]).astype(np.float32)
+        d, w = (torch.from_numpy(array).to(device) for array in (truth, weights))
+        return getattr(probe, f"{target}_loss")(points.view(*is_word.shape, -1), d, w)
+
+    by_length = rows["dev"][np.argsort(lengths[rows["dev"]], kind="stable")]
+    dev = blocks(by_length, _SENTENCES_PER_DEV_BATCH)
+    # Batches of like length would be faster, but dev's loss then jumps, and the rate falls early.
+    probe, _ = train(
+        build,
+        loss,
+        lambda probe: -sum(float(loss(probe, some)) * len(some) for some in dev) / len(by_length),
+        rows=rows["train"],
+        schedule=schedule,
+        seed=seed,
+        device=device,
+        checkpoint=checkpoint,
+        label=f"Training a {target} probe",
+    )
+    return {name: value.cpu().numpy() for name, value in probe.state_dict().items()}

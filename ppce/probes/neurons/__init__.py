@@ -1,0 +1,1 @@
+"""Which neurons hold a property: sparse probes, rankings and ablation."""

@@ -1,0 +1,1 @@
+"""The one training loop, for everything that is trained by gradient steps."""

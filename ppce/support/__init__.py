@@ -1,0 +1,1 @@
+"""What every other part needs: errors, files, progress, devices and the machine's limits."""
