@@ -42,21 +42,28 @@ def replacing(path: PathLike) -> Iterator[Path]:
     # The name ends as the target's does, because writers choose their format by it.
     temporary = target.with_name(f".{uuid.uuid4().hex[:8]}.{target.name}")
     try:
-        temporary.touch()
-        shared_mode = temporary.stat().st_mode
-        yield temporary
-        # safetensors writes mode 0600, which would lock a lab out of its shared cache.
-        temporary.chmod(shared_mode)
-        with temporary.open("rb+") as written:
-            os.fsync(written.fileno())
-        temporary.replace(target)
+        with naming_a_full_disk(target):
+            temporary.touch()
+            shared_mode = temporary.stat().st_mode
+            yield temporary
+            # safetensors writes mode 0600, which would lock a lab out of its shared cache.
+            temporary.chmod(shared_mode)
+            with temporary.open("rb+") as written:
+                os.fsync(written.fileno())
+            temporary.replace(target)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def naming_a_full_disk(target: Path) -> Iterator[None]:
+    """The system says that a disk is full, but not which."""
+    try:
+        yield
     except OSError as error:
-        # The system says that a disk is full, but not which.
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise OSError(error.errno, error.strerror, str(target)) from error
         raise
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 def write_text(path: PathLike, text: str) -> None:
