@@ -12,6 +12,7 @@ import pandas as pd
 
 from ppce.data.formats.tables import parse_number
 from ppce.data.formats.text import read_text
+from ppce.data.labelled import LabelledData
 from ppce.data.sources import fetch, is_under_data_root, sources
 from ppce.data.splits import SPLITS
 from ppce.support.errors import (
@@ -107,6 +108,22 @@ def load_tasks(tasks: Iterable[str], *, seed: int = 0) -> list[GlueTask]:
     loaded = [_load(str(task), seed) for task in tasks]
     check_distinct_tasks(task.name for task in loaded)
     return loaded
+
+
+def read_task(task: str, *, seed: int = 0) -> LabelledData:
+    """By name, or by a folder that is named after it. `seed` draws the dev split."""
+    old = _load(task, seed)
+    labels = old.examples["label"].to_numpy()
+    return LabelledData(
+        old.name,
+        "text" if old.name == "sst2" else "pair",
+        old.examples[old.text_columns].to_numpy().tolist(),
+        np.array(old.classes, dtype=object)[labels] if old.classes else labels,
+        old.examples["split"].to_numpy(object),
+        partial=old.partial,
+        class_order=old.classes,
+        checksums=old.checksums,
+    )
 
 
 def _load(task: str, seed: int) -> GlueTask:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ppce.data.formats import span_files
 from ppce.data.formats.span_files import Annotated
+from ppce.data.labelled import LabelledData
 from ppce.data.sources import data_root, fetch, find_local, sources
 from ppce.data.splits import SPLITS, split_in_name
 from ppce.data.treebanks import EWT_FILES, sample_size
@@ -169,6 +170,26 @@ def load_span_task(task: str, *, sentences: int | None = None, seed: int = 0) ->
         classes,
         partial=len(chosen) < sum(map(len, whole)),
         checksums=[file_sha256(file) for file in files],
+    )
+
+
+def read_span_task(task: str, *, sentences: int | None = None, seed: int = 0) -> LabelledData:
+    """A task's name, or name:folder. The one note is the corpus's name."""
+    old = load_span_task(task, sentences=sentences, seed=seed)
+    ends = [old.splits["train"][-1] + 1, old.splits["test"][0]]
+    split = np.array(SPLITS, object)[np.searchsorted(ends, range(len(old.sentences)), "right")]
+    labels = np.array(["\n".join(np.array(old.classes)[own]) for own in old.labels], object)
+    checksums = dict(zip(SPLITS, old.checksums, strict=True))
+    return LabelledData(
+        old.name,
+        "span",
+        old.sentences,
+        labels,
+        split,
+        (old.corpus,),
+        old.partial,
+        spans=old.spans,
+        checksums=checksums,
     )
 
 

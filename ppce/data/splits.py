@@ -75,6 +75,17 @@ def _splits_of(files: Sequence[Path]) -> list[str]:
     return by_order
 
 
+def sample_size(split: str, sentences: int | None) -> int | None:
+    """That many for training, and a quarter as many for each other split."""
+    return sentences if split == "train" or sentences is None else -(-sentences // 4)
+
+
+def in_an_earlier_split(keys: np.ndarray, split: np.ndarray) -> np.ndarray:
+    """For a dev example, whether its key is in train; for a test example, in train or dev."""
+    order = pd.Series(split, dtype=object).map(dict(zip(SPLITS, range(3), strict=True)))
+    return (order > order.groupby(pd.factorize(keys)[0]).transform("min")).to_numpy()
+
+
 def strata(labels: np.ndarray, sentence: np.ndarray) -> np.ndarray:
     """By sentence: its rarest class, or where its mean number lies among all."""
     if labels.dtype.kind == "f":

@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ppce.data.formats.targets import read_targets
 from ppce.data.formats.text import read_text
+from ppce.data.labelled import LabelledData
 from ppce.data.sources import fetch
-from ppce.data.splits import SPLITS
+from ppce.data.splits import SPLITS, sample_size
 from ppce.support.cards import card, some_of
 from ppce.support.errors import InputError, MissingFileError, check_integer, unknown
 from ppce.support.files import PathLike, file_sha256
@@ -88,6 +90,37 @@ class Treebank:
             [getattr(t, name) for tokens in self.annotated for t in tokens], dtype=object
         )
 
+    def labelled(self, column: str = "upos", *, target: str | None = None) -> LabelledData:
+        """The words, with their tags in `column`. Tags are classes as they are written; or, with
+        a `target`, they are read as `read_labelled` reads a file's.
+        """
+
+        def where(word: int) -> str:
+            split = self.split_of_words[word]
+            ends = np.cumsum(list(map(len, self.annotated)))
+            sentences = self.split_of_sentences[: np.searchsorted(ends, word, side="right") + 1]
+            place = "" if self.partial else f", sentence {(sentences == split).sum()}"
+            return f"The {split} file of {self.name}{place}"
+
+        tags, notes = self.tags(column), list[str]()
+        if target:
+            tags, notes = read_targets(list(tags), target, where, are_tags=True)
+        data = LabelledData(
+            column,
+            "word",
+            self.sentences,
+            tags,
+            self.split_of_sentences,
+            tuple(notes),
+            self.partial,
+            checksums=self.checksums,
+        )
+        for split in SPLITS:
+            if not len(data.rows(split)):
+                advice = data.left_out_note if data.left_out(split) else "Choose other tags."
+                raise InputError(f"The {split} split of {self.name} has no {column} tags. {advice}")
+        return data
+
     def rows(self, column: str) -> dict[str, np.ndarray]:
         """By split, the numbers of the tokens that are annotated in `column`."""
         ends = np.cumsum([sum(map(len, split)) for split in self.splits.values()])
@@ -107,11 +140,6 @@ class Treebank:
             count = min(len(split), sample_size(name, sentences) or 0)
             splits[name] = [split[index] for index in sorted(rng.sample(range(len(split)), count))]
         return replace(self, splits=splits, partial=True)
-
-
-def sample_size(split: str, sentences: int | None) -> int | None:
-    """That many for training, and a quarter as many for each other split."""
-    return sentences if split == "train" or sentences is None else -(-sentences // 4)
 
 
 def read_treebank(

@@ -2,11 +2,9 @@
 
 import os
 import re
-import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import compress, groupby
+from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -16,136 +14,19 @@ from ppce.data import splits, truth
 from ppce.data.formats import columns, tagged, targets
 from ppce.data.formats.tables import Row, check_file, place
 from ppce.data.formats.tagged import Tagged
+from ppce.data.formats.targets import TARGETS
 from ppce.data.formats.text import as_given, clean
 from ppce.data.glue import load_tasks
-from ppce.data.splits import SPLITS
-from ppce.data.treebanks import sample_size
-from ppce.support.cards import card, some_of
+from ppce.data.labelled import LabelledData, checked
+from ppce.data.labelled import units_in_each as units_in_each
 from ppce.support.errors import InputError, unknown
-from ppce.support.files import PathLike, json_sha256
+from ppce.support.files import PathLike
 
 EXAMPLE = "sst2-sample"
-TARGETS = ("auto", "classes", "numbers")
 
 _EXAMPLE_ROWS = 2_000
-_FEWEST_IN_A_SPLIT = 2
-_MOST_CLASSES = 1_000
 _NAMES_OF_WORDS = re.compile(r"(word|token|form)s?", re.IGNORECASE)
 _ONE_WORD = re.compile("[!-~]+")
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class LabelledData:
-    """Labelled texts or tagged words, as `read_labelled` returns them.
-
-    Attributes:
-        unit: What has a label: "text", "word", or a "pair" of texts.
-        texts: What `ppce.states` takes: a string for each text, or each sentence's list of words.
-        sentences: Lists of strings: a sentence's words, one whole text alone, or a pair's two.
-        labels: One for each unit, through all sentences: floats, or the names of classes. A word
-            that is not annotated has NaN or None.
-        classes: The names of the training split's classes, sorted; empty for numbers.
-        split: "train", "dev" or "test", for each sentence.
-        notes: What was decided in reading, such as which splits were drawn.
-        seed: That of the splits, if any was drawn.
-        groups: For each sentence its group, such as its author, if groups were given.
-    """
-
-    name: str
-    unit: str
-    sentences: list[list[str]]
-    labels: np.ndarray
-    split: np.ndarray
-    notes: tuple[str, ...] = ()
-    partial: bool = False
-    seed: int | None = None
-    groups: np.ndarray | None = None
-
-    def __repr__(self) -> str:
-        labels = "numbers" if self.is_numeric else f"{len(self.classes):,} classes"
-        return f"LabelledData({self.name!r}, {len(self.labels):,} {self.unit}s, {labels})"
-
-    def _repr_html_(self) -> str:
-        sizes = ", ".join(f"{len(self.rows(split)):,} {split}" for split in SPLITS)
-        labels = some_of(self.classes)
-        if self.is_numeric:
-            labels = f"numbers from {np.nanmin(self.labels):g} to {np.nanmax(self.labels):g}"
-        facts = {f"labelled {self.unit}s": sizes, "labels": labels, "notes": " ".join(self.notes)}
-        return card(f"LabelledData: {self.name}", facts)
-
-    @property
-    def texts(self) -> list[str] | list[list[str]]:
-        return [text for (text,) in self.sentences] if self.unit == "text" else self.sentences
-
-    @property
-    def is_numeric(self) -> bool:
-        return self.labels.dtype.kind == "f"
-
-    @cached_property
-    def sentence(self) -> np.ndarray:
-        """Each unit's sentence number."""
-        return np.repeat(np.arange(len(self.sentences)), units_in_each(self.unit, self.sentences))
-
-    @cached_property
-    def keys(self) -> np.ndarray:
-        """By sentence; the same for those that differ only in letter case or spacing."""
-        parts = map(sorted, self.sentences) if self.unit == "pair" else self.sentences
-        return np.array([clean(" ".join(units)).lower() for units in parts], dtype=object)
-
-    def with_all_splits(self, seed: int) -> "LabelledData":
-        """Those that it lacks are drawn, and its `seed` and `notes` then say so."""
-        by_group, strata = self.groups is not None, splits.strata(self.labels, self.sentence)
-        keys = self.keys if self.groups is None else splits.linked(self.keys, self.groups)
-        split, notes = splits.completed(self.split, keys, strata, seed, by_group=by_group)
-        if by_group and (parted := pd.Series(split).groupby(self.groups).nunique() > 1).any():
-            warnings.warn(
-                f"Your splits of {self.name} part {parted.sum():,} groups, such as "
-                f"{parted.idxmax()!r}, which flatters the scores. Leave the splits out to have "
-                "them drawn by group.",
-                stacklevel=3,
-            )
-        drawn_by = seed if (split != self.split).any() else self.seed
-        return replace(self, split=split, notes=(*self.notes, *notes), seed=drawn_by)
-
-    def rows(self, split: str) -> np.ndarray:
-        """The numbers of a split's labelled units."""
-        return np.flatnonzero((self.split == split)[self.sentence] & pd.notna(self.labels))
-
-    @cached_property
-    def classes(self) -> list[str]:
-        """Those of the training split; none for numbers."""
-        found = [] if self.is_numeric else self.labels[self.rows("train")]
-        return sorted(set(found), key=lambda name: (name.lower(), name))
-
-    @cached_property
-    def checksum(self) -> str:
-        """Of the examples and labels, whatever the file's form and the seed."""
-        return json_sha256([self.sentences, self.labels.tolist()])
-
-    def sample(self, sentences: int | None, *, seed: int) -> "LabelledData":
-        """At most `sample_size` sentences of each split, at random."""
-        rng, kept = np.random.default_rng(seed), np.zeros(len(self.sentences), bool)
-        for split in SPLITS:
-            drawn = rng.permutation(np.flatnonzero(self.split == split))
-            kept[drawn[: sample_size(split, sentences)]] = True
-        return replace(
-            self,
-            sentences=list(compress(self.sentences, kept)),
-            labels=self.labels[kept[self.sentence]],
-            split=self.split[kept],
-            groups=None if self.groups is None else self.groups[kept],
-            partial=self.partial or not kept.all(),
-        )
-
-    @property
-    def repeated_in_test(self) -> int:
-        """Test sentences that are in the training split too."""
-        in_test = pd.Index(self.keys[self.split == "test"])
-        return int(in_test.isin(self.keys[self.split == "train"]).sum())
-
-
-def units_in_each(unit: str, sentences: list[list[str]]) -> np.ndarray:
-    return np.array([len(one) if unit == "word" else 1 for one in sentences], dtype=int)
 
 
 def read_labelled(
@@ -166,8 +47,8 @@ def read_labelled(
             CoNLL-U file with a tag for each word. For splits of your own, give a list with a file
             for each, or their folder. docs/files.md has the forms. "sst2-sample" and
             "truth:cities" are among the named sets in docs/data.md.
-        target: "classes" or "numbers". "auto" takes the labels for numbers if they have fractions
-            or, as labels of texts, over 20 values.
+        target: "classes" or "numbers". "auto" takes labels with fractions for numbers, and up to 20
+            different whole numbers for classes. With more of those, you must choose.
         text_column: The column of texts, "text" by default. In CoNLL, a number from 1 will do.
         label_column: The column of labels, "label" by default. In CoNLL it is the last by default,
             and in CoNLL-U "upos".
@@ -363,30 +244,3 @@ def _splits_of(file: Path, rows: list[Row], of_file: str) -> list[str]:
                 f"{expected if of_file else 'train, dev or test'}."
             )
     return named
-
-
-def checked(data: LabelledData) -> LabelledData:
-    train, classes = data.labels[data.rows("train")], len(data.classes)
-    if classes > _MOST_CLASSES or classes > max(20, 0.7 * len(train)):
-        cause = f"over {_MOST_CLASSES:,}" if classes > _MOST_CLASSES else "too few examples of each"
-        raise InputError(
-            f"{data.name} has {classes:,} classes in {len(train):,} training examples: {cause}. "
-            "Check label_column and target."
-        )
-    for split in SPLITS:
-        if (count := len(set(data.sentence[data.rows(split)]))) < _FEWEST_IN_A_SPLIT:
-            raise InputError(
-                f"The {split} split of {data.name} has {count} labelled examples, of "
-                f"{len(set(data.keys)):,} distinct ones. Give more; a useful answer takes hundreds."
-            )
-    if len(set(train)) < 2:
-        raise InputError(f"Every training label of {data.name} is {train[0]}. Check label_column.")
-    for split in SPLITS[1:]:
-        labels = pd.Index(data.labels[data.rows(split)])
-        unseen = labels[~labels.isin(train)]
-        if 2 * len(unseen) > len(labels) and (classes or labels.nunique() == 1):
-            raise InputError(
-                f"Most {split} labels of {data.name}, such as {unseen[0]}, are not among the "
-                f"training labels. If the {split} labels are hidden, leave that split out."
-            )
-    return data

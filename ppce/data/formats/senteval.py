@@ -3,11 +3,15 @@
 import re
 from pathlib import Path
 
+import numpy as np
+
 from ppce.data.formats.tables import WORKBOOKS
 from ppce.data.formats.targets import as_classes
 from ppce.data.formats.text import clean, read_lines
+from ppce.data.labelled import LabelledData
 from ppce.data.splits import SPLITS, split_named
 from ppce.support.errors import InputError
+from ppce.support.files import file_sha256
 
 _FORM = "SentEval's lines have tr, va or te, the class and, last, the sentence, parted by tabs."
 # As a spreadsheet quotes a cell. In SentEval's own files a space follows a quotation mark.
@@ -40,6 +44,14 @@ def read_senteval(file: Path) -> dict[str, list[tuple[str, list[str]]]]:
     if len({text for _, _, text in rows}) <= max(1, len(rows) // 100):
         raise InputError(f"{file}: the last column keeps repeating {rows[0][2][:40]!r}. {_FORM}")
     return by_split
+
+
+def read_task(file: Path) -> LabelledData:
+    """Its sentences as words, each with a class."""
+    rows = [(split, *row) for split, own in read_senteval(file).items() for row in own]
+    split, labels = (np.array([row[n] for row in rows], object) for n in range(2))
+    words, checksums = [row[2] for row in rows], {file.name: file_sha256(file)}
+    return LabelledData(file.stem, "sentence", words, labels, split, checksums=checksums)
 
 
 def _unquoted(cell: str) -> str:

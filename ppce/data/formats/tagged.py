@@ -2,13 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
 from statistics import median
 
-import numpy as np
-
+from ppce.data.formats.span_tags import marks_spans as marks_spans
+from ppce.data.formats.span_tags import spans_of as spans_of
 from ppce.data.formats.tables import Row, bad_row
 from ppce.data.formats.text import read_text
 from ppce.data.treebanks import Token, read_conllu
@@ -16,8 +15,6 @@ from ppce.support.errors import InputError, unknown
 
 # Sentences, in which a row's cells are a word and its tag; "" where the word is not annotated.
 Tagged = list[list[Row]]
-
-SPAN_TAG = re.compile(r"O|[BIMESLU]([-_].+)?", re.IGNORECASE)
 
 _METADATA = re.compile(r"#\s*[\w. -]+ = .*|#\s+id\s+\S{8,}.*|-DOCSTART-.*")
 _HEADER = re.compile(r"(word|token|form|text)s?\b.*\b(tag|label|ner|pos|upos)s?", re.IGNORECASE)
@@ -102,16 +99,6 @@ def are_words(cells: list[str]) -> bool:
     return letters <= _LONGEST_USUAL_WORD and sum(" " in cell for cell in cells) < 0.02 * len(cells)
 
 
-def marks_spans(tags: Collection[str]) -> bool:
-    """Whether most of these distinct tags are of a scheme such as BIO or BMES."""
-    fitting = [tag.upper() for tag in tags if SPAN_TAG.fullmatch(tag)]
-    return (
-        2 * len(fitting) > len(tags)
-        and len({tag[0] for tag in fitting}) > 1
-        and any(tag[0] in "BI" for tag in fitting)
-    )
-
-
 def _cells(line: str) -> list[str]:
     # Only ASCII spaces part cells: a no-break space is part of a word.
     parts = re.split(r" *\t[ \t]*" if "\t" in line.strip(" \t") else " +", line.strip(" \t"))
@@ -159,23 +146,3 @@ def _sentences(file: Path, names: list[str]) -> tuple[list[str], list[list[Row]]
     if sentences == [[]]:
         raise InputError(f"{file} has no tagged word. Check that it is whole.")
     return header, [rows for rows in sentences if rows]
-
-
-def spans_of(
-    tags: Sequence[str], sentence: np.ndarray | None = None
-) -> Iterator[tuple[int, int, str]]:
-    """Each span's start, end and type. As in CoNLL's scorer, an I- tag may start one."""
-    start, kind, last_mark = 0, "", "O"
-    for place, tag in enumerate([*tags, "O"]):
-        mark = tag[0].upper()
-        goes_on = (
-            last_mark in "BIM"
-            and mark in "IMEL"
-            and tag[2:].lower() == kind
-            and (sentence is None or sentence[place] == sentence[place - 1])
-        )
-        if not goes_on:
-            if last_mark != "O":
-                yield start, place, kind
-            start, kind = place, tag[2:].lower()
-        last_mark = mark

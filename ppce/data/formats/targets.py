@@ -8,12 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
+from ppce.data.formats.span_tags import SPAN_TAG, marks_spans
 from ppce.data.formats.tables import Row, bad_row, parse_number
-from ppce.data.formats.tagged import SPAN_TAG, marks_spans
 from ppce.support.errors import InputError
+
+TARGETS = ("auto", "classes", "numbers")
+MOST_CLASSES = 1_000
 
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|mean|average|gesamt|summe):?", re.IGNORECASE)
 _MOST_NUMBERED_CLASSES = 20
+_WITH_A_UNIT = re.compile(r"\W?[\d., ]*\d[.,]\d[\d., ]*\W?|\d+ ?%")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[,.]\d{3}")
 
 # The file and line of a label, by its place in the column.
@@ -25,19 +29,16 @@ def read_targets(
 ) -> tuple[np.ndarray, list[str]]:
     """Floats or classes' names, with NaN or None for None; and notes on what was decided.
 
-    Tags of words differ in two ways. Among numbers, "_" is a word that has none. And as tag sets
-    are often numbered, whole numbers stay classes under "auto", however many they are.
+    Among the numeric tags of words, "_" is a word that has none.
     """
     places = [n for n, cell in enumerate(cells) if cell and not (are_tags and cell == "_")]
     written, is_auto = [str(cells[place]) for place in places], target == "auto"
-    are_ids = all(map(str.isdecimal, written))
-    if is_auto and not (are_tags and are_ids):
+    if is_auto:
         target = guess_target(written)
     if target == "numbers":
         numbers = np.full(len(cells), np.nan)
         numbers[places] = as_numbers(written, lambda n: where(places[n]))
-        note = "If these numbers are the ids of classes, set target to classes."
-        return numbers, [note] * is_auto
+        return numbers, []
     labels, notes = np.array(cells, dtype=object), []
     are_spans = are_tags and marks_spans(set(written))
     if are_spans and (
@@ -54,19 +55,31 @@ def read_targets(
         notes.append(f"{respelt:,} labels spelt their class another way, and were joined to it.")
     if lone := [repr(name) for name, count in counts.items() if count == 1]:
         notes.append(f"Classes with one example, which may be slips: {', '.join(lone[:10])}.")
-    if is_auto and are_ids and len(counts) > 2:
+    if is_auto and len(counts) > 2 and all(map(str.isdecimal, written)):
         notes.append("If these classes are points on a scale, set target to numbers.")
     return labels, notes
 
 
 def guess_target(labels: Sequence[str]) -> str:
-    """Whole numbers are classes if there are at most 20 of them. A few words change nothing, so
-    that an "n/a" among numbers is an error and not one of a thousand classes.
+    """ "numbers" if they have fractions or are too many to be classes; "classes" for words and for
+    up to 20 whole numbers. More whole numbers may be ids or counts, so the user must choose.
+
+    A few words change nothing, so that an "n/a" among numbers is an error and not a class.
     """
     numbers = [number for number in map(parse_number, labels) if number is not None]
-    is_scale = len(set(numbers)) > _MOST_NUMBERED_CLASSES or any(n % 1 for n in numbers)
-    has_units = sum(bool(re.fullmatch(r"\W?[\d., ]*\d[.,]\d[\d., ]*\W?|\d+ ?%", x)) for x in labels)
-    return "numbers" if 2 * max(len(numbers) * is_scale, has_units) > len(labels) else "classes"
+    distinct = len(set(numbers))
+    with_units = sum(bool(_WITH_A_UNIT.fullmatch(label)) for label in labels)
+    if 2 * len(numbers) <= len(labels):
+        return "numbers" if 2 * with_units > len(labels) else "classes"
+    if distinct > MOST_CLASSES or any(number % 1 for number in numbers):
+        return "numbers"
+    if distinct > _MOST_NUMBERED_CLASSES:
+        raise InputError(
+            f"The labels are {distinct:,} different whole numbers, from {min(numbers):.0f} to "
+            f"{max(numbers):.0f}. Set target to classes if they are ids, or to numbers if they "
+            "are quantities to predict."
+        )
+    return "classes"
 
 
 def as_numbers(labels: Sequence[str], where: Where) -> np.ndarray:
