@@ -1,3 +1,3 @@
 """Other tools and stopwatches, for the speed benchmark alone."""
 
-__all__ = ["jobs", "peers", "timing", "workloads"]
+__all__ = ["peers", "timing", "workloads"]

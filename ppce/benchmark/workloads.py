@@ -11,9 +11,6 @@ import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from ppce.cli.notebooks import shipped_folder
-from ppce.cli.sweeps.estimates import operations_by_kind
-from ppce.cli.sweeps.grid import read_grid
 from ppce.data.corpora import CorpusLike, find_corpus
 from ppce.data.formats.sentences import read_files
 from ppce.embeddings.words.contexts import Contexts, Occurrence, Sentence
@@ -43,11 +40,6 @@ def operations(encoder: Encoder, sentences: Iterable[Sequence[str]]) -> float:
         return int(counter.get_total_flops())
 
     return float((counted(2) - counted(1)) * sum(_pieces(encoder, words) for words in sentences))
-
-
-def operations_of_the_papers_grid() -> dict[str, float]:
-    """By kind of work, as a dry run counts them."""
-    return operations_by_kind(read_grid(shipped_folder() / "sweeps" / "paper.yaml"))
 
 
 def some_sentences(
