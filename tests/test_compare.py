@@ -9,17 +9,21 @@ from scipy.stats import entropy, ortho_group, zscore
 import ppce
 from tests import tiny
 
-SHAPES = st.tuples(st.integers(4, 30), st.integers(2, 40), st.integers(0, 99))
+SHAPES = st.tuples(st.integers(5, 30), st.integers(2, 40), st.integers(0, 99))
 
 
 def slow_cka(X, Y):
-    """By the Hilbert-Schmidt criterion, on the kernels."""
-    H = np.eye(len(X)) - 1 / len(X)
-    K, L = H @ X @ X.T @ H, H @ Y @ Y.T @ H
-    return np.trace(K @ L) / np.sqrt(np.trace(K @ K) * np.trace(L @ L))
+    """By the unbiased Hilbert-Schmidt criterion of Song et al., on the uncentred kernels."""
+
+    def hsic(K, L):
+        n = len(K)
+        totals = K.sum() * L.sum() / ((n - 1) * (n - 2))
+        return np.trace(K @ L) + totals - 2 / (n - 2) * (K @ L).sum()
+
+    K, L = (Z @ Z.T - np.diag(np.diag(Z @ Z.T)) for Z in (X.astype(float), Y.astype(float)))
+    return hsic(K, L) / np.sqrt(hsic(K, K) * hsic(L, L))
 
 
-@pytest.mark.filterwarnings("ignore:With")
 @given(SHAPES)
 def test_cka_is_1_for_a_rotated_copy_and_follows_its_definition(shape):
     rows, dim, seed = shape
@@ -27,8 +31,8 @@ def test_cka_is_1_for_a_rotated_copy_and_follows_its_definition(shape):
     X, Y = rng.normal(size=(rows, dim)), rng.normal(size=(rows, dim))
     rotated = 1000 * X @ ortho_group.rvs(dim, random_state=seed) + 7
     table = ppce.compare(ppce.States.of({3: X}), ppce.States.of({2: rotated, 5: Y}))
-    assert table.loc[3, 2] == pytest.approx(1, abs=1e-5)
-    assert table.loc[3, 5] == pytest.approx(slow_cka(X, Y), abs=1e-5)
+    assert table.loc[3, 2] == pytest.approx(1, abs=1e-4)
+    assert table.loc[3, 5] == pytest.approx(slow_cka(X, Y), abs=1e-4)
 
 
 def test_two_models_are_compared_after_a_method_and_by_layer_number(tiny_model):
@@ -45,9 +49,11 @@ def test_two_models_are_compared_after_a_method_and_by_layer_number(tiny_model):
         ppce.compare(a, ppce.states(tiny_model("gpt2"), texts[::-1]))
 
 
-def test_a_constant_layer_has_no_cka():
-    states = ppce.States.of({0: np.full((9, 4), 0.1), 1: np.eye(9, 4)})
-    assert ppce.compare(states, states).isna().to_numpy().tolist() == [[True, True], [True, False]]
+def test_a_layer_without_a_shape_has_no_cka():
+    states = ppce.States.of({0: np.full((9, 9), 0.1), 1: np.eye(9), 2: np.tri(9)})
+    table = ppce.compare(states, states)
+    assert table.notna().to_numpy().sum() == 1
+    assert table.loc[2, 2] == pytest.approx(1)
 
 
 @given(SHAPES)
@@ -76,7 +82,8 @@ def test_models_of_different_depths_line_up_and_differ_in_colour():
     assert shallow.get_color() != deep.get_color()
 
 
-def test_fewer_rows_than_neurons_are_warned_of():
-    first, second = map(ppce.States.of, np.random.default_rng(0).normal(size=(2, 20, 200)))
-    with pytest.warns(UserWarning, match="20 rows for 200 neurons"):
-        assert ppce.compare(first, second).loc[0, 0] > 0.8
+@pytest.mark.parametrize("method", ["raw", "zscore"])
+@pytest.mark.parametrize(("rows", "dim"), [(800, 768), (100, 4096)])
+def test_independent_noise_has_a_cka_of_0(rows, dim, method):
+    first, second = map(ppce.States.of, np.random.default_rng(0).normal(size=(2, rows, dim)))
+    assert abs(ppce.compare(first, second, method=method).loc[0, 0]) < 4 / rows

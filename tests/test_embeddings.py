@@ -13,6 +13,7 @@ from sklearn.decomposition import PCA
 import ppce
 from ppce.embeddings.words import extraction
 from ppce.postprocess import methods
+from ppce.support.private_paths import without_paths
 from tests import tiny
 from tests.test_postprocess import the_obvious_way
 
@@ -159,7 +160,7 @@ def test_saving_keeps_everything_and_respects_the_umask(embeddings, tmp_path):
     os.umask(previous)
     assert [file.stat().st_mode & 0o777 for file in tmp_path.iterdir()] == [0o664]
     loaded = ppce.load(tmp_path / "e.safetensors")
-    assert (loaded.words, loaded.source) == (embeddings.words, embeddings.source)
+    assert (loaded.words, loaded.source) == (embeddings.words, without_paths(embeddings.source))
     for method in NAMES:
         options = {"layer": 1, "method": method}
         np.testing.assert_array_equal(loaded.vectors(**options), embeddings.vectors(**options))

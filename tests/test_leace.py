@@ -6,6 +6,7 @@ import torch
 from concept_erasure import LeaceEraser
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 
 import ppce
@@ -23,9 +24,8 @@ def cloud(rows, dim, classes, seed=0):
 
 
 @pytest.mark.parametrize("kind", ["classes", "numbers", "columns"])
-@pytest.mark.parametrize("rows", [400, 9])
-def test_it_agrees_with_concept_erasure(kind, rows):
-    X, y = cloud(rows, 12, 3)
+def test_it_agrees_with_concept_erasure(kind):
+    X, y = cloud(400, 12, 3)
     columns = np.column_stack([y * 1.5, X[:, 0] ** 2])
     labels, Z = {
         "classes": (np.array(["a", "b", "c"])[y], np.eye(3)[y]),
@@ -35,13 +35,13 @@ def test_it_agrees_with_concept_erasure(kind, rows):
     # Its defaults shrink the covariance and bound the result's, which the paper's formula does not.
     exact = {"shrinkage": False, "constrain_cov_trace": False, "svd_tol": 1e-6}
     eraser = LeaceEraser.fit(torch.tensor(X), torch.tensor(Z), **exact)
-    new = X[:5] if rows < 12 else cloud(5, 12, 3, seed=1)[0]
+    new = cloud(5, 12, 3, seed=1)[0]
     found = ppce.postprocessor("leace").fit(X, labels).transform(new)
     np.testing.assert_allclose(found, eraser(torch.tensor(new)), atol=1e-6)
 
 
 @given(
-    st.integers(8, 60),
+    st.integers(400, 500),
     st.integers(2, 20),
     st.integers(2, 4),
     st.integers(0, 99),
@@ -70,7 +70,7 @@ def test_it_leaves_linear_probes_at_chance_and_is_saved_like_any_transform(tmp_p
 
 
 def test_an_embedder_erases_the_labels_that_it_is_fitted_with(tiny_model):
-    texts, y = tiny.sentences(60), np.arange(60) % 2
+    texts, y = tiny.sentences(160), np.arange(160) % 2
     vectors = ppce.Embedder(tiny_model("bert"), method="leace").fit(texts, y).encode(texts)
     np.testing.assert_allclose(
         vectors[y == 0].mean(axis=0), vectors[y == 1].mean(axis=0), atol=1e-5
@@ -90,6 +90,27 @@ def test_an_embedder_erases_the_labels_that_it_is_fitted_with(tiny_model):
 def test_bad_labels_are_refused(labels, message):
     with pytest.raises(ppce.InputError, match=message):
         ppce.postprocessor("leace").fit(cloud(40, 4, 2)[0], labels)
+
+
+@pytest.mark.parametrize("method", ["leace", "zscore+leace"])
+@pytest.mark.parametrize(
+    "labels",
+    [np.arange(300) % 2, np.arange(1000) % 2, np.arange(4000) % 20 == 0, np.linspace(0, 1, 1000)],
+)
+def test_rows_too_few_to_erase_the_label_from_new_ones_are_refused(labels, method):
+    X = np.random.default_rng(0).normal(size=(len(labels), 384))
+    with pytest.raises(ppce.InputError, match="pca:"):
+        ppce.postprocessor(method).fit(X, labels)
+    with pytest.raises(ppce.InputError, match="pca:"):
+        ppce.States.of(X).vectors(method=method, labels=labels)
+
+
+@pytest.mark.parametrize(("method", "rows"), [("leace", 640), ("pca:10+leace", 100)])
+def test_the_fewest_rows_that_are_taken_leave_little_in_new_ones(method, rows):
+    X, y = cloud(rows + 2600, 64, 2)
+    new = ppce.postprocessor(method).fit(X[:rows], y[:rows]).transform(X[rows:])
+    probe = LinearDiscriminantAnalysis().fit(new[:600], y[rows:][:600])
+    assert probe.score(new[600:], y[rows:][600:]) < 0.65
 
 
 def test_word_embeddings_have_no_labels(embeddings):

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.linalg import sqrtm
+from scipy.spatial.distance import pdist
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import MinMaxScaler, StandardScaler, normalize
@@ -26,9 +27,11 @@ def the_obvious_way(method, X):
             top = PCA(int(k or max(1, X.shape[1] // 100)), svd_solver="full").fit(X).components_
             X = centred - (X if name == "abtt-literal" else centred) @ top.T @ top
         elif name == "whiten":
-            _, spread, directions = np.linalg.svd(centred / np.sqrt(len(X)), full_matrices=False)
-            real = spread > 1e-5 * spread[0]
-            X = centred @ (directions[real].T / spread[real]) @ directions[real]
+            share = max(0, X.shape[1] - len(X) / 10) / (X.shape[1] + len(X))
+            typical = np.median(X.var(axis=0)) * np.eye(X.shape[1])
+            values, vectors = np.linalg.eigh((1 - share) * np.cov(X.T, bias=True) + share * typical)
+            real = values > 1e-10 * values.max()
+            X = centred @ (vectors[:, real] / np.sqrt(values[real])) @ vectors[:, real].T
         else:
             X = {
                 "raw": X,
@@ -78,14 +81,15 @@ def test_partial_fit_equals_fit_or_is_refused():
         ppce.postprocessor("ulen+zscore").partial_fit(X).partial_fit(X)
 
 
+@pytest.mark.parametrize("rows", [1000, 30])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("constant", [0.0, 0.1, 1e6 + 0.1])
 @pytest.mark.parametrize(
     "method",
     ["zscore", "minmax", "center+zscore", "abtt+zscore", "abtt+minmax", "whiten+zscore"],
 )
-def test_a_constant_column_becomes_zeros(method, constant, dtype):
-    X = cloud(rows=1000).astype(dtype)
+def test_a_constant_column_becomes_zeros(method, constant, dtype, rows):
+    X = cloud(rows=rows).astype(dtype)
     X[:, 3] = constant
     result = ppce.postprocessor(method).fit_transform(X)
     assert not result[:, 3].any()
@@ -98,40 +102,33 @@ def test_a_column_on_a_small_scale_is_not_taken_for_constant(method):
     assert ppce.postprocessor(method).fit_transform(X)[:, 5].std() == pytest.approx(1)
 
 
-def test_whitening_too_few_points_is_finite():
-    with pytest.warns(UserWarning, match="only 10 vectors"):
-        result = ppce.postprocessor("whiten").fit_transform(cloud(rows=10, dim=32))
-    spectrum = np.linalg.eigvalsh(np.cov(result.T, bias=True))
-    np.testing.assert_allclose(spectrum, [0] * 23 + [1] * 9, atol=1e-8)
+@given(st.integers(2, 130), st.integers(0, 99))
+def test_whitening_few_rows_shrinks_their_covariance(rows, seed):
+    X = cloud(seed, rows)
+    streamed = ppce.postprocessor("whiten").partial_fit(X[:1]).partial_fit(X[1:])
+    for step in (ppce.postprocessor("whiten").fit(X), streamed):
+        np.testing.assert_allclose(step.transform(X), the_obvious_way("whiten", X), atol=1e-6)
 
 
-@pytest.mark.parametrize(
-    ("method", "enough"), [("whiten", 96), ("abtt+ulen+whiten", 96), ("zscore", 10), ("minmax", 10)]
-)
-def test_too_few_rows_for_the_width_are_warned_of_with_the_remedy(method, enough, recwarn):
-    X = cloud(rows=enough, dim=32)
-    ppce.postprocessor(method).fit_transform(X)
-    assert not recwarn
-    ppce.postprocessor(method).fit_transform(X[1:])
-    (warning,) = recwarn
-    assert f"only {enough - 1} vectors of 32 dimensions" in str(warning.message)
-    assert f"Fit it on at least {enough} vectors" in str(warning.message)
+@pytest.mark.parametrize("loudness", [1, 100])
+@pytest.mark.parametrize(("method", "rows"), [("whiten", 30), ("whiten", 62), ("whiten:56", 60)])
+def test_whitening_few_rows_keeps_the_cosines_of_new_ones(method, rows, loudness):
+    rng = np.random.default_rng(0)
+    white = rng.normal(size=(rows + 300, 64))
+    X = white * np.r_[loudness, rng.uniform(1, 2, 63)]
+    found = ppce.postprocessor(method).fit(X[:rows]).transform(X[rows:])
+    ours, true = (pdist(one, "cosine") for one in (found, white[rows:]))
+    assert np.corrcoef(ours, true)[0, 1] > 0.75
 
 
-def test_a_streamed_fit_is_judged_by_all_its_rows_when_it_is_used(recwarn):
-    X, streamed = cloud(rows=100, dim=32), ppce.postprocessor("whiten")
-    streamed.partial_fit(X[:30]).partial_fit(X[30:60])
-    assert not recwarn
-    with pytest.warns(UserWarning, match="only 60 vectors"):
+@pytest.mark.parametrize("method", ["zscore", "minmax"])
+def test_a_spread_from_a_handful_of_rows_is_warned_of_when_it_is_used(method, recwarn):
+    X = cloud(rows=10, dim=32)
+    streamed = ppce.postprocessor(method).partial_fit(X[:9])
+    with pytest.warns(UserWarning, match="only 9 vectors"):
         streamed.transform(X)
-    streamed.partial_fit(X[60:]).transform(X)
+    streamed.partial_fit(X[9:]).transform(X)
     assert not recwarn
-
-
-def test_whitening_too_few_occurrences_of_words_is_warned_of(encoder, corpus):
-    few = ppce.extract(encoder, ppce.sample_contexts(corpus, ["cat", "dog"], max_contexts=10))
-    with pytest.warns(UserWarning, match="whiten is fitted on only 20 vectors of 16 dimensions"):
-        few.vectors(layer=1, method="whiten")
 
 
 def test_huge_half_precision_values_do_not_overflow():
@@ -172,3 +169,15 @@ def test_a_saved_transform_gives_the_same_numbers(method, tmp_path):
     step.save(tmp_path / "step.safetensors")
     loaded = ppce.load(tmp_path / "step.safetensors")
     np.testing.assert_allclose(loaded.transform(cloud(1)), step.transform(cloud(1)), atol=1e-11)
+
+
+def test_a_saved_file_names_no_folder_of_this_machine(embeddings, tiny_model, tmp_path):
+    step = embeddings.postprocessor(layer=1, method="zscore")
+    step.save(tmp_path / "step.safetensors", source={"data": tmp_path / "mine.csv"})
+    embeddings.save(tmp_path / "words.safetensors")
+    for name in ("step", "words"):
+        assert str(tmp_path.parent).encode() not in (tmp_path / f"{name}.safetensors").read_bytes()
+    assert (
+        ppce.load(tmp_path / "step.safetensors").source_["model"].endswith(tiny_model("bert").name)
+    )
+    assert ppce.load(tmp_path / "words.safetensors").extended(embeddings).words == embeddings.words

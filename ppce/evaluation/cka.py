@@ -1,6 +1,6 @@
 """How alike two models' layers are, by linear centred kernel alignment (Kornblith et al., 2019)."""
 
-import warnings
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,9 +15,9 @@ from ppce.support.resources import require_memory
 def compare(states: States, other_states: States, *, method: Method = "raw") -> pd.DataFrame:
     """Linear CKA between each layer of one model and each layer of another, on the same texts.
 
-    For centred X and Y, it is |Y'X|^2 / (|X'X| |Y'Y|) in Frobenius norms: 1 if Y is X rotated and
-    rescaled, and near 0 if the two are unrelated and have far more rows than neurons. A few loud
-    neurons can decide it, so look at `method="zscore"` too.
+    It is 1 if one layer is the other rotated and rescaled. It is computed by the unbiased
+    estimator (Song et al., 2012), so that unrelated layers get about 0, or a little below, even
+    with fewer rows than neurons. A few loud neurons can decide it, so look at "zscore" too.
 
     Args:
         states, other_states: From `ppce.states`, for the same texts or words in the same order.
@@ -33,13 +33,7 @@ def compare(states: States, other_states: States, *, method: Method = "raw") -> 
         >>> cka.loc[12, 6]
     """
     _check_same_rows(states, other_states)
-    rows, width = len(states), max(states.dim, other_states.dim)
-    if rows < width:
-        warnings.warn(
-            f"With {rows:,} rows for {width:,} neurons, even unrelated layers can have a high CKA. "
-            "Give a few thousand texts.",
-            stacklevel=2,
-        )
+    rows = len(states)
     require_memory(
         4 * rows * min(rows, other_states.dim) * len(other_states.layers),
         f"Comparing {rows:,} rows at {len(other_states.layers)} layers",
@@ -49,16 +43,16 @@ def compare(states: States, other_states: States, *, method: Method = "raw") -> 
     total = len(states.layers) + len(other_states.layers)
     with progress("Comparing", unit="layers", total=total) as advance:
 
-        def prepared(one: States, layer: int) -> np.ndarray:
+        def prepared(one: States, layer: int) -> _Layer:
             advance(1)
-            return _prepared(one.vectors(layer=layer, method=method))
+            return _Layer.of(one.vectors(layer=layer, method=method))
 
         others = [prepared(other_states, layer) for layer in other_states.layers]
         for layer in states.layers:
-            X = prepared(states, layer)
-            table.append([np.square(Y.T @ X).sum(dtype=np.float64) for Y in others])
+            own = prepared(states, layer)
+            table.append([_hsic(own, other) for other in others])
     return pd.DataFrame(
-        np.clip(table, 0, 1),
+        np.clip(table, -1, 1),
         index=pd.Index(states.layers, name=states.name),
         columns=pd.Index(other_states.layers, name=other_states.name),
     )
@@ -73,16 +67,33 @@ def _check_same_rows(states: States, others: States) -> None:
             f"{states.name} and {others.name} have not read the same texts ({len(states):,} and "
             f"{len(others):,} rows). Give ppce.states the same ones, in the same order."
         )
-    if len(states) < 3:
-        raise InputError("CKA is 1 for any two rows. Give more texts; thousands are best.")
+    if len(states) < 4:
+        raise InputError("CKA needs at least four rows. Give more texts; thousands are best.")
 
 
-def _prepared(vectors: np.ndarray) -> np.ndarray:
-    """Centred, with no more columns than rows, and scaled so that |X'X| is 1."""
-    X = vectors - vectors.mean(axis=0, dtype=np.float64)
-    # Copies of one vector may differ by rounding, which is no likeness to measure.
-    if np.abs(X).max() <= 1e-5 * np.abs(vectors).max():
-        return np.full((len(X), 1), np.nan, np.float32)
-    if len(X) < X.shape[1]:  # CKA depends on XX' alone, which this keeps.
-        X = np.transpose(np.linalg.qr(X.T, mode="r"))
-    return (X / np.linalg.norm(X.T @ X) ** 0.5).astype(np.float32)
+class _Layer(NamedTuple):
+    """Centred rows X, and their squared lengths: the diagonal of the kernel XX'."""
+
+    rows: np.ndarray
+    squares: np.ndarray
+
+    @classmethod
+    def of(cls, vectors: np.ndarray) -> "_Layer":
+        """With no more columns than rows, and scaled so that its HSIC with itself is 1."""
+        X = vectors - vectors.mean(axis=0, dtype=np.float64)
+        # Copies of one vector may differ by rounding, which is no likeness to measure.
+        varies = np.abs(X).max() > 1e-5 * np.abs(vectors).max()
+        if len(X) < X.shape[1]:  # CKA depends on XX' alone, which this keeps.
+            X = np.transpose(np.linalg.qr(X.T, mode="r"))
+        layer = cls(X, np.vecdot(X, X))
+        own = _hsic(layer, layer)
+        # Rows that are all equally far apart have no shape either.
+        scale = own**-0.5 if varies and own > 1e-6 * layer.squares @ layer.squares else np.nan
+        return cls((X * scale**0.5).astype(np.float32), layer.squares * scale)
+
+
+def _hsic(a: _Layer, b: _Layer) -> float:
+    """n (n - 3) times the unbiased HSIC: |Y'X|^2, less what each row's product with itself adds."""
+    n, biased = len(a.rows), np.square(b.rows.T @ a.rows).sum(dtype=np.float64)
+    of_totals = a.squares.sum() * b.squares.sum() / ((n - 1) * (n - 2))
+    return float(biased - n / (n - 2) * a.squares @ b.squares + of_totals)

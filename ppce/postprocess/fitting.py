@@ -1,6 +1,5 @@
 """Fit a chain of steps from the moments of its input."""
 
-import math
 import warnings
 
 import numpy as np
@@ -10,30 +9,9 @@ from ppce.postprocess.moments import EIGENVALUE_FLOOR, Moments
 from ppce.postprocess.stages import Affine, Stage, UnitLength
 from ppce.support.errors import InputError
 
-# With fewer rows than these, the cosines of held-out sentence vectors get clearly worse.
-_ROWS_PER_WHITENED_COLUMN = 3
-_ROWS_FOR_A_SPREAD = 10
+# From so many rows for each component on, a covariance is taken as it was measured.
+_ROWS_PER_COMPONENT = 10
 _LEAST_CORRELATION = 1e-6  # With a label. Anything less is rounding.
-
-
-def warn_if_too_few_rows(steps: list[Step], moments: Moments) -> None:
-    """Dividing by a spread that few rows have underestimated blows up the noise in other rows."""
-    count, dim = moments.count, len(moments.mean)
-    for step in dict.fromkeys(steps):
-        fitted = f"{step} is fitted on only {count:,} vectors of {dim:,} dimensions"
-        enough = math.ceil(_ROWS_PER_WHITENED_COLUMN * step.strength * (step.components or dim))
-        if step.name == "whiten" and count < enough:
-            warnings.warn(
-                f"{fitted}, so its weakest directions are noise, which it magnifies in any other "
-                f"vector. Fit it on at least {enough:,} vectors, or use zscore or abtt.",
-                stacklevel=2,
-            )
-        elif step.name in ("zscore", "minmax") and count < min(dim, _ROWS_FOR_A_SPREAD):
-            warnings.warn(
-                f"{fitted}, too few to tell how much each varies, so it distorts any other "
-                f"vector. Fit it on at least {_ROWS_FOR_A_SPREAD} vectors.",
-                stacklevel=2,
-            )
 
 
 def fit_chain(
@@ -43,16 +21,12 @@ def fit_chain(
     dtype: np.dtype,
     rows: np.ndarray | None = None,
     concept: np.ndarray | None = None,
-    more_to_come: bool = False,
 ) -> list[Stage]:
     """Fit each step to the output of the one before. `dtype` is what the data were stored in.
 
     A chain for which `needs_rows` holds must be given `rows`, the data behind `moments`, and
     leace their labels as a `concept`, (n, k).
-    It warns of too few rows, unless there are `more_to_come`.
     """
-    if not more_to_come:
-        warn_if_too_few_rows(steps, moments)
     # `noise` is the spread that rounding alone gives each column. It travels with the chain,
     # because after centring a constant column no longer shows how large it was.
     resolution = max(2 * float(np.finfo(dtype).eps), 1e-13)
@@ -141,20 +115,34 @@ def _repeats_itself(step: Step, moments: Moments, rank: int, needed: int) -> boo
     return is_so
 
 
+def _shrinkage(moments: Moments, noise: np.ndarray, components: int) -> tuple[float, float]:
+    """(s, s v), for whiten to use the covariance (1 - s) C + s v I in place of the measured C.
+
+    Few rows underestimate the weakest directions, whose noise whitening would then magnify in
+    every other vector. v is the median neuron's variance, as a few loud neurons rule the mean.
+    """
+    share = max(0, components - moments.count / _ROWS_PER_COMPONENT) / (components + moments.count)
+    varying = moments.variance[moments.variance > noise**2]
+    return share, share * float(np.median(varying)) if len(varying) else 0
+
+
 def _principal_components(step: Step, moments: Moments, noise: np.ndarray) -> Affine:
-    # LayerNorm leaves a direction with no variance. Dropping it keeps the result finite.
+    # LayerNorm leaves a direction with no variance, which must not be divided by.
     values, vectors = _real_directions(moments, noise)
-    left = vectors / values ** (step.strength / 2) if step.name == "whiten" else vectors
+    power = step.strength / 2 if step.name == "whiten" else 0
+    share, floor = _shrinkage(moments, noise, step.components or len(vectors))
+    factors = ((1 - share) * values + floor) ** -power
     if not (k := step.components):  # Rotated back, so that each column is still its neuron.
-        right = vectors.T
-        return Affine(np.zeros_like(moments.mean), left, right, -moments.mean @ left @ right)
+        unseen = floor**-power if floor else 0  # The factor of the directions with no variance.
+        left, right, mean = vectors * (factors - unseen), vectors.T, moments.mean
+        return Affine(np.full_like(mean, unseen), left, right, -mean * unseen - mean @ left @ right)
     if k > len(values) and not _repeats_itself(step, moments, len(values), k):
         raise InputError(
             f"{step} can't keep {k} components of data of rank {len(values)} ({moments.count:,} "
             f"vectors of {len(vectors):,} dimensions). Fit on more vectors, or keep fewer."
         )
     # An eigenvector's sign is arbitrary. As in scikit-learn, its largest entry is made positive.
-    kept = left[:, :k]
+    kept = (vectors * factors)[:, :k]
     kept = kept * np.sign(kept[np.abs(kept).argmax(axis=0), range(kept.shape[1])])
     kept = np.pad(kept, [(0, 0), (0, k - kept.shape[1])])
     return Affine(np.empty(0), kept, np.eye(k), -moments.mean @ kept)

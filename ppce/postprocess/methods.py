@@ -40,10 +40,6 @@ class Step(NamedTuple):
         strength = f"@{self.strength:g}" * (self.strength != 1)
         return self.name + strength + f":{self.components}" * bool(self.components)
 
-    @property
-    def whitens_fully(self) -> bool:
-        return self.name == "whiten" and self.strength == 1
-
     def removes(self, dim: int) -> int:
         """How many principal components it takes out."""
         return self.components or max(1, dim // 100) if self.name in _ABTT else 0
@@ -61,7 +57,8 @@ def parse_method(method: str) -> list[Step]:
                 f"{method!r} is not defined: after whiten all directions have the same variance, "
                 f"so {step} has no top ones. Put {step} first."
             )
-        white = step.whitens_fully or (white and step.name in ("raw", "center", "zscore"))
+        whitens_fully = step.name == "whiten" and step.strength == 1
+        white = whitens_fully or (white and step.name in ("raw", "center", "zscore"))
     return [step for step in steps if step.name != "raw"]
 
 
@@ -120,13 +117,8 @@ def needs_rows(steps: list[Step]) -> bool:
 
 
 def erases_geometry(steps: list[Step], *, rows: int, dim: int) -> bool:
-    """Whether the chain leaves its own `rows` vectors no cosines but rounding error.
-
-    Whitening makes dim + 1 points or fewer equidistant, and abtt can remove all directions.
-    """
-    whitened = max((step.components or dim for step in steps if step.whitens_fully), default=0)
-    removed = sum(step.removes(dim) for step in steps)
-    return whitened >= max(1, rows - 1) or 0 < min(rows - 1, dim) <= removed
+    """Whether abtt removes all the directions of `rows` vectors, and leaves rounding error."""
+    return 0 < min(rows - 1, dim) <= sum(step.removes(dim) for step in steps)
 
 
 def check_follows_from_sums(method: str) -> None:

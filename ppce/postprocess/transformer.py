@@ -1,9 +1,11 @@
 """A chain of methods as a scikit-learn transformer, and its file."""
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields
 from functools import reduce
 from operator import add
+from statistics import median_low
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +15,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ppce.postprocess.estimators import fresh_copy
-from ppce.postprocess.fitting import fit_chain, warn_if_too_few_rows
+from ppce.postprocess.fitting import fit_chain
 from ppce.postprocess.methods import (
     Method,
     Step,
@@ -29,10 +31,13 @@ from ppce.postprocess.stages import Affine, Stage, UnitLength
 from ppce.support import storage
 from ppce.support.errors import InputError
 from ppce.support.files import PathLike
+from ppce.support.private_paths import without_paths
 
 _FLOATS = [np.float64, np.float32]
 _AFFINE_PARTS = [part.name for part in fields(Affine)]
 _BLOCK_ROWS = 256  # A block's float64 copies stay in the processor's cache.
+_ROWS_FOR_A_SPREAD = 10
+_ROWS_TO_ERASE = 5  # Of each class, for each dimension.
 
 
 class Postprocessor(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -51,16 +56,17 @@ class Postprocessor(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """Fit to the rows of X, (n, dim). Only leace reads `y`, the labels that it erases.
 
         They are classes or, if they are floats, numbers. Several columns are erased together.
+        leace refuses rows that are too few to erase the labels from other rows too.
         """
         for learned in ("stages_", "_moments"):
             self.__dict__.pop(learned, None)
-        return self._add(X, y, more_to_come=False)
+        return self.partial_fit(X, y)
 
     def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
         """Fit to the rows of X and of all earlier calls together."""
-        return self._add(X, y, more_to_come=True)
+        return self._add(X, y, erases_from_others=True)
 
-    def _add(self, X: ArrayLike, y: Any, *, more_to_come: bool) -> Self:
+    def _add(self, X: ArrayLike, y: Any, *, erases_from_others: bool) -> Self:
         steps = parse_method(self.method)
         first_call = not hasattr(self, "stages_")
         earlier: Moments | None = getattr(self, "_moments", None)
@@ -72,19 +78,18 @@ class Postprocessor(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             moments = earlier + moments
         kept = rows if needs_rows(steps) else None
         concept = _concept(y, len(rows)) if needs_labels(steps) and y is not None else None
-        self.stages_ = fit_chain(
-            steps, moments, dtype=rows.dtype, rows=kept, concept=concept, more_to_come=more_to_come
-        )
-        self._moments, self._is_streamed = moments, more_to_come
-        self.source_ = {"rows": moments.count}
+        stages = fit_chain(steps, moments, dtype=rows.dtype, rows=kept, concept=concept)
+        if concept is not None and erases_from_others:
+            _check_enough_to_erase(concept, steps, stages)
+        self.stages_, self._moments, self.source_ = stages, moments, {"rows": moments.count}
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """(n, dim) to (n, dim), or to (n, k) for pca:k and whiten:k."""
         check_is_fitted(self, "stages_")
         rows = validate_data(self, X, dtype=_FLOATS, reset=False)
-        if getattr(self, "_is_streamed", False):  # Only now is it known that those were all.
-            warn_if_too_few_rows(parse_method(self.method), self._moments)
+        if hasattr(self, "_moments"):  # Only now is it known that no more rows will come.
+            _warn_of_too_few_rows(parse_method(self.method), self._moments)
         result = np.empty((len(rows), self._n_features_out), rows.dtype)
         for start in range(0, len(rows), _BLOCK_ROWS):
             block = rows[start : start + _BLOCK_ROWS].astype(np.float64)
@@ -111,6 +116,7 @@ class Postprocessor(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """Write one safetensors file, which `ppce.load` or NumPy alone can apply.
 
         `source` has facts to record with it, such as the model and layer that it is for.
+        Absolute paths among them are hidden.
         """
         check_is_fitted(self, "stages_")
         header = {
@@ -120,7 +126,7 @@ class Postprocessor(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             "method": self.method,
             "dim": self.n_features_in_,
             "stages": ["affine" if isinstance(s, Affine) else "ulen" for s in self.stages_],
-            "source": {**self.source_, **(source or {})},
+            "source": without_paths({**self.source_, **(source or {})}),
         }
         tensors = {
             f"{index}.{part}": getattr(stage, part)
@@ -147,6 +153,35 @@ class Postprocessor(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             for index, kind in enumerate(header["stages"])
         ]
         return cls._from_stages(header["method"], stages, header["dim"], header["source"])
+
+
+def _warn_of_too_few_rows(steps: list[Step], moments: Moments) -> None:
+    is_scaled = any(step.name in ("zscore", "minmax") for step in steps)
+    if is_scaled and moments.count < min(len(moments.mean), _ROWS_FOR_A_SPREAD):
+        warnings.warn(
+            f"zscore or minmax is fitted on only {moments.count} vectors, too few to tell how much "
+            f"each dimension varies in others. Fit it on at least {_ROWS_FOR_A_SPREAD} vectors.",
+            stacklevel=3,
+        )
+
+
+def _check_enough_to_erase(concept: np.ndarray, steps: list[Step], stages: list[Stage]) -> None:
+    """leace removes the measured difference of the classes' means, so its error stays in new rows.
+
+    In whitened units, a class's mean is off by the root of dimensions over rows.
+    """
+    pairs = zip(steps, stages, strict=True)
+    dim = max(len(one.offset) for s, one in pairs if s.name == "leace" and isinstance(one, Affine))
+    is_class = np.isin(concept, (0, 1)).all(axis=0)
+    size = median_low(np.where(is_class, concept.sum(axis=0), len(concept) / 2))
+    if size < _ROWS_TO_ERASE * dim:
+        fewer = int(size // _ROWS_TO_ERASE)
+        raise InputError(
+            f"With {len(concept):,} vectors of {dim:,} dimensions, leace would leave the label "
+            f"readable in other vectors. It needs {_ROWS_TO_ERASE * dim:,} of each class, or twice "
+            "that in all for numbers. Give more"
+            + (f", or keep fewer dimensions, as in pca:{fewer}+leace." if fewer else ".")
+        )
 
 
 def _concept(labels: Any, rows: int) -> np.ndarray:
@@ -189,7 +224,9 @@ def fit_in_blocks(
     user's own gets all rows at once, and so does leace, with their `labels`.
     """
     if not isinstance(method, str) or needs_labels(parse_method(method)):
-        return fit_method(method, np.concatenate(list(blocks())), labels)
+        given = [labels] if isinstance(method, str) else []
+        (transform := make_transformer(method)).fit(np.concatenate(list(blocks())), *given)
+        return transform
     steps, stages, facts = parse_method(method), list[Stage](), dict[str, int]()
 
     def moments_of(block: np.ndarray, steps: list[Step]) -> Moments:
@@ -216,7 +253,13 @@ def make_transformer(method: Method) -> Any:
 
 
 def fit_method(method: Method, rows: np.ndarray, labels: Any) -> Any:
-    """A fitted transformer. `labels` are for leace; one of the user's own gets the rows alone."""
+    """A transformer for a probe that is then trained on the same rows.
+
+    `labels` are for leace, which takes any number of rows here: it hides the label from such a
+    probe exactly. A transformer of the user's own gets the rows alone.
+    """
     transform = make_transformer(method)
-    transform.fit(rows, *[labels] * isinstance(method, str))
+    if isinstance(method, str):
+        return transform._add(rows, labels, erases_from_others=False)
+    transform.fit(rows)
     return transform

@@ -24,8 +24,19 @@ from ppce.support import storage
 from ppce.support.cards import card, layers_text, some_of
 from ppce.support.errors import InputError, check_integer, check_layers, unknown
 from ppce.support.files import PathLike, replacing
+from ppce.support.private_paths import without_paths
 
 _FIT_ON = ("occurrences", "words")
+_SETTINGS = (
+    "model",
+    "revision",
+    "pooling",
+    "bos",
+    "dtype",
+    "corpus",
+    "case_sensitive",
+    "untrained",
+)
 _WORDS_PER_COMPONENT = 10
 _WORDS_SEARCHED_FOR_A_HINT = 50_000
 
@@ -217,19 +228,11 @@ class Embeddings:
 
     def extended(self, further: "Embeddings") -> "Embeddings":
         """These embeddings with `further`'s new words on top, which move no statistic."""
-        settings = (
-            "model",
-            "revision",
-            "pooling",
-            "bos",
-            "dtype",
-            "corpus",
-            "case_sensitive",
-            "untrained",
+        # Without paths, as a saved file has them.
+        ours, theirs = (
+            without_paths([one.source.get(name) for name in _SETTINGS]) for one in (self, further)
         )
-        if further.layers != self.layers or any(
-            further.source.get(name) != self.source.get(name) for name in settings
-        ):
+        if further.layers != self.layers or ours != theirs:
             raise InputError("Further words must come from the same model, settings and corpus.")
         new = np.flatnonzero(self.rows(further.words) < 0)
         layers = {
@@ -267,7 +270,8 @@ class Embeddings:
 
     def save(self, path: PathLike) -> None:
         """Write one safetensors file, which `ppce.load` reads. docs/formats.md describes it."""
-        storage.write(path, *self._stored())
+        header, tensors = self._stored()
+        storage.write(path, header | {"source": without_paths(self.source)}, tensors)
 
     def _stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         header = {
