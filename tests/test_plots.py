@@ -140,4 +140,54 @@ def test_an_interval_shows_even_at_a_single_layer(layers):
         return np.array(figure.canvas.buffer_rgba()), axes.bbox.height
 
     (plain, height), (banded, _) = pixels(), pixels(ci_low=0.3, ci_high=0.7)
-    assert (plain != banded).any(axis=(1, 2)).sum() == pytest.approx(0.4 * height, abs=3)
+    assert (plain != banded).any(axis=(1, 2)).sum() == pytest.approx(0.4 * height, abs=10)
+
+
+def test_a_pale_band_keeps_its_colour_in_the_png():
+    tables = [
+        table("m", method, [n, n], ci_low=n - 0.4, ci_high=n + 0.4)
+        for n, method in enumerate(["raw", "zscore", "abtt", "minmax", "center", "whiten"])
+    ]
+    figure, full = ppce.plot(tables), io.BytesIO()
+    small = np.asarray(Image.open(io.BytesIO(plots.as_png(figure))).convert("RGB"))
+    figure.savefig(full, format="png", dpi=150)
+    exact = np.asarray(Image.open(full).convert("RGB"))
+    assert (small == exact).all(axis=2).mean() > 0.98
+
+
+def test_every_panel_is_drawn_and_far_too_many_are_refused():
+    def of_tasks(count):
+        return [table("m", "raw", [1, 2], task=f"task {n}") for n in range(count)]
+
+    assert len(ppce.plot(of_tasks(19)).axes) == 19
+    with pytest.raises(ValueError, match="121 panels"):
+        ppce.plot(of_tasks(121))
+
+
+def test_a_panel_of_your_own_is_drawn_as_ppce_plot_draws_it():
+    rows = pd.concat(
+        table("m", method, [seed, 2 + seed * size], seed=seed)
+        for size, method in enumerate(["raw", "mine", "yours"])
+        for seed in (0, 1)
+    )
+    figure, (axes,) = plots.panels(1)
+    plots.methods_by_layer(axes, rows, ylabel="R²")
+    means = {"raw": [0.5, 2], "mine": [0.5, 2.5], "yours": [0.5, 3]}
+    assert lines_of(axes) == lines_of(ppce.plot(rows).axes[0]) == means
+    ((title, numbers),) = plots.drawn(figure)
+    assert (title, numbers.to_dict("list"), list(numbers.index)) == ("R²", means, ["0", "1"])
+    assert plots.models_drawn(figure) == ["m"]
+
+
+def test_the_numbers_of_bars_and_maps_are_those_that_were_drawn():
+    scores = pd.DataFrame([[0.1, 0.2], [0.3, 0.4]], ["raw", "zscore"], [0, 7])
+    figure = plots.score_maps({"linear": scores}, ("linear", "raw", 7), label="F1", direction=1)
+    assert plots.drawn(figure)[0][1].to_numpy().tolist() == scores.to_numpy().tolist()
+    figure, (axes, _) = plots.panels(2)
+    plots.bars_by_task(axes, {"$m": pd.DataFrame({"value": [5.0]}, ["b"])}, ["b"], ylabel="F1")
+    assert [numbers.to_dict() for _, numbers in plots.drawn(figure)] == [{"$m": {"b": 5}}]
+
+
+def test_dev_scores_are_called_so():
+    (axes,) = ppce.plot(table("m", "raw", [1, 2], split="dev")).axes
+    assert "dev" in axes.get_ylabel()

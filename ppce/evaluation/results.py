@@ -116,11 +116,3 @@ def over_seeds(table: pd.DataFrame, *more: str) -> pd.DataFrame:
     alone = cells["seeds"] == 1
     cells.loc[alone, ["ci_low", "ci_high"]] = groups[["ci_low", "ci_high"]].mean()[alone]
     return cells.reset_index()
-
-
-def untrained_as_variant(row: Mapping[str, Any]) -> dict[str, Any]:
-    """A figure's line "untrained" is no method, and its rows are no headline."""
-    if row.get("method") != "untrained":
-        return dict(row)
-    variant = "-".join(filter(None, ["untrained", row.get("variant")]))
-    return {**row, "method": "zscore", "variant": variant}

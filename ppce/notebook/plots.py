@@ -1,8 +1,6 @@
-"""One theme, and one colour for each method, in every figure."""
+"""Parts for a figure of your own. They keep each method's colour the same everywhere."""
 
-import io
 import textwrap
-import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import cycle
 from typing import Any
@@ -14,73 +12,20 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
-from matplotlib.ticker import MaxNLocator
-from PIL import Image
 
-# Okabe and Ito's and Paul Tol's colour-blind-safe palettes; dashes tell close relatives apart.
-_METHOD_STYLES = {
-    "raw": ("#0072B2", "-"),
-    "zscore": ("#D55E00", "-"),
-    "minmax": ("#777777", "-"),
-    "ulen": ("#56B4E9", ":"),
-    "abtt": ("#E69F00", "-"),
-    "abtt-literal": ("#882255", "-"),
-    "abtt+zscore": ("#009E73", "--"),
-    "zscore+abtt": ("#332288", ":"),
-    "center": ("#CC79A7", "-"),
-    "whiten": ("#999933", "-."),
-    "whiten@0.5": ("#117733", "-"),
-    "untrained": ("#555555", "--"),
-}
-_OTHER_COLOURS = ["#000000", "#44AA99", "#AA4499", "#661100", "#6699CC", "#117733"]
+from ppce.notebook.figures import by_layer
+from ppce.notebook.figures.by_layer import layer_axis as layer_axis
+from ppce.notebook.figures.numbers import drawn as drawn
+from ppce.notebook.figures.numbers import models_drawn as models_drawn
+from ppce.notebook.figures.numbers import note
+from ppce.notebook.figures.theme import as_png as as_png
+from ppce.notebook.figures.theme import literal as literal
+from ppce.notebook.figures.theme import model_colour as model_colour
+from ppce.notebook.figures.theme import style as style
+from ppce.notebook.figures.theme import use_theme as use_theme
+
 _MOST_LAYERS_WITH_NUMBERS = 25
 _MOST_LEGEND_COLUMNS = 7
-_PNG_DPI = 150
-
-
-def use_theme() -> None:
-    sns.set_theme(
-        style="whitegrid",
-        rc={
-            "figure.constrained_layout.use": True,
-            "figure.dpi": 100,
-            "grid.color": "#e6e6e6",
-            "axes.spines.top": False,
-            "axes.spines.right": False,
-            "legend.frameon": False,
-            "pdf.fonttype": 42,
-        },
-        font="DejaVu Sans",
-        font_scale=0.85,
-    )
-
-
-def as_png(figure: Figure) -> bytes:
-    """In 256 colours, which look the same at a third of the size. Reports are made to be mailed."""
-    full, small = io.BytesIO(), io.BytesIO()
-    figure.savefig(full, format="png", dpi=_PNG_DPI)
-    # The default method would shift the rare colours, which are those of thin lines.
-    image = Image.open(full).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
-    image.save(small, "png", dpi=(_PNG_DPI, _PNG_DPI))
-    return small.getvalue()
-
-
-def literal(text: object) -> str:
-    """Text that Matplotlib shows as it is: it takes $ for mathematics, and hides a label at _."""
-    escaped = str(text).replace("$", r"\$")
-    return f" {escaped}" if escaped.startswith("_") else escaped
-
-
-def style(method: str) -> dict[str, Any]:
-    """Keyword arguments for a method's line."""
-    other = (_OTHER_COLOURS[zlib.crc32(method.encode()) % len(_OTHER_COLOURS)], "--")
-    colour, dashes = _METHOD_STYLES.get(method, other)
-    return {"color": colour, "linestyle": dashes, "label": literal(method)}
-
-
-def model_colour(index: int) -> str:
-    """For figures whose lines are models: none of these is a method's colour."""
-    return _OTHER_COLOURS[index % len(_OTHER_COLOURS)]
 
 
 def panels(
@@ -99,12 +44,6 @@ def panels(
     return figure, axes[:count]
 
 
-def layer_axis(axes: Axes, *, ylabel: str, title: str = "") -> None:
-    letters = round(10 * axes.get_position().width * axes.figure.bbox.width / axes.figure.dpi)
-    axes.set(xlabel="Layer", ylabel=ylabel, title=literal(textwrap.fill(title, max(20, letters))))
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 4, 10], min_n_ticks=1))
-
-
 def methods_by_layer(
     axes: Axes,
     table: pd.DataFrame,
@@ -113,22 +52,16 @@ def methods_by_layer(
     title: str = "",
     colours: Mapping[str, str] | None = None,
 ) -> None:
-    """A line of `value` for each method, with its interval as a band where it has one.
+    """One panel of `ppce.plot`: a line of `value` for each method, with its interval as a band.
 
     `colours` is for lines that are no methods, and so have no colour of their own.
     """
-    for method, unordered in table.groupby("method", sort=False):
-        rows = unordered.sort_values("layer")
-        layers, line = rows["layer"].to_numpy(float), style(str(method))
+    rows = by_layer.tidied(table, panels=[])
+    styles = by_layer.series_styles(rows)
+    for (_, method, *_), look in styles.items():
         if colours and method in colours:
-            line |= {"color": colours[str(method)], "linestyle": "-"}
-        axes.plot(layers, rows["value"], marker="." if len(rows) < 5 else None, **line)
-        if "ci_low" in rows and rows["ci_low"].notna().any():
-            low, high = rows["ci_low"], rows["ci_high"]
-            if len(rows) == 1:  # A band over one layer would have no width.
-                axes.vlines(layers, low, high, color=line["color"], alpha=0.2, linewidth=10)
-            else:
-                axes.fill_between(layers, low, high, color=line["color"], alpha=0.1, linewidth=0)
+            look |= {"color": colours[method], "linestyle": "-"}
+    by_layer.draw_series(axes, rows, styles)
     layer_axis(axes, ylabel=ylabel, title=title)
 
 
@@ -145,6 +78,7 @@ def bars_by_layer(
         places = table.index.to_numpy(float) - 0.4 + (number + 0.5) * width
         colour, label = style(method)["color"], literal(method)
         axes.bar(places, mean, width, yerr=whiskers, color=colour, label=label, linewidth=0)
+        note(axes, {method: mean})
     layer_axis(axes, ylabel=ylabel, title=title)
 
 
@@ -164,6 +98,7 @@ def bars_by_task(
         colour = style(label)["color"] if are_methods else model_colour(number + 1)
         axes.bar(places, value, width, color=colour, label=literal(label), linewidth=0)
         axes.vlines(places, low, high, color="#000000", linewidth=1)
+        note(axes, {label: pd.Series(value, tasks)})
     axes.set_xticks(range(len(tasks)), [literal(task) for task in tasks])
     axes.set_ylabel(ylabel)
     axes.grid(visible=False, axis="x")
@@ -198,6 +133,7 @@ def score_maps(
         )
         axes.set(xlabel="Layer", ylabel="Method", title=literal(f"{kind}: {title}"))
         axes.tick_params(axis="y", rotation=0)
+        note(axes, table)
         if title == framed[0]:
             corner = list(table.columns).index(framed[2]), list(table.index).index(framed[1])
             frame = Rectangle(corner, 1, 1, fill=False, color="#D55E00", lw=2.5, clip_on=False)
@@ -220,6 +156,7 @@ def layer_maps(maps: Mapping[str, pd.DataFrame], *, rows: str, columns: str, lab
         axes.set(xlabel=x, ylabel=y, title=literal(title))
         axes.tick_params(rotation=0)
         axes.invert_yaxis()
+        note(axes, table)
         axes.grid(visible=False)
     figure.colorbar(grid[0].collections[0], ax=grid, label=label)
     return figure
@@ -237,15 +174,11 @@ def attention_map(axes: Axes, words: Sequence[str], attention: np.ndarray, *, ti
 
 
 def paper_markers(axes: Axes, table: pd.DataFrame) -> None:
+    """A circle for each of the paper's values, in its method's colour."""
     for method, rows in table.groupby("method", sort=False):
-        colour = style(str(method))["color"]
-        marker: dict[str, Any] = {
-            "marker": "o",
-            "markersize": 4.5,
-            "markerfacecolor": "none",
-            "linestyle": "",
-        }
-        axes.plot(rows["layer"], rows["value"], color=colour, label=f"{method} (paper)", **marker)
+        colour, label = style(str(method))["color"], f"{method} (paper)"
+        axes.plot(rows["layer"], rows["value"], "o", color=colour, label=label, ms=4.5, mfc="none")
+        note(axes, {label: by_layer.values_by_layer(rows)})
 
 
 def baseline_levels(axes: Axes, tables: Iterable[pd.DataFrame]) -> None:
@@ -256,6 +189,7 @@ def baseline_levels(axes: Axes, tables: Iterable[pd.DataFrame]) -> None:
             label = literal(f"{table['model'].iloc[0]}, {method}")
             colour = style(str(method))["color"]
             axes.axhline(values[method], color=colour, dashes=dashes, linewidth=1.2, label=label)
+            note(axes, {label: pd.Series({"any": values[method]})})
 
 
 def level(axes: Axes, value: float, label: str) -> None:

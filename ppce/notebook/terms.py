@@ -52,6 +52,14 @@ TASKS = {
     "trex": Term("T-REx", "facts from Wikidata, asked as sentences with a blank"),
     "google-re": Term("Google-RE", "places and dates of birth and death, asked with a blank"),
 }
+_METRICS = {
+    "rmse": "RMSE",
+    "r2": "R²",
+    "isoscore": "IsoScore",
+    "uuas": "UUAS",
+    "corr": "correlation",
+    "spearman": "Spearman's ρ",
+}
 _GLUE = {"sst2", "mnli", "qnli", "rte", "mrpc", "stsb"}
 _MOST_TASKS_NAMED = 3
 
@@ -62,6 +70,10 @@ def method_in_words(method: str) -> str:
     if not all(step in METHODS for step in steps):
         return method
     return " + ".join(METHODS[step].name for step in steps)
+
+
+def metric_in_words(metric: str) -> str:
+    return _METRICS.get(metric, metric.replace("_", " ").replace("f1", "F1"))
 
 
 def tasks_in_words(tasks: Sequence[str]) -> str:
