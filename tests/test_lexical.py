@@ -254,6 +254,6 @@ def test_a_method_that_leaves_only_rounding_error_gets_no_score():
         table = ppce.evaluate_lexical(
             embeddings, benchmarks=[benchmark], methods=["zscore", "whiten", "abtt:4"]
         )
-    assert table["value"].isna().tolist() == [False, True, True]
-    assert "No score for whiten, abtt:4" in str(warned[0].message)
+    assert table["value"].isna().tolist() == [False, False, True]
+    assert "No score for abtt:4" in str(warned[0].message)
     assert "removes 4 components of only 5 words" in str(warned[-1].message)

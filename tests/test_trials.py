@@ -137,7 +137,9 @@ def test_spans_and_their_f1():
     ]
 
     gold = np.array(["B-A", "I-A", "O", "B-A"] * 2, dtype=object)
-    data = LabelledData("toy", "word", [list("abcd")] * 2, gold, np.array(["train", "test"]))
+    data = LabelledData(
+        "toy", "word", [list("abcd"), list("efgh")], gold, np.array(["train", "test"])
+    )
     assert (data.classes, metrics_of(data)[0]) == (["B-A", "I-A", "O"], "f1")
     # One of three guesses is right, and finds one of two spans.
     assert TaskScorer(data, "test").score("f1", np.array([0, 0, 2, 0])) == pytest.approx(0.4)

@@ -1,10 +1,13 @@
 from .bootstrap import Bootstrap as Bootstrap
-from .bootstrap import ratio_by_group as ratio_by_group
+from .choice import choose as choose
+from .choice import verdict as verdict
+from .estimate import Estimate as Estimate
+from .estimate import ratio_by_group as ratio_by_group
 from .results import mean_over_tasks as mean_over_tasks
 from .results import read_results as read_results
-from .sentence_scores import Estimate as Estimate
 from .sentence_scores import SentenceScorer as SentenceScorer
 from .significance import holm as holm
+from .significance import mcnemar as mcnemar
 from .significance import paired_p_value as paired_p_value
 from .task_scores import TaskScorer as TaskScorer
 from .task_scores import choose_metric as choose_metric

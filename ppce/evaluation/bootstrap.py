@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 _WEIGHTS_PER_BLOCK = 1 << 17
 _MOST_WEIGHTS_KEPT = 1 << 25
-_RESAMPLES_OF_GROUPS = 1000
 
 
 class Bootstrap:
@@ -36,7 +36,8 @@ class Bootstrap:
 
     def sums(self, values: Any) -> np.ndarray:
         """(resamples, columns), from (items, columns), which may be sparse."""
-        return np.concatenate([block.astype(np.float64) @ values for block in self._blocks()])
+        sums = (block.astype(np.float64) @ values for block in self._blocks())
+        return np.concatenate([np.empty((0, values.shape[1])), *sums])
 
     def spearman(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         rank_x, rank_y = _Ranker(x), _Ranker(y)
@@ -118,10 +119,18 @@ def interval(draws: np.ndarray) -> dict[str, float]:
     return {"ci_low": float(low), "ci_high": float(high)}
 
 
-def ratio_by_group(above: np.ndarray, below: np.ndarray, groups: np.ndarray) -> dict[str, Any]:
-    """Of two counts over items, with an interval from resampling whole `groups`, as sentences."""
+def group_sums(groups: ArrayLike, *columns: ArrayLike) -> np.ndarray:
+    """(groups, columns), in the order of the groups' names. A column has a number for each item."""
     numbers = np.unique(groups, return_inverse=True)[1]
-    sums = np.column_stack([np.bincount(numbers, part) for part in (above, below)])
-    draws = Bootstrap(len(sums), _RESAMPLES_OF_GROUPS).sums(sums)
-    value = above.sum() / below.sum()
-    return {"n": len(groups), "value": value, **interval(draws[:, 0] / draws[:, 1].clip(1))}
+    weights = (np.broadcast_to(np.asarray(column, np.float64), len(numbers)) for column in columns)
+    return np.column_stack([np.bincount(numbers, own) for own in weights])
+
+
+def ratio(sums: np.ndarray) -> np.ndarray:
+    """The first column over the second, which is a count."""
+    return sums[..., 0] / sums[..., 1].clip(1)
+
+
+def ratio_by_group(above: np.ndarray, below: np.ndarray, groups: np.ndarray) -> dict[str, Any]:
+    draws = Bootstrap(len(sums := group_sums(groups, above, below)), 1000).sums(sums)
+    return {"n": len(groups), "value": above.sum() / below.sum(), **interval(ratio(draws))}

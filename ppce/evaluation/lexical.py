@@ -9,6 +9,7 @@ import pandas as pd
 from ppce.data.benchmarks import EMBEDDED, BenchmarkLike, load_benchmarks
 from ppce.embeddings.words.word_embeddings import Embeddings
 from ppce.evaluation.analogy import RULES
+from ppce.evaluation.estimate import Estimate
 from ppce.evaluation.results import results_table
 from ppce.evaluation.scorers import AnalogyScorer, RelationScorer, Scorer, SimilarityScorer
 from ppce.postprocess.methods import Method, erases_geometry, named_methods, parse_method
@@ -17,7 +18,6 @@ from ppce.support.errors import check_integer, check_layers, unknown
 from ppce.support.progress import progress
 
 _MISSING_RULES = ("skip", "mean")
-_NO_SCORE = dict.fromkeys(("value", "ci_low", "ci_high"), np.nan)
 
 
 def evaluate_lexical(
@@ -31,12 +31,14 @@ def evaluate_lexical(
     analogy: str = "3cosadd",
     categories: bool = False,
     resamples: int = 1000,
+    estimates: bool = False,
 ) -> pd.DataFrame:
     """A tidy table with a row for each benchmark (a name or a file), layer and method.
 
     A method is a name or a scikit-learn transformer; a mapping gives each its label. An item with
     a word that has no vector is left out (`missing="skip"`) or gets the mean vector ("mean").
     `categories` adds a row for each analogy category. `resamples=0` leaves out the intervals.
+    `estimates` adds the column `estimate`, with each row's `Estimate`, to average or to choose by.
     """
     if missing not in _MISSING_RULES:
         raise unknown("rule for missing words", missing, _MISSING_RULES)
@@ -68,7 +70,8 @@ def evaluate_lexical(
             for name, method in methods.items():
                 vectors = embeddings.vectors(layer=layer, method=method, fit_on=fit_on)
                 unit = _unit_with_stand_in(vectors, embeddings.vocabulary_size)
-                blank = _NO_SCORE if name in meaningless else {}
+                no_score = Estimate(np.nan, np.full(resamples, np.nan))
+                blank = {"estimate": no_score} if name in meaningless else {}
                 for scorer in scorers:
                     cell = {
                         "task": scorer.benchmark.name,
@@ -78,7 +81,10 @@ def evaluate_lexical(
                     }
                     rows += [cell | row | blank for row in scorer.rows(unit)]
                 advance(1)
-    return results_table(rows, model=source["model"], split="test", seed=source.get("seed"))
+    scores = [row.pop("estimate") for row in rows]
+    rows = [row | score.row() for row, score in zip(rows, scores, strict=True)]
+    table = results_table(rows, model=source["model"], split="test", seed=source.get("seed"))
+    return table.assign(estimate=scores) if estimates else table
 
 
 def _too_few_vectors(methods: dict[str, Method], embeddings: Embeddings, fit_on: str) -> list[str]:

@@ -8,7 +8,8 @@ import numpy as np
 from ppce.data.benchmarks import Benchmark
 from ppce.embeddings.words.word_embeddings import Embeddings
 from ppce.evaluation import analogy
-from ppce.evaluation.bootstrap import Bootstrap, interval, spearman
+from ppce.evaluation.bootstrap import Bootstrap, spearman
+from ppce.evaluation.estimate import Estimate
 from ppce.support.errors import InputError
 
 _PAIRS_PER_BLOCK = 1024
@@ -61,12 +62,12 @@ class SimilarityScorer(Scorer):
             cosines[start : start + _PAIRS_PER_BLOCK] = np.vecdot(unit[first], unit[second])
         # Pairs of one word with itself must tie, or rounding would decide their ranks.
         cosines[self.words[:, 0] == self.words[:, 1]] = 1
+        draws = self._bootstrap.spearman(cosines, self._gold)
         yield {
             "metric": "spearman",
-            "value": spearman(cosines, self._gold),
+            "estimate": Estimate(spearman(cosines, self._gold), draws, len(cosines)),
             "n": len(cosines),
             "coverage": self.covered.mean(),
-            **interval(self._bootstrap.spearman(cosines, self._gold)),
         }
 
 
@@ -102,10 +103,9 @@ class AnalogyScorer(Scorer):
             yield {
                 "variant": name,
                 "metric": "accuracy",
-                "value": correct.mean(),
+                "estimate": Estimate(correct.mean(), bootstrap.means(correct), len(correct)),
                 "n": len(correct),
                 "coverage": coverage,
-                **interval(bootstrap.means(correct)),
             }
 
 
@@ -140,8 +140,7 @@ class RelationScorer(Scorer):
         scores = np.nan_to_num(correlations)
         yield {
             "metric": "spearman",
-            "value": scores.mean(),
+            "estimate": Estimate(scores.mean(), self._bootstrap.means(scores), len(scores)),
             "n": sum(len(gold) for _, _, gold in self._relations),
             "coverage": self._coverage,
-            **interval(self._bootstrap.means(scores)),
         }

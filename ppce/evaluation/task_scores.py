@@ -1,17 +1,16 @@
 """Scores of a user's task. Each follows from sums over examples, so one bootstrap serves all."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ppce.data.formats.labelled import LabelledData
-from ppce.data.formats.tagged import marks_spans, spans_of
-from ppce.evaluation.bootstrap import Bootstrap, interval
-from ppce.evaluation.significance import bootstrap_p_value, mcnemar
+from ppce.data.formats.span_tags import marks_spans, spans_of
+from ppce.data.labelled import LabelledData
+from ppce.evaluation.bootstrap import group_sums, ratio
+from ppce.evaluation.estimate import Estimate
 from ppce.support.errors import InputError
 
 _RESAMPLES = 2_000
@@ -33,10 +32,10 @@ def _r2(sums: np.ndarray) -> np.ndarray:
 
 
 _FROM_SUMS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "accuracy": lambda sums: sums[..., 0] / sums[..., 1],
+    "accuracy": ratio,
     "macro_f1": _f1,
     "f1": _f1,
-    "rmse": lambda sums: np.sqrt(sums[..., 0] / sums[..., 1]),
+    "rmse": lambda sums: np.sqrt(ratio(sums)),
     "r2": _r2,
 }
 
@@ -57,25 +56,18 @@ def choose_metric(data: LabelledData, metric: str | None) -> str:
     return metric or metrics_of(data)[0]
 
 
-def direction(metric: str) -> int:
-    """1 if higher is better, else -1."""
-    return -1 if metric == "rmse" else 1
-
-
 class TaskScorer:
     """Of one split. Predictions are numbers, or places in `data.classes`, for `data.rows(split)`.
 
     What is resampled is the distinct sentence, as its words and its copies are not independent;
-    or the whole group, if the data has groups and this split at least 10 of them.
+    or the whole group, if the data has groups. With fewer than 10 of them there is no interval.
     """
 
     def __init__(self, data: LabelledData, split: str) -> None:
         self.rows = data.rows(split)
         self._sentence = data.sentence[self.rows]
-        keys = data.keys[self._sentence]
-        if data.groups is not None and len(set(data.groups[self._sentence])) >= _FEWEST_GROUPS:
-            keys = data.groups[self._sentence]
-        self._group = pd.factorize(keys, sort=True)[0]
+        keys = data.keys if data.groups is None else data.groups
+        self._group = pd.factorize(keys[self._sentence], sort=True)[0]
         self._gold = data.labels[self.rows]
         if not data.is_numeric:
             # A class that training lacks is numbered too, and is always missed.
@@ -109,34 +101,32 @@ class TaskScorer:
             )
             return self._counts(*((rows, 0 * rows) for rows in starts))
         if metric == "accuracy":
-            parts = [predicted == gold, np.ones(len(gold))]
-        else:
-            centred = gold - gold.mean()
-            parts = [(predicted - gold) ** 2, np.ones(len(gold)), centred, centred**2]
-        return np.column_stack([np.bincount(self._group, part) for part in parts])
+            return group_sums(self._group, predicted == gold, 1)
+        centred = gold - gold.mean()
+        return group_sums(self._group, (predicted - gold) ** 2, 1, centred, centred**2)
+
+    def estimate(
+        self, metric: str, predicted: np.ndarray, *, resamples: int = _RESAMPLES
+    ) -> Estimate:
+        """The score with its bootstrap. `row` and `gain` are short for its own methods."""
+        return Estimate.of_sums(
+            self._sums(metric, predicted),
+            _FROM_SUMS[metric],
+            resamples=resamples if self._group.max() + 1 >= _FEWEST_GROUPS else 0,
+            direction=-1 if metric == "rmse" else 1,
+        )
 
     def score(self, metric: str, predicted: np.ndarray) -> float:
-        return float(_FROM_SUMS[metric](np.asarray(self._sums(metric, predicted).sum(axis=0))))
-
-    @cached_property
-    def _bootstrap(self) -> Bootstrap:
-        return Bootstrap(self._group.max() + 1, _RESAMPLES)
-
-    def _draws(self, metric: str, predicted: np.ndarray) -> np.ndarray:
-        return _FROM_SUMS[metric](self._bootstrap.sums(self._sums(metric, predicted)))
+        return self.estimate(metric, predicted, resamples=0).value
 
     def row(self, metric: str, predicted: np.ndarray) -> dict[str, Any]:
         """For the results table."""
-        cell = {"metric": metric, "value": self.score(metric, predicted), "n": len(self.rows)}
-        return cell | interval(self._draws(metric, predicted))
+        return {"metric": metric, "n": len(self.rows)} | self.estimate(metric, predicted).row()
 
     def gain(self, metric: str, predicted: np.ndarray, baseline: np.ndarray) -> dict[str, float]:
         """How much better than `baseline`, on the same items: value, interval and two-sided p."""
-        sign = direction(metric)
-        draws = sign * (self._draws(metric, predicted) - self._draws(metric, baseline))
-        if metric == "accuracy" and self._group.max() + 1 == len(self.rows):
-            p = mcnemar(predicted == self._gold, baseline == self._gold)
-        else:
-            p = bootstrap_p_value(np.nan_to_num(draws))
-        value = sign * (self.score(metric, predicted) - self.score(metric, baseline))
-        return {"value": value, **interval(draws), "p": p}
+        return self.estimate(metric, predicted).gain_over(self.estimate(metric, baseline))
+
+
+def direction(metric: str) -> int:
+    return -1 if metric == "rmse" else 1

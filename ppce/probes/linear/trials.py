@@ -14,7 +14,7 @@ from ppce.data.formats.labelled import LabelledData
 from ppce.evaluation.task_scores import TaskScorer, direction
 from ppce.postprocess.estimators import applied, fresh_copy
 from ppce.postprocess.methods import Method
-from ppce.postprocess.transformer import make_transformer
+from ppce.postprocess.transformer import fit_method, make_transformer
 from ppce.probes.linear.names import MEAN_DIFFERENCE, Probe, estimator_named
 from ppce.probes.linear.penalised import Linear, logistic_path, mean_difference, ridge_path
 from ppce.support.errors import InputError
@@ -83,9 +83,10 @@ def fit_trial(
     # The user's own objects see the labels as written: a class_weight names them so.
     classes = None if data.is_numeric else _as_written(data.classes)
     labels = y if classes is None else classes.to_numpy()[y]
-    transform = make_transformer(method)
     texts = 2 if data.unit == "pair" else 1  # One transform serves both texts of a pair.
-    transform.fit(states[train].reshape(texts * len(train), -1), labels.repeat(texts))
+    vectors = states[train].reshape(texts * len(train), -1), labels.repeat(texts)
+    is_named = isinstance(method, str)
+    transform = fit_method(method, *vectors) if is_named else make_transformer(method).fit(*vectors)
     X = _features(transform, states[train], data.unit)
     if probe == "linear":
         dev = TaskScorer(data, "dev")

@@ -1,0 +1,160 @@
+"""The choice of a layer and method. It is made once, here, and pages only show it."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from ppce.evaluation.estimate import Estimate
+from ppce.support.errors import InputError
+
+_LEVEL = 0.05
+# A method that changes no prediction must not win, or lose, by rounding.
+_ROUNDING = 1e-6
+
+
+class Choice(NamedTuple):
+    """What `choose` returns. A setting is one of the keys that it was given.
+
+    Attributes:
+        best: The setting with the best score on dev.
+        tied: Those that can't be told from the best, in order of score and with the best first.
+        leads: The best setting's lead over each of `tied`, as `gain` gives it.
+        tried: How many settings had a score.
+        usual: The setting that one would take without a search.
+        score: The best setting's `value`, `ci_low` and `ci_high`, on test.
+        usual_score: The same for the usual setting.
+        gain: How much better the best is than the usual: `value`, `ci_low`, `ci_high` and `p`.
+        on_dev: False if the same items made the choice and scored it. The interval and `p` of
+            `gain` then allow for that, but `score` is a little too high.
+    """
+
+    best: Any
+    tied: list[Any]
+    leads: list[dict[str, float]]
+    tried: int
+    usual: Any
+    score: dict[str, float]
+    usual_score: dict[str, float]
+    gain: dict[str, float]
+    on_dev: bool
+
+    @property
+    def is_better(self) -> bool:
+        """Whether the best setting beats the usual one by more than noise."""
+        return self.gain["p"] < _LEVEL and self.gain["value"] > 0
+
+    def verdict(self, usual: str = "the raw last layer") -> str:
+        """A sentence on the gain and one on the ties. `usual` is the usual setting in words."""
+        gain = f"That is {usual} itself." if self.best == self.usual else verdict(self.gain, usual)
+        where, others = " on dev" * self.on_dev, len(self.tied) - 1
+        if self.tried == 1:
+            return gain
+        if len(self.tied) == self.tried:
+            return f"{gain} The {self.tried} settings can't be told apart{where}."
+        if not others:
+            return f"{gain} It is clearly the best of the {self.tried} settings{where}."
+        return f"{gain} Of the other settings, {others} of {self.tried - 1} tie with it{where}."
+
+    def rows(
+        self, metric: str, *, columns: Sequence[str] = ("layer", "method"), usual: str = "usual"
+    ) -> Iterator[dict[str, Any]]:
+        """For the results table, from which the report shows the choice.
+
+        `columns` names the parts of a setting, and `usual` is the usual setting's `variant`.
+        """
+
+        def row(setting: Any, variant: str, metric: str, **more: Any) -> dict[str, Any]:
+            place = dict(zip(columns, setting, strict=True))
+            return place | {"variant": variant, "metric": metric, "split": "test"} | more
+
+        gain = dict(self.gain)
+        yield row(self.best, "chosen", metric, **self.score)
+        yield row(self.usual, usual, metric, **self.usual_score)
+        yield row(self.best, f"over-{usual}", "p", value=gain.pop("p"))
+        yield row(self.best, f"over-{usual}", "gain", **gain)
+        for setting, lead in zip(self.tied[1:], self.leads[1:], strict=True):
+            bounds = {"ci_low": -lead["ci_high"], "ci_high": -lead["ci_low"]}
+            yield row(setting, "tied", "gain", split="", value=-lead["value"], **bounds)
+
+
+def verdict(gain: Mapping[str, float], rival: str) -> str:
+    """One sentence that reads what `Estimate.gain_over` returns. `rival` is in words."""
+    value, low, high, p = (gain[part] for part in ("value", "ci_low", "ci_high", "p"))
+    if np.isnan(p):
+        return f"Its gain over {rival}, {value:+z.3f}, was not tested."
+    interval = f"interval {low:+z.3f} to {high:+z.3f}, " if low <= high else ""
+    size = f"({value:+z.3f}, {interval}p = {p:.2g})"
+    if p < _LEVEL:
+        return f"It is clearly {'better' if value > 0 else 'worse'} than {rival} {size}."
+    if interval:
+        return f"Its gain over {rival} is within noise {size}."
+    return f"There are too few examples or groups to tell whether it beats {rival} {size}."
+
+
+def ranked(scores: Mapping[Any, Estimate]) -> list[Any]:
+    """The settings that have a score, from the best down. Of equal bests, the first listed wins."""
+    merit = {
+        key: one.direction * one.value for key, one in scores.items() if not np.isnan(one.value)
+    }
+    if not merit:
+        raise InputError("No setting has a score to choose by. Give more data, with varied labels.")
+    enough = max(merit.values()) - _ROUNDING * abs(max(merit.values()))
+    return sorted(merit, key=lambda key: -min(merit[key], enough))
+
+
+def choose(
+    scores: Mapping[Any, Estimate], *, usual: Any, test: Callable[[Any], Estimate] | None = None
+) -> Choice:
+    """Find the best setting, those that can't be told from it, and its gain over the usual one.
+
+    The best of many settings leads partly by luck. So a lead counts only if it is larger, in
+    standard errors, than the largest difference between any two settings in 95% of the resamples.
+    If all settings are equally good, they then all tie 95% of the time.
+
+    Args:
+        scores: Each setting's score on dev, all on the same resamples. A key may be anything,
+            such as (layer, method). Without draws, all settings tie.
+        usual: The setting to compare with, such as (12, "raw").
+        test: Gives a setting's score on test. It is asked only for the best and the usual one.
+            Without it `scores` serve for both, and the gain must clear the same bar as any lead.
+
+    Example:
+        >>> choice = choose(dev_scores, usual=(12, "raw"), test=test_scores.get)
+        >>> layer, method = choice.best
+        >>> choice.verdict("the raw last layer")
+    """
+    order = ranked(scores)
+    leads = dict(zip(order, _leads([scores[key] for key in order]), strict=True))
+    tied = [key for key in order if not leads[key]["p"] < _LEVEL]
+    best, of_usual = map(test or scores.__getitem__, (order[0], usual))
+    if test:
+        gain = best.gain_over(of_usual)
+    else:
+        gain = leads.get(usual, dict.fromkeys(("value", "ci_low", "ci_high", "p"), np.nan))
+    found = order[0], tied, [leads[key] for key in tied], len(order)
+    return Choice(*found, usual, best.row(), of_usual.row(), gain, on_dev=bool(test))
+
+
+def _leads(estimates: list[Estimate]) -> list[dict[str, float]]:
+    """The first one's lead over each. The intervals and p-values hold for all pairs at once."""
+    best = estimates[0]
+    leads = best.direction * (best.value - np.array([one.value for one in estimates]))
+    margins = p = np.full(len(leads), np.nan)
+    if len(best.draws) and best.units > 1:
+        noise = np.nan_to_num([one.draws - one.value for one in estimates])
+        least_error, luck = _ROUNDING * (abs(best.value) or 1), np.zeros(len(best.draws))
+        for place in reversed(range(len(noise))):  # The best comes last, and leaves its `errors`.
+            gaps = noise[place:] - noise[place]
+            errors = gaps.std(axis=1).clip(least_error)
+            luck = np.maximum(luck, np.abs(gaps / errors[:, None]).max(axis=0))
+        # Few units make the errors too small and uncertain, which Student's t allows for.
+        luck = stats.t.isf(stats.norm.sf(luck.clip(max=8)), best.units - 1)
+        luck /= np.sqrt(1 - 1 / best.units)
+        margins = errors * np.quantile(luck, 1 - _LEVEL)
+        p = (1 + np.sum(luck >= (leads / errors)[:, None], axis=1)) / (1 + len(luck))
+    return [
+        {"value": lead, "ci_low": lead - margin, "ci_high": lead + margin, "p": own_p}
+        for lead, margin, own_p in zip(leads.tolist(), margins.tolist(), p.tolist(), strict=True)
+    ]
