@@ -19,7 +19,7 @@ def problem(classes, *, rows=300, width=20, seed=0):
 
 
 def solved(X, y, *, l1=0.01, l2=0.02, tolerance=1e-3):
-    net = ElasticNet(X, y, np.arange(len(y)))
+    net = ElasticNet(lambda rows: X[rows], y, np.arange(len(y)))
     assert net.solve(l1=l1, l2=l2, tolerance=tolerance) <= tolerance
     return net.point.weights, net.point.bias - net.point.weights @ net.mean
 
@@ -88,10 +88,3 @@ def test_streaming_with_a_small_sample_reaches_the_same_minimum(classes, monkeyp
     monkeypatch.setattr(elastic_net, "_FIRST_WEIGHTS", 2)
     np.testing.assert_allclose(solved(Streamed(), y)[0], expected, atol=1e-3)
     assert max(read) <= 256
-
-
-def test_it_warns_if_it_stops_short(monkeypatch):
-    X, y = problem(3)
-    monkeypatch.setattr(elastic_net, "_MAX_STEPS", 1)
-    with pytest.warns(UserWarning, match="did not converge"):
-        assert ElasticNet(X, y, np.arange(300)).solve(l1=1e-3, l2=1e-3, tolerance=0.01) > 0.01

@@ -11,7 +11,7 @@ from ppce.cli.notebooks import find_notebook
 from ppce.cli.parameters import settings_of
 from ppce.data.glue import NAMES, load_tasks
 from ppce.evaluation import significance
-from ppce.probes.glue.bilstm import SentenceClassifier
+from ppce.probes.glue.bilstm import BiLSTM, SentenceClassifier
 from ppce.probes.glue.classifier import GlueClassifier, Predictions
 from ppce.probes.glue.tasks import TokenisedTask, read_glue
 from ppce.probes.training.schedule import BYTES_PER_WEIGHT
@@ -105,8 +105,24 @@ def test_padding_changes_no_output(attention):
     model = SentenceClassifier(5, 3, pair=True, hidden_size=6, attention=attention).eval()
     first, second = torch.randn(2, 1, 7, 5)
     masks = [torch.arange(7)[None] < length for length in (4, 2)]
-    alone = model((first[:, :4], masks[0][:, :4]), (second[:, :2], masks[1][:, :2]))
-    torch.testing.assert_close(model((first, masks[0]), (second, masks[1])), alone)
+    alone = model(first[:, :4], second[:, :2], masks[0][:, :4], masks[1][:, :2])
+    torch.testing.assert_close(model(first, second, *masks), alone)
+
+
+@given(st.lists(st.integers(1, 5), min_size=1, max_size=4), st.integers(1, 2))
+def test_the_bilstm_is_torchs_bidirectional_one_on_each_sentence_alone(lengths, layers):
+    ours, theirs = BiLSTM(5, 3, layers, 0), torch.nn.LSTM(5, 3, layers, bidirectional=True)
+    theirs.load_state_dict(
+        {
+            name.replace("l0", f"l{layer}{suffix}"): weight
+            for suffix, stack in (("", ours.rightward), ("_reverse", ours.leftward))
+            for layer, lstm in enumerate(stack)
+            for name, weight in lstm.state_dict().items()
+        }
+    )
+    words, mask = torch.randn(len(lengths), 5, 5), torch.arange(5) < torch.tensor(lengths)[:, None]
+    for found, sentence, length in zip(ours(words, mask), words, lengths, strict=True):
+        torch.testing.assert_close(found[:length], theirs(sentence[:length])[0])
 
 
 def test_the_paper_preset_is_the_published_model():

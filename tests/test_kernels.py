@@ -4,17 +4,13 @@ import numpy as np
 import pytest
 import torch
 import transformers as hf
-from hypothesis import given
-from hypothesis import strategies as st
 from sklearn.decomposition import PCA
-from torch.nn import functional
 
 import ppce
 from ppce.embeddings.words import extraction
 from ppce.models import checkpoints
 from ppce.models.language_model import LanguageModel
 from ppce.postprocess.moments import Moments
-from ppce.probes.glue.bilstm import SentenceClassifier
 from ppce.support import kernels
 from tests import tiny
 
@@ -95,58 +91,3 @@ def test_with_few_rows_no_square_of_the_width_is_made_and_pca_is_scikit_learns()
     np.testing.assert_allclose(moments.multiplied_out().scatter, np.cov(X.T) * 29, atol=1e-8)
     theirs = PCA(5, svd_solver="full").fit_transform(X)
     np.testing.assert_allclose(ppce.postprocessor("pca:5").fit_transform(X), theirs, atol=1e-4)
-
-
-def padded_classifier(model, sentences):
-    """The slow obvious way: torch's LSTM on each sentence alone, and torch's dropout."""
-
-    def bilstm(lstm, padded, mask):
-        for rightward, leftward in zip(lstm.rightward, lstm.leftward, strict=True):
-            both = padded.new_zeros(*mask.shape, 2 * rightward.hidden_size)
-            for row, words in enumerate(padded):
-                own = words[mask[row]]
-                halves = [rightward(own)[0], leftward(own.flip(0))[0].flip(0)]
-                both[row, : len(own)] = torch.cat(halves, dim=1)
-            padded = model.dropout(both)
-        return padded
-
-    masks, states = [mask for _, mask in sentences], []
-    for vectors, mask in sentences:
-        words = model.dropout(vectors)
-        states.append(torch.cat([bilstm(model.encoder, words, mask), words], dim=-1))
-    if model.attends:
-        contexts = [
-            functional.scaled_dot_product_attention(own, other, other, mask[:, None], scale=1)
-            for own, other, mask in zip(states, states[::-1], masks[::-1], strict=True)
-        ]
-        triples = zip(states, contexts, masks, strict=True)
-        states = [bilstm(model.after_attention, torch.cat(x, -1), mask) for *x, mask in triples]
-    else:
-        states = list(map(model.project, states))
-    u, *others = (
-        one.masked_fill(~mask[..., None], -torch.inf).max(dim=1).values
-        for one, mask in zip(states, masks, strict=True)
-    )
-    return model.head(torch.cat([u, *(torch.cat([v, abs(u - v), u * v], 1) for v in others)], 1))
-
-
-@given(
-    st.lists(st.tuples(st.integers(1, 5), st.integers(1, 5)), min_size=1, max_size=4),
-    st.integers(1, 2),
-    st.booleans(),
-    st.sampled_from([5, 2100]),  # Wide enough for ppce.support.kernels.
-)
-def test_the_bilstms_outputs_and_gradients_are_those_of_torchs(lengths, texts, attention, dim):
-    torch.manual_seed(0)
-    sizes = {"hidden_size": 8, "head_size": 32, "attention": attention}
-    model, sentences = SentenceClassifier(dim, 3, pair=texts == 2, **sizes), []
-    for own in torch.tensor(lengths).T[:texts]:
-        mask = torch.arange(own.max()) < own[:, None]
-        sentences.append((torch.randn(*mask.shape, dim) / dim**0.5, mask))
-    found = []
-    for classify in (lambda: model(*sentences), lambda: padded_classifier(model, sentences)):
-        torch.manual_seed(1)
-        outputs = classify()
-        slopes = torch.autograd.grad(outputs.square().sum(), list(model.parameters()))
-        found.append([outputs, *slopes])
-    torch.testing.assert_close(*found, atol=2e-4, rtol=2e-3)

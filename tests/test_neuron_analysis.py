@@ -8,6 +8,7 @@ from sklearn.metrics import accuracy_score, r2_score
 
 import ppce
 from ppce.probes import NeuronAnalysis, Tags, rank_by_weights
+from ppce.probes.neurons import elastic_net
 from tests import tiny
 
 PLANTED = [5, 27, 44]
@@ -97,3 +98,12 @@ def test_real_numbers_as_tags_are_numbers(noun, other, target, classes, tmp_path
 def test_bad_options_are_named(planted, options, message):
     with pytest.raises(ppce.InputError, match=message):
         analysis_of(*planted).fit(**options)
+
+
+def test_a_probe_that_has_not_converged_is_never_returned(planted, monkeypatch):
+    analysis = analysis_of(*planted)
+    monkeypatch.setattr(elastic_net, "_MAX_STEPS", 0)
+    with pytest.raises(ppce.InputError, match="did not converge"):
+        analysis.fit(penalties=[1e-3])
+    probe = analysis.fit(penalties=[1e-3, 100])
+    assert (probe.penalty, probe.residual <= 0.01) == (100, True)

@@ -1,5 +1,4 @@
 import sys
-from types import SimpleNamespace
 from unittest.mock import Mock
 
 import numpy as np
@@ -11,12 +10,11 @@ from sklearn.preprocessing import FunctionTransformer, RobustScaler
 from ppce.data.formats import neurox
 from ppce.data.treebanks import read_conllu, read_treebank
 from ppce.embeddings import imported_token_states
-from ppce.embeddings.states.probe_input import Features
+from ppce.embeddings.states.probe_input import Columns, Features
 from ppce.embeddings.states.token_states import TokenStates
+from ppce.probes import NeuronAnalysis, Tags
 from ppce.probes.linguistic.labels import control_labels, number_labels
 from ppce.probes.neurons import ranking as neurons
-from ppce.probes.neurons.neurox_recipe import train_probe
-from ppce.probes.training.schedule import Schedule
 from tests import tiny
 from tests.test_postprocess import the_obvious_way
 
@@ -41,35 +39,29 @@ def planted():
     return TokenStates.of(states.reshape(4000, 3, 40)), labels
 
 
-def probe(features, labels):
-    schedule = Schedule(epochs=15, batch_size=128, learning_rate=0.01)
-    trained = train_probe(features, labels, ROWS, l1=1e-5, l2=1e-5, schedule=schedule, seed=0)
-    guesses = neurons.predict(features, ROWS["test"], trained["weights"], trained["bias"])
-    return SimpleNamespace(**trained), np.mean(guesses == labels[ROWS["test"]])
+def probe(analysis, **options):
+    trained = analysis.fit_adam(epochs=40, learning_rate=0.02, **options)
+    return trained, analysis.score(trained)
 
 
 def test_both_rankings_find_the_planted_neurons(planted):
-    tokens, labels = planted
-    features = Features(tokens, "zscore", train=ROWS["train"])
-    trained, accuracy = probe(features, labels)
+    analysis = NeuronAnalysis(planted[0], Tags(planted[1], ROWS), method="zscore")
+    trained, accuracy = probe(analysis)
     ranking = neurons.rank_by_weights(trained.weights)
-    assert sorted(ranking[:4]) == PLANTED
-    assert sorted(neurons.rank_by_class_means(features, labels, ROWS["train"])[:4]) == PLANTED
-    assert features.layer_of(PLANTED).tolist() == [0, 1, 2, 2]
-    assert min(accuracy, probe(features.columns(ranking[:4]), labels)[1]) > 0.95
-    assert probe(features.columns(ranking[4:]), labels)[1] < 0.35
-
-    zeroed = features[ROWS["test"]] * np.isin(np.arange(120), ranking[2:])
-    guessed = neurons.predict(
-        features, ROWS["test"], neurons.keep_only(trained.weights, ranking[2:]), trained.bias
-    )
-    np.testing.assert_array_equal(guessed, (zeroed @ trained.weights.T + trained.bias).argmax(1))
+    assert sorted(ranking[:4]) == sorted(analysis.probeless_ranking()[:4]) == PLANTED
+    assert analysis.features.layer_of(PLANTED).tolist() == [0, 1, 2, 2]
+    assert min(accuracy, probe(analysis, neurons=ranking[:4])[1]) > 0.95
+    assert probe(analysis, neurons=ranking[4:])[1] < 0.35
 
 
 def test_shuffled_labels_are_not_learnt(planted):
-    tokens, labels = planted
-    shuffled = np.random.default_rng(1).permutation(labels)
-    assert probe(Features(tokens, "raw", train=ROWS["train"]), shuffled)[1] < 0.32
+    shuffled = np.random.default_rng(1).permutation(planted[1])
+    assert probe(NeuronAnalysis(planted[0], Tags(shuffled, ROWS)))[1] < 0.32
+
+
+def test_adams_probe_predicts_numbers_in_their_own_unit(planted):
+    numbers = 500 + 100 * planted[0].by_layer[0][:, 0].astype(float)
+    assert probe(NeuronAnalysis(planted[0], Tags(numbers, ROWS)))[1] > 0.98
 
 
 @pytest.mark.parametrize("method", ["raw", "zscore", "minmax", "ulen", "abtt+zscore"])
@@ -82,7 +74,7 @@ def test_statistics_come_from_the_training_tokens_alone(method, planted):
     )
     np.testing.assert_allclose(features[ROWS["train"]], expected, atol=1e-4)
     np.testing.assert_allclose(
-        features.columns(np.array([7, 99]))[ROWS["train"]], expected[:, [7, 99]], atol=1e-4
+        Columns(features, np.array([7, 99]))[ROWS["train"]], expected[:, [7, 99]], atol=1e-4
     )
 
 

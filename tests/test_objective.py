@@ -81,6 +81,28 @@ def test_at_alpha_zero_labels_change_nothing_and_a_rerun_trains_nothing(
     assert not torch.equal(first, weights(tiny_lm("bert")))
 
 
+def test_an_interrupted_fine_tuning_of_gpt2_ends_as_an_undisturbed_one(
+    tiny_lm, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("ppce.support.kernels._FEWEST_WEIGHTS", 1)  # As a real model is laid out.
+    undisturbed = weights(tune(tiny_lm("gpt2"), tmp_path / "whole", 1, 1))
+    monkeypatch.setenv("PPCE_CACHE", str(tmp_path / "another"))
+    monkeypatch.setenv("PPCE_CHECKPOINT_SECONDS", "0")
+    clip, steps = torch.nn.utils.clip_grad_norm_, []
+
+    def stops_once(*arguments):
+        steps.append(1)
+        if len(steps) == 4:
+            raise KeyboardInterrupt
+        return clip(*arguments)
+
+    monkeypatch.setattr(torch.nn.utils, "clip_grad_norm_", stops_once)
+    with pytest.raises(KeyboardInterrupt):
+        tune(tiny_lm("gpt2"), tmp_path / "resumed", 1, 1)
+    assert torch.equal(weights(tune(tiny_lm("gpt2"), tmp_path / "resumed", 1, 1)), undisturbed)
+    assert len(steps) == 9 + 1
+
+
 def test_an_edited_loss_trains_again(tiny_lm, tmp_path):
     def tuned(alpha, **options):
         return weights(tune(tiny_lm("bert"), tmp_path / "tuned", alpha, 1, **options))

@@ -8,7 +8,7 @@ import ppce
 from ppce.data.treebanks import Token, Treebank, read_treebank
 from ppce.embeddings.states.token_states import TokenStates
 from ppce.probes.linguistic.tasks import NAMES, ProbeTask, load_probe_task, read_probe_tasks
-from ppce.probes.training.classifier import Classified, train_classifier
+from ppce.probes.training.adam_probe import Classified, train_classifier
 from ppce.probes.training.schedule import Schedule
 from tests import tiny
 from tests.notebook_code import definitions

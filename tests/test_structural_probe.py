@@ -5,14 +5,15 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.sparse.csgraph import minimum_spanning_tree, shortest_path
+from scipy.sparse.csgraph import shortest_path
+from scipy.spatial.distance import cdist
 from scipy.stats import spearmanr
 
 from ppce.data.treebanks import Token
 from ppce.data.trees import tree_of
-from ppce.evaluation import tree_scores
-from ppce.evaluation.tree_scores import spanning_tree, squared_distances
+from ppce.probes.linguistic import tree_scores
 from ppce.probes.linguistic.structural import TreeTask
+from ppce.probes.training.loop import History
 from ppce.probes.training.schedule import Schedule
 from tests.notebook_code import definitions
 
@@ -32,17 +33,25 @@ def random_tree(rng, count):
 
 
 @given(st.integers(1, 12), st.integers(0, 99))
-def test_distances_and_spanning_trees_equal_scipys(count, seed):
+def test_distances_equal_scipys_and_spanning_trees_are_prims(count, seed):
     rng = np.random.default_rng(seed)
     found, edges = random_tree(rng, count), np.zeros((count, count))
     edges[found.heads >= 0, found.heads[found.heads >= 0]] = 1
     np.testing.assert_array_equal(found.distances, shortest_path(edges, directed=False))
     np.testing.assert_array_equal(found.depths, found.distances[found.heads.argmin()])
-    distances = squared_distances(rng.normal(size=(count, 3)))
-    expected = {
-        tuple(sorted(e)) for e in zip(*minimum_spanning_tree(distances).nonzero(), strict=True)
-    }
-    assert spanning_tree(distances, np.zeros(count, bool)) == expected
+    points = rng.normal(size=(count, 3))
+    distances, reached, expected = cdist(points, points), {0}, set()
+    while len(reached) < count:
+        ways = ((i, j) for i in reached for j in range(count) if j not in reached)
+        edge = min(ways, key=distances.__getitem__)
+        reached.add(edge[1])
+        expected.add(tuple(sorted(edge)))
+    assert tree_scores.spanning_tree(distances, np.zeros(count, bool)) == expected
+
+
+def test_words_at_one_point_are_joined():
+    distances = cdist([[0], [5], [0]], [[0], [5], [0]])
+    assert (0, 2) in tree_scores.spanning_tree(distances, np.zeros(3, bool))
 
 
 @pytest.mark.parametrize("heads", [[0, 3, 2], [0, 0], [0, 5], [2, 1], ["_", 0]])
@@ -104,9 +113,9 @@ def test_the_loss_of_a_padded_batch_is_the_equations(target, monkeypatch):
 
     def one_batch(build, loss, dev_score, *, rows, **options):
         losses.append(loss(probe, rows).item())
-        return probe, None
+        return probe, History()
 
-    monkeypatch.setattr("ppce.probes.training.loop.train", one_batch)
+    monkeypatch.setattr("ppce.probes.training.loop.optimise", one_batch)
     task.train(partial(type(probe), 5, 3), z, target=target, schedule=None)
     sentences, B = task.by_sentence(z, "train"), probe.B.weight.detach().numpy()
     guesses = [

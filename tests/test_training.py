@@ -20,7 +20,7 @@ def loss(model, rows):
 def train(
     *, loss=loss, dev_score=None, seed=0, checkpoint=None, lengths=None, device="cpu", **schedule
 ):
-    return training.train(
+    return training.optimise(
         build,
         loss,
         dev_score or (lambda model: -float(globals()["loss"](model, np.arange(80, 100)))),
@@ -67,6 +67,43 @@ def test_a_resumed_training_equals_an_undisturbed_one(stop_at, tmp_path, monkeyp
     assert torch.equal(resumed[1].weight, undisturbed[1].weight)
 
 
+def test_a_transposed_weight_resumes_with_its_own_moments(tmp_path, monkeypatch):
+    monkeypatch.setenv("PPCE_CHECKPOINT_SECONDS", "0")
+    steps = iter(range(100))
+
+    def transposed():
+        layer = torch.nn.Linear(4, 6)
+        layer.weight.data = layer.weight.data.T.contiguous().T
+        return layer
+
+    def run(checkpoint):
+        def stops_once(layer, rows):
+            if next(steps) == 3:
+                raise KeyboardInterrupt
+            return (layer(X[rows]) - Y[rows, None]).square().mean()
+
+        schedule = Schedule(epochs=2, batch_size=16, learning_rate=0.1, amsgrad=True)
+        how = {"rows": np.arange(80), "schedule": schedule, "seed": 0, "checkpoint": checkpoint}
+        return training.optimise(transposed, stops_once, None, device=torch.device("cpu"), **how)[0]
+
+    with pytest.raises(KeyboardInterrupt):
+        run(tmp_path / "part")
+    assert torch.equal(run(tmp_path / "part").weight, run(None).weight)
+
+
+def test_a_model_that_spans_devices_is_not_moved():
+    def spread():
+        model = build()
+        model.elsewhere = torch.nn.Parameter(torch.zeros(1, device="meta"))
+        model.to = lambda device: pytest.fail("It was moved.")
+        return model
+
+    schedule = Schedule(epochs=1, batch_size=80, learning_rate=0.1)
+    how = {"rows": np.arange(80), "schedule": schedule, "seed": 0, "device": torch.device("cpu")}
+    model, _ = training.optimise(spread, loss, None, **how)
+    assert model.elsewhere.is_meta
+
+
 def test_it_stops_early_and_returns_the_best_model():
     scores, weights = iter([1, 3, 2, 2, 2, 9]), []
 
@@ -75,13 +112,13 @@ def test_it_stops_early_and_returns_the_best_model():
         return next(scores)
 
     model, history = train(dev_score=dev_score, patience=3, decay=0.5)
-    assert (len(history.checks), history.best_score, history.decays) == (5, 3, 1)
+    assert (history.step, history.best_score, history.decays) == (5 * 5, 3, 1)
     assert torch.equal(model[1].weight, weights[1])
 
 
 def test_it_stops_below_the_lowest_rate():
     _, history = train(dev_score=lambda model: 0, epochs=50, decay=0.1, min_learning_rate=0.005)
-    assert len(history.checks) == 5
+    assert history.step == 5 * 5
 
 
 def test_an_epoch_sees_every_row_once_in_batches_of_like_length():

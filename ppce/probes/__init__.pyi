@@ -8,5 +8,5 @@ from .linguistic.tags import Tags as Tags
 from .linguistic.tasks import read_probe_tasks as read_probe_tasks
 from .neurons.analysis import NeuronAnalysis as NeuronAnalysis
 from .neurons.ranking import rank_by_weights as rank_by_weights
-from .training.classifier import train_classifier as train_classifier
+from .training.adam_probe import train_classifier as train_classifier
 from .training.schedule import Schedule as Schedule

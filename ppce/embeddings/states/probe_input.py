@@ -25,27 +25,26 @@ class Features:
     def __init__(
         self, tokens: TokenStates, method: Method, *, train: np.ndarray, labels: Any = None
     ) -> None:
-        self.tokens = tokens
-        self.method = method
-        self.train = train
+        # Without the model's name and settings, which would count in the cache's keys.
+        self.by_layer, self.layers, self.dim = tokens.by_layer, tokens.layers, tokens.dim
+        self.method, self.train = method, train
         self.labels = None if labels is None else labels[train]
-        self.count, self.dim = len(tokens), tokens.dim
-        self.width = len(tokens.layers) * self.dim
+        self.count, self.width = len(tokens), len(self.layers) * self.dim
 
     def layer_of(self, neurons: np.ndarray) -> np.ndarray:
-        return np.asarray(self.tokens.layers)[np.asarray(neurons) // self.dim]
+        return np.asarray(self.layers)[np.asarray(neurons) // self.dim]
 
     def neuron_at(self, layer: int, number: int) -> int:
-        check_layers([layer], self.tokens.layers)
+        check_layers([layer], self.layers)
         if not 0 <= number < self.dim:
             raise InputError(f"There is no neuron {number}. Choose from 0 to {self.dim - 1}.")
-        return self.tokens.layers.index(layer) * self.dim + number
+        return self.layers.index(layer) * self.dim + number
 
     @cached_property
     def _steps(self) -> list[Any]:
         if isinstance(self.method, str) and method_name(self.method) == "raw":
             return []
-        layers = self.tokens.by_layer.values()
+        layers = self.by_layer.values()
         return [fit_method(self.method, states[self.train], self.labels) for states in layers]
 
     @cached_property
@@ -68,7 +67,7 @@ class Features:
         """(rows, neurons). One layer's part at a time stays in the processor's cache."""
         found = np.empty((len(rows), len(neurons)), np.float32)
         in_order = np.array_equal(neurons, np.arange(self.width))
-        for index, layer in enumerate(self.tokens.by_layer.values()):
+        for index, layer in enumerate(self.by_layer.values()):
             if not len(places := np.flatnonzero(neurons // self.dim == index)):
                 continue
             states, own = layer.take(rows, axis=0), neurons[places]
@@ -83,25 +82,23 @@ class Features:
             found[:, slice(own[0], own[-1] + 1) if in_order else places] = states
         return found
 
-    def columns(self, neurons: np.ndarray) -> "np.ndarray | Columns":
-        """Some neurons of every token. Held in memory if they fit, which trains far faster."""
-        lazy = Columns(self, neurons)
-        if 4 * self.count * len(neurons) > MAX_BYTES_HELD:
-            return lazy
-        held = np.empty((self.count, len(neurons)), np.float32)
-        for block in blocks(np.arange(self.count)):
-            held[block] = lazy[block]
-        return held
-
 
 class Columns:
-    """Some neurons of `features`, read when they are asked for."""
+    """Some neurons of `features`. Once read they stay in memory if they fit, to train faster."""
 
     def __init__(self, features: Features, neurons: np.ndarray) -> None:
         self._features, self._neurons = features, neurons
 
+    @cached_property
+    def _held(self) -> np.ndarray:
+        held = np.empty((self._features.count, len(self._neurons)), np.float32)
+        for block in blocks(np.arange(len(held))):
+            held[block] = self._features.read(block, self._neurons)
+        return held
+
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
-        return self._features.read(rows, np.asarray(self._neurons))
+        fits = 4 * self._features.count * len(self._neurons) <= MAX_BYTES_HELD
+        return self._held[rows] if fits else self._features.read(rows, self._neurons)
 
 
 def blocks(rows: np.ndarray, size: int = _ROWS_PER_BLOCK) -> list[np.ndarray]:

@@ -1,42 +1,34 @@
 """The paper's sentence classifier, after jiant 1.x."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import nn
 
-from ppce.probes.glue.packed_lstm import Packing, both_ways
-from ppce.support import kernels
-
 
 class BiLSTM(nn.Module):
-    """Equal to a bidirectional nn.LSTM. Each layer's output is multiplied by its `dropouts`."""
+    """Equal to a bidirectional nn.LSTM on each sentence alone, with dropout after each layer.
 
-    def __init__(self, inputs: int, hidden: int, layers: int) -> None:
+    Each sentence is mirrored within its own length, so neither direction reads padding before a
+    word. Packing the batch would do the same, but is slow on a CPU.
+    """
+
+    def __init__(self, inputs: int, hidden: int, layers: int, dropout: float) -> None:
         super().__init__()
         sizes = [inputs] + [2 * hidden] * (layers - 1)
-        self.rightward = nn.ModuleList(nn.LSTM(size, hidden) for size in sizes)
-        self.leftward = nn.ModuleList(nn.LSTM(size, hidden) for size in sizes)
-        self.widths = [2 * hidden] * layers
+        self.rightward = nn.ModuleList(nn.LSTM(size, hidden, batch_first=True) for size in sizes)
+        self.leftward = nn.ModuleList(nn.LSTM(size, hidden, batch_first=True) for size in sizes)
+        self.dropout = nn.Dropout(dropout)
 
-    def forward(
-        self,
-        rows: torch.Tensor,
-        packing: Packing,
-        dropouts: Sequence[torch.Tensor | int],
-        frozen: slice | None = None,
-    ) -> torch.Tensor:
-        for rightward, leftward, dropout in zip(
-            self.rightward, self.leftward, dropouts, strict=True
-        ):
-            rows, frozen = both_ways(rightward, leftward, rows, packing, frozen) * dropout, None
-        return rows
+    def forward(self, states: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+        places = torch.arange(mask.shape[1], device=mask.device)
+        mirror = torch.where(mask, mask.sum(dim=1, keepdim=True) - 1 - places, places)[..., None]
+        for rightward, leftward in zip(self.rightward, self.leftward, strict=True):
+            backwards = leftward(states.take_along_dim(mirror, 1))[0].take_along_dim(mirror, 1)
+            states = self.dropout(torch.cat([rightward(states)[0], backwards], dim=-1))
+        return states
 
 
 class SentenceClassifier(nn.Module):
-    """Returns (batch, outputs) for each sentence of the examples, given as its word vectors,
-    (batch, length, dim), and their mask.
-    """
+    """The network that `GlueClassifier` trains: a BiLSTM, max-pooling and an MLP."""
 
     def __init__(
         self,
@@ -51,63 +43,42 @@ class SentenceClassifier(nn.Module):
         dropout: float = 0.2,
     ) -> None:
         super().__init__()
-        hidden, head = hidden_size, head_size
-        encoded = 2 * hidden + dim
+        encoded, half = 2 * hidden_size + dim, hidden_size // 2 or 1
         self.dropout = nn.Dropout(dropout)
-        self.encoder = BiLSTM(dim, hidden, lstm_layers)
+        self.encoder = BiLSTM(dim, hidden_size, lstm_layers, dropout)
         self.attends = pair and attention
         if self.attends:
-            self.after_attention = BiLSTM(2 * encoded, hidden // 2 or 1, 1)
-            pooled = 2 * (hidden // 2 or 1)
+            self.after_attention = BiLSTM(2 * encoded, half, 1, dropout)
         else:
-            self.project = nn.Linear(encoded, head)
-            pooled = head
+            self.project = nn.Linear(encoded, head_size)
+        pooled = 2 * half if self.attends else head_size
         self.head = nn.Sequential(
-            nn.Linear(4 * pooled if pair else pooled, head),
+            nn.Linear(4 * pooled if pair else pooled, head_size),
             nn.Tanh(),
-            nn.LayerNorm(head),
+            nn.LayerNorm(head_size),
             nn.Dropout(dropout),
-            nn.Linear(head, outputs),
+            nn.Linear(head_size, outputs),
         )
 
-    def forward(self, *sentences: tuple[torch.Tensor, torch.Tensor]) -> torch.Tensor:
-        vectors, masks = zip(*sentences, strict=True)
-        packing = Packing(masks)
-        of_words, *of_layers = self._dropouts(
-            [vectors[0].shape[-1], *self.encoder.widths], masks, packing
-        )
-        words = packing.pack(vectors) * of_words
-        states = self.encoder(words, packing, of_layers)
-        frozen = slice(states.shape[1], states.shape[1] + words.shape[1])
-        states = torch.cat([states, words], dim=1)
-        if self.attends:
-            first, second = packing.unpack(states)
-            affinity = first @ second.mT
-            contexts = _context(affinity, second, masks[1]), _context(affinity.mT, first, masks[0])
-            dropouts = self._dropouts(self.after_attention.widths, masks, packing)
-            states = torch.cat([states, packing.pack(contexts)], dim=1)
-            states = self.after_attention(states, packing, dropouts, frozen)
-        else:
-            states = kernels.linear(states, self.project.weight, self.project.bias, frozen=frozen)
-        pooled = [sentence.max(dim=1).values for sentence in packing.unpack(states, -torch.inf)]
+    def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
+        """(batch, outputs), from each text's vectors, (batch, words, dim), and then their masks."""
+        texts, masks = inputs[: len(inputs) // 2], inputs[len(inputs) // 2 :]
+        states = []
+        for vectors, mask in zip(texts, masks, strict=True):
+            c = self.dropout(vectors)
+            states.append(torch.cat([self.encoder(c, mask), c], dim=-1))
+        pooled = []
+        for own, other, mask, others_mask in zip(
+            states, states[::-1], masks, masks[::-1], strict=True
+        ):
+            if self.attends:
+                affinity = (own @ other.mT).masked_fill(~others_mask[:, None], -torch.inf)
+                context = affinity.softmax(dim=-1) @ other
+                words = self.after_attention(torch.cat([own, context], dim=-1), mask)
+            else:
+                words = self.project(own)
+            pooled.append(words.masked_fill(~mask[..., None], -torch.inf).max(dim=1).values)
         if len(pooled) == 1:
             return self.head(pooled[0])
         u, v = pooled
         return self.head(torch.cat([u, v, (u - v).abs(), u * v], dim=-1))
-
-    def _dropouts(
-        self, widths: list[int], masks: Sequence[torch.Tensor], packing: Packing
-    ) -> list[torch.Tensor | int]:
-        """For each width, what dropout multiplies by. A seed draws as it would on padded input."""
-        if not self.training:
-            return [1] * len(widths)
-        kept = 1 - self.dropout.p
-        drawn = [
-            [mask.new_empty((*mask.shape, width)).bernoulli_(kept) for width in widths]
-            for mask in masks
-        ]
-        return [packing.pack(batches) / kept for batches in zip(*drawn, strict=True)]
-
-
-def _context(affinity: torch.Tensor, other: torch.Tensor, other_mask: torch.Tensor) -> torch.Tensor:
-    return affinity.masked_fill(~other_mask[:, None], -torch.inf).softmax(dim=-1) @ other

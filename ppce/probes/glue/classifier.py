@@ -1,14 +1,13 @@
 """The paper's GLUE classifier: its sizes, its cost, its cached trainings and their scores."""
 
 from dataclasses import dataclass
-from functools import lru_cache
-from pathlib import Path
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 
-from ppce.cache import cached
 from ppce.data.glue import GlueTask
+from ppce.data.splits import SPLITS
 from ppce.embeddings.words.extraction import one_layer
 from ppce.embeddings.words.word_embeddings import Embeddings
 from ppce.evaluation.bootstrap import Bootstrap, interval
@@ -16,6 +15,7 @@ from ppce.evaluation.significance import bootstrap_p_value
 from ppce.postprocess.methods import Method
 from ppce.probes.glue.tasks import TokenisedTask, score
 from ppce.probes.training.schedule import BYTES_PER_WEIGHT, Schedule
+from ppce.probes.training.trainer import train
 
 # Enough for p to reach 0.005 after a correction for 13 layers by 4 methods. It is fixed, so that
 # a p-value is the same however a grid is cut into runs.
@@ -23,22 +23,17 @@ _TEST_RESAMPLES = 20_800
 _EPOCHS_UNTIL_STALLED = 15
 _OPERATIONS_PER_WEIGHT_AND_WORD = 9
 _HEAD_SIZE = 512
+_JIANT: dict[str, Any] = {
+    "batch_size": 32,
+    "amsgrad": True,
+    "clip": 5,
+    "check_every": 1000,
+    "patience": 6,
+    "decay": 0.5,
+    "min_learning_rate": 1e-6,
+}
 
 _bootstrap = lru_cache(maxsize=2)(Bootstrap)
-
-
-def jiant_schedule(*, epochs: int, learning_rate: float) -> Schedule:
-    return Schedule(
-        epochs=epochs,
-        learning_rate=learning_rate,
-        batch_size=32,
-        amsgrad=True,
-        clip=5,
-        check_every=1000,
-        patience=6,
-        decay=0.5,
-        min_learning_rate=1e-6,
-    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -118,20 +113,52 @@ class GlueClassifier:
         The result is cached, and an interrupted training goes on from where it stopped. `seed`
         decides the first weights, the batches and the dropout.
         """
-        sizes = ("hidden_size", "lstm_layers", "attention")
-        # The key has the embeddings and the method, and not the vectors that they give: those
-        # differ in their last bits with the number of threads.
-        trained = cached(train_on_embeddings, kind="trainings")(
-            task,
-            one_layer(embeddings, layer),
-            method,
-            fit_on,
-            architecture={name: getattr(self, name) for name in sizes},
-            schedule=jiant_schedule(epochs=self.epochs, learning_rate=self.learning_rate),
+        of_layer, lengths = one_layer(embeddings, layer), task.lengths.max(axis=0)
+        labels = np.asarray(task.examples["label"], np.int64 if task.classes else np.float32)
+        # Like lengths are scored together, which spares padding.
+        dev, test = (
+            rows[np.argsort(lengths[rows], kind="stable")] for rows in map(task.rows, SPLITS[1:])
+        )
+
+        # Made inside the training, so that its key has the embeddings and the method. The
+        # vectors that those give differ in their last bits with the number of threads.
+        @cache
+        def vectors() -> np.ndarray:
+            return task.input_vectors(of_layer, of_layer.vectors(method=method, fit_on=fit_on))
+
+        def build() -> Any:
+            from ppce.probes.glue.bilstm import SentenceClassifier
+
+            return SentenceClassifier(
+                of_layer.dim,
+                len(task.classes) or 1,
+                pair=len(task.lengths) == 2,
+                hidden_size=self.hidden_size,
+                lstm_layers=self.lstm_layers,
+                attention=self.attention,
+            )
+
+        def batch(rows: np.ndarray) -> list[np.ndarray]:
+            texts = [task.padded(column, rows) for column in range(len(task.lengths))]
+            return [*(vectors()[w] for w in texts), *(w >= 0 for w in texts), labels[rows]]
+
+        def guesses(outputs: np.ndarray, rows: np.ndarray) -> np.ndarray:
+            found = outputs.argmax(axis=1) if task.classes else outputs[:, 0].astype(np.float64)
+            return found[np.argsort(rows)]
+
+        dev_score, values = train(
+            build,
+            batch,
+            {"train": task.rows("train"), "dev": dev, "test": test},
+            score=lambda outputs: score(task, "dev", guesses(outputs, dev)),
+            keep=lambda model, outputs: guesses(outputs, test),
+            lengths=lengths[task.rows("train")],
+            schedule=Schedule(epochs=self.epochs, learning_rate=self.learning_rate, **_JIANT),
             seed=seed,
             device=device,
+            label=f"Training on {task.name}",
         )
-        return Predictions(task, trained["predictions"], float(trained["checks"][:, 1].max()))
+        return Predictions(task, values, dev_score)
 
     def cost(self, tasks: list[TokenisedTask], *, trainings: int) -> dict[str, Any]:
         """For `run.expect`: roughly what so many `trainings` on each task and layer take."""
@@ -147,17 +174,3 @@ class GlueClassifier:
         encoder = 8 * hidden * (dim + hidden + 3 * hidden * (self.lstm_layers - 1))
         attending = 4 * hidden * (2 * encoded + hidden // 2)
         return encoder + (attending if self.attention else _HEAD_SIZE * encoded)
-
-
-def train_on_embeddings(
-    task: TokenisedTask,
-    embeddings: Embeddings,
-    method: Method,
-    fit_on: str,
-    checkpoint: Path | None = None,
-    **options: Any,
-) -> dict[str, np.ndarray]:
-    from ppce.probes.glue.training import train_classifier  # A cached result loads no torch.
-
-    vectors = task.input_vectors(embeddings, embeddings.vectors(method=method, fit_on=fit_on))
-    return train_classifier(task, vectors, checkpoint=checkpoint, **options)

@@ -4,7 +4,6 @@ import torch
 from torch import nn
 
 WIDTH = 100
-_CHARACTERS = " 0123456789.-"
 _CHARACTER_DIM = 20
 _FILTER_SIZES = (2, 3, 4, 5)
 
@@ -12,9 +11,9 @@ _FILTER_SIZES = (2, 3, 4, 5)
 class Characters(nn.Module):
     """(numbers, characters) to (numbers, 100), by a CNN or an LSTM."""
 
-    def __init__(self, kind: str) -> None:
+    def __init__(self, kind: str, alphabet: int) -> None:
         super().__init__()
-        self.embed = nn.Embedding(len(_CHARACTERS), _CHARACTER_DIM)
+        self.embed = nn.Embedding(alphabet, _CHARACTER_DIM)
         self.lstm = nn.LSTM(_CHARACTER_DIM, WIDTH, batch_first=True) if kind == "lstm" else None
         self.filters = nn.ModuleList(
             nn.Conv1d(_CHARACTER_DIM, WIDTH // len(_FILTER_SIZES), size)
@@ -28,22 +27,28 @@ class Characters(nn.Module):
         return torch.cat([one(characters.mT).relu().amax(dim=2) for one in self.filters], dim=1)
 
 
-class Maximum(nn.Module):
-    def __init__(self, dim: int) -> None:
+class NumberProbe(nn.Module):
+    """A BiLSTM that gives each number of a list a logit, or an MLP that gives one value.
+
+    `reader` is the width of frozen vectors, or names a character network, such as "char-cnn".
+    """
+
+    def __init__(self, reader: int | str, alphabet: int, inputs: int, is_maximum: bool) -> None:
         super().__init__()
-        self.lstm = nn.LSTM(dim, WIDTH, batch_first=True, bidirectional=True)
-        self.score = nn.Linear(2 * WIDTH, 1)
+        self.embed: nn.Module = nn.Identity()
+        if isinstance(reader, str):
+            state, kind = reader.split("-")
+            self.embed = Characters(kind, alphabet).requires_grad_(state == "char")
+        dim = WIDTH if isinstance(reader, str) else reader
+        self.lstm = None
+        if is_maximum:
+            self.lstm = nn.LSTM(dim, WIDTH, batch_first=True, bidirectional=True)
+            self.head: nn.Module = nn.Linear(2 * WIDTH, 1)
+        else:
+            hidden = [nn.Linear(dim * inputs, WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH), nn.ReLU()]
+            self.head = nn.Sequential(nn.Flatten(), *hidden, nn.Linear(WIDTH, 1))
 
-    def forward(self, lists: torch.Tensor) -> torch.Tensor:
-        return self.score(self.lstm(lists)[0])[..., 0]
-
-
-def regressor(dim: int) -> nn.Module:
-    hidden = [nn.Linear(dim, WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH), nn.ReLU()]
-    return nn.Sequential(nn.Flatten(), *hidden, nn.Linear(WIDTH, 1), nn.Flatten(0))
-
-
-def spellings_of(numbers: list[str]) -> torch.Tensor:
-    """Padded on the left, so that a digit's place is its distance from the end."""
-    length = max(*_FILTER_SIZES, *map(len, numbers))
-    return torch.tensor([list(map(_CHARACTERS.index, one.rjust(length))) for one in numbers])
+    def forward(self, numbers: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
+        """`places`, (examples, inputs), says which of the distinct `numbers` each example has."""
+        vectors = self.embed(numbers)[places]
+        return self.head(vectors if self.lstm is None else self.lstm(vectors)[0])[..., 0]

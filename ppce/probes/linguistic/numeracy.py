@@ -1,15 +1,16 @@
 """Wallace et al.'s (2019) question: does a number's vector tell its size?"""
 
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ppce.cache import cached
 from ppce.data.numbers import FEWEST_NUMBERS, NumberTask, number_task, numbers_in, published
 from ppce.probes.training.schedule import Schedule
+from ppce.probes.training.trainer import train
+
+_CHARACTERS = " 0123456789.-"
+_WIDEST_FILTER = 5
 
 
 class NumeracyTask(NumberTask):
@@ -56,73 +57,41 @@ class NumeracyTask(NumberTask):
         `embedder` is frozen vectors, (numbers, dim); "char-cnn" or "char-lstm", which learn with
         the probe; or "untrained-cnn" or "untrained-lstm", which do not.
         """
-        dev, predictions = train_numeracy(self, embedder, schedule, seed, device)
-        return {"dev": dev, "test": self.score(predictions)}
+        is_maximum, seen = self.metric == "accuracy", self.targets[self.rows["train"]]
+        # Values are standardised, so that one learning rate suits every range.
+        centre, scale = seen.mean(), seen.std()
+        targets = self.targets if is_maximum else np.float32((self.targets - centre) / scale)
+        table = _spellings(self.numbers) if isinstance(embedder, str) else embedder
+
+        def build() -> Any:
+            from ppce.probes.linguistic.number_networks import NumberProbe
+
+            reader = embedder if isinstance(embedder, str) else embedder.shape[1]
+            return NumberProbe(reader, len(_CHARACTERS), self.inputs.shape[1], is_maximum)
+
+        def batch(rows: np.ndarray) -> list[Any]:
+            distinct, places = np.unique(self.inputs[rows], return_inverse=True)
+            return [table[distinct], places.reshape(len(rows), -1), targets[rows]]
+
+        def score(outputs: np.ndarray, split: str) -> float:
+            guesses = outputs.argmax(1) if is_maximum else outputs.astype(float) * scale + centre
+            return self.score(guesses, split)
+
+        dev, test = train(
+            build,
+            batch,
+            self.rows,
+            score=lambda outputs: (1 if is_maximum else -1) * score(outputs, "dev"),
+            keep=lambda probe, outputs: score(outputs, "test"),
+            schedule=schedule,
+            seed=seed,
+            device=device,
+            label=f"Training on {self.kind}",
+        )
+        return {"dev": abs(dev), "test": test}
 
 
-@partial(cached, kind="trainings")
-def train_numeracy(
-    task: NumberTask,
-    embedder: np.ndarray | str,
-    schedule: Schedule,
-    seed: int,
-    device: Any = None,
-    checkpoint: Path | None = None,
-) -> tuple[float, np.ndarray]:
-    """The best score on dev, and that epoch's predictions for test."""
-    import torch
-    from torch import nn
-    from torch.nn import functional
-
-    from ppce.probes.linguistic.number_networks import (
-        WIDTH,
-        Characters,
-        Maximum,
-        regressor,
-        spellings_of,
-    )
-    from ppce.probes.training.loop import train
-    from ppce.support.devices import choose_device
-
-    device = choose_device(device)
-    table = spellings_of(task.numbers) if isinstance(embedder, str) else torch.tensor(embedder)
-    table, dim = table.to(device), WIDTH if isinstance(embedder, str) else embedder.shape[1]
-    is_maximum, seen = task.metric == "accuracy", task.targets[task.rows["train"]]
-    # Values are standardised, so that one learning rate suits every range.
-    centre, scale = seen.mean(), seen.std()
-    scaled = task.targets if is_maximum else ((task.targets - centre) / scale).astype(np.float32)
-    targets = torch.tensor(scaled, device=device)
-
-    def build() -> Any:
-        embed: Any = nn.Identity()
-        if isinstance(embedder, str):
-            state, kind = embedder.split("-")
-            embed = Characters(kind).requires_grad_(state == "char")
-        head = Maximum(dim) if is_maximum else regressor(dim * task.inputs.shape[1])
-        return nn.ModuleList([embed, head])
-
-    def outputs(probe: Any, rows: np.ndarray) -> torch.Tensor:
-        distinct, places = np.unique(task.inputs[rows], return_inverse=True)
-        return probe[1](probe[0](table[distinct])[places.reshape(len(rows), -1)])
-
-    def loss(probe: Any, rows: np.ndarray) -> torch.Tensor:
-        error = functional.cross_entropy if is_maximum else functional.mse_loss
-        return error(outputs(probe, rows), targets[rows])
-
-    @torch.no_grad()
-    def predict(probe: Any, split: str) -> np.ndarray:
-        found = outputs(probe, task.rows[split]).cpu().numpy()
-        return found.argmax(1) if is_maximum else found.astype(float) * scale + centre
-
-    probe, history = train(
-        build,
-        loss,
-        lambda probe: (1 if is_maximum else -1) * task.score(predict(probe, "dev"), "dev"),
-        rows=task.rows["train"],
-        schedule=schedule,
-        seed=seed,
-        device=device,
-        checkpoint=checkpoint,
-        label=f"Training on {task.kind}",
-    )
-    return abs(history.best_score), predict(probe, "test")
+def _spellings(numbers: list[str]) -> np.ndarray:
+    """Padded on the left, so that a digit's place is its distance from the end."""
+    length = max(_WIDEST_FILTER, *map(len, numbers))
+    return np.array([list(map(_CHARACTERS.index, one.rjust(length))) for one in numbers])

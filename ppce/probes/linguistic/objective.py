@@ -1,20 +1,18 @@
 """Fine-tune a language model with its own loss, plus alpha times a linear probe's."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ppce.cache import cached
 from ppce.data.treebanks import Treebank
 from ppce.models.lazy_model import LazyModel
 from ppce.probes.linguistic.tasks import held_out, load_probe_task
+from ppce.probes.training.adam_probe import zeroed_linear
 from ppce.probes.training.schedule import Schedule
+from ppce.probes.training.trainer import restored, train
 from ppce.support.files import PathLike
-
-if TYPE_CHECKING:
-    from ppce.models.language_model import LanguageModel
 
 _PROBE_LEARNING_RATE = 1e-3
 
@@ -64,94 +62,55 @@ class ProbeObjective:
         """Save a fine-tuned copy of `model`, with its tokenizer, in `folder`. It is cached.
 
         A linear probe reads `layer`, and Adam minimises `total_loss(language_loss, probe_loss,
-        alpha)` in batches of 16. `options` are those of `LazyModel`.
+        alpha)` in batches of 16. Any alpha meets the same batches, masks and dropout. `options`
+        are those of `LazyModel`.
         """
         import torch
+        from torch.nn import functional
 
         from ppce.models.checkpoints import save
 
         # In half precision, Adam's small steps would be rounded away.
-        copy = LazyModel(model, **options | {"dtype": "float32"})
-        schedule = Schedule(epochs=epochs, batch_size=16, learning_rate=learning_rate, clip=1)
-        how = {"layer": layer, "alpha": float(alpha), "schedule": schedule, "seed": self.seed}
-        weights = cached(tuned_weights, kind="trainings")(
-            copy, self.sentences, self.labels, total_loss=total_loss, **how
+        copy, alpha = LazyModel(model, **options | {"dtype": "float32"}), float(alpha)
+        pieces = [copy.of_words(words) for words in self.sentences]
+        labels, starts = self.labels, np.cumsum([0, *map(len, self.sentences)])
+        # Under Adam, scaling the probe's output makes it learn that much faster than the model.
+        speed = _PROBE_LEARNING_RATE / learning_rate
+
+        def build() -> Any:
+            probe = zeroed_linear(copy.network.dim, int(labels.max()) + 1, copy.device)
+            return torch.nn.ModuleDict({"model": copy.model.requires_grad_(), "probe": probe})
+
+        def loss(both: Any, batch: torch.Tensor) -> torch.Tensor:
+            rng, numbers = np.random.default_rng(int(torch.randint(2**62, ()))), batch.tolist()
+            blanks = [copy.exercise(pieces[number].ids, rng) for number in numbers]
+            losses, output = copy.losses(blanks, output_hidden_states=True)
+            states = output.hidden_states[layer][:, copy.network.offset :].to(copy.device)
+            words, gold = [], []
+            for row, number, shown in zip(states, numbers, blanks, strict=True):
+                for word, (start, end) in enumerate(pieces[number].spans, starts[number]):
+                    if end <= len(shown.ids) and labels[word] >= 0:
+                        words.append(row[start:end].mean(dim=0))
+                        gold.append(labels[word])
+            total = losses.sum() / max(1, len(losses))
+            if not words:
+                return total
+            logits = speed * both["probe"](torch.stack(words))
+            of_probe = functional.cross_entropy(logits, torch.tensor(gold).to(copy.device))
+            return total_loss(total, of_probe, alpha)
+
+        _, weights = train(
+            build,
+            lambda numbers: [numbers],
+            {"train": np.arange(len(pieces))},
+            loss=loss,
+            lengths=np.array([len(one.ids) for one in pieces]),
+            schedule=Schedule(epochs=epochs, batch_size=16, learning_rate=learning_rate, clip=1),
+            seed=self.seed,
+            device=copy.device,
+            label=f"Fine-tuning with alpha {alpha:g}",
         )
-        for name, parameter in copy.model.named_parameters():
-            parameter.copy_(torch.tensor(weights[name]))
-        save(copy.model, copy.tokenizer, Path(folder))
+        save(restored(build(), weights)["model"], copy.tokenizer, Path(folder))
 
     def __repr__(self) -> str:
         return f"<ProbeObjective: {self.held_out.name}, {len(self.sentences):,} sentences>"
-
-
-def tuned_weights(
-    model: LazyModel, *task: Any, checkpoint: Path | None = None, **options: Any
-) -> dict[str, np.ndarray]:
-    fine_tune(model.loaded, *task, checkpoint=checkpoint, **options)
-    return {name: one.cpu().numpy() for name, one in model.model.named_parameters()}
-
-
-def fine_tune(
-    model: "LanguageModel",
-    sentences: Sequence[list[str]],
-    labels: np.ndarray,
-    *,
-    layer: int,
-    alpha: float,
-    schedule: Schedule,
-    seed: int,
-    total_loss: Callable[[Any, Any, float], Any] = _weighted_sum,
-    checkpoint: Path | None = None,
-) -> None:
-    """In place, for the whole schedule. Any alpha meets the same batches, masks and dropout.
-
-    `labels` has a class number for each word of the sentences, or -1 where it has none.
-    """
-    import torch
-    from torch import nn
-    from torch.nn import functional
-
-    from ppce.probes.training.loop import train, zeroed_linear
-
-    pieces = [model.of_words(words) for words in sentences]
-    by_sentence = np.split(labels, np.cumsum(list(map(len, sentences)))[:-1])
-    # Under Adam, scaling the probe's output makes it learn that much faster than the model.
-    speed = _PROBE_LEARNING_RATE / schedule.learning_rate
-
-    def build() -> Any:
-        probe = zeroed_linear(model.network.dim, int(labels.max()) + 1)
-        return nn.ModuleDict({"model": model.model.requires_grad_(), "probe": probe})
-
-    def loss(both: Any, batch: np.ndarray) -> torch.Tensor:
-        rng = np.random.default_rng(int(torch.randint(2**62, ())))
-        blanks = [model.exercise(pieces[number].ids, rng) for number in batch]
-        losses, output = model.losses(blanks, output_hidden_states=True)
-        states = output.hidden_states[layer][:, model.network.offset :]
-        words, gold = [], []
-        for row, number, shown in zip(states, batch, blanks, strict=True):
-            for (start, end), label in zip(pieces[number].spans, by_sentence[number], strict=True):
-                if end <= len(shown.ids) and label >= 0:
-                    words.append(row[start:end].mean(dim=0))
-                    gold.append(label)
-        total = losses.sum() / max(1, len(losses))
-        if not words:
-            return total
-        logits = speed * both["probe"](torch.stack(words))
-        of_probe = functional.cross_entropy(logits, torch.tensor(gold).to(model.device))
-        return total_loss(total, of_probe, alpha)
-
-    train(
-        build,
-        loss,
-        None,
-        rows=np.arange(len(sentences)),
-        lengths=np.array([len(one.ids) for one in pieces]),
-        schedule=schedule,
-        seed=seed,
-        device=model.device,
-        checkpoint=checkpoint,
-        label=f"Fine-tuning with alpha {alpha:g}",
-    )
-    model.model.zero_grad()
-    model.model.requires_grad_(False)

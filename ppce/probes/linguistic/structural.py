@@ -3,22 +3,23 @@
 import copy
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ppce.cache import cached
 from ppce.data.treebanks import Treebank
 from ppce.data.trees import Tree, tree_of
-from ppce.embeddings.states.probe_input import blocks
-from ppce.evaluation.tree_scores import root_accuracy, spanning_tree, spearman_by_length, uuas
+from ppce.probes.linguistic.tree_scores import (
+    root_accuracy,
+    spanning_tree,
+    spearman_by_length,
+    uuas,
+)
 from ppce.probes.training.schedule import Schedule
+from ppce.probes.training.trainer import restored, train
 from ppce.support.errors import unknown
 
 _TARGETS = ("distance", "depth")
-_SENTENCES_PER_DEV_BATCH = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,14 +86,40 @@ class TreeTask:
 
         if target not in _TARGETS:
             raise unknown("target", target, _TARGETS)
+        lengths, starts = self._lengths, np.cumsum(self._lengths) - self._lengths
         # One array is far quicker to checksum than one for each tree.
         gold = np.concatenate([getattr(tree, f"{target}s").ravel() for tree in self.trees])
-        task = (gold, self._lengths, self.rows, target)
-        weights = _train(build, vectors, *task, schedule, seed, device)
+        bounds = np.cumsum([0, *(lengths**2 if target == "distance" else lengths)])
+
+        def batch(trees: np.ndarray) -> list[np.ndarray]:
+            places = np.arange(lengths[trees].max())
+            is_word = places < lengths[trees, None]
+            is_real = is_word if target == "depth" else is_word[:, None] & is_word[..., None]
+            d = np.zeros(is_real.shape, np.float32)
+            d[is_real] = np.concatenate([gold[bounds[n] : bounds[n + 1]] for n in trees])
+            w = (is_word / lengths[trees, None]).astype(np.float32)
+            return [vectors[(starts[trees, None] + places)[is_word]], np.flatnonzero(is_word), w, d]
+
+        def loss(probe: Any, z: Any, places: Any, w: Any, d: Any) -> Any:
+            mapped = probe(z)  # It is most of the work, so the padding comes after it.
+            points = mapped.new_zeros(w.numel(), mapped.shape[1]).index_copy_(0, places, mapped)
+            return getattr(probe, f"{target}_loss")(points.view(*w.shape, -1), d, w)
+
+        # To train on batches of like length would be faster too, but dev's loss then jumps, and
+        # the rate falls early.
+        dev = self.rows["dev"][np.argsort(lengths[self.rows["dev"]], kind="stable")]
+        _, weights = train(
+            build,
+            batch,
+            {"train": self.rows["train"], "dev": dev},
+            loss=loss,
+            schedule=schedule,
+            seed=seed,
+            device=device,
+            label=f"Training a {target} probe",
+        )
         with torch.random.fork_rng([]):
-            probe = build()
-        probe.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
-        return probe.eval()
+            return restored(build(), weights)
 
     @staticmethod
     def predict(probe: Any, sentences: Iterable[np.ndarray], *, target: str) -> list[np.ndarray]:
@@ -118,55 +145,3 @@ class TreeTask:
         """Root% and NSpr, likewise."""
         nspr = spearman_by_length(depths, [tree.depths for tree in self.gold()])
         return {"root": {"value": root_accuracy(depths, self.gold())}, "nspr": {"value": nspr}}
-
-
-@partial(cached, kind="trainings")
-def _train(
-    build: Callable[[], Any],
-    vectors: np.ndarray,
-    gold: np.ndarray,
-    lengths: np.ndarray,
-    rows: dict[str, np.ndarray],
-    target: str,
-    schedule: Schedule,
-    seed: int,
-    device: Any,
-    checkpoint: Path | None = None,
-) -> dict[str, np.ndarray]:
-    import torch
-
-    from ppce.probes.training.loop import train
-    from ppce.support.devices import choose_device
-
-    device, axes = choose_device(device), 2 if target == "distance" else 1
-    words_of = np.split(vectors, np.cumsum(lengths)[:-1])
-    gold_of = np.split(gold, np.cumsum(lengths**axes)[:-1])
-
-    def loss(probe: Any, batch: np.ndarray) -> torch.Tensor:
-        is_word = np.arange(lengths[batch].max()) < lengths[batch, None]
-        # Padded only after the map, which is most of the work.
-        mapped = probe(torch.from_numpy(np.concatenate([words_of[n] for n in batch])).to(device))
-        places = torch.from_numpy(np.flatnonzero(is_word)).to(device)
-        points = mapped.new_zeros(is_word.size, mapped.shape[1]).index_copy_(0, places, mapped)
-        is_real = is_word if target == "depth" else is_word[:, None] & is_word[..., None]
-        truth = np.zeros(is_real.shape, np.float32)
-        truth[is_real] = np.concatenate([gold_of[n] for n in batch])
-        weights = (is_word / lengths[batch, None]).astype(np.float32)
-        d, w = (torch.from_numpy(array).to(device) for array in (truth, weights))
-        return getattr(probe, f"{target}_loss")(points.view(*is_word.shape, -1), d, w)
-
-    by_length = rows["dev"][np.argsort(lengths[rows["dev"]], kind="stable")]
-    dev = blocks(by_length, _SENTENCES_PER_DEV_BATCH)
-    # Batches of like length would be faster, but dev's loss then jumps, and the rate falls early.
-    probe, _ = train(
-        build,
-        loss,
-        lambda probe: -sum(float(loss(probe, some)) * len(some) for some in dev) / len(by_length),
-        rows=rows["train"],
-        schedule=schedule,
-        seed=seed,
-        device=device,
-        checkpoint=checkpoint,
-        label=f"Training a {target} probe",
-    )
-    return {name: value.cpu().numpy() for name, value in probe.state_dict().items()}

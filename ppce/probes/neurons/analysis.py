@@ -1,26 +1,24 @@
 """Which neurons hold a property of words: fit probes on them, and ablate them."""
 
 from collections.abc import Iterable
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from ppce.cache import cached
-from ppce.embeddings.states.probe_input import Features, blocks
+from ppce.embeddings.states.probe_input import Columns, Features, blocks
 from ppce.embeddings.states.token_states import TokenStates
 from ppce.postprocess.methods import Method
 from ppce.probes.linguistic.tags import Tags
-from ppce.probes.neurons.fitting import (
-    PENALTIES,
-    RANKING_TOLERANCE,
-    NeuronProbe,
-    fit_by_adam,
-    fit_elastic_net,
-    outputs_of,
-)
-from ppce.probes.neurons.ranking import keep_only, rank_by_class_means, rank_by_covariance
+from ppce.probes.neurons.penalty_path import NeuronProbe, fit_elastic_net, outputs_of
+from ppce.probes.neurons.ranking import rank_by_class_means, rank_by_covariance
+from ppce.probes.training.adam_probe import train_adam_probe
+from ppce.probes.training.schedule import Schedule
 from ppce.support.errors import InputError, unknown
+
+_PENALTIES = (0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5)
 
 
 class NeuronAnalysis:
@@ -40,11 +38,15 @@ class NeuronAnalysis:
                 f"There are {len(states):,} states for {len(tags.values):,} tags. "
                 "Take both from the same treebank."
             )
-        # Without the model's name and settings, which would count in the cache's keys.
-        plain = TokenStates(states.by_layer, states.lengths)
         self.tags = tags
-        self.features = Features(plain, method, train=tags.rows["train"], labels=tags.values)
+        self.features = Features(states, method, train=tags.rows["train"], labels=tags.values)
         self.width = self.features.width
+        # Numbers are fitted as z-scores, so that their unit changes no penalty's meaning.
+        self._fitted, self._centre, self._scale = tags, 0.0, 1.0
+        if tags.are_numbers:
+            seen = tags.values[tags.rows["train"]]
+            self._centre, self._scale = float(seen.mean()), float(seen.std()) or 1.0
+            self._fitted = replace(tags, values=(tags.values - self._centre) / self._scale)
 
     def __repr__(self) -> str:
         return f"<NeuronAnalysis: {self.width:,} neurons, {self.features.method}>"
@@ -54,7 +56,7 @@ class NeuronAnalysis:
         *,
         neurons: Iterable[int] | None = None,
         penalties: Iterable[float] | None = None,
-        tolerance: float = RANKING_TOLERANCE,
+        tolerance: float = 0.01,
     ) -> NeuronProbe:
         """A converged elastic net, with the strongest penalty that dev can't tell from the best.
 
@@ -63,16 +65,19 @@ class NeuronAnalysis:
             penalties: Those to try, from the strongest down until the loss on dev levels off. By
                 default they run from 0.3 to 0.00001. They are relative to the median neuron's
                 standard deviation, so a change of the states' unit changes nothing.
-            tolerance: How far from the minimum it may stop, as a share of the L1 penalty. There is
-                a warning if it does not get that near. 0.2 is enough for a score.
+            tolerance: How far from the minimum it may stop, as a share of the L1 penalty. 0.2 is
+                enough for a score. A penalty that does not get that near gives way to a stronger.
         """
-        penalties = sorted(set(PENALTIES if penalties is None else penalties))
+        penalties = sorted(set(_PENALTIES if penalties is None else penalties))
         if not penalties or not all(0 < value < np.inf for value in [*penalties, tolerance]):
             raise InputError("Give at least one penalty. Penalties and tolerance must be above 0.")
         if not self.tags.are_numbers and (self.tags.values[self.tags.rows["dev"]] < 0).all():
             raise InputError("No dev word has a tag that training has. Check the tags of both.")
-        fit = cached(fit_elastic_net, kind="trainings")
-        return fit(self.features, self.tags, self._checked(neurons), penalties, tolerance)
+        chosen = self._checked(neurons)
+        read = partial(self.features.read, neurons=chosen)
+        probe = cached(fit_elastic_net, kind="trainings")(read, self._fitted, penalties, tolerance)
+        whole = self._on_all_neurons(probe.weights, probe.bias, chosen)
+        return replace(probe, pull=self._widened(probe.pull, chosen), **whole)
 
     def fit_adam(
         self,
@@ -89,10 +94,19 @@ class NeuronAnalysis:
 
         It is that of the best epoch on dev. `seed` orders the batches; `neurons` is as for `fit`.
         """
-        recipe = {"l1": l1, "l2": l2, "epochs": epochs, "learning_rate": learning_rate}
-        fit = cached(fit_by_adam, kind="trainings")
         chosen = self._checked(neurons)
-        return fit(self.features, self.tags, chosen, seed=seed, device=device, **recipe)
+        _, found = train_adam_probe(
+            self.features if neurons is None else Columns(self.features, chosen),
+            self._fitted.values,
+            self.tags.rows,
+            dim=len(chosen),
+            # The norm itself, not its square, as in NeuroX.
+            penalty=lambda probe: l1 * probe[1].weight.abs().sum() + l2 * probe[1].weight.norm(),
+            schedule=Schedule(epochs=epochs, batch_size=512, learning_rate=learning_rate),
+            seed=seed,
+            device=device,
+        )
+        return NeuronProbe(**self._on_all_neurons(found["1.weight"], found["1.bias"], chosen))
 
     def score(
         self,
@@ -110,12 +124,10 @@ class NeuronAnalysis:
             raise unknown("rest", rest, ["mean", "zero"])
         if split not in self.tags.rows:
             raise unknown("split", split, self.tags.rows)
-        weights, bias = probe.weights, probe.bias
-        if (kept := self._checked(keep)) is not None:
-            weights = keep_only(probe.weights, kept)
-            if rest == "mean":
-                bias = bias + (probe.weights - weights) @ self._training_mean
-        outputs = outputs_of(self.features, self.tags.rows[split], weights, bias)
+        weights, bias = probe.weights * np.isin(range(self.width), self._checked(keep)), probe.bias
+        if keep is not None and rest == "mean":
+            bias = bias + (probe.weights - weights) @ self._training_mean
+        outputs = outputs_of(self.features.__getitem__, self.tags.rows[split], weights, bias)
         return self.tags.score(outputs, split)
 
     def probeless_ranking(self) -> np.ndarray:
@@ -129,9 +141,19 @@ class NeuronAnalysis:
         sums = [self.features[block].sum(axis=0, dtype=np.float64) for block in blocks(rows)]
         return np.sum(sums, axis=0) / len(rows)
 
-    def _checked(self, neurons: Iterable[int] | None) -> np.ndarray | None:
+    def _on_all_neurons(self, weights: Any, bias: Any, neurons: np.ndarray) -> dict[str, Any]:
+        """A fit on some neurons, as a probe that reads them all and answers in the tags' unit."""
+        wide = self._widened(self._scale * weights, neurons)
+        return {"weights": wide, "bias": self._centre + self._scale * bias}
+
+    def _widened(self, values: Any, neurons: np.ndarray) -> np.ndarray:
+        wide = np.zeros((*values.shape[:-1], self.width), np.float32)
+        wide[..., neurons] = values
+        return wide
+
+    def _checked(self, neurons: Iterable[int] | None) -> np.ndarray:
         if neurons is None:
-            return None
+            return np.arange(self.width)
         numbers = np.unique(list(neurons))
         if numbers.dtype.kind not in "iu" or numbers[0] < 0 or numbers[-1] >= self.width:
             raise InputError(f"Give one or more neurons, as numbers from 0 to {self.width - 1}.")

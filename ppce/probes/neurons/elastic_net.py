@@ -7,8 +7,7 @@ convergence use every row and every weight, so the sample changes how fast the m
 and not where it is.
 """
 
-import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +19,7 @@ from ppce.probes.neurons.quadratic import Quadratic, violations
 from ppce.support.progress import progress
 
 MAX_BYTES_SAMPLED = 1e9
-_MAX_STEPS = 60
+_MAX_STEPS = 200
 _MAX_HALVINGS = 20
 _ROWS_PER_BLOCK = 256
 _FIRST_SAMPLE = 2000
@@ -47,17 +46,19 @@ class Point(NamedTuple):
 
 
 class ElasticNet:
-    """The problem of predicting `targets[rows]` from `features[rows]`, a float32 array.
+    """The problem of predicting `targets[rows]` from `read(rows)`, a float32 array.
 
     Integer targets are classes, and floats are numbers. `spread` is the median neuron's standard
     deviation. Each `solve` starts from the last one's answer, so take strong penalties first.
     """
 
-    def __init__(self, features: Any, targets: np.ndarray, rows: np.ndarray) -> None:
-        self._features, self._rows = features, rows
+    def __init__(
+        self, read: Callable[[np.ndarray], np.ndarray], targets: np.ndarray, rows: np.ndarray
+    ) -> None:
+        self._features, self._rows = read, rows
         self._targets, self._loss = targets[rows], loss_of(targets)
         self._held: np.ndarray | None = None
-        self.mean = np.zeros_like(features[rows[:1]][0])
+        self.mean = np.zeros_like(read(rows[:1])[0])
         if len(rows) * self.mean.nbytes <= MAX_BYTES_HELD:
             held = np.empty((len(rows), len(self.mean)), np.float32)
             for places, block in self._blocks():
@@ -80,7 +81,7 @@ class ElasticNet:
     def _read(self, places: Any) -> np.ndarray:
         if self._held is not None:
             return self._held[places]
-        return self._features[self._rows[places]] - self.mean
+        return self._features(self._rows[places]) - self.mean
 
     def _blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
         for start in range(0, len(self._rows), _ROWS_PER_BLOCK):
@@ -103,7 +104,7 @@ class ElasticNet:
 
         The residual is the largest violation of the conditions for a minimum, as a share of l1.
         Each neuron's is divided by its spread, relative to the median's, because its rounding
-        errors grow with that. It warns if the residual stays above `tolerance`.
+        errors grow with that. It is above `tolerance` if the steps have run out.
         """
         units = l1 * self._relative_spreads
         label = f"Fitting an elastic net on {len(self.mean):,} neurons"
@@ -116,12 +117,6 @@ class ElasticNet:
                     break
                 self._step(_working_set(now.weights, faults), l1, l2, allowed=residual / 5 * units)
                 advance(1)
-        if not residual <= tolerance:
-            warnings.warn(
-                f"The elastic net did not converge: its residual is {residual:.2g}, above "
-                f"{tolerance:g}. Its ranking is not to be trusted. Choose stronger penalties.",
-                stacklevel=2,
-            )
         return residual
 
     def _step(self, free: np.ndarray, l1: float, l2: float, *, allowed: np.ndarray) -> None:

@@ -1,4 +1,4 @@
-"""Rank neurons by a probe's weights or by class means, and test a ranking by ablation."""
+"""Rank neurons by a probe's weights, or with no probe."""
 
 from typing import Any
 
@@ -42,21 +42,3 @@ def rank_by_covariance(features: Any, numbers: np.ndarray, rows: np.ndarray) -> 
     centred = numbers - numbers[rows].mean()
     covariances = sum(centred[block] @ features[block] for block in blocks(rows))
     return np.argsort(-np.abs(covariances), kind="stable")
-
-
-def predict(features: Any, rows: np.ndarray, weights: np.ndarray, bias: np.ndarray) -> np.ndarray:
-    return np.concatenate(
-        [(features[block] @ weights.T + bias).argmax(1) for block in blocks(rows)]
-    )
-
-
-def keep_only(weights: np.ndarray, neurons: np.ndarray) -> np.ndarray:
-    """Weights that see zero in every other neuron."""
-    kept = np.zeros_like(weights)
-    kept[:, neurons] = weights[:, neurons]
-    return kept
-
-
-def overlap(first: np.ndarray, second: np.ndarray) -> float:
-    """The share of one set of neurons that is also in another of the same size."""
-    return len(np.intersect1d(first, second)) / len(first)

@@ -1,8 +1,8 @@
-"""The one training loop: seeded, stopped early on dev, resumable, on any device."""
+"""Adam's loop: seeded, stopped early on dev, resumable, on any device."""
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,19 +21,13 @@ _BATCHES_SORTED_TOGETHER = 50
 
 @dataclass
 class History:
-    """`checks` has the step and dev score of each check."""
-
     step: int = 0
-    checks: list[tuple[int, float]] = field(default_factory=list)
+    best_score: float = -1e300  # Finite, as it is saved in JSON.
     stale_checks: int = 0
     decays: int = 0
 
-    @property
-    def best_score(self) -> float:
-        return max((score for _, score in self.checks), default=-np.inf)
 
-
-def train(
+def optimise(
     build: Callable[[], Any],
     loss: Callable[[Any, np.ndarray], torch.Tensor],
     dev_score: Callable[[Any], float] | None,
@@ -51,7 +45,7 @@ def train(
     `loss(model, batch)` is minimised and `dev_score(model)` maximised; without that, the last
     step's model is returned. With `lengths`, parallel to `rows`, a batch holds rows of like
     length. Each step's batch and dropout follow from the seed and the step's number, so a resumed
-    training equals an undisturbed one. Remove the `checkpoint` file once the result is stored.
+    training equals an undisturbed one.
     """
     _check_that_it_fits(build, device)
     accelerators = [] if device.type == "cpu" else [device]
@@ -59,7 +53,10 @@ def train(
     reseed = torch.manual_seed if accelerators else torch.default_generator.manual_seed
     with torch.random.fork_rng(accelerators, device_type=device.type if accelerators else "cuda"):
         torch.manual_seed(seed)
-        state = _State(build().to(device), schedule, checkpoint)
+        model = build()
+        if all(weight.is_cpu for weight in model.parameters()):  # Else it may span several GPUs.
+            model.to(device)
+        state = _State(model, schedule, checkpoint)
         history = state.history
         per_epoch = -(-len(rows) // schedule.batch_size)
         last_step = schedule.epochs * per_epoch
@@ -71,36 +68,31 @@ def train(
                     rng = np.random.default_rng([seed, epoch])
                     batches = _shuffled_batches(len(rows), schedule.batch_size, lengths, rng)
                 reseed(int(np.random.default_rng([seed, epoch, number + 1]).integers(2**63)))
-                state.step(loss(state.model.train(), rows[batches[number]]))
+                state.step(loss(model.train(), rows[batches[number]]))
                 if dev_score is not None and (
                     number + 1 == per_epoch
                     or (number + 1) % (schedule.check_every or per_epoch) == 0
                 ):
                     with torch.no_grad():
-                        state.check(dev_score(state.model.eval()))
+                        state.check(float(dev_score(model.eval())))
                 state.save_if_due()
                 advance(1)
     if dev_score is not None:
-        state.model.load_state_dict(state.best)
-    return state.model.eval(), history
-
-
-def zeroed_linear(inputs: int, outputs: int) -> torch.nn.Linear:
-    layer = torch.nn.Linear(inputs, outputs)
-    for parameter in layer.parameters():
-        torch.nn.init.zeros_(parameter)
-    return layer
+        model.load_state_dict(state.best)
+    model.zero_grad()
+    return model.eval(), history
 
 
 def _check_that_it_fits(build: Callable[[], Any], device: torch.device) -> None:
     with torch.device("meta"):
-        weights = sum(parameter.numel() for parameter in build().parameters())
-    on_gpu = device.type == "cuda"
+        weights = list(build().parameters())
+    count = sum(weight.numel() for weight in weights)
+    gpus = {on.index or 0 for on in [device, *(w.device for w in weights)] if on.type == "cuda"}
     require_memory(
-        BYTES_PER_WEIGHT * weights,
-        f"Training {weights:,} weights",
+        BYTES_PER_WEIGHT * count,
+        f"Training {count:,} weights",
         "Lower hidden_size, or choose a smaller model.",
-        limit=torch.cuda.get_device_properties(device).total_memory if on_gpu else None,
+        limit=sum(torch.cuda.get_device_properties(gpu).total_memory for gpu in gpus) or None,
     )
 
 
@@ -158,11 +150,10 @@ class _State:
         history = self.history
         if score > history.best_score or not self.best:
             self.best = {name: value.clone() for name, value in self.model.state_dict().items()}
-            history.stale_checks = 0
+            history.best_score, history.stale_checks = score, 0
         else:
             history.stale_checks += 1
             history.decays += history.stale_checks % self._schedule.decay_patience == 0
-        history.checks.append((history.step, float(score)))
 
     def save_if_due(self) -> None:
         if self._file is None or not self._timer.is_due:
@@ -187,7 +178,17 @@ class _State:
             groups.setdefault(group, {})[name] = torch.from_numpy(value)
         self.model.load_state_dict(groups.pop("model"))
         self.best = groups.pop("best")
-        moments = {int(number): kept for number, kept in groups.items()}
+        weights = list(self.model.parameters())
+        # Fused Adam pairs a weight with its moments by their place in memory, so they must lie
+        # alike. A file has them row by row, and a model may hold a weight transposed.
+        moments = {
+            int(number): {
+                name: value
+                if name == "step"
+                else torch.empty_like(weights[int(number)]).copy_(value)
+                for name, value in kept.items()
+            }
+            for number, kept in groups.items()
+        }
         self._optimizer.load_state_dict({**self._optimizer.state_dict(), "state": moments})
         self.history = History(**header["history"])
-        self.history.checks = [(step, score) for step, score in self.history.checks]

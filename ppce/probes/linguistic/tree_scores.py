@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.spatial.distance import cdist
+from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.stats import rankdata
 
 from ppce.data.trees import Tree
@@ -13,24 +13,13 @@ from ppce.evaluation.bootstrap import ratio_by_group
 _LENGTHS = range(5, 51)
 
 
-def squared_distances(points: np.ndarray) -> np.ndarray:
-    return np.asarray(cdist(points, points, "sqeuclidean"))
-
-
 def spanning_tree(distances: np.ndarray, left_out: np.ndarray) -> set[tuple[int, int]]:
-    """The edges (i < j) of the minimum spanning tree of the other words, by Prim's algorithm."""
+    """The edges (i < j) of the minimum spanning tree of the other words."""
     words = np.flatnonzero(~left_out)
-    costs = distances[np.ix_(words, words)].astype(np.float64)
-    edges, newest = set(), 0
-    cheapest, source = np.full(len(words), np.inf), np.zeros(len(words), int)
-    for _ in range(len(words) - 1):
-        costs[:, newest] = cheapest[newest] = np.inf
-        source[costs[newest] < cheapest] = newest
-        cheapest = np.minimum(cheapest, costs[newest])
-        newest = int(cheapest.argmin())
-        first, second = sorted(words[[source[newest], newest]].tolist())
-        edges.add((first, second))
-    return edges
+    # SciPy takes a distance of 0 for no edge. Adding 1 to all of them changes no tree's rank.
+    costs = np.triu(distances[np.ix_(words, words)].astype(np.float64) + 1, k=1)
+    first, second = minimum_spanning_tree(costs).nonzero()
+    return set(zip(words[first].tolist(), words[second].tolist(), strict=True))
 
 
 def uuas(predicted: Iterable[np.ndarray], trees: Sequence[Tree]) -> dict[str, float]:
