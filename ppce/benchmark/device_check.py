@@ -104,11 +104,12 @@ def _bilstm(device: str, width: int) -> Callable[[], list[np.ndarray]]:
     torch.manual_seed(0)
     model = SentenceClassifier(width, 3, pair=True, hidden_size=width // 3, dropout=0).to(on)
     lengths = torch.randint(3, 30, (2, 32, 1))
-    pair = [(torch.randn(32, 30, width).to(on), (torch.arange(30) < n).to(on)) for n in lengths]
+    texts = [torch.randn(32, 30, width).to(on) for _ in lengths]
+    masks = [(torch.arange(30) < n).to(on) for n in lengths]
 
     def work() -> list[np.ndarray]:
         model.zero_grad()
-        (outputs := model(*pair)).square().mean().backward()
+        (outputs := model(*texts, *masks)).square().mean().backward()
         slopes = torch.cat([weights.grad.flatten() for weights in model.parameters()])
         return [one.detach().cpu().numpy().reshape(1, -1) for one in (outputs, slopes)]
 

@@ -1,56 +1,34 @@
-"""How well the cosines of sentence vectors rank a task's pairs, or its documents."""
+"""How well the similarities of sentence vectors rank a task's pairs, or its documents."""
 
+import re
 import warnings
-from collections.abc import Callable, Iterable
-from functools import cached_property
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics.pairwise import paired_distances, pairwise_distances
 
 from ppce.data.sentence_sets import read_tests
 from ppce.data.sentence_tasks import PairTask, RetrievalTask, SentenceTask
 from ppce.embeddings.states.probe_input import blocks
-from ppce.evaluation.bootstrap import Bootstrap, average_precision, interval, spearman
+from ppce.evaluation.bootstrap import Bootstrap, average_precision, spearman
+from ppce.evaluation.estimate import Estimate
 from ppce.evaluation.results import results_table
 from ppce.postprocess.stages import unit_rows
 from ppce.support.errors import InputError, check_integer, unknown
 
 _RANKS = 10
-_COSINES_AT_ONCE = 1 << 24
-
-
-class Estimate:
-    """A score's `value`, with its bootstrap. `a - b` is their difference on the same resamples."""
-
-    def __init__(self, value: float, draw: Callable[[], np.ndarray]) -> None:
-        self.value, self._draw = value, draw
-
-    @cached_property
-    def _draws(self) -> np.ndarray:
-        return self._draw()
-
-    @classmethod
-    def mean(cls, estimates: Iterable["Estimate"]) -> "Estimate":
-        """Over tasks, each with the same weight."""
-        parts = list(estimates)
-        value = float(np.mean([part.value for part in parts]))
-        return cls(value, lambda: np.mean([part._draws for part in parts], axis=0))
-
-    def __sub__(self, other: "Estimate") -> "Estimate":
-        return Estimate(self.value - other.value, lambda: self._draws - other._draws)
-
-    def row(self) -> dict[str, float]:
-        """For a results table: `value`, and the 95% interval from `ci_low` to `ci_high`."""
-        return {"value": self.value, **interval(self._draws)}
-
-    def __repr__(self) -> str:
-        value, low, high = self.row().values()
-        return f"{value:z.3f} [{low:z.3f}, {high:z.3f}]"
+_SIMILARITIES_AT_ONCE = 1 << 24
+_PRODUCTS = ("cosine", "dot")
+# Or rounding would rank identical texts among themselves.
+_DIGITS = 12
 
 
 class SentenceScorer:
     """Scores any vectors on one task, all on the same bootstrap resamples of its pairs or queries.
+
+    `queries` has the texts of a retrieval task's judged queries. For pairs it is empty.
 
     >>> scorer = SentenceScorer(task)
     >>> gain = scorer.score(embedder.encode(task.texts)) - scorer.score(other.encode(task.texts))
@@ -59,55 +37,84 @@ class SentenceScorer:
 
     def __init__(self, task: SentenceTask, *, resamples: int = 1000) -> None:
         self.task, self._row_of = task, {text: row for row, text in enumerate(task.texts)}
+        is_search = isinstance(task, RetrievalTask)
+        self.queries = [task.queries[query] for query in task.grades] if is_search else []
         resamples = check_integer("resamples", resamples, minimum=0)
         # Another seed for each size of task, so that a mean over tasks has independent parts.
-        self._bootstrap = Bootstrap(len(task), resamples, seed=len(task.texts))
+        self._resampling = {"resamples": resamples, "seed": len(task.texts)}
+        self._bootstrap = Bootstrap(len(task), **self._resampling)
 
     def __repr__(self) -> str:
         return f"<SentenceScorer: {self.task.name}, {self.task.metric}>"
 
-    def score(self, vectors: np.ndarray) -> Estimate:
-        """The task's `metric`, from a vector for each of `task.texts`."""
-        task, bootstrap, vectors = self.task, self._bootstrap, np.asarray(vectors)
-        if vectors.ndim != 2 or len(vectors) != len(task.texts) or not np.isfinite(vectors).all():
-            raise InputError(f"Give one finite vector for each of {len(task.texts):,} task.texts.")
+    def score(self, vectors: np.ndarray, *, similarity: str = "cosine") -> Estimate:
+        """The task's `metric`, from a vector for each of `task.texts`.
+
+        If queries are read with a prompt of their own, a vector for each of `queries` follows.
+        `similarity` is "cosine", "dot", "euclidean" or "manhattan".
+        """
+        task, vectors, count = self.task, np.asarray(vectors), len(self.task.texts)
+        is_whole = vectors.ndim == 2 and len(vectors) in (count, count + len(self.queries))
+        if not is_whole or not np.isfinite(vectors).all():
+            raise InputError(f"Give one finite vector for each of {count:,} task.texts.")
         if isinstance(task, RetrievalTask):
-            by_query = self._ndcg(task, vectors)
-            return Estimate(float(by_query.mean()), lambda: bootstrap.means(by_query))
-        cosines, gold = self._cosines(task, vectors), task.scores
+            return Estimate.of_ratio(self._ndcg(task, vectors, similarity), **self._resampling)
+        found, gold = self._of_pairs(task, vectors, similarity), task.scores
         if task.metric == "spearman":
-            return Estimate(spearman(cosines, gold), lambda: bootstrap.spearman(cosines, gold))
-        marks = cosines, gold == gold.max()
-        return Estimate(average_precision(*marks), lambda: bootstrap.average_precision(*marks))
+            return Estimate(spearman(found, gold), self._bootstrap.spearman(found, gold), len(task))
+        marks = found, gold == gold.max()
+        draws = self._bootstrap.average_precision(*marks)
+        return Estimate(average_precision(*marks), draws, len(task))
 
-    def _units(self, texts: Iterable[str], vectors: np.ndarray) -> np.ndarray:
-        # In float64, as the cosines of GPT-2's raw vectors differ only in their last digits.
-        return unit_rows(vectors[[self._row_of[text] for text in texts]].astype(np.float64))
+    def _rows(self, texts: Iterable[str]) -> list[int]:
+        return [self._row_of[text] for text in texts]
 
-    def _cosines(self, task: PairTask, vectors: np.ndarray) -> np.ndarray:
+    def _of_pairs(self, task: PairTask, vectors: np.ndarray, similarity: str) -> np.ndarray:
         parts = []
-        for block in blocks(np.arange(len(task))):
-            first, second = zip(*(task.pairs[number] for number in block), strict=True)
-            parts.append(np.vecdot(self._units(first, vectors), self._units(second, vectors)))
-        # Or rounding would rank the pairs of identical texts among themselves.
-        return np.concatenate(parts).round(12)
+        for block in blocks(np.array(list(map(self._rows, task.pairs)))):
+            a, b = (_prepared(vectors[rows], similarity) for rows in block.T)
+            is_product = similarity in _PRODUCTS
+            parts += [np.vecdot(a, b) if is_product else -paired_distances(a, b, metric=similarity)]
+        return np.concatenate(parts).round(_DIGITS)
 
-    def _ndcg(self, task: RetrievalTask, vectors: np.ndarray) -> np.ndarray:
+    def _ndcg(self, task: RetrievalTask, vectors: np.ndarray, similarity: str) -> np.ndarray:
         """For each query, as trec_eval's ndcg_cut_10: a tie goes to the id that sorts later."""
-        ids, found = sorted(task.documents, reverse=True), []
-        documents = self._units((task.documents[one] for one in ids), vectors)
+        ids, judged, found = sorted(task.documents, reverse=True), list(task.grades), []
+        documents = _prepared(vectors[self._rows(task.documents[one] for one in ids)], similarity)
+        own = vectors[len(task.texts) :]
+        queries = _prepared(own if len(own) else vectors[self._rows(self.queries)], similarity)
         discounts = 1 / np.log2(np.arange(_RANKS) + 2)
-        for block in blocks(np.array([*task.grades], object), max(1, _COSINES_AT_ONCE // len(ids))):
-            queries = self._units((task.queries[query] for query in block), vectors)
-            for query, cosines in zip(block, (queries @ documents.T).round(12), strict=True):
-                ranked = [ids[place] for place in _highest(cosines, _RANKS + 1)]
-                if task.documents.get(query) == task.queries[query]:  # It must not find itself.
-                    ranked = [one for one in ranked if one != query]
+        for block in blocks(np.arange(len(judged)), max(1, _SIMILARITIES_AT_ONCE // len(ids))):
+            table = (
+                queries[block] @ documents.T
+                if similarity in _PRODUCTS
+                else -pairwise_distances(queries[block], documents, metric=similarity)
+            )
+            for query, row in zip((judged[n] for n in block), table.round(_DIGITS), strict=True):
+                ranked = [ids[place] for place in _highest(row, _RANKS + 1)]
+                ranked = [one for one in ranked if one != query or not _is_itself(task, query)]
                 gains = {one: max(grade, 0) for one, grade in task.grades[query].items()}
-                own, ideal = [gains.get(one, 0) for one in ranked], sorted(gains.values())[::-1]
-                dcg, best = (np.dot(g[:_RANKS], discounts[: len(g)]) for g in (own, ideal))
+                got, ideal = [gains.get(one, 0) for one in ranked], sorted(gains.values())[::-1]
+                dcg, best = (np.dot(g[:_RANKS], discounts[: len(g)]) for g in (got, ideal))
                 found.append(dcg / best if best else 0.0)
         return np.array(found)
+
+
+def _prepared(vectors: np.ndarray, similarity: str) -> np.ndarray:
+    # In float64, as the cosines of GPT-2's raw vectors differ only in their last digits.
+    rows = vectors.astype(np.float64)
+    return unit_rows(rows) if similarity == "cosine" else rows
+
+
+def _is_itself(task: RetrievalTask, query: str) -> bool:
+    """Whether the document with a query's id is that query, but for a title or a prefix.
+
+    The id alone can't tell: many collections number both their queries and documents from 1.
+    """
+    asked, document = task.queries[query], task.documents[query]
+    unprefixed = re.split(r"[:\]>]\s*(?=\S)", asked)[-1]  # As in "query: " or "[Q] ".
+    is_relevant = task.grades[query].get(query, 0) > 0
+    return document == asked or (document.endswith(unprefixed) and not is_relevant)
 
 
 def _highest(values: np.ndarray, count: int) -> np.ndarray:
