@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from ppce.cache.locks import trying
+from ppce.notebook import folders
 from ppce.support.files import write_text
+from ppce.support.ownership import claim
 
 
 class Ledger:
@@ -39,12 +41,25 @@ class Ledger:
         return record.get("error") if launch in (None, record.get("launch")) else None
 
     def record_plan(self, grid: str, runs: Mapping[str, tuple[str, str]]) -> None:
+        """By run: its label, and the checksum of the record that it is to replace."""
+        claim(self.folder, "sweep")
         _write(self.folder / f"{grid}.plan.json", runs)
 
     def planned(self) -> dict[str, tuple[str, str]]:
         """From each grid's last launch, by run: its label, and the record that it is to replace."""
         plans = map(_read, sorted(self.folder.glob("[!.]*.plan.json")))
         return {name: tuple(entry) for plan in plans for name, entry in plan.items()}
+
+
+def unfinished(out: Path) -> dict[str, str]:
+    """The runs of each grid's last launch that are "failed", "pending" or "out of date"."""
+    ledger, states = Ledger(out), {}
+    for plan in map(_read, sorted(ledger.folder.glob("[!.]*.plan.json"))):
+        for name, (_, replaced) in plan.items():
+            if (found := folders.record_sha256(out / name)) in ("", replaced):
+                state = "failed" if ledger.failure(name) else "pending"
+                states[name] = "out of date" if found else state
+    return states
 
 
 def _write(file: Path, content: Mapping[str, Any]) -> None:

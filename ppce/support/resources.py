@@ -21,7 +21,11 @@ def memory_limit() -> int:
     limits = [psutil.virtual_memory().total]
     with suppress(OSError, ValueError):
         limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    if megabytes := int(os.environ.get("SLURM_MEM_PER_NODE") or 0):
+    node, each, cpus = (
+        int(os.environ.get(f"SLURM_{name}") or 0)
+        for name in ("MEM_PER_NODE", "MEM_PER_CPU", "CPUS_ON_NODE")
+    )
+    if megabytes := node or each * (cpus or int(os.environ.get("SLURM_CPUS_PER_TASK") or 1)):
         limits.append(megabytes * 2**20)
     return min(limits)
 
