@@ -1,3 +1,4 @@
+import hashlib
 import os
 import shutil
 import subprocess
@@ -20,7 +21,6 @@ from ppce.cache.store import lock_of
 from ppce.cli import main as cli
 from ppce.embeddings import Lexicon, cached_passes
 from ppce.embeddings.words import extraction
-from ppce.models import encoder as encoding
 from ppce.models.lazy_encoder import LazyEncoder
 from ppce.models.lazy_model import LazyModel
 from ppce.postprocess import transformer
@@ -177,7 +177,7 @@ def test_pruning_spares_what_is_used_locked_or_a_strangers(encoder, contexts, ca
         score(key)
         made += set(entries("scores")) - set(made)
     old, locked, used = made
-    strangers = old.with_name("notes.txt")
+    strangers = old.with_name(f"{old.name}.bak")
     leftover = used.with_name(f".0123abcd.{used.name}")
     for file in (old, locked, used, strangers, leftover):
         file.touch()
@@ -193,6 +193,16 @@ def test_pruning_spares_what_is_used_locked_or_a_strangers(encoder, contexts, ca
     assert "57 words at 4 layers" in capsys.readouterr().out
     assert cli.main(["cache", "prune", "embeddings", "--older-than", "0"]) == 0
     assert (entries("embeddings"), len(entries("scores"))) == ([], 2)
+
+
+def test_pruning_touches_only_what_the_cache_wrote(embeddings):
+    name = cache_root() / "embeddings" / hashlib.md5(b"mine").hexdigest()
+    embeddings.save(name.with_suffix(".safetensors"))
+    for other in (f"{name.name[::-1]}.safetensors", f".0123abcd.{name.name}.npy"):
+        name.with_name(other).write_text("Mine.")
+    before = {file: file.read_bytes() for file in name.parent.iterdir()}
+    assert cli.main(["cache", "prune", "--older-than", "0"]) == 0
+    assert {file: file.read_bytes() for file in name.parent.iterdir()} == before
 
 
 def test_text_states_have_a_row_a_text(encoder):
@@ -233,61 +243,45 @@ def test_a_shuffled_control_and_the_original_keep_their_own_scores(
 
 
 KEYS = """
-import sys, numpy, ppce
+import sys, ppce
 from ppce.cache import fingerprint
 from ppce.embeddings import cached_passes
-from ppce.models.lazy_encoder import LazyEncoder
-from ppce.probes import TreeTask
 
-encoder, contexts = LazyEncoder(sys.argv[1]), cached_passes.sample_contexts(sys.argv[2], ["cat"])
-cached_passes.extract(encoder, contexts)
-print(cached_passes.embeddings_entry(encoder, contexts).stem)
-print(cached_passes.tokens_entry(encoder, [["cat"]], spaced=True).stem)
-has_torch = "torch" in sys.modules
-print(fingerprint(ppce.probe), fingerprint(TreeTask), has_torch)
+print(fingerprint(cached_passes.extract), fingerprint(ppce.probe), "torch" in sys.modules)
 """
 
 
+@pytest.fixture
+def package(tmp_path):
+    return shutil.copytree(Path(ppce.__file__).parent, tmp_path / "ppce")
+
+
+def python_beside(package, code):
+    time.sleep(1.2)  # A process shares results only if it is younger than the code.
+    return subprocess.check_output([sys.executable, "-c", code], cwd=package.parent, text=True)
+
+
 @pytest.mark.slow
-def test_only_an_edit_to_the_encoder_costs_a_forward_pass(tiny_model, corpus, tmp_path):
-    package = shutil.copytree(Path(ppce.__file__).parent, tmp_path / "ppce")
+def test_an_edit_to_the_package_counts_for_the_modules_that_import_it(package):
+    def changed(file):
+        (package / file).write_text((package / file).read_text() + "\nEDITED = True\n")
+        keys = python_beside(package, KEYS).split()
+        return [before != after for before, after in zip(first, keys, strict=True)][:2]
 
-    def keys(**edits):
-        for name, (old, new) in edits.items():
-            (file,) = package.glob(f"[mpn]*/{name}.py")
-            assert old in file.read_text()
-            file.write_text(file.read_text().replace(old, new, 1))
-        time.sleep(2)  # Notes on the code are taken only by a process that is younger than it.
-        command = [sys.executable, "-c", KEYS, tiny_model("bert"), corpus]
-        return subprocess.check_output(command, cwd=tmp_path, text=True).split()
-
-    def changed(**edits):
-        return [before != after for before, after in zip(first, keys(**edits), strict=True)][:4]
-
-    first = keys()
-    assert keys() == [*first[:4], "False"]
-    assert changed(
-        fitting=('"zscore"', '"z-score"'),
-        plots=("\ndef ", "\ndef edited_"),
-        encoder=('    """', '    """Edited. '),
-    ) == [False, False, True, False]
-    assert changed(
-        structural=("    def loss(", "    rank += 1\n\n    def loss("),
-        batching=("\nPIECES_PER_ROW = ", "\nPIECES_PER_ROW = 1 + "),
-    ) == [True, True, True, True]
+    first = python_beside(package, KEYS).split()
+    assert first[2] == "False"
+    assert changed("notebook/plots.py") == [False, False]
+    assert changed("probes/linear/search.py") == [False, True]
+    assert changed("models/network.py") == [True, True]
 
 
-def test_a_pass_is_keyed_by_the_encoders_code_and_not_by_a_methods(encoder, contexts, monkeypatch):
-    def both():
-        words = cached_passes.tokens_entry(encoder, [["cat"]], spaced=True)
-        return {words, cached_passes.embeddings_entry(encoder, contexts)}
-
-    first = both()
-    monkeypatch.setattr("ppce.postprocess.fitting.fit_chain", None)
-    monkeypatch.setattr(ppce.Embeddings, "vectors", None)
-    assert both() == first
-    monkeypatch.setattr(encoding, "windows", None)
-    assert both().isdisjoint(first)
+def test_an_edit_during_a_process_never_files_a_result_under_the_wrong_code(package):
+    (package / "mine.py").write_text("def answer(): return 1")
+    ask = "from ppce import cache, mine\nprint(cache.cached(mine.answer)())\n"
+    edit = "open(mine.__file__, 'w').write('def answer(): return 22')\n"
+    reload = "import importlib; importlib.reload(mine)\n"
+    assert python_beside(package, ask + edit + ask + reload + ask).split() == ["1", "1", "22"]
+    assert python_beside(package, ask).split() == ["22"]
 
 
 def test_lazy_models_read_nothing_until_they_are_used(tmp_path):

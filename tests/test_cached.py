@@ -4,8 +4,10 @@ import os
 import subprocess
 import sys
 import textwrap
+import warnings
 from dataclasses import dataclass
-from types import ModuleType
+from pathlib import Path
+from types import ModuleType, SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
@@ -127,17 +130,16 @@ def test_closures_and_arrays_changed_in_place_count():
     "body",
     [
         "return mine.value()",
+        "return getattr(mine, 'value')()",
         "import mine as own; return own.value()",
         "from mine import value; return [value() for _ in 'a'][0]",
     ],
 )
-def test_a_users_module_counts_by_what_is_used_of_it(body, monkeypatch):
+def test_a_users_module_counts_by_its_code(body, monkeypatch):
     monkeypatch.setitem(sys.modules, "mine", module := ModuleType("mine"))
     function = run_cell(f"import mine\ndef f(): {body}")["f"]
     exec("def value(): return 1", vars(module))
-    key = fingerprint(function)
-    exec("def other(): return 3", vars(module))
-    assert (fingerprint(function), cached(function)()) == (key, 1)
+    assert cached(function)() == 1
     exec("def value(): return 2", vars(module))
     assert cached(function)() == 2
 
@@ -167,7 +169,7 @@ def test_keys_hold_across_processes_and_a_hit_imports_no_torch(tmp_path):
         (folder / f"script{seed}.py").write_text(script)
         command, env = [sys.executable, f"script{seed}.py"], os.environ | {"PYTHONHASHSEED": seed}
         outputs.append(subprocess.check_output(command, cwd=folder, env=env, text=True).split())
-    assert outputs == [[outputs[0][0], "True"], [outputs[0][0], "False"]]
+    assert outputs == [[outputs[0][0], "False"]] * 2
 
 
 def test_different_values_have_different_fingerprints():
@@ -198,12 +200,83 @@ def test_a_view_of_a_large_cached_array_has_its_own_key():
         array.flags.writeable = True
 
 
-@pytest.mark.parametrize("named", [str, lambda file: file])
-def test_a_file_counts_by_its_content(named, tmp_path):
-    read = cached(lambda file: np.loadtxt(file).item())
+@pytest.mark.parametrize(
+    "named",
+    [
+        "data/x.csv",
+        Path("~/data/x.csv"),
+        "~/data/x.csv",
+        "data",
+        Path("~/data"),
+        "data/*.csv",
+        ".",
+        ["data"],
+        ("dev", "data/"),
+        {"train": "data/x.csv"},
+        {"sets": {"folder": "data", "name": "mine"}},
+        {"data/x.csv": 0.5},
+        SimpleNamespace(file="data/x.csv"),
+    ],
+    ids=str,
+)
+def test_a_file_counts_by_its_content_however_it_is_named(named, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("FILE", "data/x.csv")  # So that only the argument names it.
+    (tmp_path / "data").mkdir()
+
+    @cached
+    def read(_named):
+        print("computed")
+        return np.loadtxt(os.environ["FILE"])
+
     for number in (1, 2):
-        (tmp_path / "a.txt").write_text(str(number))
-        assert read(named(tmp_path / "a.txt")) == number
+        (tmp_path / "data/x.csv").write_text(str(number))
+        assert read(named) == read(named) == number
+    assert capsys.readouterr().out == "computed\n" * 2
+
+
+@pytest.mark.parametrize(
+    "cell", ["def f(): return open('x.csv').read()", "N = 'x.csv'\ndef f(): return open(N).read()"]
+)
+def test_a_file_that_the_code_names_counts_too(cell, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for content in "ab":
+        (tmp_path / "x.csv").write_text(content)
+        assert cached(run_cell(cell)["f"])() == content
+
+
+def test_the_words_of_a_text_are_no_folders(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "outputs").mkdir()
+    count = cached(lambda sentences, separator: print("computed"))
+    for content in "ab":
+        (tmp_path / "outputs/report.html").write_text(content)
+        count([["Its", "outputs", "/", "~", "."]], "/")
+    assert capsys.readouterr().out == "computed\n"
+
+
+def test_a_device_that_is_no_processor_counts():
+    sales = cached(lambda device: device)
+    assert [sales("phone"), sales("tablet"), sales(0), sales(1)] == ["phone", "tablet", 0, 1]
+
+
+def test_a_warning_belongs_to_the_result(capsys):
+    @cached
+    def fit(steps):
+        print("computed")
+        return LogisticRegression(max_iter=steps).fit([[0], [9], [20]], [0, 1, 1]).coef_
+
+    outer = cached(lambda steps: fit(steps))
+    with warnings.catch_warnings(action="ignore"):  # Whoever computes it may not be listening.
+        fit(1)
+    for function in (fit, outer, outer):
+        with pytest.warns(ConvergenceWarning) as raised:
+            function(1)
+        assert len(raised) == 1
+    with warnings.catch_warnings(action="error"):
+        fit(100)
+    assert capsys.readouterr().out == "computed\n" * 2
 
 
 class Pair(NamedTuple):
@@ -261,6 +334,8 @@ def test_what_can_not_be_keyed_or_stored_is_computed_each_time():
     draw, rng = cached(lambda rng: rng.random()), np.random.default_rng(0)
     with pytest.warns(UserWarning, match="computed each time: it uses a Generator"):
         assert [draw(rng), draw(rng)] == np.random.default_rng(0).random(2).tolist()
+    with pytest.warns(UserWarning, match="computed each time"):
+        assert cached(lambda rng, checkpoint=None: checkpoint.exists())(rng) is False
     with pytest.warns(UserWarning, match="holds a LogisticRegression"):
         assert cached(lambda: LogisticRegression(C=3))().C == 3
     assert not list(cache_root().rglob("*.safetensors"))

@@ -2,6 +2,6 @@
 
 from ppce.cache.functions import cached
 from ppce.cache.keys import fingerprint
-from ppce.cache.store import code_checksum as code_checksum
+from ppce.cache.package_code import code_checksum as code_checksum
 
 __all__ = ["cached", "fingerprint"]

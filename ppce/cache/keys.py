@@ -1,36 +1,35 @@
-"""A checksum of values, and of all the code that they lead to.
+"""The one key: a checksum of values, and of all the code that they lead to.
 
-The user's code and ppce's count by what they do. An installed library counts by its version.
+The user's code counts by what it does, ppce's by its files, and a library by its version.
 """
 
 import copyreg
 import hashlib
 import random
 import sys
-import sysconfig
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
 from importlib import import_module, metadata
-from importlib.util import find_spec, resolve_name
-from pathlib import Path
+from importlib.util import find_spec
+from pathlib import Path, PurePath
 from types import FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import psutil
 
-from ppce.cache import store
 from ppce.cache.arrays import array_checksum
-from ppce.cache.bytecode import imports_of, read_code
+from ppce.cache.bytecode import read_code
+from ppce.cache.named_files import UnknownContentError as UnknownContentError
+from ppce.cache.named_files import named_files
+from ppce.cache.package_code import code_behind, is_ppce
 from ppce.cache.results import PLAIN, table_parts, without_memos
-from ppce.support.storage import DamagedFileError
+from ppce.cache.store import content_sha256
+from ppce.support.own_modules import is_installed
 
-# They decide no result, so an edit to them costs none.
-_PLUMBING = ("ppce.cache", "ppce.support.progress", "ppce.cache.planning")
 _WITHOUT_CONTENT = (
     type(threading.Lock()),
     type(threading.RLock()),
@@ -47,13 +46,6 @@ _BOOKKEEPING = {
     *("__dataclass_fields__", "__dataclass_params__", "_abc_impl", "_repr_html_"),
 }
 
-# A digest, and the names whose own digests complete it.
-Description = tuple[str, list[str]]
-
-
-class UnknownContentError(TypeError):
-    """An object of which ppce can't tell whether it has changed."""
-
 
 def fingerprint(*values: object) -> str:
     """A checksum of the values, the same in any process, kernel or folder.
@@ -65,92 +57,53 @@ def fingerprint(*values: object) -> str:
     >>> fingerprint(lambda x: x + 1, [2.0]) == fingerprint(lambda x: x + 1, [2.0])
     True
     """
+    return _key(values, given=None)
+
+
+def fingerprint_with_files(*values: object, given: Iterable[object]) -> str:
+    """The same, with the files that any string among the values, or in their code, names.
+
+    `given` has those of the values that a user may have typed, where a bare word can be a folder.
+    """
+    return _key(values, given)
+
+
+def _key(values: object, given: Iterable[object] | None) -> str:
+    walk = _Walk()
     try:
-        digest, names = _describe(values)
-        return _sha256([digest, _digests_of(names)])
+        digest = walk.digest(values)
+        code, libraries = code_behind(walk.modules)
+        replaced = [walk.digest(_replaced_in(module)) for module in sorted(code)]
+        files = [] if given is None else list(named_files(walk.texts, [*given, *walk.variables]))
     except RecursionError:
         raise UnknownContentError("it uses an object that is nested too deeply") from None
+    except PermissionError as error:
+        raise UnknownContentError(f"it names {error.filename}, which can't be read") from error
+    versions = [(library, _version(library)) for library in sorted(libraries)]
+    return _sha256([digest, sys.version_info, sorted(code.items()), replaced, versions, files])
+
+
+def _replaced_in(module: str) -> list[object]:
+    """Functions of the user's that were assigned to a module of ppce, which no file shows."""
+    members = list(vars(sys.modules[module]).items()) if module in sys.modules else []
+    return [(n, f) for n, f in members if type(f) is FunctionType and _is_users(f.__module__)]
 
 
 def _sha256(parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
 
-def _describe(value: object) -> Description:
-    walk = _Walk()
-    return walk.digest(value), sorted(walk.names)
-
-
-def _digests_of(names: list[str]) -> list[tuple[str, str]]:
-    """Of libraries ("torch"), of ppce's globals ("ppce.loading:load"), and of all they name."""
-    found: dict[str, Description] = {}
-    by_id: dict[int, tuple[object, Description]] = {}
-    notes, waiting = _Notes(), list(names)
-    while waiting:
-        if (name := waiting.pop()) in found:
-            continue
-        module, _, path = name.partition(":")
-        if not path:
-            found[name] = (_version(module), [])
-        elif module not in sys.modules and name in notes.earlier:
-            found[name] = notes.earlier[name]
-        else:
-            value = _follow(_imported(module), path.split("."))
-            if id(value) not in by_id:
-                by_id[id(value)] = (value, _describe(value))
-            digest, named = by_id[id(value)][1]
-            found[name] = (digest, named + _origin(module, path))
-        waiting += found[name][1]
-    notes.add(found)
-    return sorted((name, digest) for name, (digest, _) in found.items())
-
-
-def _origin(module: str, path: str) -> list[str]:
-    """The name that a global was imported from, where it may have been replaced in memory."""
-    name, *attributes = path.split(".")
-    home, *there = imports_of(sys.modules[module]).get(name, [""]) if _imported(module) else [""]
-    return [_global_name(home, *there, *attributes)] if there and _is_ppce(home) else []
-
-
-@cache
-def _global_name(module: str, *path: str) -> str:
-    """By the module that holds it, so that `from ppce.models import encoder` needs no import."""
-    file = Path(__file__).parents[2].joinpath(*module.split("."), f"{path[0]}.py")
-    if path[1:] and path[0].islower() and file.is_file():  # macOS would find Tags in tags.py.
-        module, path = f"{module}.{path[0]}", path[1:]
-    return f"{module}:{'.'.join(path)}"
-
-
-class _Notes:
-    """Importing a module of ppce may load torch, which takes seconds. So what a freshly imported
-    one holds is noted on disk, and stands in for it while no file of the package changes."""
-
-    @cached_property
-    def earlier(self) -> dict[str, Any]:
-        changes = {str(file): file.stat().st_ctime for file in store.package_files()}
-        self._file = store.entry_path("checksums", [sys.version, changes])
-        self._last_change, self._imported_before = max(changes.values()), set(sys.modules)
-        try:
-            return dict(store.read_json(self._file))
-        except (DamagedFileError, OSError):
-            return {}
-
-    def add(self, found: dict[str, Description]) -> None:
-        # A process that is older than an edit may hold code that the files no longer have.
-        if "earlier" not in vars(self) or self._last_change > psutil.Process().create_time() - 1:
-            return
-        unnoted = (name for name in found.keys() - self.earlier.keys() if ":" in name)
-        new = {n: found[n] for n in unnoted if n.partition(":")[0] not in self._imported_before}
-        if new:
-            with suppress(OSError):  # The cache may be another user's.
-                store.write_json(self._file, self.earlier | new)
-
-
 class _Walk:
-    """Goes through one value. ppce's globals and libraries are only listed, in `names`."""
+    """Goes through a value, and notes what lies outside it.
+
+    That is the `modules` of ppce and of libraries that it uses, the `texts` in it, and the
+    `variables` that the user's functions read.
+    """
 
     def __init__(self) -> None:
-        self.names: set[str] = set()
+        self.modules: set[str] = set()
+        self.texts: set[object] = set()
+        self.variables: list[object] = []
         # With each object, so that its id is not given to another.
         self._seen: dict[int, tuple[object, str]] = {}
         self._depth = 0
@@ -158,8 +111,10 @@ class _Walk:
     def digest(self, value: Any) -> str:
         kind = type(value)
         if kind in PLAIN or kind is bytes:
+            self.texts.add(value)
             return repr(value)
         if kind in (list, tuple) and PLAIN.issuperset(map(type, value)):
+            self.texts.update(value)
             return repr(value)
         if kind is np.ndarray and value.nbytes < _BYTES_SPELT_OUT and value.dtype.kind in "biuf":
             return f"{value.dtype.str} {value.shape} {value.tobytes().hex()}"
@@ -184,9 +139,9 @@ class _Walk:
         if kind is FunctionType:
             return self._function_parts(value)
         if isinstance(value, ModuleType):
-            if not _is_library(value.__name__):
-                raise UnknownContentError(f"it uses the module {value.__name__} as a whole")
-            return self._in_library(value.__name__, "")
+            if not _is_users(value.__name__):
+                return self._by_name(value.__name__, "")
+            return [(name, one) for name, one in sorted(vars(value).items()) if name[:2] != "__"]
         if kind in (np.ndarray, np.memmap):
             content = value.tolist() if value.dtype.hasobject else array_checksum(value)
             return ["array", str(value.dtype), value.shape, content]
@@ -195,13 +150,10 @@ class _Walk:
         if torch and isinstance(value, torch.Tensor):
             flat = value.detach().cpu().to_dense().contiguous().reshape(-1)
             return [kind, str(value.dtype), tuple(value.shape), flat.view(torch.uint8).numpy()]
-        if isinstance(value, Path):
-            if value.is_dir():
-                return ["folder", sorted(value.iterdir())]
-            return ["file", value.name, store.content_sha256(value) if value.is_file() else None]
+        if isinstance(value, PurePath):
+            return self._path_parts(Path(value).expanduser())
         if callable(getattr(kind, "_fingerprint", None)) and not _is_library(kind.__module__):
-            # A model says what its content is, whatever its name, its device and its layers.
-            return [kind, value._fingerprint(), value.layers if "layers" in dir(value) else None]
+            return self._declared_parts(value)
         if kind is MethodType:
             return [kind, value.__func__, value.__self__]
         if isinstance(value, property):
@@ -211,6 +163,22 @@ class _Walk:
         if kind in (staticmethod, classmethod) or hasattr(kind, "cache_info"):
             return [kind, value.__wrapped__]
         return [kind] if isinstance(value, _WITHOUT_CONTENT) else self._object_parts(value)
+
+    def _path_parts(self, path: Path) -> list[object]:
+        if path.is_dir():
+            return ["folder", [(inside.name, inside) for inside in sorted(path.iterdir())]]
+        if path.is_file():
+            return ["file", path.name, content_sha256(path)]
+        self.variables.append(str(path))  # It may be a pattern.
+        return ["no file", str(path)]
+
+    def _declared_parts(self, value: Any) -> list[object]:
+        """A model says what its content is, whatever its name, its device and its layers."""
+        content, layers = value._fingerprint(), value.layers if "layers" in dir(value) else None
+        if hasattr(type(value), "_is_a_view"):  # Settings, whose strings may name files.
+            self.variables.append(content)
+            return [content]
+        return [type(value), fingerprint(content), layers]
 
     def _object_parts(self, value: Any) -> list[object]:
         """What `copy` would make the object from."""
@@ -223,21 +191,21 @@ class _Walk:
         except Exception as error:  # Each class refuses in its own way.
             raise UnknownContentError(f"it uses a {kind.__name__}, which can't be read") from error
         if isinstance(recipe, str):
-            return self._in_library(getattr(value, "__module__", None) or kind.__module__, recipe)
+            return self._by_name(getattr(value, "__module__", None) or kind.__module__, recipe)
         build, arguments, state, items, pairs = (*recipe, None, None, None)[:5]
         if type(state) is dict:
             state = sorted(without_memos(value, state).items(), key=lambda pair: str(pair[0]))
         return [build, arguments, state or None, list(items or ()), list(pairs or ())]
 
     def _class_parts(self, kind: type) -> list[object]:
-        if _is_library(kind.__module__):
-            return self._in_library(kind.__module__, kind.__qualname__)
+        if not _is_users(kind.__module__):
+            return self._by_name(kind.__module__, kind.__qualname__)
         members = sorted(vars(kind).keys() - _BOOKKEEPING)
         return [kind.__name__, kind.__bases__, {name: vars(kind)[name] for name in members}]
 
     def _function_parts(self, function: FunctionType) -> list[object]:
-        if _is_library(function.__module__) and "<" not in function.__qualname__:
-            return self._in_library(function.__module__, function.__qualname__)
+        if not _is_users(function.__module__) and "<" not in function.__qualname__:
+            return self._by_name(function.__module__, function.__qualname__)
         code, namespace = read_code(function.__code__), function.__globals__
         parts: list[object] = [code.digest, function.__defaults__, function.__kwdefaults__]
         cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
@@ -245,39 +213,35 @@ class _Walk:
             with suppress(ValueError):  # The variable has no value yet.
                 value = cell.cell_contents
                 parts += [_follow(value, use[1:]) for use in code.local_uses if use[0] == name]
-        home = namespace.get("__name__", "")
-        if _is_library(home):  # A decorator's wrapper, for one.
-            return [*parts, *self._in_library(home, "")]
+        if not _is_users(home := namespace.get("__name__", "")):  # A decorator's wrapper, for one.
+            return [*parts, *self._by_name(home, "")]
         for name, *path in code.global_uses:
-            if _is_ppce(home) and name in namespace:
-                self.names.add(f"{home}:{'.'.join([name, *path])}")
-            else:
-                parts.append(_follow(namespace[name], path) if name in namespace else "built in")
-        for relative, *path in code.imported_uses:
-            module = resolve_name(relative, namespace.get("__package__"))
-            if _is_library(module):
-                parts += self._in_library(module, "")
-            elif _is_ppce(module) and path:
-                self.names.add(_global_name(module, *path))
-            else:
-                parts.append(_follow(_imported(module), path))
+            parts.append(_follow(namespace[name], path) if name in namespace else "built in")
+        for module, names, level in code.imports:
+            if level or _is_users(module):
+                with suppress(ImportError):  # The function meets the same error, if it gets there.
+                    parts.append(__import__(module, namespace, None, names, level))
+            else:  # Importing it might load torch, which takes seconds.
+                self.modules |= {f"{module}.{name}" for name in names} or {module}
+        self.texts |= code.texts
+        self.variables += parts[1:]
         return parts
 
-    def _in_library(self, module: str, name: str) -> list[object]:
-        if not _is_ppce(module):
-            self.names.add(module.partition(".")[0])
-        return ["library", module, name]
+    def _by_name(self, module: str, name: str) -> list[object]:
+        self.modules.add(module)
+        return ["by name", module, name]
 
 
 def _follow(value: Any, path: Sequence[str]) -> object:
     """As far as the attributes are stored ones: of `settings.seed`, the seed alone counts."""
     for name in path:
-        if isinstance(value, ModuleType):
-            if _is_library(value.__name__):
-                break
-            is_there = hasattr(value, name)
-            value = getattr(value, name) if is_there else _imported(f"{value.__name__}.{name}")
-        elif _is_stored(value, name):
+        if (
+            isinstance(value, ModuleType)
+            and not _is_library(value.__name__)
+            and hasattr(value, name)
+        ):
+            value = getattr(value, name)
+        elif _is_stored(value, name) and not isinstance(value, ModuleType):
             value = vars(value)[name]
         elif hasattr(type(value), "_is_a_view") and name in dir(value):
             value = getattr(value, name)
@@ -291,41 +255,30 @@ def _is_stored(owner: object, name: str) -> bool:
     return name in getattr(owner, "__dict__", ()) and not (is_computed or isinstance(owner, type))
 
 
-def _imported(module: str) -> ModuleType | None:
-    try:
-        return sys.modules.get(module) or import_module(module)
-    except ImportError:  # The function meets the same error, if it gets that far.
-        return None
-
-
-def _is_ppce(module: str) -> bool:
-    return module.partition(".")[0] == "ppce"
+def _is_users(module: str | None) -> bool:
+    return not (is_ppce(module or "") or _is_library(module))
 
 
 @cache
 def _is_library(module: str | None) -> bool:
-    """Whether it came with Python or was installed. An editable install is the user's own."""
-    if not module or _is_ppce(module):
-        return f"{module}.".startswith(tuple(f"{name}." for name in _PLUMBING))
+    if not module or module == "__main__" or is_ppce(module):
+        return False
     try:
-        spec = None if module == "__main__" else find_spec(module.partition(".")[0])
+        spec = find_spec(module.partition(".")[0])
     except ValueError:  # A module that was made in memory.
         return False
     if spec is None:
         return False
     place = Path(spec.origin or next(iter(spec.submodule_search_locations or []), ""))
-    return (
-        spec.origin in ("built-in", "frozen")
-        or place.is_relative_to(sysconfig.get_path("stdlib"))
-        or not {"site-packages", "dist-packages"}.isdisjoint(place.parts)
-    )
+    return spec.origin in ("built-in", "frozen") or is_installed(place)
 
 
 @cache
 def _version(library: str) -> str:
     if library in sys.stdlib_module_names:
         return ""
-    try:
+    with suppress(metadata.PackageNotFoundError):
         return metadata.version(library)
-    except metadata.PackageNotFoundError:  # It is installed under another name, as sklearn is.
-        return str(getattr(_imported(library), "__version__", ""))
+    with suppress(ImportError):  # It may be installed under another name, as sklearn is.
+        return str(getattr(import_module(library), "__version__", ""))
+    return ""

@@ -1,16 +1,17 @@
 """The cache's mechanics: an entry is made once, under a lock, and made again if it is damaged.
 
-All of an entry's files share the name before the first dot.
+All of an entry's files share the name before the first dot. It starts with "ppce-", since the
+cache's folder may also hold files of the user's.
 """
 
 import os
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ppce.cache import kept_warnings
 from ppce.cache.locks import holding
 from ppce.support import storage
 from ppce.support.files import cache_root, file_sha256, json_sha256
@@ -29,20 +30,21 @@ KINDS = (
     "scores",
     "encoders",
     "checksums",
-    "receipts",
 )
-_BYTES_HASHED_AFRESH = 32_000_000
+BYTES_HASHED_AFRESH = 4_000_000
+_OWN_FILE = re.compile(
+    r"(?:\.[0-9a-f]{8}\.)?(ppce-[0-9a-f]{32}(?:-[0-9a-f]+(?:-\d+of\d+)?)?)"
+    r"\.(?:safetensors|warnings|\d+\.float32|checkpoint.*)"
+)
 
 
 def entry_path(kind: str, key: object) -> Path:
-    # With the format in the key, releases that share a cache never meet each other's entries.
-    name = json_sha256([storage.FORMAT_VERSION, key])[:32]
-    return cache_root() / kind / f"{name}.safetensors"
+    return cache_root() / kind / f"ppce-{json_sha256(key)[:32]}.safetensors"
 
 
 def entry_name(file: Path) -> str | None:
     """Of the entry that a file is part of, or was to become. None for a stranger's file."""
-    match = re.match(r"(?:\.[0-9a-f]{8}\.)?([0-9a-f]{32}[\w-]*)\.", file.name)
+    match = _OWN_FILE.fullmatch(file.name)
     return match[1] if match else None
 
 
@@ -56,7 +58,7 @@ def layered_entry(kind: str, key: object, layers: Iterable[int]) -> Path:
 
 
 def layers_in(entry: Path) -> list[int]:
-    mask = int(entry.stem.split("-")[1], 16)
+    mask = int(entry.stem.split("-")[2], 16)
     return [layer for layer in range(mask.bit_length()) if mask >> layer & 1]
 
 
@@ -80,6 +82,13 @@ def made_once(path: Path, *, read: Callable[[Path], T], make: Callable[[Path], o
 
     A new entry is read back too, so that the first asking and later ones can't differ.
     """
+    try:
+        return _read_or_made(path, read, make)
+    finally:
+        kept_warnings.raise_again(path.with_suffix(".warnings"))
+
+
+def _read_or_made(path: Path, read: Callable[[Path], T], make: Callable[[Path], object]) -> T:
     # Its time of change is its time of last use, by which it is pruned.
     with suppress(OSError):
         os.utime(path)
@@ -93,7 +102,8 @@ def made_once(path: Path, *, read: Callable[[Path], T], make: Callable[[Path], o
                 tell(f"A cache entry of {path.parent.name} was damaged, and is made again.")
         for left_by_a_kill in path.parent.glob(f".*.{path.stem}.*"):
             left_by_a_kill.unlink()
-        make(path)
+        with kept_warnings.keeping(path.with_suffix(".warnings")):
+            make(path)
         drop_checkpoints(path)
         return read(path)
 
@@ -118,7 +128,7 @@ def read_json(path: Path) -> Any:
 def content_sha256(file: Path) -> str:
     """A file's checksum. That of a large one is remembered until the file is written to."""
     status = file.stat()
-    if status.st_size < _BYTES_HASHED_AFRESH:
+    if status.st_size < BYTES_HASHED_AFRESH:
         return file_sha256(file)
     # Unlike mtime, ctime can't be carried over by cp -p or rsync.
     key = [str(file.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
@@ -126,13 +136,3 @@ def content_sha256(file: Path) -> str:
     return str(
         made_once(entry, read=read_json, make=lambda _: write_json(entry, file_sha256(file)))
     )
-
-
-def package_files() -> list[Path]:
-    return sorted(Path(__file__).parents[1].rglob("*.py"))
-
-
-@cache
-def code_checksum() -> str:
-    """Of the whole package's source, for the record of a run."""
-    return json_sha256([file_sha256(file) for file in package_files()])

@@ -71,7 +71,7 @@ def write(
 
 def read(entry: Path, layers: list[int], shape: tuple[int, int]) -> dict[int, np.ndarray]:
     crc32 = dict(zip(layers_in(entry), _verified(entry, layers)["crc32"], strict=True))
-    key = entry.stem.partition("-")[0]
+    key = entry.stem.rpartition("-")[0]
     return {
         layer: sealed(
             np.memmap(_data_file(entry, layer), np.float32, "r", shape=shape),

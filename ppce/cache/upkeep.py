@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
-from ppce.cache.locks import trying
+from filelock import FileLock, Timeout
+
 from ppce.cache.store import KINDS, entry_name, lock_of
 from ppce.support import storage
 from ppce.support.errors import InputError, unknown
@@ -55,7 +56,7 @@ def entries(kinds: Iterable[str] = ()) -> Iterator[Entry]:
         folder = cache_root() / kind
         by_name: dict[str, dict[Path, os.stat_result]] = defaultdict(dict)
         for file in sorted(folder.glob("*")):
-            if (name := entry_name(file)) and file.suffix != ".lock":
+            if name := entry_name(file):
                 with suppress(FileNotFoundError):
                     by_name[name][file] = file.stat()
         for name, found in by_name.items():
@@ -63,6 +64,15 @@ def entries(kinds: Iterable[str] = ()) -> Iterator[Entry]:
             sizes = {file: status.st_size for file, status in found.items()}
             days = max(0, time.time() - used) / _SECONDS_PER_DAY
             yield Entry(kind, folder / f"{name}.safetensors", sizes, days)
+
+
+def saved_work() -> set[object]:
+    """It gains an item whenever any process stores an entry or a checkpoint."""
+    work: set[object] = set()
+    for file in filter(entry_name, cache_root().glob("*/ppce-*")):
+        with suppress(FileNotFoundError):  # An entry's time of change is that of its last use.
+            work.add((file, file.stat().st_mtime_ns) if ".checkpoint" in file.name else file)
+    return work
 
 
 def listing() -> Iterator[str]:
@@ -83,10 +93,8 @@ def prune(kinds: Iterable[str], *, days: float, dry_run: bool) -> Iterator[tuple
     for entry in entries(kinds):
         is_stale = entry.days_unused >= days or entry.about == "damaged"
         files = [file for file in entry.files if is_stale or file.name.startswith(".")]
-        if not files:
-            continue
-        with trying(lock_of(entry.path)) as is_free:
-            if is_free:
+        if files:
+            with suppress(Timeout), FileLock(lock_of(entry.path), timeout=0):
                 # The entry itself first, so that it never vouches for files that are gone.
                 for file in [] if dry_run else sorted(files, key=lambda file: file != entry.path):
                     file.unlink(missing_ok=True)

@@ -8,6 +8,7 @@ import heapq
 import inspect
 import json
 import uuid
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import islice
@@ -16,17 +17,15 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from ppce.cache import cached, token_files
+from ppce.cache import cached, fingerprint, token_files
 from ppce.cache.arrays import sealed
-from ppce.cache.functions import key_of
-from ppce.cache.locks import holding
+from ppce.cache.keys import UnknownContentError
 from ppce.cache.planning import plannable
 from ppce.cache.store import (
     content_sha256,
     from_checkpoint,
     layered_entry,
     layers_in,
-    lock_of,
     made_once,
 )
 from ppce.data.corpora import Corpus, CorpusLike, find_corpus
@@ -121,7 +120,11 @@ def _loaded(encoder: EncoderLike, entry: Path) -> "Encoder":
 
 def entry_for(kind: str, layers: list[int], *makers: object) -> Path:
     """`makers` are the code and the data that decide the entry, whatever its layers."""
-    return layered_entry(kind, key_of("The model's pass", *makers) or uuid.uuid4().hex, layers)
+    try:
+        return layered_entry(kind, fingerprint(*makers), layers)
+    except UnknownContentError as reason:
+        warnings.warn(f"The model is run each time: {reason}.", stacklevel=4)
+        return layered_entry(kind, uuid.uuid4().hex, layers)
 
 
 def model_key(encoder: EncoderLike, *, chat: bool = False) -> list[object]:
@@ -183,16 +186,17 @@ def extract_shard(encoder: EncoderLike, contexts: Contexts, *, shard: int, shard
 
         return made_once(parts[number], read=read, make=make)
 
+    def merge(path: Path) -> None:
+        whole = Tally(np.zeros(len(contexts.words), np.int64))
+        for tally in filter(None, map(part, range(shards))):
+            whole.merge(tally)
+        _save(whole, encoder, contexts, path)
+
     part(shard)
-    with holding(lock_of(entry), waiting_for="is merging the same embeddings"):
-        if not entry.exists() and all(path.exists() for path in parts):
-            whole = Tally(np.zeros(len(contexts.words), np.int64))
-            for tally in filter(None, map(part, range(shards))):
-                whole.merge(tally)
-            _save(whole, encoder, contexts, entry)
-        if entry.exists():
-            for path in parts:
-                path.unlink(missing_ok=True)
+    if entry.exists() or all(path.exists() for path in parts):
+        made_once(entry, read=Path.stat, make=merge)
+        for path in parts:
+            path.unlink(missing_ok=True)
 
 
 def _tally(encoder: EncoderLike, contexts: Contexts, entry: Path, **share: int) -> Tally:

@@ -3,7 +3,8 @@
 from contextlib import suppress
 from pathlib import Path
 
-from ppce.cache.store import code_checksum, content_sha256
+from ppce.cache import code_checksum
+from ppce.cache.store import content_sha256
 from ppce.cli.sweeps.grid import PlannedRun
 from ppce.cli.sweeps.needs import inputs_of, needs_of
 from ppce.data.corpora import find_corpus
