@@ -47,7 +47,7 @@ def results_of(name, out, **parameters):
 
 def own_notebook(folder, *cells, name="mine"):
     node = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
-    place = next((n for n, cell in enumerate(cells) if "Settings(globals())" in cell), 0)
+    place = next((n for n, cell in enumerate(cells) if "Settings(globals()" in cell), 0)
     node.cells[place].metadata.tags = ["parameters"]
     for cell in node.cells:
         if cell.source.startswith("# inputs"):

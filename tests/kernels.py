@@ -51,9 +51,9 @@ def as_text(output):
 
 
 @contextmanager
-def live_kernel(cwd):
+def live_kernel(cwd, **environment):
     with TemporaryDirectory(dir="/tmp") as sockets:
-        spec, config = kernel_options(sockets)
+        spec, config = kernel_options(sockets, **environment)
         manager = type("Manager", (KernelManager,), {"kernel_spec": spec})(config=config)
         manager.start_kernel(cwd=str(cwd))
         kernel = Kernel(manager)

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import nbformat
 import pandas as pd
@@ -10,8 +11,19 @@ import pytest
 
 from ppce.cli import notebooks, pages
 from ppce.evaluation.results import read_results
+from ppce.notebook import folders
 from tests import tiny
-from tests.commands import command, options, own_notebook
+from tests.commands import command, options, own_notebook, results_of
+
+READS_A_FILE = [
+    "from ppce.notebook import Run, Settings",
+    'data = "r.csv"\nsettings = Settings(globals())',
+    """run = Run("mine", settings)
+print(settings.data, text := open(settings.data).read()[:5])
+(run.folder / "probe.txt").write_text(text)
+run.finding("Size", f"{settings.data} has {len(text)} letters.", "And so on. " * 50)
+run.finish([{"task": settings.data, "value": len(text), "method": "raw"}], metric="size")""",
+]
 
 
 @pytest.mark.parametrize(
@@ -66,7 +78,56 @@ def test_a_users_notebook_gets_typed_values_this_python_and_live_progress(tmp_pa
 def test_a_fault_in_a_cell_is_named_and_kept_for_reading(tmp_path):
     done = command("run", own_notebook(tmp_path, "x = 0", "1 / x"), cwd=tmp_path)
     assert (done.returncode, "ZeroDivisionError" in done.stderr) == (1, True)
-    assert [path.name for path in (tmp_path / "outputs").iterdir()] == ["mine.failed.ipynb"]
+    assert [path.name for path in tmp_path.glob("outputs/[!.]*")] == ["mine.failed.ipynb"]
+    results_of(own_notebook(tmp_path, *READS_A_FILE), tmp_path / "outputs", data=__file__)
+    assert not list(tmp_path.glob("outputs/*failed*"))
+
+
+def test_a_users_own_report_stops_the_command_before_any_work(tmp_path):
+    (tmp_path / "paper").mkdir()
+    (tmp_path / "paper/report.tex").write_text("mine")
+    notebook = own_notebook(tmp_path, "open('ran', 'w')")
+    done = command("run", notebook, "--out", "paper", cwd=tmp_path)
+    assert (done.returncode, "report.tex" in done.stderr) == (1, True)
+    assert [file.read_text() for file in tmp_path.glob("paper/*")] == ["mine"]
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_repeated_run_keeps_notes_and_the_results_of_other_data(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    notebook, out = own_notebook(tmp_path / "notebooks", *READS_A_FILE), tmp_path / "outputs"
+    (tmp_path / "notebooks/r.csv").write_text("one")  # Beside the notebook, as in JupyterLab.
+    results_of(notebook, out)
+    (run,) = out.iterdir()
+    (run / "notes.txt").write_text("mine")
+    results_of(notebook, out)
+    assert list(out.iterdir()) == [run]
+    (tmp_path / "notebooks/r.csv").write_text("three")
+    assert results_of(notebook, out)["value"].item() == 5
+    (earlier,) = out.glob("earlier/*")
+    assert read_results(earlier / "results.csv")["value"].item() == 3
+    assert (earlier / "probe.txt").read_text() == "one"
+    assert (run / "notes.txt").read_text() == "mine"
+    assert folders.finished_runs(out) == [run]
+
+
+def test_no_file_holds_a_path_and_the_command_ends_in_ten_lines(tmp_path):
+    (data := tmp_path / "r.csv").write_text("one")
+    notebooks = [own_notebook(tmp_path, *READS_A_FILE, name=name) for name in ("a", "b")]
+    done = command("run", *notebooks, *options(data=data), cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert "r.csv has" in done.stdout
+    assert len(done.stdout.splitlines()[4:]) <= 10
+    files = [file for file in tmp_path.glob("outputs/**/*") if file.is_file()]
+    assert [file.name for file in files if bytes(tmp_path) in file.read_bytes()] == []
+
+
+def test_the_published_run_folders_open_whole():
+    runs = folders.finished_runs(Path(__file__).with_name("formats"))
+    for run in [*runs, *folders.finished_runs(Path(__file__).parents[1] / "outputs/reproduction")]:
+        folders.check_results(run, folders.read_record(run))
+        folders.check_free(run)
+    assert runs
 
 
 def test_a_kernel_that_loses_a_race_as_it_closes_prints_no_traceback(tmp_path):

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from ppce.notebook.summary.collection import collect
+from ppce.notebook import collect
+from ppce.notebook.kernel import project_root
 from tests.kernels import as_text, live_kernel
 
 CELLS = {
@@ -68,6 +69,58 @@ def test_cells_run_again_leave_the_record_whole_and_the_report_finds_it(kernel, 
     assert set(collect(folder / "outputs").table["method"]) == {"raw", "zscore", "mine"}
 
 
+def run_all(kernel, cells):
+    """JupyterLab sends nothing for an empty cell."""
+    return [kernel.text(source, name) for name, source in cells.items() if source]
+
+
+def test_an_erased_finding_is_gone(kernel, folder):
+    kernel.run("pass", "word")
+    assert saved(kernel, folder)["findings"] == []
+    kernel.run(CELLS["word"], "word")
+    kernel.deleted = ["word"]
+    assert saved(kernel, folder)["findings"] == []
+    kernel.run(CELLS["word"], "word")
+    run_all(kernel, CELLS | {"word": ""})
+    assert saved(kernel, folder)["findings"] == []
+
+
+def test_a_cell_below_the_end_does_not_stop_run_all(kernel):
+    for word in ("one", "two"):
+        edited = CELLS["parameters"].replace("= None", f"= {word!r}")
+        shown = run_all(kernel, CELLS | {"parameters": edited, "note": "run.say(settings.word)"})
+        assert (shown[-2][:5], shown[-1]) == ("Saved", word)
+
+
+def test_what_was_shown_for_another_value_is_not_saved(kernel):
+    kernel.run("word = 'volcano'")
+    kernel.run(CELLS["word"], "word")
+    kernel.run("word = None")
+    assert "another word" in kernel.text(CELLS["finish"], "finish")
+
+
+def test_two_notebooks_whose_runs_have_one_name_make_two_runs(kernel, folder):
+    places = []
+    for name in ("a", "b", "a"):
+        kernel.run(f"%env JPY_SESSION_NAME={folder / name}.ipynb")
+        places.append(run_all(kernel, CELLS)[-1])
+        assert saved(kernel, folder)["notebook"] == name
+    # New notebooks, even once they are renamed, differ only in their cells' ids.
+    kernel.run(f"%env JPY_SESSION_NAME={folder / 'Untitled.ipynb'}")
+    places += [run_all(kernel, {n + one: c for n, c in CELLS.items()})[-1] for one in "xy"]
+    assert places[0] == places[2]
+    assert len(set(places)) == 4
+
+
+@pytest.mark.parametrize("place", [".", "notebooks", "notebooks/mine/old", "experiments"])
+def test_a_notebook_in_a_subfolder_saves_where_the_report_looks(place, tmp_path, monkeypatch):
+    for name in ("notebooks", place):
+        (tmp_path / name).mkdir(parents=True, exist_ok=True)
+    (tmp_path / "notebooks/00_start.ipynb").touch()
+    monkeypatch.chdir(tmp_path / place)
+    assert project_root() == tmp_path
+
+
 def test_a_mistake_or_an_interrupt_is_one_line(kernel):
     (mistake,) = kernel.text('methods = ["zscroe"]\nsettings.methods').splitlines()
     assert "Did you mean 'zscore'" in mistake
@@ -97,5 +150,5 @@ def work():
 
 def test_settings_and_run_describe_themselves(kernel):
     assert kernel.text("settings").startswith("Settings(preset='quick', word=None")
-    assert kernel.text("run").startswith("<Run: mine-quick-")
+    assert kernel.text("run").startswith("<Run: mine")
     assert "word: whose neighbours" in kernel.text("print(settings.__doc__)")

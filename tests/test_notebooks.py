@@ -103,9 +103,17 @@ def test_any_cell_can_be_run_again_after_run_all(name, live):
     assert name == SUMMARY or read_record(live(name).run)["findings"]
 
 
+@pytest.mark.parametrize("name", sorted({*SHIPPED} - {TIMED, SUMMARY}))
+def test_no_file_of_a_run_holds_a_path(name, live, tmp_path_factory):
+    path = str(tmp_path_factory.getbasetemp()).encode()
+    files = (file for file in live(name).run.rglob("*") if file.is_file())
+    assert [file.name for file in files if path in file.read_bytes()] == []
+
+
 def without_paths(results):
     """A file by its name, and a tiny model by its family: pytest numbers their folders."""
-    named = results.replace(r"/\S*/", "", regex=True)
+    assert not results.astype(str).stack().str.contains("/tmp/").any()
+    named = results.replace(r"folder:\w+/", "", regex=True)
     return named.replace(r"^(bert|gpt2|llama)\d$", r"\1", regex=True)
 
 
@@ -164,10 +172,10 @@ def test_edge_probing(live):
     assert pronouns.to_dict() == {"": 2 * 2, "untrained": 2, "nearest-noun": 1}
 
 
-def test_structural_probe(live, tiny_model):
-    results = live("13_structural_probe").results
+def test_structural_probe(live):
+    results = without_paths(live("13_structural_probe").results)
     metrics = results.query("variant == '' and split == 'test'").groupby("model")["metric"]
-    assert metrics.nunique().to_dict() == {str(tiny_model("bert")): 4, str(tiny_model("gpt2")): 2}
+    assert metrics.nunique().to_dict() == {"bert": 4, "gpt2": 2}
     assert set(results["variant"]) == {"", "untrained", "rank-2", "rank-16", "linear-chain"}
 
 

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import Field
 
+from ppce.cache import fingerprint
 from ppce.cli.notebooks import find_notebook
 from ppce.cli.parameters import assign_parameters, settings_of
 from ppce.notebook import types
@@ -58,7 +59,7 @@ def test_layers_are_the_same_typed_or_listed(layers):
     ("annotation", "value", "message"),
     [
         (types.Layers, "1:10", "Unknown layer"),
-        (types.Layers, 1.5, "Unknown layer"),
+        (types.Layers, 1.5, "layers must be a whole number"),
         (bool, "maybe", "x must be true or false, not 'maybe'"),
         (types.Index, "1e-5", "whole number"),
         (types.Count, 0, "greater than or equal to 1"),
@@ -90,10 +91,29 @@ settings = Settings(globals())"""
         settings = settings_of(notebook, typed)
         return settings.metric, settings.rank, settings.corpus, settings.layers
 
-    assert values() == values(rank="None") == ("cka", 2, ["some"], "few")
+    assert values() == values(layers="None") == ("cka", 2, ["some"], "few")
+    assert values(rank="None") == ("cka", None, ["some"], "few")
     assert values(preset="Paper", layers="all") == ("cka", None, ["all"], None)
     assert values(language="de", metric="007", rank="8") == ("007", 8, ["wiki:de"], "few")
     assert "metric: what is measured" in settings_of(notebook, {}).__doc__
+
+
+def test_a_parameter_reads_back_as_itself(tmp_path):
+    cell = 'encoding = "utf-8"\nsampling = 0.5\nreading = None\ns = Settings(globals())'
+    settings = settings_of(find_notebook(str(own_notebook(tmp_path, IMPORTS, cell))), {})
+    assert (settings.encoding, settings.sampling, settings.reading) == ("utf-8", 0.5, None)
+    settings = lexical(max_contexts=7)
+    assert settings.sampling == settings.sampling["sampling"] == "dense"
+    assert dict(**settings.sampling)["max_contexts"] == 7
+    assert fingerprint(settings.sampling) != fingerprint(lexical(max_contexts=8).sampling)
+
+
+def test_the_models_options_are_parameters_without_being_spelt_out(tmp_path):
+    cell = 'dtype = "BFloat16"\nsettings = Settings(globals(), model_options=True)'
+    notebook = find_notebook(str(own_notebook(tmp_path, IMPORTS, cell)))
+    (typed,) = assign_parameters([notebook], {"bos": "true"})
+    options = settings_of(notebook, typed).encoding
+    assert options == {"device": "auto", "dtype": "bfloat16", "bos": True}
 
 
 def test_a_misspelt_preset_is_refused(tmp_path):

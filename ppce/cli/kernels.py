@@ -1,6 +1,7 @@
 """How papermill starts a kernel, and talks to it."""
 
 import sys
+from types import ModuleType
 from typing import Any
 
 from jupyter_client.asynchronous import AsyncKernelClient
@@ -9,20 +10,22 @@ from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import AsyncKernelManager
 from traitlets.config import Config
 
-from ppce.cli import quiet_exit
 
-
-def kernel_options(sockets: str) -> tuple[KernelSpec, Config]:
+def kernel_options(
+    sockets: str, *extensions: ModuleType, **environment: object
+) -> tuple[KernelSpec, Config]:
     """For a kernel of this Python: a user's own python3 kernelspec may point at any environment."""
     argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
     # Without this, ipykernel copies progress lines into the notebook as well.
     argv.append("--IPKernelApp.capture_fd_output=False")
     # A kernel that is shut down after an error may log its own interruption.
     argv.append("--IPKernelApp.log_level=CRITICAL")
-    argv.append(f"--ext={quiet_exit.__name__}")
+    argv += [f"--ext={module.__name__}" for module in extensions]
     # Unix sockets: kernels that start together would race for TCP ports.
     config = Config({"KernelManager": {"transport": "ipc", "ip": f"{sockets}/k"}})
-    return KernelSpec(argv=argv, language="python", display_name="ppce"), config
+    # Jupyter reads $ in a value as the start of another variable's name.
+    env = {name: str(value).replace("$", "$$") for name, value in environment.items()}
+    return KernelSpec(argv=argv, env=env, language="python", display_name="ppce"), config
 
 
 class _ShellChannel(AsyncZMQSocketChannel):

@@ -11,11 +11,10 @@ from typing import Any
 
 import nbformat
 
-from ppce.notebook.settings import assignments
+from ppce.notebook.settings import MODEL_OPTIONS, assignments
 from ppce.support.errors import InputError, first_line, unknown
-from ppce.support.files import existing_file, file_sha256, json_sha256, replacing
+from ppce.support.files import existing_file, json_sha256, replacing
 
-MAIN_JOB = ("01", "02", "03", "04")
 SUMMARY = "90_summary"
 
 
@@ -71,31 +70,20 @@ def find_notebook(name: str) -> Notebook:
     code_cells = [cell for cell in cells if cell.cell_type == "code"]
     sources = tuple(cell.source for cell in code_cells)
     chapter = re.search(r"""\bRun\(\s*["'](\w+)["']""", "\n".join(sources))
-    modules = _own_modules("\n".join(sources))
     parameters, inputs = _tagged(code_cells, "parameters"), _tagged(code_cells, "inputs")
     declared = max((n + 1 for n in parameters if "Settings(globals()" in sources[n]), default=0)
+    defaults = {name: value for n in parameters for name, value in _defaults(path, sources[n])}
+    if declared and "model_options=True" in sources[declared - 1]:
+        defaults = {name: one.default for name, one in MODEL_OPTIONS.items()} | defaults
     return Notebook(
         path.resolve(),
-        {name: value for n in parameters for name, value in _defaults(path, sources[n])},
+        defaults,
         chapter[1] if chapter else path.stem,
-        json_sha256([[[cell.cell_type, cell.source] for cell in cells], modules]),
-        json_sha256([[one for n, one in enumerate(sources) if n not in parameters], modules]),
+        json_sha256([[cell.cell_type, cell.source] for cell in cells]),
+        json_sha256([one for n, one in enumerate(sources) if n not in parameters]),
         sources[:declared],
         sources[declared : max(inputs) + 1] if declared and inputs else (),
     )
-
-
-def _own_modules(code: str) -> dict[str, str]:
-    """The checksums of the working folder's modules that the code imports, however indirectly."""
-    checksums: dict[str, str] = {}
-    unread = [code]
-    while unread:
-        for name in re.findall(r"^\s*(?:from|import) +(\w+)", unread.pop(), re.MULTILINE):
-            for file in [] if name == "ppce" else [Path(f"{name}.py"), *Path(name).rglob("*.py")]:
-                if file.is_file() and str(file) not in checksums:
-                    checksums[str(file)] = file_sha256(file)
-                    unread.append(file.read_text(encoding="utf-8", errors="replace"))
-    return checksums
 
 
 def read_notebook(path: Path) -> Any:

@@ -3,16 +3,17 @@
 import json
 import re
 import shutil
-import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ppce.cache.locks import holding, trying
-from ppce.data.formats.text import read_text
+import nbformat
+
+from ppce.support import ownership
 from ppce.support.errors import InputError
 from ppce.support.files import json_sha256, write_text
+from ppce.support.private_paths import without_paths
+from ppce.support.progress import tell
 
 RECORD = "run.json"
 RESULTS = "results.csv"
@@ -20,35 +21,22 @@ RECORD_VERSION = 1
 # Where runs in JupyterLab are saved, and their outputs in place of an executed notebook.
 INTERACTIVE = "interactive"
 SHOWN = "shown.ipynb"
+# Where a run is kept when one with other results takes its name.
+EARLIER = "earlier"
 # How `ppce run` tells the notebook where to write.
 STAGING_VARIABLE = "PPCE_RUN_DIR"
+_WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
 class NewerFormatError(InputError):
     """A folder that a later release wrote."""
 
 
-@contextmanager
-def staging_in(out: Path) -> Iterator[Path]:
-    """A new hidden folder. Those that killed processes left behind are cleared away."""
-    for lock in out.glob(".unfinished-*.lock"):
-        with suppress(OSError), trying(lock) as is_free:
-            # A lock with no folder yet may belong to a process that is about to take it.
-            if is_free and lock.with_suffix("").exists():
-                _clear(lock)
-    lock = out / f".unfinished-{uuid.uuid4().hex[:8]}.lock"
-    with holding(lock, waiting_for="is clearing up"):
-        try:
-            staging = lock.with_suffix("") / "run"
-            staging.mkdir(parents=True)
-            yield staging
-        finally:
-            _clear(lock)
+staging_in = ownership.staging_in
 
 
-def _clear(lock: Path) -> None:
-    shutil.rmtree(lock.with_suffix(""), ignore_errors=True)
-    lock.unlink(missing_ok=True)
+def publish(staging: Path, folder: Path) -> None:
+    ownership.publish(staging, folder, "run")
 
 
 def run_name(notebook: str, parameters: Mapping[str, Any]) -> str:
@@ -76,7 +64,7 @@ def _safe(text: str) -> str:
 
 
 def write_record(folder: Path, record: Mapping[str, Any]) -> None:
-    whole = {"format_version": RECORD_VERSION, **record}
+    whole = {"format_version": RECORD_VERSION, **without_paths(dict(record))}
     # A finding's facts are often NumPy's numbers.
     text = json.dumps(whole, indent=2, ensure_ascii=False, default=lambda value: value.tolist())
     write_text(folder / RECORD, text + "\n")
@@ -105,27 +93,46 @@ def record_sha256(folder: Path) -> str:
     )
 
 
-def publish(staging: Path, folder: Path) -> None:
-    """Put `staging` in the place of an earlier run with the same parameters."""
+def check_free(folder: Path) -> None:
+    """Before any work: refuse a folder that a new run may not take."""
+    ownership.check_folder(folder, "run")
     try:
         read_record(folder)
     except NewerFormatError:
         raise
     except (InputError, OSError):
-        pass  # There is none, or none worth keeping.
-    with suppress(FileNotFoundError):
-        folder.rename(staging.with_name("replaced"))
-    staging.rename(folder)
+        pass  # There is none, or a damaged one.
+
+
+def publish_run(staging: Path, folder: Path) -> None:
+    """Take the place of an earlier run. Unless its results are the same, keep a copy of it."""
+    if (folder / RECORD).is_file() and results_sha256(folder) != (results_sha256(staging) or None):
+        kept = folder.parent / EARLIER / f"{folder.name}-{record_sha256(folder)[:6]}"
+        with ownership.staging_in(kept.parent) as copy:
+            if not kept.exists():
+                shutil.copytree(folder, copy, symlinks=True, dirs_exist_ok=True).rename(kept)
+        tell(f"The earlier run of this name is kept in {kept}.")
+    ownership.publish(staging, folder, "run", last=RECORD)
+
+
+def for_readers(node: Any, given: Any = ()) -> Any:
+    """An executed notebook without paths, and without the bars that downloads leave at 0%."""
+    node.metadata.pop("widgets", None)
+    for cell in (cell for cell in node.cells if "outputs" in cell):
+        cell.outputs = [shown for shown in cell.outputs if _WIDGET not in shown.get("data", {})]
+    for name in ("input_path", "output_path"):
+        node.metadata.get("papermill", {}).pop(name, None)
+    return nbformat.from_dict(without_paths(node, given=given))
 
 
 def results_sha256(folder: Path) -> str:
-    # Of the text, so that git may change the line ends.
-    return json_sha256(read_text(folder / RESULTS))
+    """Of the text, so that git may change the line ends. Empty if there is none."""
+    file = folder / RESULTS
+    return json_sha256(file.read_text("utf-8-sig", "replace")) if file.is_file() else ""
 
 
 def check_results(folder: Path, record: Mapping[str, Any]) -> None:
-    expected = record.get("results_sha256")
-    if expected and not ((folder / RESULTS).is_file() and results_sha256(folder) == expected):
+    if record.get("results_sha256") not in (None, results_sha256(folder)):
         raise InputError(
             f"{folder / RESULTS} is damaged, edited or gone. Run its notebook again, or remove "
             "the folder."

@@ -1,77 +1,73 @@
-"""What each cell of the live kernel has added to its run. A cell run again replaces its part."""
+"""Where a notebook is running, and how its kernel shows warnings and interrupts."""
 
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import cache
-from itertools import takewhile
+import os
+import sys
+import warnings
+from pathlib import Path
 from typing import Any
 
 from IPython.core.getipython import get_ipython
 
-from ppce.support.errors import InputError
+from ppce.support.files import json_sha256
+from ppce.support.private_paths import without_paths
+
+# Jupyter tells a kernel the path of its notebook by this, and so does `ppce run`.
+SESSION_VARIABLE = "JPY_SESSION_NAME"
 
 
-@dataclass
-class Cell:
-    """`parameters` has the values, at the cell's end, of those that its work rests on.
-
-    Those are the ones that it `read`, or all of them if it added to the run.
-    """
-
-    source: str = ""
-    read: set[str] = field(default_factory=set)
-    adds_to_run: bool = False
-    parameters: dict[str, Any] = field(default_factory=dict)
-    facts: dict[str, Any] = field(default_factory=dict)
-    cost: dict[str, Any] = field(default_factory=dict)
-    partial: list[str] = field(default_factory=list)
-    findings: list[dict[str, Any]] = field(default_factory=list)
-    outputs: list[dict[str, Any]] = field(default_factory=list)
+def request() -> dict[str, Any]:
+    """The client's message that is being executed. It is empty outside a kernel."""
+    return getattr(get_ipython(), "parent_header", {})
 
 
-class Cells:
-    """In the order of their first run. Outside a kernel, the whole program is one cell."""
-
-    def __init__(self) -> None:
-        self.current = Cell()
-        self.parameters: Callable[[], dict[str, Any]] = dict
-        self._by_id = {"": self.current}
-
-    def __iter__(self) -> Iterator[Cell]:
-        return iter(self._by_id.values())
-
-    def so_far(self) -> list[Cell]:
-        """Up to the current one: a cell that is run again must not see what later ones added."""
-        return [*takewhile(lambda cell: cell is not self.current, self), self.current]
-
-    def begin(self, info: Any) -> None:
-        """For IPython's pre_run_cell. Only some clients, such as JupyterLab, give cells ids."""
-        ended = self.current
-        if ended.read or ended.adds_to_run:
-            with suppress(InputError):  # The cell has shown it already.
-                now = self.parameters()
-                ended.parameters = {n: now[n] for n in now if ended.adds_to_run or n in ended.read}
-        request = getattr(get_ipython(), "parent_header", {})
-        for deleted in request.get("metadata", {}).get("deletedCells", []):
-            self._by_id.pop(deleted, None)
-        self.current = self._by_id[info.cell_id or info.raw_cell] = Cell(info.raw_cell)
+def current_cell() -> str:
+    """Its id or, from a client such as papermill that sends none, its code."""
+    code = request().get("content", {}).get("code", "")
+    return request().get("metadata", {}).get("cellId", code)
 
 
-@cache
-def cells_of(shell: Any) -> Cells:
-    cells = Cells()
-    shell.events.register("pre_run_cell", cells.begin)
-    return cells
+def notebook_file() -> Path | None:
+    """None for a new notebook too, as its kernel is not told when it is renamed."""
+    file = Path(os.environ.get(SESSION_VARIABLE, ""))
+    return file if file.suffix == ".ipynb" and not file.name.startswith("Untitled") else None
 
 
-def shorten_interrupts() -> None:
-    """From here on, an interrupt shows one line in place of a traceback."""
+def notebook_identity() -> str:
+    """Tells this notebook from another that gives its run the same name."""
+    if file := notebook_file():
+        return os.path.relpath(file.name, project_root())
+    history = getattr(get_ipython(), "user_ns", {}).get("In", sys.argv[:1])
+    return request().get("metadata", {}).get("cellId") or json_sha256(history)
 
-    def show(shell: Any, kind: type, error: Any, traceback: Any, **options: Any) -> None:
+
+def project_root() -> Path:
+    """The nearest folder that has the notebooks. JupyterLab starts a kernel beside its notebook."""
+    here = Path.cwd()
+    for folder in (here, *here.parents):
+        if here.is_relative_to(folder / "notebooks") or any(folder.glob("notebooks/00_start.*")):
+            return folder
+    return here
+
+
+def quieten() -> None:
+    """From here on, an interrupt is one line, and so is a warning, which shows only once."""
+    seen: set[str] = set()
+
+    def warn(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
+        if (text := f"{category.__name__}: {message}") not in seen:
+            seen.add(text)
+            print(without_paths(text), file=sys.stderr)
+
+    def interrupt(shell: Any, kind: type, error: Any, traceback: Any, **options: Any) -> None:
         line = "Interrupted. Finished work is in the cache: run the cell again to go on from there."
         error._render_traceback_ = lambda: [line]
         shell.showtraceback((kind, error, traceback))
 
+    warnings.showwarning = warn
     if shell := get_ipython():
-        shell.set_custom_exc((KeyboardInterrupt,), show)
+        shell.set_custom_exc((KeyboardInterrupt,), interrupt)
+
+
+def Cell() -> Any:
+    """For cli/opening.py, until it uses `Settings._read`."""
+    return type("Cell", (), {"read": set(), "cost": {}})()

@@ -1,21 +1,16 @@
 """A notebook's side of a run: its settings, what it shows, and what it leaves on disk."""
 
-import atexit
 import base64
 import html
 import os
 import platform
-import re
 import resource
 import shutil
 import sys
 import textwrap
 import time
-import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import ExitStack
 from datetime import UTC, datetime
-from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
@@ -26,26 +21,29 @@ import pandas as pd
 import psutil
 from IPython.display import display
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from ppce.cache import code_checksum, planning
 from ppce.data.corpora import why_partial
-from ppce.data.treebanks import Treebank
 from ppce.evaluation.results import results_table, write_results
-from ppce.notebook import figure_numbers, folders, plots
-from ppce.notebook.kernel import Cell, shorten_interrupts
+from ppce.notebook import folders, kernel, plots
+from ppce.notebook.draft import Draft, interactive_folder
 from ppce.notebook.settings import Settings
 from ppce.support.cards import card
 from ppce.support.errors import InputError
-from ppce.support.files import json_sha256, write_text
+from ppce.support.files import write_text
+from ppce.support.ownership import staging_in
+from ppce.support.private_paths import without_paths
 from ppce.support.progress import progress
 
 _PACKAGES = ("ppce", "torch", "transformers", "tokenizers", "numpy", "scikit-learn", "sacremoses")
-_WORDS_LISTED = 200
 # These say which rows a run has, or how its model is loaded. They leave each row's value alone.
 _USUAL_AXES = {
     *("model", "compare_with", "tokenizer", "revision", "trust_remote_code", "device"),
     *("tasks", "benchmarks", "layers", "methods", "seed", "train_seed", "resamples"),
 }
+# Parameters that a `source` records under the same name.
+_LABELS = ("model", "pooling", "dtype", "bos", "sampling", "min_contexts", "max_contexts")
 
 T = TypeVar("T")
 
@@ -75,34 +73,34 @@ class Run:
         self.notebook, self.settings = notebook, settings
         self._axes = _USUAL_AXES.union(cosmetic).difference(decisive)
         self._started = time.monotonic()
-        self._cells = settings._cells
-        settings.as_json()  # A bad parameter is refused before any work.
-        for cell in self._cells:
-            if not cell.adds_to_run:  # It may be a note below the end, which Run All comes to last.
-                cell.parameters.clear()
-        # A loop in one cell may make a run for each of several models.
-        vars(self._cell).update(vars(Cell(self._cell.source, self._cell.read, adds_to_run=True)))
+        self._parameters = settings.as_json()
+        # Run All makes new settings, and so starts afresh. This cell alone goes on with the run.
+        draft, own = settings._draft, (notebook, self._parameters)
+        settings._begun.append(own)
+        if not draft or (draft.notebook, draft.parameters) != own or draft.gathered("other"):
+            draft = vars(settings)["_draft"] = Draft(notebook, self._parameters)
+        self._draft: Draft = draft
+        draft.by_cell[kernel.current_cell()] = []
+        self._identity = kernel.notebook_identity()
+        self.cost: dict[str, Any] = {}
         if not planning.is_on():
             plots.use_theme()
-            _show_each_warning_once()
-            shorten_interrupts()
+            kernel.quieten()
 
-    @property
-    def _cell(self) -> Cell:
-        self._cells.current.adds_to_run = True
-        return self._cells.current
+    def _add(self, kind: str, item: Any) -> None:
+        self._draft.add(kind, item)
+        if changed := self._changed():
+            self._draft.by_cell["exploring"] = [("other", changed[0])]
 
-    @property
-    def _name(self) -> str:
-        return folders.run_name(self.notebook, self.settings.as_json())
+    def _changed(self) -> list[str]:
+        now = self.settings.as_json()
+        return [name for name in now if now[name] != self._parameters.get(name)]
 
     @property
     def folder(self) -> Path:
         """Where to write further files of this run."""
         planning.end()
-        self._cells.current.adds_to_run = True
-        given = os.environ.get(folders.STAGING_VARIABLE)
-        return Path(given) if given else _staging(_interactive_folder(), self._name)
+        return self._draft.folder
 
     def expect(self, *, operations: Any = 0, memory: Any = 0, advice: str = "") -> None:
         """Tell a sweep's dry run what this notebook's own work costs, its extractions aside.
@@ -110,16 +108,20 @@ class Run:
         `operations` and `memory`, in bytes, are numbers, or functions of the model's width and the
         number of layers asked for. `advice` names the parameters to lower if it does not fit.
         """
-        self._cell.cost = {"flops": operations, "memory": memory, "advice": advice}
+        self.cost = self.settings._cells.current.cost = {
+            "flops": operations,
+            "memory": memory,
+            "advice": advice,
+        }
 
     def locate(self, path: str) -> Path:
         """A relative path starts where `ppce run` did or, in JupyterLab, above notebooks/."""
         given = Path(path).expanduser()
-        return given if os.environ.get(folders.STAGING_VARIABLE) else _project_root() / given
+        return given if os.environ.get(folders.STAGING_VARIABLE) else kernel.project_root() / given
 
     def record(self, **facts: Any) -> None:
         """Add to run.json. The report keeps apart runs whose `conditions`, a dict, differ."""
-        self._cell.facts |= facts
+        self._add("facts", facts)
 
     def record_source(self, source: dict[str, Any]) -> None:
         """Record the model and corpus behind some embeddings or sentences."""
@@ -127,7 +129,7 @@ class Run:
         if source.get("partial"):
             self.mark_partial(source.get("partial_reason", why_partial(source)))
 
-    def record_treebank(self, bank: Treebank) -> None:
+    def record_treebank(self, bank: Any) -> None:
         """Record a treebank's checksums, and whether it is only a sample."""
         self.record(treebank=bank.checksums)
         if bank.partial:
@@ -135,15 +137,10 @@ class Run:
 
     def mark_partial(self, reason: str) -> None:
         """From here on, every figure and table says so."""
-        self._cell.partial.append(reason)
+        self._add("partial", reason)
 
-    @property
-    def _partial(self) -> list[str]:
-        return list(dict.fromkeys(reason for cell in self._cells for reason in cell.partial))
-
-    def _partial_note(self, further: Iterable[str]) -> str:
-        earlier = (reason for cell in self._cells.so_far() for reason in cell.partial)
-        reasons = dict.fromkeys([*earlier, *further])
+    def _partial_note(self, further: Iterable[str] = ()) -> str:
+        reasons = dict.fromkeys([*self._draft.gathered("partial", so_far=True), *further])
         return f"Partial data: {'; '.join(reasons)}." if reasons else ""
 
     def progress(self, items: Collection[T], label: str, *, unit: str) -> Iterator[T]:
@@ -165,7 +162,7 @@ class Run:
         go into run.json with it.
         """
         text = " ".join(filter(None, sentences))
-        self._cell.findings.append({"topic": topic, "text": text, **facts})
+        self._add("finding", {"topic": topic, "text": text, **facts})
         self._show(text, f'<p class="reading"><b>{html.escape(topic)}.</b> {html.escape(text)}</p>')
 
     def table(
@@ -182,21 +179,15 @@ class Run:
         `partial` has reasons, as for `mark_partial`, that hold for this table alone.
         """
         caption = f"{caption} {self._partial_note(partial)}".strip()
-        with pd.option_context("display.max_colwidth", None):
-            body = table.to_html(float_format=f"{{:z.{digits}f}}".format, na_rep="", border=0)
-        summary = f"<summary>{html.escape(caption)}</summary>"
-        self._show(
-            f"{caption}\n{table}", f"<details{'' if fold else ' open'}>{summary}{body}</details>"
-        )
+        self._show(f"{caption}\n{table}", _folded(table, caption, f"z.{digits}f", is_open=not fold))
 
     def dropped_words(self, reasons: Mapping[str, str]) -> None:
-        """List the words that got no vector, each with its reason."""
+        """Count the words that got no vector. They may be private, so only a file lists them."""
         table = pd.DataFrame(reasons.items(), columns=["word", "reason"])
         write_results(table, self.folder / "dropped_words.csv")
         if reasons:
-            some = f"The first {_WORDS_LISTED} of " * (len(table) > _WORDS_LISTED)
-            caption = f"{some}{len(table):,} words with no vector. dropped_words.csv has them all."
-            self.table(table.set_index("word").head(_WORDS_LISTED), caption, fold=len(table) > 12)
+            counts = table["reason"].value_counts().to_frame("words")
+            self.table(counts, "Words with no vector. dropped_words.csv lists them.", fold=True)
 
     def coloured_text(
         self,
@@ -222,13 +213,22 @@ class Run:
         name: str,
         caption: str,
         *,
+        rows: pd.DataFrame | None = None,
         partial: Iterable[str] = (),
         headline: bool = False,
     ) -> None:
         """Show a figure with its numbers folded below it, and save it as PNG and PDF.
 
-        The run's page opens with the `headline` figure, or else with the first.
+        The parts in `plots` know the rows that they drew, and the caption gets their models' names.
+        `rows` has the numbers of a figure that you drew yourself. The run's page opens with the
+        `headline` figure, or else with the first.
         """
+        tables = plots.drawn(figure) if rows is None else [("", rows)]
+        models = [*plots.models_drawn(figure), *([] if rows is None else rows.get("model", []))]
+        if unnamed := [model for model in dict.fromkeys(models) if model not in caption]:
+            caption += f" Model{'s' * (len(unnamed) > 1)}: {', '.join(unnamed)}."
+        for text in figure.findobj(Text):
+            text.set_text(without_paths(text.get_text()))
         if note := plots.literal(textwrap.fill(self._partial_note(partial), 130)):
             figure.supxlabel(note, x=0.995, ha="right", fontsize=7.5, color="#666666")
         png = plots.as_png(figure)
@@ -239,7 +239,10 @@ class Run:
         shape |= {"headline": True} if headline else {}
         picture = {"image/png": base64.b64encode(png).decode(), "text/plain": caption}
         self._display(picture, {"image/png": shape})
-        self._show_caption(caption, _numbers_of(figure))
+        numbers = "".join(
+            _folded(table, title or "The figure's numbers", "z.4g") for title, table in tables
+        )
+        self._show_caption(caption, numbers)
 
     def _show(self, text: str, markup: str) -> None:
         # These classes keep Jupyter from reading a pair of dollar signs as mathematics.
@@ -250,7 +253,8 @@ class Run:
         self._show(caption, f'<p class="caption"><i>{html.escape(caption)}</i></p>{below}')
 
     def _display(self, data: dict[str, str], metadata: dict[str, Any]) -> None:
-        self._cell.outputs.append(nbformat.v4.new_output("display_data", data, metadata=metadata))
+        data, metadata = without_paths([data, metadata])
+        self._add("output", nbformat.v4.new_output("display_data", data, metadata=metadata))
         display(data, metadata=metadata, raw=True)
 
     def finish(self, results: Any = None, **shared: Any) -> None:
@@ -258,53 +262,70 @@ class Run:
 
         `results` is a results table or its rows, and `shared` fills the columns that they lack.
         """
-        self._check_one_set_of_parameters()
+        facts = {name: fact for one in self._draft.gathered("facts") for name, fact in one.items()}
+        table = results_table([] if results is None else results, **shared)
+        if name := self._out_of_date(facts.get("source", {}), set(table["model"])):
+            raise InputError(
+                f"Nothing is saved, because a part of this run had another {name}. Run all cells; "
+                "whatever is finished comes from the cache. If a loop or a later cell reuses the "
+                f"name {name}, give it another name."
+            )
         if results is not None:
-            write_results(results_table(results, **shared), self.folder / folders.RESULTS)
-            folders.write_record(self.folder, self._record())
+            rows = without_paths(table.to_dict("records"))
+            write_results(results_table(rows), self.folder / folders.RESULTS)
+            folders.write_record(self.folder, self._record(facts))
         if not os.environ.get(folders.STAGING_VARIABLE):
-            self._publish_a_copy()
+            self._save_a_copy()
 
-    def _check_one_set_of_parameters(self) -> None:
-        now = self.settings.as_json()
-        for cell in self._cells:
-            if changed := [name for name, then in cell.parameters.items() if now.get(name) != then]:
-                start = cell.source.strip().partition("\n")[0][:50]
-                raise InputError(
-                    f"Nothing is saved, because the cell that starts “{start}” ran with another "
-                    f"{changed[0]}. Run all cells; whatever is finished comes from the cache. If a "
-                    f"loop or a later cell reuses the name {changed[0]}, give it another name."
-                )
+    def _out_of_date(self, source: dict[str, Any], models: set[str]) -> str | None:
+        """A parameter that has changed, or whose earlier value the numbers' own labels show."""
+        labels = {name: [source[name]] for name in _LABELS if name in source}
+        stale = (
+            name
+            for name, values in [*labels.items(), ("model", list(models))]
+            for notebook, earlier in self.settings._begun
+            if notebook == self.notebook and earlier.get(name, ...) in values
+            if self._parameters.get(name) not in values
+        )
+        return next(iter([*self._changed(), *self._draft.gathered("other"), *stale]), None)
 
-    def _publish_a_copy(self) -> None:
+    def _save_a_copy(self) -> None:
         """A copy, so that cells can be run again after this. It has the outputs, for the report."""
-        shown = [nbformat.v4.new_code_cell(outputs=c.outputs) for c in self._cells if c.outputs]
-        with folders.staging_in(_interactive_folder()) as copy:
+        shown = nbformat.v4.new_code_cell(outputs=self._draft.gathered("output"))
+        name = folders.run_name(self.notebook, self._parameters | {"in": self._identity})
+        with staging_in(interactive_folder()) as copy:
             shutil.copytree(self.folder, copy, dirs_exist_ok=True)
-            write_text(copy / folders.SHOWN, nbformat.writes(nbformat.v4.new_notebook(cells=shown)))
-            folders.publish(copy, _interactive_folder() / self._name)
-        self.say(f"Saved in outputs/{folders.INTERACTIVE}/{self._name}.")
+            write_text(
+                copy / folders.SHOWN, nbformat.writes(nbformat.v4.new_notebook(cells=[shown]))
+            )
+            folders.publish_run(copy, interactive_folder() / name)
+        display({"text/plain": f"Saved in outputs/{folders.INTERACTIVE}/{name}."}, raw=True)
 
-    def _record(self) -> dict[str, Any]:
-        parameters = self.settings.as_json()
-        # `ppce run` puts in the file's own checksum.
-        code = [cell.source for cell in self._cells if "Settings(" not in cell.source]
+    def _record(self, facts: dict[str, Any]) -> dict[str, Any]:
+        file, torch = kernel.notebook_file(), sys.modules.get("torch")
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         return {
-            "notebook": self.notebook,
+            "notebook": file.stem if file else self.notebook,
             "chapter": self.notebook,
-            "findings": [finding for cell in self._cells for finding in cell.findings],
-            "parameters": parameters,
-            "axes": sorted(self._axes.intersection(parameters)),
-            **{name: fact for cell in self._cells for name, fact in cell.facts.items()},
+            "findings": self._draft.gathered("finding"),
+            "parameters": self._parameters,
+            "axes": sorted(self._axes.intersection(self._parameters)),
+            **facts,
             "own_code": self.settings.own_code,
-            "partial": self._partial,
+            "partial": list(dict.fromkeys(self._draft.gathered("partial"))),
             "results_sha256": folders.results_sha256(self.folder),
             "finished": datetime.now(UTC).isoformat(timespec="seconds"),
             "versions": {"python": platform.python_version(), **{p: version(p) for p in _PACKAGES}},
             "package_sha256": code_checksum(),
-            **({"notebook_sha256": json_sha256(code)} if any(code) else {}),
-            "hardware": _hardware(),
-            "peak_memory_mb": round(peak_memory_mb()),
+            "hardware": {
+                "platform": f"{platform.system()} {platform.machine()}",
+                "cores": os.cpu_count(),
+                "memory_gb": round(psutil.virtual_memory().total / 1e9),
+                "gpu": torch.cuda.get_device_name()
+                if torch and torch.cuda.is_initialized()
+                else None,
+            },
+            "peak_memory_mb": round(peak * (1 if sys.platform == "darwin" else 1024) / 1e6),
             "seconds": round(time.monotonic() - self._started, 1),
         }
 
@@ -313,64 +334,14 @@ class Run:
         return self.settings
 
     def __repr__(self) -> str:
-        return f"<Run: {self._name}>"
+        return f"<Run: {self.notebook}>"
 
     def _repr_html_(self) -> str:
-        findings: dict[str, str] = {}
-        for one in (one for cell in self._cells for one in cell.findings):
-            findings[one["topic"]] = f"{findings.get(one['topic'], '')} {one['text']}".strip()
-        return card(f"Run {self._name}", {**findings, "Partial data": "; ".join(self._partial)})
+        findings = "\n".join(one["text"] for one in self._draft.gathered("finding"))
+        return card(f"Run {self.notebook}", {"Findings": findings, "Data": self._partial_note()})
 
 
-def _numbers_of(figure: Figure) -> str:
-    tables = "".join(
-        f"<p>{html.escape(title)}</p>"
-        + re.sub(r">\s+<", "><", table.to_html(float_format="{:z.4g}".format, na_rep="", border=0))
-        for title, table in figure_numbers.tables_of(figure)
-    )
-    return tables and f"<details><summary>The figure's numbers</summary>{tables}</details>"
-
-
-@cache
-def _staging(out: Path, name: str) -> Path:
-    """One folder for each run's name while the kernel lives, however often its Run is made."""
-    until_exit = ExitStack()
-    atexit.register(until_exit.close)
-    return until_exit.enter_context(folders.staging_in(out))
-
-
-def _show_each_warning_once() -> None:
-    """Not once a layer, and without the file's path, which a report's reader has no use for."""
-    seen: set[str] = set()
-
-    def show(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
-        if (text := f"{category.__name__}: {message}") not in seen:
-            seen.add(text)
-            print(text, file=sys.stderr)
-
-    warnings.showwarning = show
-
-
-def _interactive_folder() -> Path:
-    return _project_root() / "outputs" / folders.INTERACTIVE
-
-
-def _project_root() -> Path:
-    """JupyterLab starts a kernel in its notebook's folder."""
-    here = Path.cwd()
-    return here.parent if here.name == "notebooks" else here
-
-
-def peak_memory_mb() -> float:
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak / 1e6 if sys.platform == "darwin" else peak * 1024 / 1e6
-
-
-def _hardware() -> dict[str, Any]:
-    torch = sys.modules.get("torch")
-    return {
-        "platform": f"{platform.system()} {platform.machine()}",
-        "cores": os.cpu_count(),
-        "memory_gb": round(psutil.virtual_memory().total / 1e9),
-        "gpu": torch.cuda.get_device_name() if torch and torch.cuda.is_initialized() else None,
-    }
+def _folded(table: pd.DataFrame, caption: str, number: str, *, is_open: bool = False) -> str:
+    with pd.option_context("display.max_colwidth", None):
+        body = table.to_html(float_format=f"{{:{number}}}".format, na_rep="", border=0)
+    return f"<details{' open' * is_open}><summary>{html.escape(caption)}</summary>{body}</details>"

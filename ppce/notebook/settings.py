@@ -3,19 +3,21 @@
 import ast
 import inspect
 import linecache
+import os
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from pathlib import Path
+from types import NoneType, SimpleNamespace
+from typing import Any, NamedTuple, get_args
 
 from pydantic_core import to_jsonable_python
 
 from ppce.notebook import types
-from ppce.notebook.kernel import Cells, cells_of
 from ppce.support.cards import card
 from ppce.support.errors import InputError, unknown
 
 _DECLARED = "_ppce_parameters"
-_OF_A_MODEL = ("tokenizer", "revision", "bos", "device", "dtype", "trust_remote_code")
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,6 +54,34 @@ class Parameter(NamedTuple):
     meaning: str = ""
 
 
+MODEL_OPTIONS = {
+    "device": Parameter(str, "auto", "or cpu, cuda, cuda:1, cuda:all, mps"),
+    "dtype": Parameter(types.Dtype, "float32", "or bfloat16, float16"),
+    "bos": Parameter(bool, False, "put a beginning-of-sequence token before each text"),
+    "tokenizer": Parameter(types.Model | None, None, "if it is not the model's own"),
+    "revision": Parameter(str | None, None, "a branch, tag or commit on the hub"),
+    "trust_remote_code": Parameter(bool | None, None, "whether to run the model's own code"),
+}
+
+
+class _Sampling(str):
+    """The word uniform or dense, which `**` unpacks to all the options that go with it."""
+
+    options: dict[str, Any]
+
+    def keys(self) -> Any:
+        return self.options.keys()
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.options[key] if isinstance(key, str) else str(self)[key]
+
+    def __or__(self, more: dict[str, Any]) -> dict[str, Any]:
+        return self.options | more
+
+    def _fingerprint(self) -> object:
+        return self.options
+
+
 def assignments(source: str) -> Iterator[tuple[str, ast.expr | None, ast.expr, str]]:
     """Each parameter of a parameters cell: its name, type, value and comment."""
     lines = source.encode().splitlines()
@@ -72,8 +102,8 @@ class Settings:
     """The notebook's parameters as attributes, each checked against its type.
 
     End the parameters cell with it. `settings.layers` is then always the present value of the
-    variable `layers`, whether that cell, papermill or a later cell set it. None stands for the
-    value that the parameters cell gives.
+    variable `layers`, whether that cell, papermill or a later cell set it. `model_options` adds the
+    parameters device, dtype, bos, tokenizer, revision and trust_remote_code.
 
     >>> layers: types.Layers = "0,4-6"
     >>> settings = Settings(globals())
@@ -83,14 +113,25 @@ class Settings:
 
     _is_a_view = True  # So a cache key takes only the attributes that a function names.
 
+    _draft: Any = None  # Of the last run that was made with these settings.
+
     def __init__(
-        self, variables: dict[str, Any], declared: Mapping[str, Parameter] | None = None
+        self,
+        variables: dict[str, Any],
+        declared: Mapping[str, Parameter] | None = None,
+        *,
+        model_options: bool = False,
     ) -> None:
-        shell = None if declared is not None else variables.get("get_ipython", lambda: None)()
+        if declared is None:
+            declared = _declared_by_caller(variables, MODEL_OPTIONS if model_options else {})
+            variables.update({name: one.default for name, one in declared.items()})
         # Kept with the variables, so that an older Settings sees an edited parameters cell too.
-        variables[_DECLARED] = _declared_by_caller(variables) if declared is None else declared
-        vars(self).update(_variables=variables, _cells=cells_of(shell) if shell else Cells())
-        self._cells.parameters = self.as_json
+        variables[_DECLARED] = declared
+        # A sweep learns from `_read` which runs can share their data.
+        cells = SimpleNamespace(current=SimpleNamespace(read=set()))
+        vars(self).update(_variables=variables, _read=set(), _cells=cells)
+        # The name and the parameters of each run that the notebook has begun.
+        vars(self)["_begun"] = variables.setdefault("_ppce_runs", [])
         listed = (f"{name}: {one.meaning}".rstrip(": ") for name, one in self._declared.items())
         vars(self)["__doc__"] = "This notebook's parameters.\n\n" + "\n".join(listed)
 
@@ -99,11 +140,14 @@ class Settings:
         return self._variables[_DECLARED]
 
     def _value(self, name: str) -> Any:
-        parameter, value = self._declared[name], self._variables.get(name)
-        value = parameter.default if value is None else value
+        annotation, default, _ = self._declared[name]
+        value = self._variables.get(name, default)
+        # In a default by language, None only marks the languages that have no default.
+        if NoneType not in get_args(annotation) or getattr(default, "key", "") == "language":
+            value = default if value is None else value
         while isinstance(value, Cases):
             value = self._case(name, value)
-        return None if value is None else types.parse(name, parameter.annotation, value)
+        return None if value is None else types.parse(name, annotation, value)
 
     def _case(self, name: str, cases: Cases) -> Any:
         if cases.key not in self._declared:
@@ -114,13 +158,16 @@ class Settings:
         value = cases.cases.get(chosen, cases.default)
         return value.replace(f"{{{cases.key}}}", chosen) if isinstance(value, str) else value
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattribute__(self, name: str) -> Any:
+        """A parameter comes before an attribute of the same name, such as `encoding`."""
         if name.startswith("_"):
-            raise AttributeError(name)
-        if name not in self._declared:
+            return super().__getattribute__(name)
+        parameter = self._declared.get(name)
+        if parameter and (name, parameter.annotation) != ("sampling", types.Sampling):
+            return self._pick(name).get(name)
+        if not hasattr(Settings, name):
             raise AttributeError(str(unknown("parameter", name, self._declared)))
-        self._cells.current.read.add(name)
-        return self._value(name)
+        return super().__getattribute__(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name not in self._declared:
@@ -131,12 +178,14 @@ class Settings:
         return [*self._declared, *(name for name in vars(Settings) if name[0] != "_")]
 
     def _pick(self, *names: str) -> dict[str, Any]:
-        return {name: value for name in names if (value := getattr(self, name, None)) is not None}
+        self._read.update(declared := [name for name in names if name in self._declared])
+        self._cells.current.read.update(declared)
+        return {name: value for name in declared if (value := self._value(name)) is not None}
 
     @property
     def encoding(self) -> dict[str, Any]:
         """The options for `ppce.states` and `ppce.Encoder`."""
-        return self._pick(*_OF_A_MODEL, "pooling", "layers")
+        return self._pick(*MODEL_OPTIONS, "pooling", "layers")
 
     @property
     def encoding_of_others(self) -> dict[str, Any]:
@@ -152,22 +201,23 @@ class Settings:
     @property
     def modelling(self) -> dict[str, Any]:
         """The options for a language model."""
-        return self._pick(*_OF_A_MODEL)
+        return self._pick(*MODEL_OPTIONS)
 
     @property
-    def sampling(self) -> dict[str, Any]:
-        """The options for `ppce.sample_contexts`."""
+    def sampling(self) -> Any:
+        """The options for `ppce.sample_contexts`. It reads as the parameter `sampling` too."""
         options = self._pick("min_contexts", "max_contexts")
         if len(options) == 2 and self.min_contexts > self.max_contexts:
             raise InputError(
                 f"min_contexts ({self.min_contexts}) is above max_contexts ({self.max_contexts}). "
                 "Set both."
             )
-        if "sampling" in self._declared:  # The parameter, which this property hides.
-            options["sampling"] = self.__getattr__("sampling")
-        if options.get("sampling") == "dense":
-            options |= self._pick("extra_contexts")
-        return options | self._pick("seed", "language", "case_sensitive", "segmenter")
+        options |= self._pick("sampling", "seed", "language", "case_sensitive", "segmenter")
+        if "sampling" not in options:
+            return options
+        both = _Sampling(options["sampling"])
+        both.options = options | (self._pick("extra_contexts") if both == "dense" else {})
+        return both
 
     @property
     def reading(self) -> dict[str, Any]:
@@ -195,8 +245,7 @@ class Settings:
 
     def _fingerprint(self) -> object:
         """For the key of a cached function that reads the settings."""
-        self._cells.current.read.update(self._declared)
-        return {name: self._value(name) for name in self._declared if name != "device"}
+        return self._pick(*(name for name in self._declared if name != "device"))
 
     def __repr__(self) -> str:
         return f"Settings({', '.join(f'{name}={v!r}' for name, v in self.as_json().items())})"
@@ -205,17 +254,33 @@ class Settings:
         return card("Parameters", {name: repr(value) for name, value in self.as_json().items()})
 
 
-def _declared_by_caller(variables: dict[str, Any]) -> dict[str, Parameter]:
+def _declared_by_caller(
+    variables: dict[str, Any], further: Mapping[str, Parameter]
+) -> dict[str, Parameter]:
     """From the source of the cell that is making a `Settings`."""
-    file = inspect.stack(0)[2].filename
-    return {
-        name: Parameter(
-            eval(ast.unparse(annotation), variables) if annotation else _like(variables[name]),
-            variables[name],
-            comment,
-        )
-        for name, annotation, _, comment in assignments("".join(linecache.getlines(file)))
-    }
+    declared, source = {}, "".join(linecache.getlines(inspect.stack(0)[2].filename))
+    folder = Path(variables.get("__session__", "")).parent
+    for name, written, _, comment in assignments(source):
+        usual = further[name].annotation if name in further else _like(variables[name])
+        annotation = eval(ast.unparse(written), variables) if written else usual
+        default = _from(folder, variables[name], annotation in (types.Model, types.Names))
+        declared[name] = Parameter(annotation, default, comment)
+    return declared | {name: one for name, one in further.items() if name not in declared}
+
+
+def _from(folder: Path, value: Any, is_name: bool) -> Any:
+    """A path in the cell starts in the notebook's `folder` if it exists there, as in JupyterLab."""
+    if isinstance(value, Cases):
+        cases = {case: _from(folder, one, is_name) for case, one in value.cases.items()}
+        return Cases(value.key, _from(folder, value.default, is_name), cases)
+    if isinstance(value, list):
+        return [_from(folder, one, is_name) for one in value]
+    # A plain word stays a word, even if a folder has its name.
+    is_path = isinstance(value, str) and re.search(r"\w" if is_name else r"\w[./]|[./]\w", value)
+    if not (is_path or isinstance(value, Path)) or Path(value).is_absolute():
+        return value
+    is_beside = folder.resolve() != Path.cwd() and os.path.lexists(folder / value)
+    return type(value)(os.path.relpath(folder / value)) if is_beside else value
 
 
 def _like(default: Any) -> Any:

@@ -28,10 +28,10 @@ from ppce.embeddings.words.segmentation import language_code
 from ppce.postprocess.methods import named_methods
 from ppce.probes.linear.names import named_probes
 from ppce.support.errors import InputError, unknown
+from ppce.support.layers import parse_layers
 
 T = TypeVar("T")
 
-_LONGEST_RANGE = 1000
 _CONFIG = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False, arbitrary_types_allowed=True)
 # By the first word of pydantic's name for the error.
 _EXPECTED = {
@@ -55,18 +55,8 @@ def split_list(value: Any) -> list[Any]:
 
 
 def _layers(value: Any) -> list[int] | str | None:
-    word = str(value).strip().lower()
-    if word in ("few", "last"):
-        return word
-    if value is None or word == "all":
-        return None
-    layers: set[int] = set()
-    for item in split_list(value) or [value]:
-        span = re.fullmatch(r"(\d+)(?:-(\d+))?", str(item))
-        if not span or not 0 <= int(span[2] or span[1]) - int(span[1]) <= _LONGEST_RANGE:
-            raise InputError(f"Unknown layer {item!r}. Give 8, 0,6,12, 4-8, few, last or all.")
-        layers.update(range(int(span[1]), int(span[2] or span[1]) + 1))
-    return sorted(layers)
+    parsed = parse_layers(value)
+    return parse("layers", _LayerNumbers, parsed) if isinstance(parsed, list) else parsed
 
 
 def _methods(value: Any) -> dict[str, Any]:
@@ -97,6 +87,7 @@ Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Several = Annotated[list[T], Field(min_length=1), AfterValidator(lambda v: list(dict.fromkeys(v)))]
 Names = Several[str]
+_LayerNumbers = Annotated[Several[Index], AfterValidator(sorted)]
 
 Preset = Literal["quick", "standard", "paper"]
 Model = Annotated[str, AfterValidator(canonical_model)]

@@ -1,0 +1,57 @@
+"""`ppce run`: check all that can be checked, run the notebooks in turn, and write the report."""
+
+import textwrap
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ppce.cli.execute import execute
+from ppce.cli.notebooks import SUMMARY, find_notebook
+from ppce.cli.opening import opening_of
+from ppce.cli.parameters import assign_parameters
+from ppce.cli.report import write_report
+from ppce.notebook import folders
+from ppce.support.errors import InputError
+from ppce.support.ownership import check_files
+
+MAIN_JOB = ("01", "02", "03", "04")
+_MOST_LINES_OF_FINDINGS = 9
+
+
+def run_job(names: Sequence[str], pairs: Sequence[Sequence[str]], out: Path) -> None:
+    """`pairs` has the name and the value of each parameter."""
+    given: dict[str, str] = {}
+    for name, value in pairs:
+        if given.setdefault(name, value) != value:
+            raise InputError(f"{name} is given twice. Give it once; a list is written a,b.")
+    check_files(out, "report", ["report.html", "report.csv", "report.tex"])
+    notebooks = [find_notebook(name) for name in names]
+    runs = list(zip(notebooks, assign_parameters(notebooks, given), strict=True))
+    for notebook, parameters in runs[1:]:  # A mistake in a later one should not cost a wait.
+        for outcome in opening_of(notebook).outcomes(parameters) if notebook.inputs else []:
+            if outcome.error:
+                raise outcome.error
+    summary: dict[str, Any] = {}
+    lines: list[str] = []
+    for notebook, parameters in runs:
+        if notebook.chapter == SUMMARY:
+            summary = {"notebook": notebook, "parameters": parameters}
+            continue
+        print(f"Running {notebook.name}", flush=True)
+        started = time.monotonic()
+        folder = execute(notebook, parameters, out)
+        print(f"  {folder} ({time.monotonic() - started:.0f} s)", flush=True)
+        lines.append(_main_finding(folders.read_record(folder)))
+    # Later notebooks build on earlier ones, so the earlier findings are left to the report.
+    while sum(len(text.splitlines()) for text in lines) > _MOST_LINES_OF_FINDINGS:
+        del lines[0]
+    print(*filter(None, lines), f"Report: {write_report(out, **summary)}", sep="\n")
+
+
+def _main_finding(record: dict[str, Any]) -> str:
+    note = " (partial data)" * bool(record.get("partial"))
+    texts = (f"{one['topic']}{note}: {one['text']}" for one in record.get("findings", []))
+    return textwrap.fill(
+        next(texts, ""), 100, subsequent_indent="  ", max_lines=_MOST_LINES_OF_FINDINGS
+    )
