@@ -7,9 +7,9 @@ import torch
 import transformers as hf
 
 import ppce
-from ppce.analyses import attention_scores, language_loss
+from ppce.analyses import LanguageLoss, attention_scores
+from ppce.models import LazyModel
 from ppce.models.attention import word_maps
-from ppce.models.language_model import LanguageModel
 from tests import tiny
 
 SENTENCES = [["the", "riverbank", "was", "old"], ["catdog", "in", "a", "bigger", "city", "town"]]
@@ -19,7 +19,7 @@ SENTENCES = [["the", "riverbank", "was", "old"], ["catdog", "in", "a", "bigger",
 def test_batched_maps_equal_the_slow_way(tiny_model, family):
     encoder = ppce.Encoder(tiny_model(family))
     for number, found in word_maps(encoder, SENTENCES):
-        words = [encoder._pieces.space + word for word in SENTENCES[number]]
+        words = [encoder.pieces.space + word for word in SENTENCES[number]]
         inputs = encoder.tokenizer(words, is_split_into_words=True, return_tensors="pt")
         weights = torch.cat(encoder.model(**inputs, output_attentions=True).attentions).numpy()
         owners = np.array(inputs.word_ids())
@@ -60,10 +60,6 @@ def test_a_planted_head_is_found_and_noise_is_not(is_planted):
     assert (best["p"] < 0.01) == is_planted
 
 
-def exercise(model):
-    return language_loss.exercises(model, [line.split() for line in tiny.sentences(5)], seed=0)
-
-
 @pytest.mark.parametrize(
     ("family", "values"),
     [
@@ -75,13 +71,14 @@ def exercise(model):
     ],
 )
 def test_a_gated_head_equals_one_with_no_values(tiny_lm, family, values):
-    model = LanguageModel(tiny_lm(family))
-    blanks, kept = exercise(model), language_loss.all_heads(model)
-    whole = language_loss.mean_loss(model, blanks)
-    assert language_loss.mean_loss(model, blanks, kept) == pytest.approx(whole)
+    model = LazyModel(tiny_lm(family))
+    loss = LanguageLoss(model, [line.split() for line in tiny.sentences(5)])
+    kept = loss.all_heads()
+    whole = loss.mean()
+    assert loss.mean(kept) == pytest.approx(whole)
     kept[1, 1] = False
-    gated = language_loss.mean_loss(model, blanks, kept)
+    gated = loss.mean(kept)
     for parameter in model.model.base_model.get_submodule(values).parameters():
         parameter.movedim(-1 if family == "gpt2" else 0, 0)[-tiny.DIM // 2 :] = 0
-    assert gated == pytest.approx(language_loss.mean_loss(model, blanks), abs=1e-6)
+    assert gated == pytest.approx(loss.mean(), abs=1e-6)
     assert abs(gated - whole) > 1e-5

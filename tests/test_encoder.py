@@ -12,8 +12,7 @@ from safetensors.torch import load_file, save_file
 
 import ppce
 from ppce.models import unpadded
-from ppce.models.batching import batches, unpadded_batches, windows
-from ppce.models.pieces import Pieces
+from ppce.models.batching import Request, batches, unpadded_batches, windows
 from tests import tiny
 
 SENTENCES = [
@@ -104,7 +103,7 @@ def test_a_word_across_windows_has_all_its_pieces(tiny_model):
 @given(st.integers(1, 60), st.integers(1, 12), st.booleans(), st.integers(1, 40))
 def test_every_piece_is_read_once_from_a_window_that_fits(length, width, causal, budget):
     ids = list(range(length))
-    cut = windows([Pieces(ids, [(0, length)])], pooling="mean", width=width, causal=causal)
+    cut = windows([Request(ids, [range(length)])], width=width, causal=causal)
     packed = list(batches(cut, budget))
     assert sorted(w.ids[p] for batch in packed for w in batch for p in w.positions) == ids
     assert max(len(window.ids) for window in cut) <= width
@@ -113,8 +112,8 @@ def test_every_piece_is_read_once_from_a_window_that_fits(length, width, causal,
 
 @given(st.lists(st.integers(1, 30), max_size=40), st.integers(1, 100))
 def test_unpadded_batches_hold_every_window_and_keep_near_the_budget(lengths, budget):
-    sentences = [Pieces([0] * length, [(0, length)]) for length in lengths]
-    cut = windows(sentences, pooling="mean", width=30, causal=False)
+    sentences = [Request([0] * length, [range(length)]) for length in lengths]
+    cut = windows(sentences, width=30, causal=False)
     packed = list(unpadded_batches(cut, budget))
     assert sorted(w.rows[0] for batch in packed for w in batch) == list(range(len(lengths)))
     assert all(sum(len(w.ids) for w in batch[:-1]) < budget for batch in packed)
@@ -124,7 +123,7 @@ def test_unpadded_batches_hold_every_window_and_keep_near_the_budget(lengths, bu
 def test_one_row_longer_than_the_model_equals_sentences_alone(family, tiny_model):
     sentences = [line.split() for line in tiny.sentences(30)] + SENTENCES
     encoder = ppce.Encoder(tiny_model(family), device="cpu")
-    assert encoder._network.needs_no_padding
+    assert encoder.network.needs_no_padding
     for number, states in enumerate(encoder.encode(sentences)):
         if number % 8 == 0:
             expected = by_hand(tiny_model(family), sentences[number])
@@ -189,7 +188,7 @@ def test_embed_pools_what_transformers_gives_for_the_text_as_it_is(family, tiny_
 @pytest.mark.parametrize("family", ["bert", "llama"])
 def test_a_long_text_is_pooled_over_all_its_windows(family, tiny_model):
     encoder = ppce.Encoder(tiny_model(family))
-    space, tokenize = encoder._pieces.space, encoder.tokenizer.tokenize
+    space, tokenize = encoder.pieces.space, encoder.tokenizer.tokenize
     words = [word for word in tiny.WORDS if len(tokenize(space + word)) == 1] * 30
     (states,) = encoder.encode([words])
     text = space + " ".join(words)
@@ -220,7 +219,7 @@ def test_embed_streams_and_checks_its_input(encoder):
     assert encoder.embed([]).shape == (0, 4, tiny.DIM)
     np.testing.assert_array_equal(encoder.embed([""]), encoder.embed(["<unk>"]))
     for bad in ("a text", ["a text", None], [["a", "text"]]):
-        with pytest.raises(ValueError, match="list of strings"):
+        with pytest.raises(ValueError, match="string"):
             encoder.embed(bad)
     with pytest.raises(ValueError, match="max, cls"):
         encoder.embed(["cat"], pooling="sum")
@@ -329,7 +328,7 @@ def test_bad_options_list_the_choices(option, tiny_model):
 def test_real_gpt2_reads_split_words_as_spaced_text():
     encoder = ppce.Encoder("gpt2")
     assert encoder.name == "openai-community/gpt2"
-    assert len(encoder.revision) == 40
+    assert len(encoder.source["revision"]) == 40
     for words, states in zip(SENTENCES[:2], encoder.encode(SENTENCES), strict=False):
         np.testing.assert_allclose(states, by_hand(encoder.name, words), rtol=1e-3, atol=2e-3)
 

@@ -11,10 +11,10 @@ import transformers as hf
 from torch.nn import functional
 
 import ppce
-from ppce.analyses import language_loss, saliency
+from ppce.analyses import LanguageLoss, saliency
 from ppce.data.queries import BLANK
+from ppce.models import LazyModel
 from ppce.models.attention import attention_layers, word_maps
-from ppce.models.language_model import LanguageModel
 from ppce.models.network import Network
 from tests import families, tiny
 
@@ -58,7 +58,7 @@ def test_batched_states_equal_those_alone(family, saved):
     encoder = ppce.Encoder(saved(family), device="cpu")
     assert encoder.depth == families.DEPTH
     assert encoder.causal == (family in families.CAUSAL)
-    assert encoder._network.minds_padding == (family in MIND_PADDING)
+    assert encoder.network.minds_padding == (family in MIND_PADDING)
     model, found = hf.AutoModel.from_pretrained(saved(family)), encoder.embed(TEXTS)
     for text, vectors in zip(TEXTS, found, strict=True):
         inputs = encoder.tokenizer(text, return_tensors="pt", return_special_tokens_mask=True)
@@ -71,20 +71,23 @@ def test_batched_states_equal_those_alone(family, saved):
 
 @pytest.mark.parametrize("family", EVERY_FAMILY)
 def test_batched_guesses_equal_those_alone(family, saved):
-    model = LanguageModel(saved(family), device="cpu")
+    model = LazyModel(saved(family), device="cpu")
     plain = families.auto_class(family).from_pretrained(saved(family)).requires_grad_(False)
-    blanks = language_loss.exercises(model, SENTENCES, seed=0)
-    logits, output = model.outputs(blanks, output_hidden_states=True)
+    blanks = tiny.exercises(model, SENTENCES)
+    logits, _ = model.outputs(blanks)
+    by_layer = [model.outputs(blanks, layer=layer)[1] for layer in range(families.DEPTH + 1)]
     expected = []
     for row, one in enumerate(blanks):
         ids = torch.tensor([[0, *one.ids] if model.causal else [0, *one.ids, 2]])
         expected.append(plain(**alone(plain, ids)).logits[0, np.add(one.places, 1)])
-        states = torch.stack(output.hidden_states)[:, row, : ids.shape[1]]
-        np.testing.assert_allclose(states, plain_states(plain, ids), rtol=1e-4, atol=1e-4)
+        states = torch.stack([of_layer[row] for of_layer in by_layer])
+        np.testing.assert_allclose(
+            states, plain_states(plain, ids)[:, 1 : 1 + len(one.ids)], rtol=1e-4, atol=1e-4
+        )
     np.testing.assert_allclose(logits, torch.cat(expected), rtol=1e-4, atol=1e-4)
     answers = torch.tensor([answer for one in blanks for answer in one.answers])
     loss = functional.cross_entropy(torch.cat(expected), answers)
-    assert language_loss.mean_loss(model, blanks) == pytest.approx(float(loss), rel=1e-4)
+    assert LanguageLoss(model, SENTENCES).mean() == pytest.approx(float(loss), rel=1e-4)
 
 
 @pytest.mark.parametrize("family", EVERY_FAMILY)
@@ -98,7 +101,7 @@ def test_batched_maps_equal_those_alone_at_their_own_layers(family, saved):
     assert attention_layers(encoder) == layers
     model = hf.AutoModel.from_pretrained(saved(family), attn_implementation="eager")
     for number, found in word_maps(encoder, SENTENCES):
-        words = [encoder._pieces.space + word for word in SENTENCES[number]]
+        words = [encoder.pieces.space + word for word in SENTENCES[number]]
         inputs = encoder.tokenizer(words, is_split_into_words=True, return_tensors="pt")
         maps = model(**alone(model, inputs["input_ids"]), output_attentions=True).attentions
         weights = torch.cat([one for one in maps if one is not None]).detach().numpy()
@@ -115,7 +118,7 @@ def test_batched_maps_equal_those_alone_at_their_own_layers(family, saved):
 def test_half_precision_is_not_taken_for_a_leak_and_hides_none(family, dtype, saved):
     encoder = ppce.Encoder(saved(family), dtype=dtype, device="cpu")
     assert encoder.causal == (family in families.CAUSAL)
-    assert encoder._network.minds_padding == (family in MIND_PADDING)
+    assert encoder.network.minds_padding == (family in MIND_PADDING)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
@@ -140,39 +143,34 @@ def test_a_model_whose_embeddings_cannot_be_found_is_refused(saved):
 
     encoder.model.register_forward_hook(drop_embeddings)
     with pytest.raises(ValueError, match="are not its embeddings"):
-        Network("mine", encoder.model, encoder._pieces, max_length=20)
+        Network("mine", encoder.model, encoder.pieces)
 
 
 def test_importance_of_heads_does_not_depend_on_the_batch(saved):
-    model = LanguageModel(saved("convbert"), device="cpu")
-    blanks = language_loss.exercises(model, SENTENCES, seed=0)
-
-    def gradients(batch):
-        gates = torch.ones(len(batch), families.DEPTH, 4, requires_grad=True)
-        with language_loss.gated(model, gates):
-            return torch.autograd.grad(model.losses(batch)[0].sum(), gates)[0]
-
-    expected = torch.cat([gradients([one]) for one in blanks])
-    assert expected.abs().max() > 0.01
-    np.testing.assert_allclose(gradients(blanks), expected, atol=1e-4)
+    model, kept = LazyModel(saved("convbert"), device="cpu"), np.ones((families.DEPTH, 4))
+    together = LanguageLoss(model, SENTENCES).gate_gradients(kept)
+    assert np.abs(together).max() > 0.01
+    model.batches = lambda blanks: [[n] for one in LazyModel.batches(model, blanks) for n in one]
+    alone = LanguageLoss(model, SENTENCES).gate_gradients(kept)
+    np.testing.assert_allclose(together, alone, atol=1e-4)
 
 
 def test_a_model_that_also_sees_images_has_its_text_models_window_and_heads(saved):
-    assert ppce.Encoder(saved("gemma3"))._network.width == families.MAX_LENGTH - 1
-    model = LanguageModel(saved("gemma3"), device="cpu")
-    blanks = language_loss.exercises(model, SENTENCES, seed=0)
+    assert ppce.Encoder(saved("gemma3")).network.width == families.MAX_LENGTH - 1
+    model = LazyModel(saved("gemma3"), device="cpu")
+    loss = LanguageLoss(model, SENTENCES)
     kept = np.ones((families.DEPTH, 4), bool)
-    whole = language_loss.mean_loss(model, blanks, kept)
+    whole = loss.mean(kept)
     kept[1, 0] = False
-    gated = language_loss.mean_loss(model, blanks, kept)
+    gated = loss.mean(kept)
     model.model.base_model.language_model.layers[1].self_attn.o_proj.weight[:, :8] = 0
-    assert gated == pytest.approx(language_loss.mean_loss(model, blanks), abs=1e-6)
+    assert gated == pytest.approx(LanguageLoss(model, SENTENCES).mean(), abs=1e-6)
     assert abs(gated - whole) > 1e-5
 
 
 def test_linear_attention_is_not_gated_as_if_it_had_the_configs_heads(saved):
     with pytest.raises(ValueError, match="pruning to false"):
-        LanguageModel(saved("qwen3_next")).head_projections()
+        LanguageLoss(LazyModel(saved("qwen3_next")), []).all_heads()
 
 
 def test_a_checkpoint_whose_only_tokenizer_file_is_spm_model(tmp_path):
@@ -194,7 +192,7 @@ def test_a_checkpoint_whose_only_tokenizer_file_is_spm_model(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("family", families.QUICK)
 def test_saliency_explains_the_models_own_probability(family, saved):
-    model = LanguageModel(saved(family), device="cpu")
+    model = LazyModel(saved(family), device="cpu")
     words = ["the", "old", "dog", BLANK, "in", "town"]
     found = saliency.explain(model, words)
     curves = saliency.deletion_test(model, words, found.maps, most=2)

@@ -8,8 +8,7 @@ from sklearn.decomposition import PCA
 
 import ppce
 from ppce.embeddings.words import extraction
-from ppce.models import checkpoints
-from ppce.models.language_model import LanguageModel
+from ppce.models import LazyModel, checkpoints, passes
 from ppce.postprocess.moments import Moments
 from ppce.support import kernels
 from tests import tiny
@@ -60,7 +59,7 @@ def test_states_equal_plain_transformers_and_a_saved_copy_is_unchanged(
 @pytest.mark.usefixtures("each_kernel")
 def test_a_language_models_gradients_equal_plain_transformers(tiny_model, tmp_path):
     plain, tokenizer = wide_model("gpt2", tmp_path, tiny_model, hf.AutoModelForCausalLM)
-    ours, ids = LanguageModel(tmp_path, device="cpu").model, tokenizer(TEXTS[0])["input_ids"]
+    ours, ids = LazyModel(tmp_path, device="cpu").model, tokenizer(TEXTS[0])["input_ids"]
     for model in (plain, ours):
         model.requires_grad_(True)(torch.tensor([ids]), labels=torch.tensor([ids])).loss.backward()
         torch.optim.Adam(model.parameters(), eps=1e-2, fused=True).step()
@@ -75,10 +74,12 @@ def test_a_resumed_extraction_has_the_same_bits(tiny_model, contexts, tmp_path, 
     monkeypatch.setattr(extraction, "OCCURRENCES_PER_BLOCK", 200)
     monkeypatch.setenv("PPCE_CHECKPOINT_SECONDS", "0")
     encoder = ppce.Encoder(tmp_path, device="cpu")
-    undisturbed, passes = ppce.extract(encoder, contexts), iter([encoder._pool])
-    encoder._pool = lambda *arguments: next(passes)(*arguments)
+    undisturbed, pools = ppce.extract(encoder, contexts), iter([passes.pool])
+    stop = pytest.MonkeyPatch()
+    stop.setattr(passes, "pool", lambda *given, **named: next(pools)(*given, **named))
     with pytest.raises(StopIteration):
         ppce.extract(encoder, contexts, checkpoint=tmp_path / "part")
+    stop.undo()
     resumed = ppce.extract(ppce.Encoder(tmp_path), contexts, checkpoint=tmp_path / "part")
     options = {"layer": 2, "method": "abtt"}
     np.testing.assert_array_equal(resumed.vectors(**options), undisturbed.vectors(**options))

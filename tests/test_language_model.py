@@ -8,10 +8,10 @@ import pytest
 import torch
 import transformers as hf
 
-from ppce.analyses import cloze, language_loss
+from ppce.analyses import LanguageLoss, cloze
 from ppce.data import lama
 from ppce.data.queries import typed_query
-from ppce.models.language_model import LanguageModel
+from ppce.models import LazyModel
 from tests import tiny
 from tests.notebook_code import definitions
 
@@ -29,7 +29,7 @@ def slow_logits(model, left, right):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_batched_ranks_equal_the_slow_way(tiny_lm, family):
-    model = LanguageModel(tiny_lm(family))
+    model = LazyModel(tiny_lm(family))
     piece_of = model.piece_of(tiny.WORDS)
     words = list(piece_of)[:3]
     parts = [("the river", " was old"), ("a cat and a dog in the old city", " in town"), ("to", "")]
@@ -44,14 +44,14 @@ def test_batched_ranks_equal_the_slow_way(tiny_lm, family):
 
 
 def test_candidates_of_a_byte_level_model_carry_their_space(tiny_lm):
-    model = LanguageModel(tiny_lm("roberta"))
+    model = LazyModel(tiny_lm("roberta"))
     found = model.piece_of([*tiny.WORDS, "unheardof", "<s>"])
     assert found
     assert all(model.tokenizer.decode([piece]) == f" {word}" for word, piece in found.items())
 
 
 def test_a_fact_that_cannot_be_asked_is_left_out_with_its_reason(tiny_lm):
-    model = LanguageModel(tiny_lm("gpt2"))
+    model = LazyModel(tiny_lm("gpt2"))
     word = next(iter(model.piece_of(tiny.WORDS)))
     cases = [("[MASK] was old", word), ("cat " * 60 + "[MASK]", word), ("a [MASK]", "xyzzy")]
     found = cloze.answer(model, [lama.Fact("r", *case) for case in cases], None)
@@ -61,9 +61,9 @@ def test_a_fact_that_cannot_be_asked_is_left_out_with_its_reason(tiny_lm):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_loss_equals_the_models_own(tiny_lm, family):
-    model = LanguageModel(tiny_lm(family))
+    model = LazyModel(tiny_lm(family))
     sentences = [line.split() for line in tiny.sentences(4)]
-    blanks, total = language_loss.exercises(model, sentences, seed=0), 0
+    blanks, total = tiny.exercises(model, sentences), 0
     for one in blanks:
         inputs = model.network.inputs([one.ids])
         labels = inputs["input_ids"].clone()
@@ -72,7 +72,7 @@ def test_the_loss_equals_the_models_own(tiny_lm, family):
             labels[0, np.add(one.places, model.network.offset)] = torch.tensor(one.answers)
         total += float(model.model(**inputs, labels=labels).loss) * len(one.places)
     expected = total / sum(len(one.places) for one in blanks)
-    assert language_loss.mean_loss(model, blanks) == pytest.approx(expected, rel=1e-5)
+    assert LanguageLoss(model, sentences).mean() == pytest.approx(expected, rel=1e-5)
 
 
 def test_a_model_with_no_usable_head_is_refused_in_one_line(tiny_model, tiny_lm, tmp_path):
@@ -85,7 +85,7 @@ def test_a_model_with_no_usable_head_is_refused_in_one_line(tiny_model, tiny_lm,
         tuned,
     ):
         with pytest.raises(ValueError, match=r"^[^\n]* has no language-model head[^\n]*$"):
-            LanguageModel(folder)
+            LazyModel(folder).check()
 
 
 @pytest.mark.parametrize(("task", "published"), [("trex", 0.2203), ("google-re", 0.044)])
@@ -140,7 +140,7 @@ def test_own_queries_as_people_type_them(tmp_path):
 @pytest.mark.real_model
 def test_real_bert_answers_as_the_fill_mask_pipeline_does():
     name, query = "google-bert/bert-base-cased", "The capital of France is [MASK] ."
-    (found,) = cloze.answer(LanguageModel(name), [lama.Fact("r", query, "Paris")], None)
+    (found,) = cloze.answer(LazyModel(name), [lama.Fact("r", query, "Paris")], None)
     expected = hf.pipeline("fill-mask", name)(query)
     assert found["rank"] == 1
     assert found["guesses"] == ", ".join(
@@ -149,7 +149,7 @@ def test_real_bert_answers_as_the_fill_mask_pipeline_does():
 
 
 def test_an_answer_that_is_another_piece_with_no_space_before_it_is_left_out(tiny_lm):
-    model = LanguageModel(tiny_lm("gpt2"))
+    model = LazyModel(tiny_lm("gpt2"))
     word = min(model.piece_of(tiny.WORDS))
     assert word in model.vocabulary()
     facts = [lama.Fact("", query, word) for query in ("it was [MASK]", 'it was "[MASK]')]

@@ -19,8 +19,7 @@ from ppce.analyses.saliency import explain
 from ppce.cache import cached
 from ppce.evaluation.bootstrap import Bootstrap
 from ppce.evaluation.significance import mcnemar
-from ppce.models.language_model import LanguageModel
-from ppce.models.lazy_model import LazyModel
+from ppce.models import LazyModel
 from ppce.support.errors import RunFailedError
 from tests import families, tiny
 from tests.commands import results_of
@@ -141,7 +140,7 @@ def test_a_model_that_also_sees_images_has_its_text_models_heads(tmp_path):
 
 def test_only_the_signed_map_is_said_to_raise_or_lower(tiny_lm):
     run = Mock()
-    found = explain(LanguageModel(tiny_lm("bert")), "the old river was ___ in a big town")
+    found = explain(LazyModel(tiny_lm("bert")), "the old river was ___ in a big town")
     defined("17_saliency", "show", run=run)(found)
     lines, key = run.coloured_text.call_args.args
     has_no_blue = {words[0]: min(values) >= 0 for words, values in lines}

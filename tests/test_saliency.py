@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from ppce.analyses.saliency import deletion_test, explain
-from ppce.models.language_model import LanguageModel
+from ppce.models import LazyModel
 
 WORDS = ["the", "riverbank", "was", "old", "[MASK]", "in", "town"]
 
@@ -14,7 +14,7 @@ def probabilities(model, words):
 
 @pytest.mark.parametrize("family", ["bert", "roberta", "modernbert", "gpt2"])
 def test_integrated_gradients_sum_to_the_change_from_blank_embeddings(tiny_lm, family):
-    model = LanguageModel(tiny_lm(family))
+    model = LazyModel(tiny_lm(family))
     answer, piece = next(iter(model.piece_of(["and", "of", "to", "a"]).items()))
     found = explain(model, WORDS, answer=answer)
     blanks, spans = model.cloze_of_words(WORDS)
@@ -30,7 +30,7 @@ def test_integrated_gradients_sum_to_the_change_from_blank_embeddings(tiny_lm, f
 
 
 def test_the_gradient_map_equals_autograd_and_the_noise_is_seeded(tiny_lm):
-    model = LanguageModel(tiny_lm("bert"))
+    model = LazyModel(tiny_lm("bert"))
     found = explain(model, WORDS)
     assert found == explain(model, WORDS) != explain(model, WORDS, seed=1)
     blanks, spans = model.cloze_of_words(WORDS)
@@ -45,7 +45,7 @@ def test_the_gradient_map_equals_autograd_and_the_noise_is_seeded(tiny_lm):
 
 
 def test_deletion_takes_the_highest_words_first(tiny_lm):
-    model = LanguageModel(tiny_lm("bert"))
+    model = LazyModel(tiny_lm("bert"))
     curves = deletion_test(model, WORDS, {"map": [0, 2, 0, 0, 0, 3]}, most=2)
     piece = probabilities(model, WORDS).argmax()
     shortened = [WORDS, WORDS[:-1], [WORDS[0], *WORDS[2:-1]]]
@@ -56,7 +56,7 @@ def test_deletion_takes_the_highest_words_first(tiny_lm):
 
 @pytest.mark.parametrize("family", ["roberta", "gpt2"])
 def test_a_blank_with_no_space_beside_it_is_read_as_typed(tiny_lm, family):
-    model = LanguageModel(tiny_lm(family))
+    model = LazyModel(tiny_lm(family))
     words = ["the", "$", "[MASK]", ".", "old"]
     found = explain(model, words, answer="a", joined=(True, True))
     text = " the $" if model.causal else f" the ${model.tokenizer.mask_token}. old"
@@ -69,7 +69,7 @@ def test_a_blank_with_no_space_beside_it_is_read_as_typed(tiny_lm, family):
 
 
 def test_what_cannot_be_explained_is_refused(tiny_lm):
-    model = LanguageModel(tiny_lm("gpt2"))
+    model = LazyModel(tiny_lm("gpt2"))
     with pytest.raises(ValueError, match="not one piece"):
         explain(model, WORDS, answer="xyzzy")
     with pytest.raises(ValueError, match="nothing before the blank"):

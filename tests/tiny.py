@@ -204,6 +204,12 @@ def save_treebank(folder, count=40):
     return folder
 
 
+def exercises(model, sentences):
+    """The blanks that `LanguageLoss` makes with its default seed."""
+    rng = np.random.default_rng(0)
+    return [model.exercise(model.of_words(words).ids, rng) for words in sentences]
+
+
 def stacked(tokens):
     """(tokens, layers, dim)"""
     return np.stack(list(tokens.by_layer.values()), axis=1)

@@ -9,9 +9,9 @@ import pandas as pd
 from ppce.data.treebanks import Treebank
 from ppce.data.trees import tree_of
 from ppce.embeddings.words.segmentation import make_segmenter
-from ppce.evaluation.bootstrap import ratio_by_group
+from ppce.evaluation.estimate import ratio_by_group
 from ppce.evaluation.significance import holm, paired_p_value
-from ppce.models.lazy_encoder import LazyEncoder
+from ppce.models.encoder import LazyEncoder
 from ppce.support.errors import InputError
 from ppce.support.files import PathLike
 

@@ -11,8 +11,7 @@ from ppce.cache import cached
 from ppce.data import lama
 from ppce.data.queries import BLANK, typed_query
 from ppce.evaluation.results import write_results
-from ppce.models.batching import by_length
-from ppce.models.lazy_model import LazyModel
+from ppce.models.language_model import LazyModel
 from ppce.support.errors import InputError
 from ppce.support.files import json_sha256
 from ppce.support.progress import progress
@@ -76,7 +75,7 @@ class Quiz:
         common, for_files = _known_to_all(models, self.words), None
         own = [fact.answer for _, one in self._sets if one.is_own for fact in one.facts]
         if own and len(models) > 1:
-            for_files = _known_to_all(models, cached(_vocabulary)(models[0]) + own)
+            for_files = _known_to_all(models, cached(models[0].vocabulary)() + own)
         relations = [(a, one, some) for a, one in self._sets for some in one.by_relation.values()]
         parts = []
         for model in _in_turn(models):
@@ -124,56 +123,33 @@ def _in_turn(models: Sequence[LazyModel]) -> Iterator[LazyModel]:
 
 def _known_to_all(models: Sequence[LazyModel], words: list[str]) -> list[str]:
     for model in _in_turn(models):
-        words = cached(_single_pieces)(model, words)
+        words = list(cached(model.piece_of)(words))
     return words
 
 
-def _single_pieces(model: LazyModel, words: list[str]) -> list[str]:
-    return list(model.piece_of(words))
-
-
-def _vocabulary(model: LazyModel) -> list[str]:
-    return list(model.vocabulary())
-
-
 def answer(
-    model: Any, facts: Sequence[lama.Fact], candidates: Iterable[str] | None
+    model: LazyModel, facts: Sequence[lama.Fact], candidates: Iterable[str] | None
 ) -> list[dict[str, Any]]:
     """Each fact's `rank` and top `guesses`, or the `flaw` for which it is left out.
 
     Without `candidates`, every piece but the special ones competes. A tie counts as a loss.
     """
-    import torch
-
-    if candidates is None:
-        piece_of = model.piece_of(fact.answer for fact in facts)
-        pieces = np.setdiff1d(np.arange(len(model.tokenizer)), model.tokenizer.all_special_ids)
-    else:
-        piece_of = model.piece_of(candidates)
-        pieces = np.unique(list(piece_of.values()))
-    found: list[dict[str, Any]] = [
-        {"flaw": fact.flaw, "rank": None, "guesses": ""} for fact in facts
-    ]
+    piece_of = model.piece_of([fact.answer for fact in facts] if candidates is None else candidates)
+    pieces = np.unique(model.ordinary_pieces() if candidates is None else list(piece_of.values()))
     asked = {n: model.cloze(fact.query) for n, fact in enumerate(facts) if not fact.flaw}
-    for n, blanks in asked.items():
-        found[n]["flaw"] = model.obstacle(blanks)
-    numbers = [n for n in asked if not found[n]["flaw"]]
-    for batch in by_length([len(asked[n].ids) for n in numbers], model.device.type):
-        with torch.no_grad():
-            logits, _ = model.outputs([asked[numbers[place]] for place in batch])
-        scores = logits.log_softmax(dim=1)[:, pieces].cpu()
-        best = scores.topk(min(_GUESSES, len(pieces))).indices.tolist()
-        for place, row, top in zip(batch, scores.numpy(), best, strict=True):
-            outcome, fact = found[numbers[place]], facts[numbers[place]]
-            wanted, left = piece_of.get(fact.answer), fact.query.partition(BLANK)[0]
-            guesses = (f"{model.spelling(int(pieces[n]))} [{row[n]:.1f}]" for n in top)
-            outcome["guesses"] = ", ".join(guesses)
-            if wanted is None:
-                outcome["flaw"] = "its answer is no candidate of one piece"
-            elif not left.endswith(" ") and not model.is_next_piece(
-                wanted, fact.answer, after=left
-            ):
-                outcome["flaw"] = "its answer needs a space before the blank"
-            else:
-                outcome["rank"] = int((row >= row[np.searchsorted(pieces, wanted)]).sum())
+    flaws = [fact.flaw or model.obstacle(asked[n]) for n, fact in enumerate(facts)]
+    found: list[dict[str, Any]] = [{"flaw": flaw, "rank": None, "guesses": ""} for flaw in flaws]
+    numbers = [n for n, flaw in enumerate(flaws) if not flaw]
+    for place, of_all in model.guesses([asked[n] for n in numbers]):
+        outcome, fact, row = found[numbers[place]], facts[numbers[place]], of_all[pieces]
+        wanted, left = piece_of.get(fact.answer), fact.query.partition(BLANK)[0]
+        top = row.topk(min(_GUESSES, len(pieces))).indices.tolist()
+        guesses = (f"{model.spelling(int(pieces[n]))} [{row[n]:.1f}]" for n in top)
+        outcome["guesses"] = ", ".join(guesses)
+        if wanted is None:
+            outcome["flaw"] = "its answer is no candidate of one piece"
+        elif not left.endswith(" ") and not model.is_next_piece(wanted, fact.answer, after=left):
+            outcome["flaw"] = "its answer needs a space before the blank"
+        else:
+            outcome["rank"] = int((row >= of_all[wanted]).sum())
     return found

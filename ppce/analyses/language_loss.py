@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ppce.models.batching import by_length
+from ppce.models.language_model import Blanks, LazyModel
 from ppce.support.errors import InputError
 
 if TYPE_CHECKING:  # Functions import torch themselves, so that a cached answer needs none.
     import torch
 
-    from ppce.models.language_model import Blanks, LanguageModel
+_PROJECTION = r"(attention|attn)(\.\w+)?\.(dense|out_lin|c_proj|o_proj|out_proj|Wo|o)$"
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,42 +34,53 @@ class LanguageLoss:
         >>> cached(loss.mean)()
     """
 
-    model: LanguageModel
+    model: LazyModel
     sentences: Sequence[list[str]]
     _: KW_ONLY
     seed: int = 0
 
     def mean(self, kept: np.ndarray | None = None) -> float:
         """In nats a piece. `kept`, (layers, heads), is False for each head that is switched off."""
-        return mean_loss(self.model, exercises(self.model, self.sentences, seed=self.seed), kept)
+        import torch
+
+        gates = nullcontext() if kept is None else _gated(self.model, torch.tensor(kept)[None])
+        with torch.no_grad(), gates:
+            return float(torch.cat([self.model.losses(one)[0] for one in self._batches()]).mean())
 
     def gate_gradients(self, kept: np.ndarray) -> np.ndarray:
         """(sentences, layers, heads): d loss / d gate, where a gate scales a head's output.
 
         The sentences come longest first, less any that have no piece to predict.
         """
-        blanks = exercises(self.model, self.sentences, seed=self.seed)
-        return gate_gradients(self.model, blanks, kept)
+        import torch
+
+        found = []
+        for batch in self._batches():
+            # Gates of its own for each sentence, or gradients of opposite sign would cancel.
+            gates = torch.tensor(kept).float().repeat(len(batch), 1, 1).requires_grad_()
+            with _gated(self.model, gates):
+                losses, _ = self.model.losses(batch)
+            found.append(torch.autograd.grad(losses.sum(), gates)[0].numpy())
+        return np.concatenate(found, dtype=np.float64)
 
     def all_heads(self) -> np.ndarray:
         """A `kept` that keeps every head. It refuses a model whose heads can't be gated."""
-        return all_heads(self.model)
+        heads = self.model.model.config.get_text_config().num_attention_heads
+        return np.ones((len(_head_projections(self.model)), heads), bool)
+
+    def _batches(self) -> list[list[Blanks]]:
+        model, rng = self.model, np.random.default_rng(self.seed)
+        made = (model.exercise(model.of_words(words).ids, rng) for words in self.sentences)
+        if not (blanks := [one for one in made if one.places]):
+            raise InputError("No sentence has a word to predict. Give longer ones.")
+        return [[blanks[place] for place in batch] for batch in model.batches(blanks)]
 
     def __repr__(self) -> str:
         return f"<LanguageLoss: {self.model.name}, {len(self.sentences):,} sentences>"
 
 
-def exercises(model: LanguageModel, sentences: Sequence[list[str]], *, seed: int) -> list[Blanks]:
-    """The same masks for the same tokenizer and seed, so that losses can be compared."""
-    rng = np.random.default_rng(seed)
-    made = (model.exercise(model.of_words(words).ids, rng) for words in sentences)
-    if not (found := [one for one in made if one.places]):
-        raise InputError("No sentence has a word to predict. Give longer ones.")
-    return found
-
-
 @contextmanager
-def gated(model: LanguageModel, gates: torch.Tensor) -> Iterator[None]:
+def _gated(model: LazyModel, gates: torch.Tensor) -> Iterator[None]:
     """Scale each head's output by `gates`, (1 or batch, layers, heads).
 
     By a hook, as transformers ignores `head_mask` without an error.
@@ -79,39 +91,16 @@ def gated(model: LanguageModel, gates: torch.Tensor) -> Iterator[None]:
         return (by_head * gates[:, None, layer, :, None].to(by_head)).flatten(-2)
 
     with ExitStack() as hooks:
-        for layer, projection in enumerate(model.head_projections()):
+        for layer, projection in enumerate(_head_projections(model)):
             hooks.enter_context(projection.register_forward_pre_hook(partial(scale, layer)))
         yield
 
 
-def all_heads(model: LanguageModel) -> np.ndarray:
-    layers = len(model.head_projections())
-    return np.ones((layers, model.model.config.get_text_config().num_attention_heads), bool)
-
-
-def _batches(model: LanguageModel, blanks: Sequence[Blanks]) -> Iterator[list[Blanks]]:
-    for batch in by_length([len(one.ids) for one in blanks], model.device.type):
-        yield [blanks[place] for place in batch]
-
-
-def mean_loss(
-    model: LanguageModel, blanks: Sequence[Blanks], kept: np.ndarray | None = None
-) -> float:
-    import torch
-
-    with torch.no_grad(), ExitStack() if kept is None else gated(model, torch.tensor(kept)[None]):
-        losses = [model.losses(batch)[0] for batch in _batches(model, blanks)]
-    return float(torch.cat(losses).mean())
-
-
-def gate_gradients(model: LanguageModel, blanks: Sequence[Blanks], kept: np.ndarray) -> np.ndarray:
-    import torch
-
-    found = []
-    for batch in _batches(model, blanks):
-        # Gates of its own for each sentence, or gradients of opposite sign would cancel.
-        gates = torch.tensor(kept, dtype=torch.float32).repeat(len(batch), 1, 1).requires_grad_()
-        with gated(model, gates):
-            losses, _ = model.losses(batch)
-        found.append(torch.autograd.grad(losses.sum(), gates)[0].numpy())
-    return np.concatenate(found, dtype=np.float64)
+def _head_projections(model: LazyModel) -> list[Any]:
+    """By layer, the module that takes the heads' outputs side by side."""
+    modules = (model.network.blocks or model.model).named_modules()
+    found = {path: one for path, one in modules if re.search(_PROJECTION, path)}
+    # Of one kind, since a layer of linear attention has other heads than the config counts.
+    if len(found) != model.depth or len({re.sub(r"\d+", "", path) for path in found}) > 1:
+        raise InputError(f"The heads of {model.name} can't be gated. Set pruning to false.")
+    return list(found.values())

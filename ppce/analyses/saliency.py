@@ -11,13 +11,12 @@ import numpy as np
 
 from ppce.data.queries import BLANK, typed_query
 from ppce.embeddings.words.segmentation import is_spaced, make_segmenter
-from ppce.models.batching import PIECES_PER_BATCH, by_length
+from ppce.models.batching import PIECES_PER_BATCH
+from ppce.models.language_model import LazyModel
 from ppce.support.errors import InputError
 
 if TYPE_CHECKING:  # Functions import torch themselves, so that a cached answer needs none.
     import torch
-
-    from ppce.models.language_model import Blanks, LanguageModel
 
 KINDS = ("gradient", "integrated", "smoothgrad")
 
@@ -63,16 +62,7 @@ def _is_close(total: float, change: float) -> bool:
     return abs(total - change) <= _TOLERANCE * max(1, abs(change))
 
 
-def _probabilities(model: LanguageModel, blanks: Sequence[Blanks]) -> torch.Tensor:
-    import torch
-
-    batches = list(by_length([len(one.ids) for one in blanks], model.device.type))
-    with torch.no_grad():
-        logits = torch.cat([model.outputs([blanks[n] for n in batch])[0] for batch in batches])
-    return logits[np.argsort(np.concatenate(batches))].softmax(dim=1)
-
-
-def _piece_of(model: LanguageModel, answer: str, joined_to: str) -> int:
+def _piece_of(model: LazyModel, answer: str, joined_to: str) -> int:
     """In "$5" the answer is another piece than in "$ 5", for some tokenizers."""
     if joined_to:
         before, both = (model.of_words([word]).ids for word in (joined_to, joined_to + answer))
@@ -130,7 +120,7 @@ def _typed_words(text: str, language: str) -> tuple[list[str], list[bool]]:
 
 
 def explain(
-    model: LanguageModel,
+    model: LazyModel,
     words: str | Sequence[str],
     *,
     answer: str | None = None,
@@ -161,7 +151,7 @@ def explain(
     joined_to = words[words.index(BLANK) - 1] if joined[0] else ""
     if obstacle := model.obstacle(blanks) or "no word to go by" * (not spans):
         raise InputError(f"{model.name} can't fill “{' '.join(words)[:60]}”: {obstacle}.")
-    (probabilities,), offset = _probabilities(model, [blanks]), model.network.offset
+    probabilities, offset = next(model.guesses([blanks]))[1].exp(), model.network.offset
     target = int(probabilities.argmax()) if answer is None else _piece_of(model, answer, joined_to)
     inputs = model.model.get_input_embeddings()(model.network.inputs([blanks.ids])["input_ids"])
     members = torch.zeros(len(spans), inputs.shape[1], device=model.device)
@@ -204,7 +194,7 @@ def explain(
 
 
 def deletion_test(
-    model: LanguageModel,
+    model: LazyModel,
     words: Sequence[str],
     maps: Mapping[str, Sequence[float]],
     *,
@@ -237,8 +227,8 @@ def deletion_test(
         for order in orders
         for count in range(1, most + 1)
     ]
-    found = _probabilities(model, [blanks, *shortened])
-    whole, *rest = found[:, found[0].argmax()].tolist()
+    found = dict(model.guesses([blanks, *shortened]))
+    whole, *rest = (float(found[n][found[0].argmax()].exp()) for n in sorted(found))
     curves = np.insert(np.reshape(rest, (len(orders), most)), 0, whole, axis=1)
     by_map = dict(zip(maps, curves.tolist(), strict=False))
     return by_map | {"random": curves[len(maps) :].mean(axis=0).tolist()}

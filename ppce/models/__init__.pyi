@@ -1,2 +1,2 @@
-from .lazy_encoder import LazyEncoder as LazyEncoder
-from .lazy_model import LazyModel as LazyModel
+from .encoder import LazyEncoder as LazyEncoder
+from .language_model import LazyModel as LazyModel

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 
 from ppce.models.batching import by_length
-from ppce.models.encoder import Encoder
-from ppce.models.pieces import Pieces, each_word
+from ppce.models.model import Model
+from ppce.models.pieces import Pieces
 from ppce.support.errors import InputError
 from ppce.support.progress import progress
 
 
-def word_maps(encoder: Encoder, sentences: Sequence[list[str]]) -> Iterator[tuple[int, np.ndarray]]:
+def word_maps(encoder: Model, sentences: Sequence[list[str]]) -> Iterator[tuple[int, np.ndarray]]:
     """Each sentence's number and map, longest first. The encoder's attention becomes eager.
 
     A map is (layers, heads, words, words + 2): what each word gives to the special tokens before
@@ -23,9 +23,9 @@ def word_maps(encoder: Encoder, sentences: Sequence[list[str]]) -> Iterator[tupl
     and averages over the attending ones. Layer n is at index n - 1, and is all zeros if it is not
     among `attention_layers`.
     """
-    network = encoder._network
+    network = encoder.network
     indices = np.subtract(attention_layers(encoder), 1)
-    pieces = [encoder._pieces.of_words(words, each_word(len(words))) for words in sentences]
+    pieces = [encoder.pieces.of_words(words) for words in sentences]
     for words, (ids, _) in zip(sentences, pieces, strict=True):
         if len(ids) > network.width:
             raise InputError(
@@ -44,7 +44,7 @@ def word_maps(encoder: Encoder, sentences: Sequence[list[str]]) -> Iterator[tupl
             advance(len(batch))
 
 
-def attention_layers(encoder: Encoder) -> list[int]:
+def attention_layers(encoder: Model) -> list[int]:
     """The numbers of the layers that have attention maps: 1 to the last, in most models.
 
     A hybrid's other layers mix by recurrence or linear attention. The encoder's attention becomes
@@ -57,7 +57,7 @@ def attention_layers(encoder: Encoder) -> list[int]:
         made.extend((layer, one) for one in (output if isinstance(output, tuple) else ()))
 
     with ExitStack() as hooks:
-        for layer, block in enumerate(encoder._network.blocks or (), start=1):
+        for layer, block in enumerate(encoder.network.blocks or (), start=1):
             for module in block.modules():
                 hooks.enter_context(module.register_forward_hook(partial(note, layer)))
         maps = _weights(encoder, [[5, 6, 7]])
@@ -80,10 +80,10 @@ def _of_words(attention: np.ndarray, pieces: Pieces, offset: int) -> np.ndarray:
 
 
 @torch.no_grad()
-def _weights(encoder: Encoder, batch: list[list[int]]) -> list[torch.Tensor]:
+def _weights(encoder: Model, batch: list[list[int]]) -> list[torch.Tensor]:
     """For each layer that has attention, (batch, heads, length, length)."""
-    inputs = encoder._network.inputs(batch)
-    output = encoder.model(**inputs, **encoder._network.options, output_attentions=True)
+    inputs = encoder.network.inputs(batch)
+    output = encoder.model(**inputs, **encoder.network.options, output_attentions=True)
     length = inputs["input_ids"].shape[1]
     layers = [one for one in getattr(output, "attentions", None) or () if one is not None]
     are_square = all(one.shape[1:] == (layers[0].shape[1], length, length) for one in layers)

@@ -1,18 +1,43 @@
-"""Cut sentences into windows that fit the model, and pack those into even batches."""
+"""Cut requests into windows that fit the model, and pack those into even batches."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from itertools import chain, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ppce.models.pieces import Pieces
 
+WORD_POOLINGS = ("mean", "first", "last")
 PIECES_PER_BATCH = {"cpu": 1024, "mps": 4096, "cuda": 8192}
 # With no padding to pay for, larger batches are a few percent faster.
 PIECES_PER_ROW = 2048
 # Reading the weights for one more batch costs about as much as padding this share of it.
 _SHARE_OF_PADDING = 1 / 24
+
+
+class Room(NamedTuple):
+    """The ids in a window, of which the first `head` and the last `tail` are a template's."""
+
+    width: int
+    head: int = 0
+    tail: int = 0
+
+
+class Request(NamedTuple):
+    """A text's ids without special tokens, and the vectors that are wanted of it.
+
+    Vector n is the mean of the states at `places[n]` or, if n is in `maxima`, their maximum. Places
+    count from the first id, so a special token before it has a negative one. `weights`, if any,
+    replace the mean's, for one vector's places after another's. `room` replaces the model's own.
+    """
+
+    ids: list[int]
+    places: Sequence[Any]
+    weights: np.ndarray | None = None
+    maxima: Sequence[int] = ()
+    room: Room | None = None
 
 
 class Window(NamedTuple):
@@ -24,51 +49,53 @@ class Window(NamedTuple):
     weights: np.ndarray
 
 
-def windows(sentences: Sequence[Pieces], *, pooling: str, width: int, causal: bool) -> list[Window]:
-    """Windows of at most `width` pieces. Results are numbered through all sentences' spans."""
-    result = []
-    first_row = 0
-    for ids, spans in sentences:
-        pooled = [_pooled_pieces(start, end, pooling) for start, end in spans]
-        sizes = np.array([len(pieces) for pieces in pooled], dtype=np.int64)
-        positions = np.array([piece for pieces in pooled for piece in pieces], dtype=np.int64)
+def of_spans(pieces: Pieces, pooling: str) -> Request:
+    """A vector for each span: its first piece, its last, or the mean."""
+    taken = {"mean": slice(None), "first": slice(1), "last": slice(-1, None)}[pooling]
+    return Request(pieces.ids, [range(start, end)[taken] for start, end in pieces.spans])
+
+
+def windows(requests: Sequence[Request], *, width: int, causal: bool) -> list[Window]:
+    """Windows of at most `width` pieces. Results are numbered through all requests' vectors."""
+    result, first_row = [], 0
+    for ids, places, given_weights, _, room in requests:
+        sizes = np.array(list(map(len, places)), dtype=np.int64)
+        shares = 1 / np.repeat(sizes, sizes) if given_weights is None else given_weights
+        positions = np.fromiter(chain(*places), np.int64)
         order = np.argsort(positions, kind="stable")
-        positions = positions[order]
-        rows = np.repeat(np.arange(len(spans)) + first_row, sizes)[order]
-        weights = np.repeat(1 / sizes, sizes).astype(np.float32)[order]
-        first_row += len(spans)
-        for start, own_start, own_end in _layout(len(ids), width, causal):
-            own = slice(*np.searchsorted(positions, [own_start, own_end]))
+        positions, weights = positions[order], shares.astype(np.float32)[order]
+        rows = np.repeat(np.arange(len(places)) + first_row, sizes)[order]
+        first_row += len(places)
+        for shown, shift, owned in _layout(ids, room or Room(width), causal):
+            own = slice(*np.searchsorted(positions, owned))
             if own.start < own.stop:
+                at = positions[own] - shift
                 # What follows the last wanted piece can't change a causal model's state for it.
-                end = positions[own.stop - 1] + 1 if causal else start + width
-                result.append(
-                    Window(ids[start:end], positions[own] - start, rows[own], weights[own])
-                )
+                needed = shown[: max(0, at[-1]) + 1] if causal else shown
+                result.append(Window(needed, at, rows[own], weights[own]))
     return result
 
 
-def _pooled_pieces(start: int, end: int, pooling: str) -> range:
-    pieces = range(start, end)
-    # The special token of "cls" is read from the window that holds the first piece.
-    return {"first": pieces[:1], "cls": pieces[:1], "last": pieces[-1:]}.get(pooling, pieces)
+def _layout(
+    ids: list[int], room: Room, causal: bool
+) -> Iterator[tuple[list[int], int, tuple[float, float]]]:
+    """Each window's ids, how far it is shifted, and the range of places that are read from it.
 
-
-def _layout(length: int, width: int, causal: bool) -> Iterator[tuple[int, int, int]]:
-    """Each window's start, and the range of pieces whose states are taken from it.
-
-    Windows overlap by half. A piece is read where it has the most context: nearest the
-    middle or, for a causal model, nearest the end.
+    Windows overlap by half, and each has the template around its part of the text. A piece is read
+    where it has the most context: nearest the middle or, for a causal model, nearest the end. What
+    precedes the text is read from the first window, and what follows it from the last.
     """
-    starts = [*range(0, length - width, max(1, width // 2)), max(0, length - width)]
-    own_start = 0
-    for start, following in zip(starts, [*starts[1:], None], strict=True):
-        if following is None:
-            own_end = length
-        else:
-            own_end = start + width if causal else (start + width + following) // 2
-        yield start, own_start, own_end
-        own_start = own_end
+    width, head, tail = room
+    if len(ids) <= width:
+        yield ids, 0, (-np.inf, np.inf)
+        return
+    span, last, first_owned = width - head - tail, len(ids) - width, -np.inf
+    for shift, following in pairwise([*range(0, last, max(1, span // 2)), last, np.inf]):
+        end = head + shift + span
+        shown = ids[:head] + ids[head + shift : end] + ids[len(ids) - tail :]
+        stop = np.inf if shift == last else end if causal else (end + head + following) // 2
+        yield shown, shift, (first_owned, stop)
+        first_owned = stop
 
 
 def batches(all_windows: list[Window], budget: int) -> Iterator[list[Window]]:

@@ -1,12 +1,12 @@
 """Load a model and its tokenizer, and refuse those that would give wrong numbers silently."""
 
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import torch
-from huggingface_hub import try_to_load_from_cache
 from transformers import (
     MODEL_FOR_CAUSAL_LM_MAPPING,
     MODEL_FOR_MASKED_LM_MAPPING,
@@ -16,27 +16,84 @@ from transformers import (
     AutoModelForMaskedLM,
     AutoTokenizer,
 )
-from transformers.activations import NewGELUActivation
 from transformers.utils import logging
 
 from ppce.data.model_names import canonical_model
 from ppce.models.fast_layers import with_fast_products, with_fused_gelu
-from ppce.support.devices import out_of_memory
-from ppce.support.errors import InputError, MissingFileError, first_line, unknown
-from ppce.support.files import PathLike
+from ppce.models.files import MERGE_ADVICE, commit_of, model_file
+from ppce.models.network import Network
+from ppce.models.pieces import PieceTokenizer
+from ppce.support.devices import device_map, is_out_of_memory, out_of_memory
+from ppce.support.errors import InputError, first_line, unknown
 
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+# Older checkpoints hold these constants, which a model now computes.
+_CONSTANTS = re.compile(
+    r"\.((attn|attention)\.bias|masked_bias|causal_mask|inv_freq|position_ids)$"
+)
 
 
 class NoHeadError(InputError):
     """The model can give states, but can't guess a word."""
 
 
-def choose_dtype(dtype: Any) -> torch.dtype:
-    name = str(dtype or "float32").removeprefix("torch.")
-    if name not in _DTYPES:
+def load(
+    name: str,
+    *,
+    with_head: bool,
+    tokenizer: str | None,
+    revision: str | None,
+    device: Any,
+    dtype: str,
+    bos: bool,
+    untrained: bool,
+    trust_remote_code: bool | None,
+) -> Network:
+    """The model with its language-model head or without; of an encoder-decoder, the encoder."""
+    if dtype not in _DTYPES:
         raise unknown("dtype", dtype, _DTYPES)
-    return _DTYPES[name]
+    hub = {"revision": revision, "trust_remote_code": bool(trust_remote_code)}
+    placed = {"dtype": _DTYPES[dtype], "device_map": device_map(device)}
+    config, its_tokenizer = load_config(name, **hub), tokenizer_for(name, tokenizer, **hub)
+    has_own_code = _has_own_code(name, config, its_tokenizer, trust_remote_code)
+    auto = _class_with_head(name, config, has_own_code) if with_head else AutoModel
+    if untrained:
+        model = _untrained(auto, name, config, hub["trust_remote_code"], **placed)
+    else:
+        model = _trained(auto, name, config=config, **placed, **hub)
+    if has_own_code and type(model).__module__.startswith("transformers."):
+        raise InputError(
+            f"The code that comes with {name} has no {auto.__name__}. If transformers' "
+            f"{type(model).__name__} is the same model, set trust_remote_code to False."
+        )
+    model = with_fast_products(model).eval().requires_grad_(False)
+    model = model if with_head else _for_reading(model)
+    rows = getattr(model.config.get_text_config(), "vocab_size", None)
+    network = Network(
+        name, model, PieceTokenizer(its_tokenizer, bos=bos, rows=rows), with_head=with_head
+    )
+    if with_head and network.causal == (auto is AutoModelForMaskedLM):
+        raise _no_head(name, "it reads neither as a masked nor a causal model")
+    if with_head and not network.causal and its_tokenizer.mask_token_id is None:
+        raise InputError(f"The tokenizer of {name} has no mask token. Name its own.")
+    return network
+
+
+def fetch(model: str, **options: Any) -> None:
+    """Download just the files that `load` would read. The weights take no memory."""
+    name = canonical_model(model)
+    hub = {"revision": commit_of(name, options.get("revision"))}
+    hub["trust_remote_code"] = bool(options.get("trust_remote_code"))  # type: ignore[assignment]
+    _trained(AutoModel, name, config=load_config(name, **hub), device_map="meta", **hub)
+    tokenizer_for(name, options.get("tokenizer"), **hub)
+
+
+def save(model: Any, tokenizer: Any, folder: Path) -> None:
+    with quietly():
+        model.save_pretrained(folder)
+        tokenizer.save_pretrained(folder)
+    for weights in folder.glob("*.safetensors"):  # safetensors makes its files private.
+        weights.chmod((folder / "config.json").stat().st_mode)
 
 
 @contextmanager
@@ -62,132 +119,28 @@ def _loading(what: str, name: str, advice: str) -> Iterator[None]:
             yield
     except MemoryError:
         raise
-    except torch.OutOfMemoryError as error:
-        raise out_of_memory(f"{name} is loaded") from error
     except Exception as error:  # transformers lets the errors of a dozen libraries through.
+        if is_out_of_memory(error):
+            raise out_of_memory(f"{name} is loaded") from error
         if "trust_remote_code" in str(error):
             advice = "If you trust its code, pass trust_remote_code=True."
         raise InputError(f"Could not load {what} {name} ({first_line(error)}). {advice}") from error
 
 
-def load_config(name: str, **hub: Any) -> Any:
-    if Path(name).is_dir():
-        if not (Path(name) / "config.json").is_file():
-            raise MissingFileError(
-                f"{name} has no config.json. Give the folder that save_pretrained wrote."
-            )
-    elif Path(name).is_file():
-        raise InputError(
-            f"{name} is a file, and a model is a folder or a hub id. Static word vectors go in "
-            "baselines, or ppce.read_vectors."
-        )
-    elif name.startswith((".", "/")) or name.count("/") > 1:
-        raise MissingFileError(f"The model folder {name} does not exist. Check the path.")
-    advice = "Give a folder, or a hub id such as google-bert/bert-base-cased and a network."
-    with _loading("the model", name, advice):
-        return AutoConfig.from_pretrained(name, **hub)
+def load_config(name: str, *, revision: str | None = None, **hub: Any) -> Any:
+    commit, adapter = commit_of(name, revision), None
+    with suppress(InputError):  # Without the hub, transformers too goes by the files that it has.
+        adapter = model_file(name, "adapter_config.json", commit)
+    if adapter:
+        raise InputError(f"{name} holds an adapter, which ppce does not apply. {MERGE_ADVICE}")
+    with _loading("the model", name, "Check its config.json, and the version of transformers."):
+        return AutoConfig.from_pretrained(name, revision=commit, **hub)
 
 
-def _pretrained(auto: Any, name: str, **options: Any) -> tuple[Any, dict[str, Any]]:
-    with _loading("the weights of", name, "Download or save the checkpoint again."):
-        # transformers would fetch compiled kernels from the hub, which an offline node can't.
-        model, report = auto.from_pretrained(
-            name, output_loading_info=True, use_kernels=False, **options
-        )
-    # What the GPUs have no room for, transformers would leave on the host or the disk.
-    if options["device_map"] == "auto" and not all(one.is_cuda for one in model.parameters()):
-        raise out_of_memory(f"{name} is spread over all GPUs")
-    return model, report
-
-
-def download(name: str, **hub: Any) -> None:
-    """Just the files that loading would read. The weights take no memory."""
-    _pretrained(AutoModel, name, config=load_config(name, **hub), device_map="meta", **hub)
-
-
-def load_model(name: str, config: Any, dtype: torch.dtype, device_map: Any, **hub: Any) -> Any:
-    """The model without its head; of an encoder-decoder, the encoder."""
-    model, report = _pretrained(
-        AutoModel, name, config=config, dtype=dtype, device_map=device_map, **hub
-    )
-    unused = ("pooler.", "decoder.") if _has_decoder(model) else ("pooler.",)
-    missing = sorted(key for key in report["missing_keys"] if not key.startswith(unused))
-    if missing:
-        raise InputError(
-            f"{name} lacks {len(missing)} weights, such as {missing[0]}, which would be random. "
-            "If their names carry a prefix, remove it; or save the model with save_pretrained."
-        )
-    return _for_reading(model)
-
-
-def fills_masks(config: Any) -> bool:
-    return type(config) in MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False)
-
-
-def no_head(name: str, reason: str) -> NoHeadError:
-    return NoHeadError(
-        f"{name} has no language-model head to use: {reason}. Choose a masked or causal model, "
-        "such as the decoder openai-community/gpt2."
-    )
-
-
-def load_with_head(name: str, config: Any, dtype: torch.dtype, device_map: Any, **hub: Any) -> Any:
-    if getattr(config, "is_encoder_decoder", False):
-        raise no_head(name, "it is an encoder-decoder")
-    # A head that is tied to the embeddings would load without a weight missing.
-    if (saved_as := (config.architectures or [""])[0]).endswith(("Classification", "Answering")):
-        raise no_head(name, f"it was saved as {saved_as}")
-    is_known = type(config) in MODEL_FOR_CAUSAL_LM_MAPPING or hub.get("trust_remote_code")
-    if not (fills_masks(config) or is_known):
-        raise no_head(name, f"transformers has none for {config.model_type}")
-    auto = AutoModelForMaskedLM if fills_masks(config) else AutoModelForCausalLM
-    model, report = _pretrained(
-        auto, name, config=config, dtype=dtype, device_map=device_map, **hub
-    )
-    if report["missing_keys"]:
-        raise no_head(name, f"it lacks weights such as {min(report['missing_keys'])}")
-    return with_fast_products(model).eval().requires_grad_(False)
-
-
-def save(model: Any, tokenizer: Any, folder: Path) -> None:
-    with quietly():
-        model.save_pretrained(folder)
-        tokenizer.save_pretrained(folder)
-    for weights in folder.glob("*.safetensors"):  # safetensors makes its files private.
-        weights.chmod((folder / "config.json").stat().st_mode)
-
-
-def build_untrained(name: str, config: Any, dtype: torch.dtype, device_map: Any, **hub: Any) -> Any:
-    """From the config: `init_weights` would leave a loaded model as it is.
-
-    It is built on the CPU, so that its random weights are the same on any device.
-    """
-    if device_map == "auto":
-        raise InputError("An untrained model can't be spread over several GPUs. Use device cuda.")
-    with _loading("the model", name, "Check its config.json."), torch.random.fork_rng([]):
-        torch.manual_seed(0)
-        trust = hub.get("trust_remote_code", False)
-        model = AutoModel.from_config(config, dtype=dtype, trust_remote_code=trust)
-        return _for_reading(model.to(device_map or "cpu"))
-
-
-def _has_decoder(model: Any) -> bool:
-    return hasattr(model, "decoder") and hasattr(model, "encoder")
-
-
-def _for_reading(model: Any) -> Any:
-    if getattr(model, "pooler", None) is not None:
-        # Unused, and random in many checkpoints, which would change the model's fingerprint.
-        for parameter in model.pooler.parameters():
-            parameter.data = torch.zeros_like(parameter)
-    for name, part in list(with_fused_gelu(with_fast_products(model)).named_modules()):
-        # GPT-2's: the same formula in eight passes, which half precision would round otherwise.
-        if isinstance(part, NewGELUActivation) and model.dtype == torch.float32:
-            model.set_submodule(name, torch.nn.GELU(approximate="tanh"))
-    return (model.get_encoder() if _has_decoder(model) else model).eval().requires_grad_(False)
-
-
-def load_tokenizer(name: str, **hub: Any) -> Any:
+def tokenizer_for(name: str, other: str | None, **hub: Any) -> Any:
+    """The model's own, or that of `other`, to which the model's revision does not apply."""
+    if other is not None:
+        name, hub = canonical_model(other), hub | {"revision": None}
     advice = "Name the model whose tokenizer it uses in the tokenizer option."
     with _loading("the tokenizer of", name, advice):
         tokenizer = AutoTokenizer.from_pretrained(name, **hub)
@@ -197,25 +150,108 @@ def load_tokenizer(name: str, **hub: Any) -> Any:
     return tokenizer
 
 
-def tokenizer_for(name: str, other: PathLike | None, **hub: Any) -> Any:
-    """The model's own, or that of `other`, to which the model's revision does not apply."""
-    if other is None:
-        return load_tokenizer(name, **hub)
-    return load_tokenizer(canonical_model(other), **hub | {"revision": None})
-
-
-def check_tokenizer_fits(name: str, model: Any, tokenizer: Any) -> None:
-    rows = getattr(model.config.get_text_config(), "vocab_size", None)
-    if rows is not None and tokenizer.vocab_size > rows:
+def _has_own_code(name: str, config: Any, tokenizer: Any, is_trusted: bool | None) -> bool:
+    """Whether the model is to run its own classes. A stock class may load all their weights."""
+    names_model = any(auto.startswith("AutoModel") for auto in getattr(config, "auto_map", ()))
+    if is_trusted is None and (names_model or tokenizer.init_kwargs.get("auto_map")):
         raise InputError(
-            f"The tokenizer has {tokenizer.vocab_size:,} pieces and {name} only {rows:,}. "
-            "Name the model's own in the tokenizer option."
+            f"{name} comes with code of its own, which may compute other states than transformers' "
+            f"{config.model_type}. Set trust_remote_code to True to run that code, or to False to "
+            "use the classes of transformers."
         )
+    return names_model and bool(is_trusted)
 
 
-def commit_of(name: str, revision: str | None) -> str | None:
-    """The hub commit that has just been loaded; None for a folder."""
-    if Path(name).is_dir():
-        return None
-    config = try_to_load_from_cache(name, "config.json", revision=revision)
-    return Path(config).parent.name if isinstance(config, str) else revision
+def _no_head(name: str, reason: str) -> NoHeadError:
+    return NoHeadError(
+        f"{name} has no language-model head to use: {reason}. Choose a masked or causal model, "
+        "such as the decoder openai-community/gpt2."
+    )
+
+
+def _class_with_head(name: str, config: Any, has_own_code: bool) -> Any:
+    if getattr(config, "is_encoder_decoder", False):
+        raise _no_head(name, "it is an encoder-decoder")
+    # A head that is tied to the embeddings would load without a weight missing.
+    if (saved_as := (config.architectures or [""])[0]).endswith(("Classification", "Answering")):
+        raise _no_head(name, f"it was saved as {saved_as}")
+    if type(config) in MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False):
+        return AutoModelForMaskedLM
+    if not (type(config) in MODEL_FOR_CAUSAL_LM_MAPPING or has_own_code):
+        raise _no_head(name, f"transformers has none for {config.model_type}")
+    return AutoModelForCausalLM
+
+
+def _trained(auto: Any, name: str, **options: Any) -> Any:
+    """The model, if it has every weight that it reads and reads every weight of its blocks."""
+    with _loading("the weights of", name, "Download or save the checkpoint again."):
+        # transformers would fetch compiled kernels from the hub, which an offline node can't.
+        model, report = auto.from_pretrained(
+            name, output_loading_info=True, use_kernels=False, **options
+        )
+    # What the GPUs have no room for, transformers would leave on the host or the disk.
+    if options["device_map"] == "auto" and not all(one.is_cuda for one in model.parameters()):
+        raise out_of_memory(f"{name} is spread over all GPUs")
+    configs = (model.config, model.config.get_text_config())
+    is_quantised = any(getattr(one, "quantization_config", None) for one in configs)
+    if is_quantised and not getattr(model, "hf_quantizer", None):
+        raise InputError(
+            f"{name} is quantised by a method that transformers does not apply, so its weights "
+            "would be misread. Use the checkpoint from which it was made."
+        )
+    unread = ("pooler.", "decoder.") if _has_decoder(model) else ("pooler.",)
+    missing = sorted(key for key in report["missing_keys"] if not key.startswith(unread))
+    if missing and auto is not AutoModel:
+        raise _no_head(name, f"it lacks weights such as {missing[0]}")
+    if missing:
+        raise InputError(
+            f"{name} lacks {len(missing)} weights, such as {missing[0]}, which would be random. "
+            "If their names carry a prefix, remove it; or save the model with save_pretrained."
+        )
+    if unused := [
+        key for key in _in_blocks(model, report["unexpected_keys"]) if not key.startswith(unread)
+    ]:
+        raise InputError(
+            f"{name} has {len(unused)} weights that {type(model).__name__} would not use, such as "
+            f"{unused[0]}. It may be quantised, hold an adapter, or have the wrong config.json."
+        )
+    return model
+
+
+def _in_blocks(model: Any, keys: list[str]) -> list[str]:
+    """The weights inside a block that the model has. Those outside belong to heads."""
+    parts = model.base_model.named_modules()
+    blocks = tuple(f"{path}." for path, _ in parts if path.rpartition(".")[2].isdecimal())
+    bare = sorted(key.removeprefix(f"{model.base_model_prefix}.") for key in keys)
+    return [key for key in bare if key.startswith(blocks) and not _CONSTANTS.search(key)]
+
+
+def _untrained(
+    auto: Any, name: str, config: Any, trust: Any, *, dtype: Any, device_map: Any
+) -> Any:
+    """From the config: `init_weights` would leave a loaded model as it is.
+
+    It is built on the CPU, so that its random weights are the same on any device.
+    """
+    if device_map == "auto":
+        raise InputError("An untrained model can't be spread over several GPUs. Use device cuda.")
+    with _loading("the model", name, "Check its config.json."), torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        model = auto.from_config(config, dtype=dtype, trust_remote_code=trust)
+        return model.to(device_map or "cpu")
+
+
+def _has_decoder(model: Any) -> bool:
+    return hasattr(model, "decoder") and hasattr(model, "encoder")
+
+
+def _for_reading(model: Any) -> Any:
+    if getattr(model, "pooler", None) is not None:
+        # Unused, and random in many checkpoints, which would change the model's checksum.
+        for parameter in model.pooler.parameters():
+            parameter.data = torch.zeros_like(parameter)
+    return with_fused_gelu(model.get_encoder() if _has_decoder(model) else model)
+
+
+def download(name: str, **hub: Any) -> None:  # A former name.
+    _trained(AutoModel, name, config=load_config(name, **hub), device_map="meta", **hub)

@@ -54,4 +54,8 @@ def with_fused_gelu(model: Any) -> Any:
             if isinstance(layer, _Linear | _Conv1D) and type(activation) in _APPROXIMATIONS:
                 layer.gelu = _APPROXIMATIONS[type(activation)]
                 setattr(part, names[1], torch.nn.Identity())
+        # GPT-2's: the same formula in eight passes, which half precision would round otherwise.
+        for name, child in part.named_children():
+            if isinstance(child, NewGELUActivation) and model.dtype == torch.float32:
+                setattr(part, name, torch.nn.GELU(approximate="tanh"))
     return model

@@ -1,22 +1,24 @@
 """A model with its language-model head, masked or causal."""
 
-import re
-from collections.abc import Iterable, Sequence
-from itertools import pairwise
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, pairwise
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import torch
-from torch.nn import functional
 
-from ppce.data.model_names import canonical_model
 from ppce.data.queries import BLANK
-from ppce.models import checkpoints
-from ppce.models.network import Network
-from ppce.models.pieces import Pieces, PieceTokenizer, each_word
-from ppce.support.devices import choose_device, device_map
+from ppce.models.batching import by_length
+from ppce.models.model import Model
+from ppce.models.pieces import Pieces
 from ppce.support.errors import InputError
 from ppce.support.files import PathLike
+
+if TYPE_CHECKING:  # Methods import torch themselves, so that a cached answer needs none.
+    import torch
+
+    from ppce.models.network import Network
 
 _SHARE_MASKED = 0.15
 
@@ -29,41 +31,41 @@ class Blanks(NamedTuple):
     answers: list[int]
 
 
-class LanguageModel:
-    """A masked model fills a blank from both sides, and a causal one from the left alone."""
+class LazyModel(Model):
+    """A masked or causal model with its language-model head, loaded when it is first used.
 
-    def __init__(
-        self,
-        model: PathLike,
-        *,
-        tokenizer: PathLike | None = None,
-        revision: str | None = None,
-        device: str | torch.device | None = None,
-        dtype: str | torch.dtype = "float32",
-        bos: bool = False,
-        trust_remote_code: bool = False,
-    ) -> None:
-        self.name = canonical_model(model)
-        self.device = choose_device(device)
-        hub: dict[str, Any] = {"revision": revision, "trust_remote_code": trust_remote_code}
-        config = checkpoints.load_config(self.name, **hub)
-        self.tokenizer = checkpoints.tokenizer_for(self.name, tokenizer, **hub)
-        self.model = checkpoints.load_with_head(
-            self.name, config, checkpoints.choose_dtype(dtype), device_map(device), **hub
-        )
-        checkpoints.check_tokenizer_fits(self.name, self.model, self.tokenizer)
-        self.pieces = PieceTokenizer(self.tokenizer, bos=bos)
-        self.network = Network(
-            self.name,
-            self.model.base_model,
-            self.pieces,
-            max_length=self.tokenizer.model_max_length,
-        )
-        self.causal = self.network.causal
-        if self.causal == checkpoints.fills_masks(config):
-            raise checkpoints.no_head(self.name, "it reads neither as a masked nor a causal model")
-        if not self.causal and self.tokenizer.mask_token_id is None:
-            raise InputError(f"The tokenizer of {self.name} has no mask token. Name its own.")
+    A masked model fills a blank from both sides, and a causal one from the left alone. A cached
+    function that is given one loads the model only if it has to compute. Inside such a function,
+    `model.model` and `model.tokenizer` are the objects of transformers.
+
+    Args:
+        model: A Hugging Face id or a folder.
+        instead: Advice to add to the error if the model has no language-model head.
+        **options: `tokenizer`, `revision`, `device`, `dtype`, `bos` and `trust_remote_code`, as
+            for `ppce.Encoder`.
+
+    Example:
+        >>> model = LazyModel("bert-base-cased")
+        >>> cached(explain)(model, "The river burst its ___ .")
+    """
+
+    has_head, _instead = True, ""
+
+    def __init__(self, model: PathLike, *, instead: str = "", **options: Any) -> None:
+        super().__init__(model, **options)
+        self._instead = instead
+
+    def check(self) -> None:
+        """Refuse a model with no head now, before other slow work."""
+        self.causal  # noqa: B018
+
+    def _read_from_files(self) -> Network:
+        from ppce.models.checkpoints import NoHeadError
+
+        try:
+            return super()._read_from_files()
+        except NoHeadError as error:
+            raise InputError(f"{error} Or {self._instead}." if self._instead else error) from None
 
     def piece_of(self, words: Iterable[str]) -> dict[str, int]:
         """For those words that are one ordinary piece in the middle of a sentence."""
@@ -81,8 +83,13 @@ class LanguageModel:
 
     def vocabulary(self) -> list[str]:
         """Every word that is one piece."""
-        spellings = map(self.spelling, range(len(self.tokenizer)))
+        spellings = map(self.spelling, self.ordinary_pieces())
         return list(self.piece_of(dict.fromkeys(filter(None, spellings))))
+
+    def ordinary_pieces(self) -> list[int]:
+        """The ids that the model has a score for, less the special ones."""
+        count = min(len(self.tokenizer), self.pieces.rows)
+        return sorted(set(range(count)) - set(self.tokenizer.all_special_ids))
 
     def spelling(self, piece: int) -> str:
         return self.tokenizer.decode([piece]).strip() or self.tokenizer.convert_ids_to_tokens(piece)
@@ -111,7 +118,7 @@ class LanguageModel:
         return self._around(left.ids, right.ids), [*left.spans, *later]
 
     def of_words(self, words: Sequence[str]) -> Pieces:
-        return self.pieces.of_words(words, each_word(len(words)))
+        return self.pieces.of_words(words)
 
     def _around(self, left: list[int], right: list[int]) -> Blanks:
         if self.causal:
@@ -135,64 +142,75 @@ class LanguageModel:
         masked = [self.tokenizer.mask_token_id if n in places else id for n, id in enumerate(ids)]
         return Blanks(masked, places, [ids[place] for place in places])
 
-    def outputs(self, batch: Sequence[Blanks], **more: Any) -> tuple[torch.Tensor, Any]:
-        """The logits at all the blanks, (blanks, vocabulary), and the model's whole output.
+    def batches(self, blanks: Sequence[Blanks]) -> Iterator[list[int]]:
+        """Places in `blanks`, longest first. Each batch takes one pass."""
+        for batch in by_length([len(one.ids) for one in blanks], self.device.type):
+            yield from (list(run) for _, run in groupby(batch, lambda n: self._kind(blanks[n])))
 
-        `more` goes to the model, with `inputs_embeds` taking the place of the ids.
+    def guesses(self, blanks: Sequence[Blanks]) -> Iterator[tuple[int, torch.Tensor]]:
+        """For sentences with one blank: each one's number, and every piece's log-probability."""
+        import torch
+
+        for batch in self.batches(blanks):
+            with torch.no_grad():
+                logits, _ = self.outputs([blanks[number] for number in batch])
+            yield from zip(batch, logits.log_softmax(dim=1).cpu(), strict=True)
+
+    def _kind(self, blanks: Blanks) -> int:
+        """Sentences of one kind can share a pass."""
+        return len(blanks.ids) if self.network.minds_padding else 0
+
+    def outputs(
+        self, batch: Sequence[Blanks], *, layer: int | None = None, **more: Any
+    ) -> tuple[torch.Tensor, list[torch.Tensor]]:
+        """The logits at the blanks, (blanks, vocabulary), and each sentence's states at `layer`.
+
+        Those are (pieces, dim), without special tokens. Both carry gradients. `more` goes to the
+        model, with `inputs_embeds` taking the place of the ids.
         """
-        inputs = self.network.inputs([one.ids for one in batch]) | more
+        import torch
+
+        found = [self._pass(list(run), layer, more) for _, run in groupby(batch, self._kind)]
+        logits = torch.cat([own for own, _ in found])
+        if not logits.isfinite().all():
+            raise InputError(f"{self.name} gave scores that are not finite. Use dtype float32.")
+        return logits, [sentence for _, states in found for sentence in states]
+
+    def losses(
+        self, batch: Sequence[Blanks], *, layer: int | None = None
+    ) -> tuple[torch.Tensor, list[torch.Tensor]]:
+        """As `outputs`, with each blank's cross-entropy in nats in the place of its logits."""
+        import torch
+
+        logits, states = self.outputs(batch, layer=layer)
+        answers = [answer for one in batch for answer in one.answers]
+        gold = torch.tensor(answers, dtype=torch.long, device=logits.device)
+        return torch.nn.functional.cross_entropy(logits, gold, reduction="none"), states
+
+    def _pass(
+        self, batch: list[Blanks], layer: int | None, more: dict[str, Any]
+    ) -> tuple[torch.Tensor, list[torch.Tensor]]:
+        network, offset, narrowed = self.network, self.network.offset, []
+        inputs = network.inputs([one.ids for one in batch]) | more
         if "inputs_embeds" in more:
             del inputs["input_ids"]
         rows = [row for row, one in enumerate(batch) for _ in one.places]
-        places = [place + self.network.offset for one in batch for place in one.places]
-        logits, output = self._pass(inputs, rows, places)
-        if self.network.minds_padding:
-            lengths = inputs["attention_mask"].sum(dim=1)
-            # Each shorter length gets a pass with no padding. The other rows are cut and run
-            # along, as a caller's hooks, such as gates on heads, may count on the batch's rows.
-            for length in lengths.unique().tolist()[:-1]:
-                cut = {k: v[:, :length] if torch.is_tensor(v) else v for k, v in inputs.items()}
-                again, shorter = self._pass(cut, rows, [min(p, length - 1) for p in places])
-                is_own = lengths == length
-                logits = torch.where(is_own[rows, None], again, logits)
-                for layer, states in enumerate(shorter.hidden_states or ()):
-                    output.hidden_states[layer][is_own, :length] = states[is_own]
-        if not logits.isfinite().all():
-            raise InputError(f"{self.name} gave scores that are not finite. Use dtype float32.")
-        return logits, output
-
-    def _pass(
-        self, inputs: dict[str, Any], rows: list[int], places: list[int]
-    ) -> tuple[torch.Tensor, Any]:
-        narrowed = []
+        places = [place + offset for one in batch for place in one.places]
 
         def keep_blanks(_: Any, __: Any, output: Any) -> None:
             # The head costs a quarter of the pass, and only the blanks need it.
             output.last_hidden_state = output.last_hidden_state[rows, places][None]
             narrowed.append(True)
 
-        with self.model.base_model.register_forward_hook(keep_blanks):
-            output = self.model(**inputs, **self.network.options, return_dict=True)
-        if output.hidden_states:  # Copies, which `outputs` may write to.
-            by_layer = self.network.by_layer(output.hidden_states, inputs)
-            output.hidden_states = tuple(states.clone() for states in by_layer)
+        wanted = {"output_hidden_states": layer is not None, "return_dict": True}
+        with network.model.register_forward_hook(keep_blanks):
+            output = network.whole(**inputs, **network.options, **wanted)
         # OPT's head, for one, goes round its base model.
-        return (output.logits[0] if narrowed else output.logits[rows, places]).float(), output
+        logits = (output.logits[0] if narrowed else output.logits[rows, places]).float()
+        if layer is None:
+            return logits, []
+        states = network.by_layer(output.hidden_states, inputs)[layer].to(self.device)
+        return logits, [states[n, offset : offset + len(one.ids)] for n, one in enumerate(batch)]
 
-    def losses(self, batch: Sequence[Blanks], **more: Any) -> tuple[torch.Tensor, Any]:
-        """Each blank's cross-entropy in nats, and the model's whole output."""
-        logits, output = self.outputs(batch, **more)
-        answers = [answer for one in batch for answer in one.answers]
-        gold = torch.tensor(answers, dtype=torch.long, device=self.device)
-        return functional.cross_entropy(logits, gold, reduction="none"), output
 
-    def head_projections(self) -> list[Any]:
-        """By layer, the module that takes the heads' outputs side by side."""
-        name = r"(attention|attn)(\.\w+)?\.(dense|out_lin|c_proj|o_proj|out_proj|Wo|o)$"
-        modules = (self.network.blocks or self.model).named_modules()
-        found = {path: one for path, one in modules if re.search(name, path)}
-        # Of one kind, since a layer of linear attention has other heads than the config counts.
-        kinds = {re.sub(r"\d+", "", path) for path in found}
-        if len(found) != self.network.depth or len(kinds) > 1:
-            raise InputError(f"The heads of {self.name} can't be gated. Set pruning to false.")
-        return list(found.values())
+LanguageModel = LazyModel  # A former name.

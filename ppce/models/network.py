@@ -2,9 +2,10 @@
 
 import copy
 import inspect
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
-from functools import cached_property, partial
+from functools import partial
 from itertools import accumulate, groupby
 from threading import RLock
 from typing import Any
@@ -13,9 +14,10 @@ from weakref import WeakKeyDictionary
 import torch
 
 from ppce.models import unpadded
+from ppce.models.batching import PIECES_PER_BATCH, PIECES_PER_ROW
 from ppce.models.pieces import PieceTokenizer
-from ppce.support.devices import out_of_memory
-from ppce.support.errors import InputError, first_line
+from ppce.support.devices import is_out_of_memory, out_of_memory
+from ppce.support.errors import InputError, check_layers, first_line
 
 # For models with relative positions, which report no limit: the length they were trained on.
 _DEFAULT_MAX_LENGTH = 512
@@ -33,15 +35,23 @@ class _DeepEnoughError(Exception):
 class Network:
     """`depth` is the last layer's number, and `width` how many pieces fit in one input.
 
-    `minds_padding` says that padding reaches a sentence's states in spite of the attention mask.
+    `whole` is the model as it was loaded, and `model` the same without its head. `longest` is how
+    many pieces it has positions for. `minds_padding` says that padding reaches a sentence's states
+    in spite of the attention mask.
     """
 
-    def __init__(self, name: str, model: Any, pieces: PieceTokenizer, *, max_length: int) -> None:
-        self.model = model
-        self._pieces = pieces
+    def __init__(
+        self, name: str, whole: Any, pieces: PieceTokenizer, *, with_head: bool = False
+    ) -> None:
+        self.name, self.whole, self.pieces = name, whole, pieces
+        self.model = model = whole.base_model if with_head else whole
         frame = pieces.frames["input_ids"]
         self.offset = len(frame.before)
-        self.width = _max_length(model, max_length) - len(frame.before) - len(frame.after)
+        self.takes_bos = not frame.before and pieces.tokenizer.bos_token_id is not None
+        self.longest = _positions(model)
+        window = min(self.longest, pieces.tokenizer.model_max_length or self.longest)
+        window = window if 0 < window < 10**8 else _DEFAULT_MAX_LENGTH
+        self.width = window - len(frame.before) - len(frame.after)
         accepted = inspect.signature(model.forward).parameters
         self._input_names = [name for name in pieces.frames if name in accepted]
         self.options = {"use_cache": False} if "use_cache" in accepted else {}
@@ -56,9 +66,9 @@ class Network:
         try:
             states = self._all_states(probe)
             alone = self._all_states(self.inputs([[c, b]]))[-1][0]
-        except torch.OutOfMemoryError as error:
-            raise out_of_memory(f"{name} reads its first words") from error
         except (TypeError, ValueError, AttributeError, IndexError, RuntimeError) as error:
+            if is_out_of_memory(error):
+                raise out_of_memory(f"{name} reads its first words") from error
             raise InputError(
                 f"{name} can't encode text ({first_line(error)}). Choose a text model."
             ) from error
@@ -89,12 +99,17 @@ class Network:
                     f"The first states that {name} gives are not its embeddings, so its layers "
                     "can't be numbered. Choose another model."
                 )
+        self.needs_no_padding = self._is_same_in_one_row()
+        # The pieces in a batch. A pass that runs out of memory lowers it.
+        self.budget = (
+            PIECES_PER_ROW if self.needs_no_padding else PIECES_PER_BATCH[model.device.type]
+        )
 
     def without_frames(self) -> "Network":
         """A copy that puts no special token around what it is given."""
-        bare, frames = copy.copy(self), self._pieces.frames
-        bare._pieces = copy.copy(self._pieces)
-        bare._pieces.frames = {name: f._replace(before=[], after=[]) for name, f in frames.items()}
+        bare, frames = copy.copy(self), self.pieces.frames
+        bare.pieces = copy.copy(self.pieces)
+        bare.pieces.frames = {name: f._replace(before=[], after=[]) for name, f in frames.items()}
         bare.offset, bare.width = 0, self.width + self.offset + len(frames["input_ids"].after)
         return bare
 
@@ -109,12 +124,12 @@ class Network:
                 ]
                 for ids in batch
             ]
-            for name, frame in self._pieces.frames.items()
+            for name, frame in self.pieces.frames.items()
             if name in self._input_names
         }
         rows["attention_mask"] = [[1] * len(ids) for ids in rows["input_ids"]]
         length = max(map(len, rows["input_ids"]))
-        padding = {"input_ids": self._pieces.pad_id}
+        padding = {"input_ids": self.pieces.pad_id}
         return {
             name: torch.tensor(
                 [row + [padding.get(name, 0)] * (length - len(row)) for row in values],
@@ -202,8 +217,7 @@ class Network:
         starts = list(accumulate(sizes[:-1], initial=self.offset))
         return [layer.flatten(0, 1) for layer in states], starts
 
-    @cached_property
-    def needs_no_padding(self) -> bool:
+    def _is_same_in_one_row(self) -> bool:
         """Whether one row gives a padded batch's states. It is only tried on the CPU."""
         model = self.model
         is_known = model.config.model_type in unpadded.FAMILIES
@@ -215,6 +229,32 @@ class Network:
         with unpadded.in_one_row(model, probe) as row, suppress(TypeError, RuntimeError):
             return not _differ(self._all_states(row)[-1][0], expected)
         return False
+
+    def editing(self, layer: int, edit: Callable[[torch.Tensor], torch.Tensor]) -> Any:
+        """A context in which any pass computes all that follows a layer from `edit(its states)`.
+
+        The last axis of the states is the neurons, and the others depend on the batch.
+        """
+        check_layers([layer], range(self.depth + 1))
+
+        def before_block(_: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+            if args:
+                return (edit(args[0]), *args[1:]), kwargs
+            return args, kwargs | {"hidden_states": edit(kwargs["hidden_states"])}
+
+        def after_the_last(_: Any, __: Any, output: Any) -> None:
+            output.last_hidden_state = edit(output.last_hidden_state)
+
+        if layer < self.depth:
+            return self.block(layer + 1).register_forward_pre_hook(before_block, with_kwargs=True)
+        # OPT's head goes round its base model, to the decoder inside it.
+        return getattr(self.model, "decoder", self.model).register_forward_hook(after_the_last)
+
+    def block(self, number: int) -> Any:
+        """The module that makes that layer from the one before it."""
+        if self.blocks is None:
+            raise InputError(f"The layers of {self.name} can't be replaced. Choose another model.")
+        return self.blocks[number - 1]
 
     def _turn(self) -> "RLock":
         return _TURNS.setdefault(self.model, RLock())
@@ -235,11 +275,11 @@ def _differ(states: torch.Tensor, others: torch.Tensor, noise: float = _NOISE) -
     return bool((gaps > noise * others.float().norm(dim=-1)).any())
 
 
-def _max_length(model: Any, tokenizer_limit: int) -> int:
-    config = model.config.get_text_config()
-    limits = [tokenizer_limit, getattr(config, "max_position_embeddings", None) or 0]
+def _positions(model: Any) -> int:
+    """No limit for a model with relative positions, such as T5 or BLOOM."""
+    limits = [getattr(model.config.get_text_config(), "max_position_embeddings", None) or 0]
     table = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
     if isinstance(table, torch.nn.Embedding) and table.padding_idx is not None:
         # RoBERTa's positions start after its padding index.
         limits.append(table.num_embeddings - table.padding_idx - 1)
-    return min((limit for limit in limits if 0 < limit < 10**8), default=_DEFAULT_MAX_LENGTH)
+    return min((limit for limit in limits if limit > 0), default=sys.maxsize)

@@ -1,5 +1,6 @@
 """From words to a model's word pieces, keeping track of which pieces are whose."""
 
+import sys
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from functools import cached_property
@@ -30,20 +31,24 @@ class Frame(NamedTuple):
 
 
 class PieceTokenizer:
-    def __init__(self, tokenizer: Any, *, bos: bool) -> None:
-        self._tokenizer = tokenizer
+    """`rows` is how many ids the model has embeddings for. Tokens added later may have none."""
+
+    def __init__(self, tokenizer: Any, *, bos: bool, rows: int | None) -> None:
+        if tokenizer.vocab_size > (rows or tokenizer.vocab_size):
+            raise InputError(
+                f"The tokenizer has {tokenizer.vocab_size:,} pieces and the model only {rows:,}. "
+                "Name the model's own in the tokenizer option."
+            )
+        self.tokenizer, self.rows = tokenizer, rows or sys.maxsize
         self.vocabulary_size: int = tokenizer.vocab_size
         # Byte-level vocabularies mark a word's start by its space; the others add their own mark.
         once, twice, spaced = self.ids(["a", "a a", " a"])
         self.space = " " if twice != once * 2 and twice == once + spaced else ""
-        stand_ins = (tokenizer.unk_token_id, tokenizer.pad_token_id, tokenizer.eos_token_id, 0)
-        self.unknown_id: int = next(token for token in stand_ins if token is not None)
-        self.pad_id: int = (
-            self.unknown_id if tokenizer.pad_token_id is None else tokenizer.pad_token_id
-        )
+        unknown, pad, end = tokenizer.unk_token_id, tokenizer.pad_token_id, tokenizer.eos_token_id
+        known = [one for one in (unknown, pad, end, 0) if one is not None and one < self.rows]
+        self.unknown_id: int = known[0]
+        self.pad_id: int = pad if pad in known else known[0]
         self.frames = self._frames(once, bos)
-        starts_bare = not self.frames["input_ids"].before
-        self.takes_bos = starts_bare and tokenizer.bos_token_id is not None
 
     @cached_property
     def _known(self) -> dict[str, list[int]]:
@@ -53,11 +58,24 @@ class PieceTokenizer:
     def ids(self, texts: list[str]) -> list[list[int]]:
         if not texts:
             return []
-        return self._tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
+        found = self.tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
+        return list(map(self._checked, found))
+
+    def _checked(self, ids: list[int]) -> list[int]:
+        if max(ids, default=0) >= self.rows:
+            raise InputError(
+                f"A text holds {self.tokenizer.convert_ids_to_tokens(max(ids))}, a token that the "
+                "model has no embedding for. Remove it, or call resize_token_embeddings."
+            )
+        return ids
+
+    def framed(self, ids: list[int]) -> list[int]:
+        """With the special tokens around them."""
+        return [*self.frames["input_ids"].before, *ids, *self.frames["input_ids"].after]
 
     def _frames(self, word: list[int], bos: bool) -> dict[str, Frame]:
         """By model input. Read off an example: XLNet, for one, puts its special tokens last."""
-        example = self._tokenizer("a", return_special_tokens_mask=True)
+        example = self.tokenizer("a", return_special_tokens_mask=True)
         start = example["special_tokens_mask"].index(0)
         names = [name for name in ("input_ids", "token_type_ids") if name in example]
         frames = {
@@ -67,16 +85,19 @@ class PieceTokenizer:
             for name in names
         }
         if bos and start == 0:
-            if self._tokenizer.bos_token_id is None:
+            if self.tokenizer.bos_token_id is None:
                 raise InputError("This tokenizer has no BOS token. Leave bos off.")
             for name, frame in frames.items():
                 frame.before.append(
-                    self._tokenizer.bos_token_id if name == "input_ids" else frame.inside
+                    self.tokenizer.bos_token_id if name == "input_ids" else frame.inside
                 )
         return frames
 
-    def of_words(self, words: Sequence[str], spans: Sequence[Span]) -> Pieces:
-        """Each word is tokenised alone, so no count can slip. `spans` are ranges of words."""
+    def of_words(self, words: Sequence[str], spans: Sequence[Span] = ()) -> Pieces:
+        """Each word is tokenised alone, so no count can slip.
+
+        `spans` are ranges of words; by default each word alone.
+        """
         if len(self._known) > _WORDS_REMEMBERED:
             self._known.clear()
         new = [word for word in set(words) if word not in self._known]
@@ -88,30 +109,27 @@ class PieceTokenizer:
             if len(word) > _LONGEST_REMEMBERED:  # A whole text, pooled as one word.
                 del self._known[word]
         bounds = [0, *accumulate(map(len, by_word))]
-        return Pieces(list(chain(*by_word)), [(bounds[a], bounds[b]) for a, b in spans])
+        return Pieces(list(chain(*by_word)), _between(bounds, spans))
 
-    def of_unspaced(self, tokens: Sequence[str], spans: Sequence[Span]) -> Pieces:
+    def of_unspaced(self, tokens: Sequence[str], spans: Sequence[Span] = ()) -> Pieces:
         """The text is tokenised whole, and a span gets the pieces that overlap its characters."""
-        if not self._tokenizer.is_fast:
+        if not self.tokenizer.is_fast:
             raise InputError("Text without spaces needs a fast tokenizer, for character offsets.")
-        encoded = self._tokenizer(
+        encoded = self.tokenizer(
             "".join(tokens), add_special_tokens=False, return_offsets_mapping=True, verbose=False
         )
-        ids, offsets = encoded["input_ids"], encoded["offset_mapping"]
+        ids, offsets = self._checked(encoded["input_ids"]), encoded["offset_mapping"]
         starts, ends = [start for start, _ in offsets], [end for _, end in offsets]
         bounds = [0, *accumulate(map(len, tokens))]
-        ranges = [(bisect_right(ends, bounds[a]), bisect_left(starts, bounds[b])) for a, b in spans]
+        ranges = [
+            (bisect_right(ends, a), bisect_left(starts, b)) for a, b in _between(bounds, spans)
+        ]
         if any(first >= last for first, last in ranges):
             # The tokenizer deleted a wanted word: one unknown token at the end stands in.
             ranges = [(a, b) if a < b else (len(ids), len(ids) + 1) for a, b in ranges]
             ids = [*ids, self.unknown_id]
         return Pieces(ids, ranges)
 
-    def of_text(self, text: str) -> Pieces:
-        """Raw text as given, with one span over all its pieces."""
-        ids = self.ids([text])[0] or [self.unknown_id]
-        return Pieces(ids, [(0, len(ids))])
 
-
-def each_word(count: int) -> list[Span]:
-    return list(pairwise(range(count + 1)))
+def _between(bounds: list[int], spans: Sequence[Span]) -> list[Span]:
+    return [(bounds[a], bounds[b]) for a, b in spans] or list(pairwise(bounds))

@@ -41,6 +41,12 @@ def device_map(device: Any) -> str | torch.device | None:
     return None if chosen.type == "cpu" else chosen
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """On MPS it is a plain RuntimeError, known only by its message."""
+    is_of_mps = str(error).startswith(("MPS backend out of memory", "Invalid buffer size"))
+    return isinstance(error, torch.OutOfMemoryError) or is_of_mps
+
+
 def out_of_memory(work: str) -> InputError:
     return InputError(
         f"The GPU's memory runs out as {work}. Use dtype bfloat16, device {ALL_GPUS} for several "

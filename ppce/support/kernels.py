@@ -30,13 +30,11 @@ def linear(
     weight: torch.Tensor,
     bias: torch.Tensor | None = None,
     gelu: str | None = None,
-    *,
-    frozen: slice | None = None,
 ) -> torch.Tensor:
     """`functional.linear` and then, if `gelu` names its approximation, GELU with no copy.
 
-    The columns `frozen` of `x` need no gradient. The weights are read as they are: a packed copy
-    would be a little faster, but would double the memory and miss a user's edits to them.
+    The weights are read as they are: a packed copy would be a little faster, but would double the
+    memory and miss a user's edits to them.
     """
     if suits(weight) and not torch.is_grad_enabled():
         if not (_HAS_AVX512 and has_onednn()):
@@ -46,38 +44,24 @@ def linear(
         # On weights that lie otherwise in memory, oneDNN can be a thousand times slower.
         dense = weight.contiguous()
         return torch.ops.mkldnn._linear_pointwise(x, dense, bias, then, [], gelu or "")
-    if suits(weight):
-        result = _Product.apply(x, weight, bias, frozen)
-    else:
-        result = functional.linear(x, weight, bias)
+    result = (_Product.apply if suits(weight) else functional.linear)(x, weight, bias)
     return functional.gelu(result, approximate=gelu) if gelu else result
 
 
 class _Product(torch.autograd.Function):
-    """oneDNN's linear layer has no gradient, and torch's would spend time on frozen columns."""
+    """oneDNN's linear layer has no gradient of its own."""
 
     @staticmethod
-    def forward(ctx: Any, x: torch.Tensor, weight: torch.Tensor, bias: Any, frozen: Any) -> Any:
+    def forward(ctx: Any, x: torch.Tensor, weight: torch.Tensor, bias: Any) -> Any:
         ctx.save_for_backward(x if ctx.needs_input_grad[1] else None, weight)
-        ctx.frozen = frozen
         return linear(x, weight, bias)
 
     @staticmethod
     def backward(ctx: Any, slope: torch.Tensor) -> tuple[Any, ...]:
         (x, weight), rows = ctx.saved_tensors, slope.flatten(0, -2)
-        needs_x, needs_weight, needs_bias, _ = ctx.needs_input_grad
+        needs_x, needs_weight, needs_bias = ctx.needs_input_grad
         return (
-            _of_input(slope, weight, ctx.frozen) if needs_x else None,
+            slope @ weight if needs_x else None,
             rows.T @ x.flatten(0, -2) if needs_weight else None,
             rows.sum(dim=0) if needs_bias else None,
-            None,
         )
-
-
-def _of_input(slope: torch.Tensor, weight: torch.Tensor, frozen: slice | None) -> torch.Tensor:
-    if frozen is None:
-        return slope @ weight
-    result = slope.new_zeros(len(slope), weight.shape[1])
-    for columns in (slice(frozen.start), slice(frozen.stop, None)):
-        torch.mm(slope, weight[:, columns], out=result[:, columns])
-    return result

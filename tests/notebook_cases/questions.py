@@ -1,11 +1,11 @@
 """The cheapest runs of notebooks 15 to 18."""
 
-from ppce.models.language_model import LanguageModel
+from ppce.models import LazyModel
 from tests import tiny
 
 
 def factual_knowledge(folder, tiny_model, tiny_lm, corpus):
-    bert, gpt2 = (set(LanguageModel(tiny_lm(one)).piece_of(tiny.WORDS)) for one in ("bert", "gpt2"))
+    bert, gpt2 = (set(LazyModel(tiny_lm(one)).piece_of(tiny.WORDS)) for one in ("bert", "gpt2"))
     word, other = sorted(bert & gpt2)[:2]
     rows = [f"<b> was ___ .,{word},one", f"=1+1 ___,{other},one", f"old ___,{word},two"]
     rows += ["the ___,xyzzy,one", f"___ was old,{word},two"]  # The last is for BERT alone.

@@ -1,7 +1,5 @@
 """A vector for each text, or for each word, at each layer of a model."""
 
-import copy
-import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -11,21 +9,17 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ppce.cache.planning import plannable
-from ppce.data.formats.labelled import units_in_each
+from ppce.data.labelled import units_in_each
 from ppce.embeddings import cached_passes
 from ppce.embeddings.states.token_states import TokenStates
 from ppce.embeddings.words.segmentation import is_spaced
-from ppce.models.lazy_encoder import LazyEncoder
-from ppce.models.prompts import template_parts
+from ppce.models.encoder import encoder_of
+from ppce.models.texts import template_parts
 from ppce.postprocess.estimators import applied
 from ppce.postprocess.methods import Method
 from ppce.postprocess.transformer import make_transformer
 from ppce.support.cards import card, layers_text
-from ppce.support.errors import InputError, check_layers, unknown
-from ppce.support.layers import choose_layers
-
-_POOLINGS_OF_WORDS = ("mean", "first", "last")
-_OPTIONS = ("tokenizer", "revision", "device", "dtype", "bos", "untrained", "trust_remote_code")
+from ppce.support.errors import InputError, check_layers
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -168,7 +162,8 @@ def states(
         texts: Strings give a vector for each text, which is read as given. Lists of words give a
             vector for each word. A pandas column will do, and so will what `read_labelled` and
             `read_treebank` return.
-        layers: A number, a list, "last" or "few". 0 is the embedding layer. All by default.
+        layers: A number, a list, a text such as "0,4-8", "last" or "few". 0 is the embedding
+            layer. All by default.
         pooling: How a text's or a word's pieces become one vector: "mean", "first" or "last", and
             for texts also "max" or "cls". By default the mean, or an Encoder's own pooling.
         template: A prompt with {text} in it, which the model reads in each text's place. Its
@@ -195,58 +190,29 @@ def states(
             'With pairs=True, give two texts in each item, as in [("A cat.", "A dog.")].'
         )
     unit = "pair" if pairs else unit
-    pooling = pooling or getattr(model, "source", {}).get("pooling", "mean")
-    if unit == "word" and pooling not in _POOLINGS_OF_WORDS:
-        raise unknown("pooling for words", pooling, _POOLINGS_OF_WORDS)
     prompting: dict[str, Any] = {"template": template} if template is not None else {}
     prompting |= {"chat": True} if chat else {}
     if unit == "word" and prompting:
         raise InputError(f"{min(prompting)} is for whole texts, and these are lists of words.")
     template_parts(template)  # A bad one is refused before the model is loaded.
+    encoder = encoder_of(model, **encoder_options)
+    pooling, chosen = pooling or encoder.pooling, {} if layers is None else {"layers": layers}
     # An encoder's own pooling is that of words. A text's is asked for apart from it.
-    encoder = _encoder(model, layers, pooling if unit == "word" else "mean", encoder_options)
-    source = {**getattr(texts, "source", {}), **encoder.source}
-    source |= {"pooling": pooling, "depth": encoder.depth, "weights": encoder._fingerprint()[:16]}
-    if encoder_options.get("tokenizer") is not None:
-        source["tokenizer"] = str(encoder_options["tokenizer"])
-    if unit != "word":
+    encoder = encoder.with_options(pooling=pooling if unit == "word" else "mean", **chosen)
+    source = {**getattr(texts, "source", {}), **encoder.source, "pooling": pooling, **prompting}
+    if unit == "word":
+        spaced = getattr(texts, "spaced", is_spaced(language)) if spaced is None else spaced
+        by_layer = cached_passes.token_states(encoder, sentences, spaced=spaced).by_layer
+        source["spaced"] = spaced
+    else:
         each_text = [text for one in sentences for text in one]
         found = cached_passes.text_states(encoder, each_text, pooling=pooling, **prompting)
-        source |= prompting
-        if unit == "pair":
-            rows = {layer: one.reshape(len(sentences), -1) for layer, one in found.by_layer.items()}
-            found = TokenStates(rows, units_in_each(unit, sentences))
-            source["pairs"] = True
-        source["prefix"] = ""  # Only a word is given the space that would precede it.
-    else:
-        spaced = getattr(texts, "spaced", is_spaced(language)) if spaced is None else spaced
-        found = cached_passes.token_states(encoder, sentences, spaced=spaced)
-        source["spaced"] = spaced
-    return States(**vars(found), unit=unit, sentences=sentences, source=source, **_of(texts))
-
-
-def _encoder(
-    model: Any, layers: Any, pooling: str, options: dict[str, Any]
-) -> cached_passes.EncoderLike:
-    if strangers := sorted(options.keys() - _OPTIONS):
-        raise unknown("option", strangers[0], ["layers", "pooling", "template", "chat", *_OPTIONS])
-    if isinstance(model, str | os.PathLike):
-        return LazyEncoder(model, layers=layers, pooling=pooling, **options)
-    if not hasattr(model, "_fingerprint"):
-        raise InputError(
-            f"model must be a Hugging Face id, a folder or a ppce.Encoder, not a "
-            f"{type(model).__name__}. Save a model in memory with save_pretrained first."
-        )
-    if options:
-        raise InputError(f"This Encoder is already built. Give {min(options)} to ppce.Encoder.")
-    if isinstance(model, LazyEncoder):
-        encoder = model.with_options(pooling=pooling)
-    else:
-        encoder = copy.copy(model)
-        encoder.pooling = pooling
-    if layers is not None:
-        encoder.layers = choose_layers(layers, range(encoder.depth + 1))
-    return encoder
+        # A pair's two vectors come to lie side by side.
+        by_layer = {n: rows.reshape(len(sentences), -1) for n, rows in found.by_layer.items()}
+        # Only a word is given the space that would precede it.
+        source |= {"prefix": "", **({"pairs": True} if pairs else {})}
+    lengths = units_in_each(unit, sentences)
+    return States(by_layer, lengths, unit=unit, sentences=sentences, source=source, **_of(texts))
 
 
 def units_of(texts: Any) -> tuple[str, list[list[str]]]:

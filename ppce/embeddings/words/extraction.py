@@ -4,22 +4,19 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ppce.embeddings.words.contexts import Contexts, Sentence
 from ppce.embeddings.words.tally import Tally, tally_bytes
 from ppce.embeddings.words.word_embeddings import Embeddings
-from ppce.models.batching import PIECES_PER_ROW
+from ppce.models.batching import PIECES_PER_ROW, of_spans
+from ppce.models.model import Model
 from ppce.support.checkpoint_timer import CheckpointTimer
 from ppce.support.errors import InputError
 from ppce.support.files import PathLike, json_sha256
 from ppce.support.progress import progress
 from ppce.support.resources import require_memory
-
-if TYPE_CHECKING:
-    from ppce.models.encoder import Encoder
 
 OCCURRENCES_PER_BLOCK = 1000
 SHRINK_ADVICE = "Ask for fewer layers or words (vocabulary_size)."
@@ -27,7 +24,7 @@ _GOLDEN = 0.6180339887
 
 
 def extract(
-    encoder: "Encoder", contexts: Contexts, *, checkpoint: PathLike | None = None
+    encoder: Model, contexts: Contexts, *, checkpoint: PathLike | None = None
 ) -> Embeddings:
     """Each word's embedding at each of the encoder's layers: the mean over its contexts.
 
@@ -57,7 +54,7 @@ def one_layer(
 
 
 def extract_shard(
-    encoder: "Encoder",
+    encoder: Model,
     contexts: Contexts,
     *,
     shard: int = 0,
@@ -69,6 +66,7 @@ def extract_shard(
     Blocks come in a fixed order, so a resumed pass gives the same bits as an undisturbed one.
     """
     from ppce.embeddings.words.device_sums import Summing  # A cached result loads no torch.
+    from ppce.models.passes import pool
 
     word_count = len(contexts.words)
     require_memory(
@@ -85,17 +83,17 @@ def extract_shard(
             tally = Tally.load(checkpoint, job=tally.job)
     started = time.monotonic() - tally.seconds
     summing = Summing(tally, encoder.layers, encoder.dim, encoder.device)
-    tokenise = encoder._pieces.of_words if contexts.spaced else encoder._pieces.of_unspaced
+    tokenise = encoder.pieces.of_words if contexts.spaced else encoder.pieces.of_unspaced
     blocks = _blocks(contexts, encoder.causal)[shard::shards][tally.blocks :]
     remaining = sum(len(sentence.occurrences) for block in blocks for sentence in block)
     with progress("Extracting", unit="occurrences", total=remaining) as advance:
         for block in blocks:
-            pieces = [
-                tokenise(tokens, [(start, end) for _, start, end in occurrences])
-                for tokens, occurrences in block
-            ]
+            spans = ((tokens, [(start, end) for _, start, end in own]) for tokens, own in block)
+            requests = [of_spans(tokenise(*sentence), encoder.pooling) for sentence in spans]
             words = np.array([word for _, occurrences in block for word, _, _ in occurrences])
-            summing.add(words, encoder._pool(pieces, encoder.pooling, advance))
+            summing.add(
+                words, pool(encoder.network, requests, encoder.layers, advance, steps=len(words))
+            )
             tally.seconds = time.monotonic() - started
             if checkpoint is not None and timer.is_due:
                 summing.tally().save(checkpoint)

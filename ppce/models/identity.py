@@ -1,0 +1,85 @@
+"""Checksums that tell one loaded model from another, whatever they are called."""
+
+import hashlib
+import inspect
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+from ppce.models.batching import WORD_POOLINGS
+from ppce.support.files import json_sha256
+
+if TYPE_CHECKING:
+    from ppce.models.network import Network
+
+# For chat templates that read the clock. It is the day that Llama 3's falls back on.
+CHAT_DATE = "2024-07-26"
+
+_LATEST: "WeakKeyDictionary[Network, tuple[object, dict[str, Any]]]" = WeakKeyDictionary()
+
+
+def identity_of(network: "Network") -> dict[str, Any]:
+    """Of the model as it is now in memory.
+
+    `weights` has, for each pooling, a checksum of all that decides the states. Stored files hold
+    it, so its formula must stay. An upgrade of transformers may change it, as it covers the config.
+    `parameters` covers only the weights' values and the vocabulary, and outlasts upgrades.
+    """
+    model, tokenizer = network.whole, network.pieces.tokenizer
+    config = model.config.to_dict()
+    for name in ("_name_or_path", "transformers_version"):
+        config.pop(name, None)
+    # The sums of the rows show an edit, in a small part of the time that a checksum takes.
+    sums = (w.float().sum(dim=-1) if w.ndim > 1 else w for w in model.state_dict().values())
+    glance = (_sha256(map(_bytes, sums)), config, len(tokenizer), tokenizer.chat_template)
+    if network not in _LATEST or _LATEST[network][0] != glance:
+        backend = getattr(tokenizer, "backend_tokenizer", None)
+        vocabulary = backend.to_str() if backend else tokenizer.get_vocab()
+        content = [_exact_checksum(model), repr(sorted(config.items())), vocabulary]
+        reading = [network.pieces.frames, network.width]
+        identity = {
+            "weights": {p: json_sha256([*content, [p, *reading]])[:16] for p in WORD_POOLINGS},
+            "parameters": _lasting_checksum(model, tokenizer),
+            "prefix": network.pieces.space,
+            "chat_template": tokenizer.chat_template,
+            "chat_date": CHAT_DATE if "strftime_now" in str(tokenizer.chat_template) else None,
+        }
+        _LATEST[network] = (glance, identity)
+    return _LATEST[network][1]
+
+
+def _exact_checksum(model: Any) -> str:
+    tensors = model.state_dict().items()
+    parts = (part for name, tensor in tensors for part in (name.encode(), _bytes(tensor)))
+    has_own_code = type(model).__module__.startswith("transformers_modules")
+    code = sorted(Path(inspect.getfile(type(model))).parent.glob("*.py")) if has_own_code else []
+    return _sha256(parts, map(Path.read_bytes, code))
+
+
+def _lasting_checksum(model: Any, tokenizer: Any) -> str:
+    """Libraries rename and reorder weights, so of a name only the block's number counts.
+
+    Values count to bfloat16's precision, so that running in it makes no other model.
+    """
+    weights = [
+        (re.findall(r"\.(\d+)\.", name), _sha256([_bytes(values.detach().bfloat16())]))
+        for name, values in model.named_parameters()
+        if not name.startswith("pooler.")
+    ]
+    pieces = tokenizer.convert_ids_to_tokens(list(range(tokenizer.vocab_size)))
+    return json_sha256([sorted(weights), pieces])[:16]
+
+
+def _bytes(tensor: Any) -> Any:
+    import torch
+
+    return tensor.cpu().contiguous().reshape(-1).view(torch.uint8).numpy()
+
+
+def _sha256(*streams: Iterable[Any]) -> str:
+    digest = hashlib.sha256()
+    for part in (part for stream in streams for part in stream):
+        digest.update(part)
+    return digest.hexdigest()

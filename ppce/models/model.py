@@ -1,0 +1,245 @@
+"""The one handle on a model. It knows the model's shape and identity, and loads it when needed."""
+
+import copy
+import gc
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from ppce.cache import fingerprint, planning, store
+from ppce.data.model_names import canonical_model
+from ppce.models.batching import WORD_POOLINGS
+from ppce.models.files import commit_of, content_id
+from ppce.models.identity import identity_of
+from ppce.support.errors import InputError, unknown
+from ppce.support.files import PathLike
+from ppce.support.layers import choose_layers, parse_layers
+
+if TYPE_CHECKING:
+    import torch
+
+    from ppce.models.network import Network
+    from ppce.models.pieces import PieceTokenizer
+
+OPTIONS = ("tokenizer", "revision", "device", "dtype", "bos", "untrained", "trust_remote_code")
+# The others say only where the model's content is found, and where it runs.
+_DECIDING = ("dtype", "bos", "untrained", "trust_remote_code")
+_SHAPE = ("depth", "dim", "causal", "takes_bos", "longest")
+
+
+class Model:
+    """What `ppce.Encoder`, `LazyEncoder` and `LazyModel` have in common. Making one reads nothing.
+
+    `network`, `model`, `tokenizer`, `pieces` and `device` load the weights, which then stay. The
+    shape, the `source` and the cache key need one loading for each set of files, and from then on
+    come from the cache. While the weights are in memory, these follow any edit to them.
+    """
+
+    has_head = False
+
+    def __init__(
+        self,
+        model: PathLike,
+        *,
+        pooling: str = "mean",
+        layers: Any = None,
+        tokenizer: PathLike | None = None,
+        revision: str | None = None,
+        device: Any = None,
+        dtype: Any = "float32",
+        bos: bool = False,
+        untrained: bool = False,
+        trust_remote_code: bool | None = None,
+    ) -> None:
+        if pooling not in WORD_POOLINGS:
+            raise unknown("pooling for words", pooling, WORD_POOLINGS)
+        self.name, self._location = canonical_model(model), _location_of(model)
+        self.pooling, self.layers_asked = pooling, parse_layers(layers)
+        self.options: dict[str, Any] = {
+            "tokenizer": tokenizer and _location_of(tokenizer),
+            "revision": revision,
+            "device": device,
+            "dtype": str(dtype or "float32").removeprefix("torch."),
+            "bos": bos,
+            "untrained": untrained,
+            "trust_remote_code": trust_remote_code,
+        }
+
+    def with_options(self, **options: Any) -> Self:
+        """The same model with some options changed, as in `with_options(untrained=True)`.
+
+        With only other `layers` or another `pooling`, the two share what is loaded.
+        """
+        own = {"layers": vars(self).get("layers", self.layers_asked), "pooling": self.pooling}
+        other = object.__new__(type(self))
+        if options.keys() <= own.keys():
+            vars(other).update({name: v for name, v in vars(self).items() if name != "layers"})
+        Model.__init__(other, self._location, **self.options | own | options)
+        other.name = self.name
+        return other
+
+    def load(self) -> Self:
+        """A copy that holds the weights. They go with it, so many models never fill the memory."""
+        loaded = self.with_options()
+        loaded.network  # noqa: B018
+        return loaded
+
+    def unload(self) -> None:
+        """Free the memory. The next use loads the model from its files again."""
+        vars(self).pop("network", None)
+
+    @property
+    def is_loaded(self) -> bool:
+        return "network" in vars(self)
+
+    @cached_property
+    def network(self) -> "Network":
+        return self._read_from_files()
+
+    @property
+    def model(self) -> Any:
+        """The object of transformers."""
+        return self.network.whole
+
+    @property
+    def pieces(self) -> "PieceTokenizer":
+        return self.network.pieces
+
+    @property
+    def tokenizer(self) -> Any:
+        return self.pieces.tokenizer
+
+    @property
+    def device(self) -> "torch.device":
+        """Where the inputs go."""
+        return self.network.model.device
+
+    @cached_property
+    def layers(self) -> list[int]:
+        return choose_layers(self.layers_asked, range(self.depth + 1))
+
+    @property
+    def depth(self) -> int:
+        """The number of the last layer."""
+        return int(self._shape("depth"))
+
+    @property
+    def dim(self) -> int:
+        """The neurons in a layer."""
+        return int(self._shape("dim"))
+
+    @property
+    def causal(self) -> bool:
+        """Whether a piece's state depends only on the text up to that piece, as in GPT-2."""
+        return bool(self._shape("causal"))
+
+    @property
+    def takes_bos(self) -> bool:
+        """Whether there is a BOS token that is not yet put before a text."""
+        return bool(self._shape("takes_bos"))
+
+    @property
+    def longest(self) -> int:
+        """The most pieces that the model has positions for, special tokens included."""
+        return int(self._shape("longest"))
+
+    @property
+    def source(self) -> dict[str, Any]:
+        """What is recorded with results. `identity_of` explains the two checksums."""
+        identity = self._identity
+        if_any = {name: self.options[name] for name in ("tokenizer", "untrained")}
+        if_any |= {"folder": not self.commit and self._location, "chat_date": identity["chat_date"]}
+        return {
+            "model": self.name,
+            "revision": self.commit,
+            "pooling": self.pooling,
+            "bos": self.options["bos"],
+            "prefix": identity["prefix"],
+            "dtype": self.options["dtype"],
+            "depth": self.depth,
+            "weights": identity["weights"][self.pooling],
+            "parameters": identity["parameters"],
+            **{name: value for name, value in if_any.items() if value},
+        }
+
+    def _fingerprint(self) -> object:
+        """For the cache: all that decides the states. The name, device and layers do not."""
+        identity = self._identity
+        return [identity["weights"][self.pooling], identity["chat_template"]]
+
+    @cached_property
+    def commit(self) -> str | None:
+        """Asked of the hub once, so that all files come from one commit. None for a folder."""
+        planning.end()
+        return commit_of(self._location, self.options["revision"])
+
+    @cached_property
+    def contents(self) -> list[object]:
+        """`content_id` of the model, and of a tokenizer that is named apart from it."""
+        return self._contents_now()
+
+    def _contents_now(self) -> list[object]:
+        apart = self.options["tokenizer"]
+        return [content_id(self._location, self.commit), apart and content_id(apart)]
+
+    def _read_from_files(self) -> "Network":
+        options = self.options | {"revision": self.commit}
+        from ppce.models.checkpoints import load
+
+        gc.collect()  # A model refers to itself, so the last one may still be there.
+        network = load(self._location, with_head=self.has_head, **options)
+        if "contents" in vars(self) and self.contents != self._contents_now():
+            raise InputError(f"{self.name} changed during this run. Start the run again.")
+        return network
+
+    def _shape(self, name: str) -> Any:
+        return getattr(self.network, name) if self.is_loaded else self._remembered[name]
+
+    @property
+    def _identity(self) -> dict[str, Any]:
+        return identity_of(self.network) if self.is_loaded else self._remembered
+
+    @cached_property
+    def _remembered(self) -> dict[str, Any]:
+        """The shape and the identity of the model as its files have it."""
+        deciding = [self.options[name] for name in _DECIDING]
+        key = fingerprint(self.contents, deciding, self.has_head, Model)
+
+        def measure(entry: Path) -> None:
+            network = self._read_from_files()
+            shape = {name: getattr(network, name) for name in _SHAPE}
+            store.write_json(entry, shape | identity_of(network))
+
+        entry = store.entry_path("encoders", key)
+        return dict(store.made_once(entry, read=store.read_json, make=measure))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle leaves out weights that are just those of the files."""
+        is_spare = self.is_loaded and self._identity["weights"] == self._remembered["weights"]
+        return {name: v for name, v in vars(self).items() if name != "network" or not is_spare}
+
+    def __copy__(self) -> Self:
+        return self.with_options()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(copy.deepcopy(vars(self), memo))
+        return other
+
+    def __repr__(self) -> str:
+        state = "not loaded"
+        if self.is_loaded:
+            state = f"{len(self.layers)} layers of {self.dim}, {self.model.dtype} on {self.device}"
+        return f"<{type(self).__name__}: {self.name}, {state.replace('torch.', '')}>"
+
+    # A former name.
+    _network = property(lambda self: self.network)
+    _pieces = property(lambda self: self.pieces)
+    _chat_template = property(lambda self: None)
+    loaded = property(lambda self: self)
+
+
+def _location_of(model: PathLike) -> str:
+    """A folder's absolute path, which can't be taken for a hub id later on; or the hub id."""
+    name = canonical_model(model)
+    return str(Path(name).absolute()) if Path(name).is_dir() else name
