@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ppce.cache.planning import plannable
 from ppce.data.labelled import units_in_each
 from ppce.embeddings import cached_passes
 from ppce.embeddings.states.token_states import TokenStates
@@ -139,7 +138,6 @@ class States(TokenStates):
         return card("States", facts)
 
 
-@plannable
 def states(
     model: Any,
     texts: Any,
