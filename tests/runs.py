@@ -21,3 +21,15 @@ def cells(value, tasks=("a",), layers=(0,), methods=("raw",), **more):
         {"task": task, "layer": layer, "method": method, "value": value, **more}
         for task, layer, method in product(tasks, layers, methods)
     ]
+
+
+def chose(*, layer, score, usual, last=6):
+    """The rows with which a run records its choice."""
+    numbers = [("", "accuracy", layer, score), ("raw-last-layer", "accuracy", last, usual)]
+    numbers += [
+        ("over-raw-last-layer", *row) for row in [("gain", layer, score - usual), ("p", layer, 0.5)]
+    ]
+    return [
+        cells(value, layers=[place], variant=variant, metric=metric, split="test", n=50)[0]
+        for variant, metric, place, value in numbers
+    ]

@@ -9,7 +9,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import nbformat
 from bs4 import BeautifulSoup
 from jinja2 import Environment, PackageLoader
 from latex2mathml.converter import convert
@@ -20,8 +19,9 @@ from pygments.formatters import HtmlFormatter
 from ppce.notebook import folders
 from ppce.notebook.summary.collection import collection_of
 from ppce.notebook.summary.shown import headline_of
+from ppce.notebook.terms import glossary
 
-_POINTS_ON_A_SCREEN = 5
+_FINDINGS_ON_A_SCREEN = 5
 _ONE_PANEL = 700  # The widest figure that a phone can show whole.
 _LARGEST_PLAIN_CSV, _LARGEST_ZIP = 1_000_000, 7_000_000
 
@@ -41,10 +41,11 @@ class _MathMLRenderer(IPythonRenderer):
         return self.block_math(f"\\begin{{{name}}}{body}\\end{{{name}}}")
 
     def link(self, text: str, url: str, title: str | None = None) -> str:
-        """The docs do not travel with a page, so a link to them becomes their file's name."""
-        if url.startswith("../docs/"):
-            return f"{text} (ppce's {html.escape(url[3:].partition('#')[0])})"
-        return str(super().link(text, url, title))
+        """No other file travels with a page, so a link to one becomes that file's name."""
+        if re.match(r"https?://|mailto:", url):
+            return str(super().link(text, url, title))
+        name = html.escape(url.partition("#")[0].removeprefix("../"))
+        return f"{text} ({name})" if name else text
 
 
 def _mathml(latex: str, display: str) -> str:
@@ -72,17 +73,17 @@ def cells_html(node: Any, *, code: bool) -> Any:
     for source in soup.select("div.input"):
         folded = source.wrap(soup.new_tag("details", attrs={"class": "code"}))
         folded.insert(0, soup.new_tag("summary", string="Code"))
-    for wide in soup.select("img, table"):
-        if wide.name == "table" or _width_of(wide) > _ONE_PANEL:
-            wide.wrap(soup.new_tag("div", attrs={"class": "scrolls"}))
     for heading in soup.select("h1, h2, h3"):
         del heading["id"]
+    return _scrolling(soup)
+
+
+def _scrolling(soup: Any) -> Any:
+    for wide in soup.select("img, table"):
+        width = str(wide.get("width"))
+        if wide.name == "table" or (width.isdecimal() and int(width) > _ONE_PANEL):
+            wide.wrap(soup.new_tag("div", attrs={"class": "scrolls"}))
     return soup
-
-
-def _width_of(image: Any) -> int:
-    width = str(image.get("width"))
-    return int(width) if width.isdecimal() else 0
 
 
 def contents_of(soup: Any) -> list[tuple[str, str]]:
@@ -120,11 +121,12 @@ def notebook_page(node: Any, title: str, folder: Path | None = None) -> str:
         title = heading.extract().get_text()
     if folder is not None and (folder / folders.RECORD).exists():
         found = collection_of(folder.parent, [folder])
-        figure = nbformat.v4.new_code_cell(outputs=headline_of(node))
         top = {
-            "lead": found.lead(most=_POINTS_ON_A_SCREEN),
-            "figure": str(cells_html(nbformat.v4.new_notebook(cells=[figure]), code=False)),
-            "terms": found.terms,
+            "findings": found.findings().head(_FINDINGS_ON_A_SCREEN).to_dict("records"),
+            "partial": found.partial,
+            "choices": found.choices().drop(columns="notebook", errors="ignore"),
+            "figure": _scrolling(BeautifulSoup(headline_of(node), "html.parser")),
+            "terms": glossary(found.table["method"].unique(), found.table["task"].unique()),
             "csv": attachment(folder / folders.RESULTS),
         }
     return render("page.html", title=title, contents=contents_of(body), body=str(body), **top)

@@ -24,6 +24,7 @@ METHODS = {
     "whiten": Term("whitening", "every direction is scaled to variance 1"),
     "pca": Term("PCA", "only the top principal components are kept"),
     "leace": Term("LEACE", "whatever a linear probe could read of a label is erased"),
+    "untrained": Term("the untrained model", "the same architecture with random weights"),
 }
 TASKS = {
     "men": Term("MEN", _SIMILARITY),

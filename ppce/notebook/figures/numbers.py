@@ -19,8 +19,9 @@ def note(axes: Axes, columns: Any, models: Iterable[str] = ()) -> None:
 
 
 def models_drawn(figure: Figure) -> list[str]:
-    """The models that the rows name, for a caption."""
-    return list(dict.fromkeys(model for axes in figure.axes for model in _MODELS.get(axes, [])))
+    """The one model that the rows name, for a caption. Several are in the legend or the titles."""
+    models = {model for axes in figure.axes for model in _MODELS.get(axes, [])}
+    return list(models) if len(models) == 1 else []
 
 
 def drawn(figure: Figure) -> list[tuple[str, pd.DataFrame]]:

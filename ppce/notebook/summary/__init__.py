@@ -1,1 +1,1 @@
-"""What 90_summary needs to read many runs as one experiment."""
+"""The runs in a folder as one table, for the summary notebook to show."""

@@ -1,144 +1,155 @@
-"""The runs in a folder, sorted into setups: groups whose numbers may be averaged."""
+"""The runs in a folder as two DataFrames: one row a run, and one row a result."""
 
-import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from ppce.evaluation.results import read_results, results_table, write_results
-from ppce.notebook import folders, latex
-from ppce.notebook.first_records import comparability, partial_in_words
-from ppce.notebook.ledger import Ledger
-from ppce.notebook.summary.lead import Lead, lead_of
-from ppce.notebook.summary.lineage import check_base, fine_tuned_pairs
-from ppce.notebook.summary.profiles import Profile
-from ppce.notebook.summary.setups import FinishedRun, Setup, short_names
-from ppce.notebook.terms import Term, glossary
-from ppce.support.errors import MissingFileError
+from ppce.evaluation.results import KEY, SEEDS, write_results
+from ppce.evaluation.significance import holm
+from ppce.notebook import folders
+from ppce.notebook.ledger import unfinished
+from ppce.notebook.summary import latex, shown, tables
+from ppce.notebook.summary.setups import as_typed, setups_of
+from ppce.notebook.summary.stored_runs import read_run
+from ppce.support.errors import MissingFileError, unknown
 from ppce.support.files import PathLike, write_text
+from ppce.support.private_paths import without_paths
+
+_COMPARISONS = ("gain", "p", "p_holm")
 
 
 @dataclass(frozen=True, repr=False)
 class Collection:
-    """What `collect` returns."""
+    """What `collect` returns.
+
+    Attributes:
+        out: The folder of the runs.
+        runs: A row for each run, by its folder's name. Its columns are the entries of run.json,
+            and the run's `setup` and `setting`.
+        rows: Each run's results, with their `run`, `setup`, `notebook` and `preset`. `label` is
+            the model's short name with its setting, and `depth` the model's last layer.
+    """
 
     out: Path
-    setups: list[Setup]
+    runs: pd.DataFrame
+    rows: pd.DataFrame
 
     def __repr__(self) -> str:
-        runs = sum(len(setup.runs) for setup in self.setups)
-        return f"<Collection: {runs} run(s) in {len(self.setups)} setup(s)>"
-
-    def of(self, chapter: str) -> list[Setup]:
-        """The setups of one notebook, such as "04_lexical", and of its renamed copies."""
-        return [setup for setup in self.setups if setup.chapter == chapter]
-
-    def first(self, *, setups: int, models: int) -> "Collection":
-        """At most so many setups of each notebook, with the runs of so many models in each."""
-        kept = (one for own in self.by_notebook().values() for one in own.setups[:setups])
-        return Collection(self.out, [setup.of_first_models(models) for setup in kept])
-
-    def by_notebook(self, *, without: Iterable[Setup] = ()) -> dict[str, "Collection"]:
-        """A collection for each notebook, with its setups in the order of their values."""
-        parts: dict[str, Collection] = {}
-        for setup in sorted(set(self.setups).difference(without), key=_numbers_in_order):
-            parts.setdefault(setup.traits[0], Collection(self.out, [])).setups.append(setup)
-        return parts
-
-    @property
-    def runs(self) -> list[FinishedRun]:
-        return [run for setup in self.setups for run in setup.runs]
-
-    def lead(self, *, most: int | None = None) -> Lead:
-        """What was found, as sentences. `most` keeps only so many of its `points`."""
-        return lead_of(self, most)
+        return f"<Collection: {len(self.runs)} runs, {len(self.rows):,} results>"
 
     @cached_property
-    def terms(self) -> dict[str, Term]:
-        """The usual name and the meaning of each method and task that ppce knows among them."""
-        tables = [run.own_results for run in self.runs]
-        methods, tasks = (
-            {one for t in tables for one in t[c].unique()} for c in ("method", "task")
-        )
-        return glossary(methods, tasks)
+    def table(self) -> pd.DataFrame:
+        """`rows`, with only the newest where a setup repeats one. Holm's correction spans runs."""
+        key, finished = ["setup", *KEY], self.rows["run"].map(self.runs["finished"])
+        by_age = self.rows.loc[finished.sort_values(kind="stable").index]
+        table = by_age.drop_duplicates(key, keep="last").sort_index()
+        tests = table[table["metric"] == "p"].dropna(subset="value")
+        family = tests.groupby(["setup", "model", "task", *SEEDS], dropna=False)["value"]
+        adjusted = tests.assign(metric="p_holm", value=family.transform(holm))
+        # A run's own correction stays only where it gave no plain p to correct again.
+        return pd.concat([table, adjusted]).drop_duplicates(key, keep="last", ignore_index=True)
 
-    def setting_of(self, setup: Setup) -> str:
-        """What tells a setup from the others here, such as "rank=8"."""
-        return ", ".join(trait for trait in setup.traits if trait not in self._shared_traits)
-
-    @cached_property
-    def _shared_traits(self) -> set[str]:
-        return set.intersection(*(set(setup.traits) for setup in self.setups))
-
-    @cached_property
-    def names(self) -> dict[str, str]:
-        """Each model's short name."""
-        return short_names(
-            model for setup in self.setups for model in setup.results["model"].unique()
-        )
+    def select(self, **values: str) -> "Collection":
+        """Some of the runs, as in `select(notebook="mine")`. A renamed copy keeps its `chapter`."""
+        runs = self.runs[(self.runs[list(values)] == list(values.values())).all(axis=1)]
+        return Collection(self.out, runs, self.rows[self.rows["run"].isin(runs.index)])
 
     @property
     def partial(self) -> list[str]:
         """Why any of its data is partial."""
-        return list(dict.fromkeys(why for setup in self.setups for why in setup.partial))
+        return list(self.runs["partial"].explode().dropna().unique())
 
-    def side_by_side(self) -> pd.DataFrame:
-        """All rows, for `ppce.plot`. Their `model` also says how their setup differs."""
-        names, tables = self.names, []
-        for setup in self.setups:
-            own = self.setting_of(setup)
-            labels = {
-                model: ", ".join(filter(None, [name * (len(names) > 1 or not own), own]))
-                for model, name in ((one, names[one]) for one in setup.results["model"].unique())
-            }
-            # `plot` would take a slash for the end of a model's owner, and cut the label there.
-            shown = {
-                model: label.replace("/", "\N{DIVISION SLASH}") for model, label in labels.items()
-            }
-            tables.append(setup.results.assign(model=setup.results["model"].map(shown)))
-        return pd.concat(tables, ignore_index=True)
+    def title_and_figure(self) -> tuple[str, str]:
+        """Of the first run's notebook: its title, and its headline figure as HTML, if any."""
+        run = self.runs.iloc[0]
+        node = shown.shown_notebook(self.out / str(run.name), run["notebook"])
+        figure = "" if run["had_paths"] else shown.headline_of(node)
+        return shown.title_of(node) or run["notebook"], figure
 
-    def fine_tuned(self, base: str | None = None) -> list[tuple[Profile, Profile]]:
-        """Each model that shares a setup with its base, as (base, copy).
+    def findings(self) -> pd.DataFrame:
+        """Each `topic` and `text` once, by what sets its run apart. A run's first has `place` 0."""
+        varied = self._varied("notebook", ["tasks", "layers", "methods", *SEEDS])
+        models = [
+            str(given.get("model", "")).rpartition("/")[2] for given in self.runs["parameters"]
+        ]
+        models = models if len(set(models)) > 1 else [""] * len(models)
+        rows = [
+            (
+                _joined(model * (model not in one["text"]), run["setting"], varied[name]),
+                place,
+                one["topic"],
+                one["text"],
+            )
+            for (name, run), model in zip(self.runs.iterrows(), models, strict=True)
+            for place, one in enumerate(run["findings"])
+        ]
+        found = pd.DataFrame(rows, columns=["run", "place", "topic", "text"])
+        return found.drop_duplicates(["topic", "text"]).set_index("run")
 
-        With `base`, every other model of its depth counts as its copy.
+    def choices(self) -> pd.DataFrame:
+        """The layer and method that each run chose, with its ties, score and gain, as text."""
+        # Runs that were given other layers or methods to choose from made choices of their own.
+        among = self.rows["run"].map(self._varied("setup", ["layers", "methods", "benchmarks"]))
+        labels = list(map(_joined, self.rows["label"], among))
+        return tables.choice_table(self.rows.assign(label=labels))
+
+    def _varied(self, within: str, names: list[str]) -> dict[Hashable, str]:
+        """For each run, those of these parameters in which the runs of its group differ."""
+        typed = pd.DataFrame(
+            [
+                [as_typed(name, given.get(name)) for name in names]
+                for given in self.runs["parameters"]
+            ],
+            self.runs.index,
+        )
+        shown = typed.where(typed.groupby(self.runs[within]).transform("nunique") > 1, "")
+        return {run: _joined(*parts) for run, parts in shown.iterrows()}
+
+    def scores(self) -> pd.DataFrame:
+        """The rows that answer a notebook's main question, all of one metric.
+
+        After a search by `ppce.probe` those are its dev scores. Otherwise they are the rows with
+        no `variant`, in the first metric that has a score at several layers, if any has.
         """
-        check_base(base, sorted({model for setup in self.setups for model in setup.models}))
-        return [
-            (Profile(setup, parent), Profile(setup, copy))
-            for setup in self.setups
-            for parent, copy in fine_tuned_pairs(setup.sources, base)
-        ]
+        rows = self.table[~self.table["metric"].isin(_COMPARISONS)].dropna(subset="value")
+        searched = tables.chosen_rows(self.table)[["setup", "model", "task", "metric"]]
+        main = rows[rows["split"] == "dev"].merge(searched.drop_duplicates())
+        if main.empty:
+            main = rows[(rows["variant"] == "") & rows["split"].isin(["test", ""])]
+        layers = main.groupby(["metric", "label", "task", "method"], sort=False)["layer"].nunique()
+        metrics = layers[layers == layers.max()].index.get_level_values("metric")
+        return main[main["metric"].isin(metrics[:1])]
 
-    def save(self, folder: Path, tables: Iterable[tuple[pd.DataFrame, str]]) -> None:
+    @staticmethod
+    def tabulate(rows: pd.DataFrame) -> pd.DataFrame:
+        """Some rows of `table`, with a column for each method, and their spread, n and seeds."""
+        return tables.score_table(rows)
+
+    def minus(self, base: str) -> "Collection":
+        """Each result less that of `base` in the same setup, for the other models of its depth."""
+        base, models = without_paths(base), list(self.table["model"].unique())
+        if base not in models:
+            raise unknown("base", base, models)
+        same, is_base = ["setup", "depth", *KEY[1:]], self.table["model"] == base
+        copies = self.table[~is_base & ~self.table["metric"].isin(_COMPARISONS)]
+        both = copies.merge(self.table.loc[is_base, [*same, "value"]], on=same)
+        change = both.pop("value_x") - both.pop("value_y")
+        return replace(
+            self, rows=both.assign(value=change, ci_low=float("nan"), ci_high=float("nan"))
+        )
+
+    def unfinished(self) -> pd.Series:
+        """The state of each run that a sweep planned and that is missing or out of date."""
+        return pd.Series(unfinished(self.out), name="state", dtype="str")
+
+    def save(self, folder: Path, captioned: Iterable[tuple[pd.DataFrame, str]]) -> None:
         """Write every row to report.csv, and the tables, each with its caption, to report.tex."""
-        write_results(self.table, folder / "report.csv")
-        write_text(folder / "report.tex", latex.document([latex.table(*one) for one in tables]))
-
-    @property
-    def table(self) -> pd.DataFrame:
-        """Every row of every setup. With `setup`, the usual key is unique."""
-        tables = [
-            setup.results.assign(setup=setup.label, notebook=setup.chapter, preset=setup.preset)
-            for setup in self.setups
-        ]
-        return pd.concat(tables, ignore_index=True) if tables else results_table([])
-
-    @property
-    def unfinished(self) -> pd.DataFrame:
-        """The runs that a sweep planned and that failed, have not ended or are out of date."""
-        ledger, rows = Ledger(self.out), []
-        for name, (label, outdated) in ledger.planned().items():
-            found, error = folders.record_sha256(self.out / name), ledger.failure(name)
-            if found == outdated or not found:
-                state = f"failed: {error}" if error else "pending"
-                older = "an out-of-date run stands in; " * bool(found)
-                rows.append((name, label, older + state))
-        return pd.DataFrame(rows, columns=["run", "values", "state"])
+        write_results(self.table.drop(columns=["label", "depth"]), folder / "report.csv")
+        write_text(folder / "report.tex", latex.document([latex.table(*one) for one in captioned]))
 
 
 def require_runs(out: Path) -> list[Path]:
@@ -157,12 +168,11 @@ def collect(out: PathLike) -> Collection:
             its subfolder `interactive` count too, and make setups of their own.
 
     Returns:
-        A collection. Its `table` has every row of every run, and `setups` the groups.
+        A collection. Its `table` has every row of every run, and `runs` has a row for each run.
 
     Example:
-        >>> found = collect("outputs")
-        >>> (setup,) = found.of("04_lexical")
-        >>> ppce.plot(setup.scores)
+        >>> table = collect("outputs").table
+        >>> ppce.plot(table.query("setup == '04_lexical, quick'"))
     """
     out = Path(out).expanduser()
     return collection_of(out, require_runs(out))
@@ -170,77 +180,32 @@ def collect(out: PathLike) -> Collection:
 
 def collection_of(out: Path, run_folders: Iterable[Path]) -> Collection:
     """Of some of the runs in `out`."""
-    runs = filter(None, (_read(out, folder) for folder in run_folders))
-    groups: list[tuple[dict[str, Any], list[FinishedRun]]] = []
-    # By name, so that the same runs are grouped the same whenever they finished.
-    for run in runs:
-        conditions = _conditions(run)
-        for shared, members in groups:
-            if all(shared.get(name, value) == value for name, value in conditions.items()):
-                shared.update(conditions)
-                members.append(run)
-                break
-        else:
-            groups.append((conditions, [run]))
-    everyones = [conditions for conditions, _ in groups]
-    return Collection(out, [Setup(_traits(own, everyones), members) for own, members in groups])
+    read = {str(folder.relative_to(out)): read_run(folder) for folder in run_folders}
+    records = {name: record for name, (record, _) in read.items()}
+    setups = setups_of(records)
+    runs = setups.join(
+        pd.DataFrame(records.values(), list(records)).drop(columns=list(setups), errors="ignore")
+    )
+    parts = []
+    for name, setup in setups["setup"].items():
+        record, rows = read[str(name)]
+        depths = {model: source.get("depth") for model, source in record["sources"].items()}
+        about = {"notebook": record["chapter"], "preset": record["parameters"].get("preset", "")}
+        depth = rows["model"].map(depths).astype("Int64")
+        parts.append(rows.assign(run=name, setup=setup, **about, depth=depth))
+    rows = pd.concat(parts, ignore_index=True)
+    deepest = rows.groupby(["setup", "model"])["layer"].transform("max")
+    names = rows["model"].map(_short_names(rows["model"].unique()))
+    labels = list(map(_joined, names, rows["run"].map(setups["setting"])))
+    return Collection(out, runs, rows.assign(depth=rows["depth"].fillna(deepest), label=labels))
 
 
-def _read(out: Path, folder: Path) -> FinishedRun | None:
-    record = folders.read_record(folder)
-    folders.check_results(folder, record)
-    if not (folder / folders.RESULTS).exists():
-        return None
-    results = read_results(folder / folders.RESULTS)
-    name = str(folder.relative_to(out))
-    return FinishedRun(name, record | partial_in_words(record), results, folder)
+def _joined(*parts: str) -> str:
+    return ", ".join(filter(None, parts))
 
 
-def _conditions(run: FinishedRun) -> dict[str, Any]:
-    """What two runs must agree on, wherever both have it."""
-    record, parameters = run.record, run.record["parameters"]
-    conditions = {"notebook": record["notebook"], "preset": parameters.get("preset")}
-    # There, any cell may have changed what the notebook's own cells made.
-    conditions["made in"] = "in JupyterLab" * run.name.startswith(f"{folders.INTERACTIVE}/")
-    if "axes" not in record:
-        record = comparability(run.chapter, parameters) | record
-    conditions |= {name: value for name, value in parameters.items() if name not in record["axes"]}
-    conditions |= record.get("conditions", {})
-    # The label of an own method says nothing of its code.
-    if "notebook_sha256" in record or record.get("own_code"):
-        conditions["notebook code"] = record.get("notebook_sha256", run.name)
-    conditions["data content"] = record.get("data")
-    conditions["corpus content"] = record.get("source", {}).get("corpus_sha256")
-    conditions["treebank content"] = record.get("treebank")
-    vocabulary = record.get("vocabulary", {})
-    by_task = {"all tasks": vocabulary} if "sha256" in vocabulary else vocabulary
-    conditions |= {f"vocabulary of {task}": words["sha256"] for task, words in by_task.items()}
-    for kind in ("benchmarks", "tasks"):
-        conditions |= {f"items of {task}": digest for task, digest in record.get(kind, {}).items()}
-    for model, source in run.sources.items():
-        conditions[f"weights of {model}"] = source.get("weights", source.get("identity"))
-    return conditions
-
-
-def _traits(own: dict[str, Any], everyones: list[dict[str, Any]]) -> list[str]:
-    """The notebook and preset, and whatever tells this setup from others with the same."""
-    start = {name: own[name] for name in ("notebook", "preset", "made in")}
-    alike = [other for other in everyones if start.items() <= other.items()]
-    differing = [n for n, value in own.items() if any(o.get(n, value) != value for o in alike)]
-    parts = [f"{name}={_shown(own[name])}" for name in differing if " " not in name]
-    twins = [o for o in alike if all(o.get(n) == own[n] for n in differing if " " not in n)]
-    if len(twins) > 1:  # Only their content differs, and a checksum would say little.
-        cause = next(n for n in differing if any(o.get(n, own[n]) != own[n] for o in twins))
-        parts.append(f"{cause} no. {twins.index(own) + 1}")
-    return [str(trait) for trait in [*start.values(), *parts] if trait]
-
-
-def _numbers_in_order(setup: Setup) -> list[Any]:
-    """So that rank=8 comes before rank=16."""
-    pieces = re.split(r"(-?\d+\.?\d*(?:e-\d+)?)", setup.label)
-    return [float(piece) if place % 2 else piece for place, piece in enumerate(pieces)]
-
-
-def _shown(value: Any) -> str:
-    items = value if isinstance(value, list) else [value]
-    return ",".join(str(item) for item in items)
+def _short_names(models: Iterable[str]) -> dict[str, str]:
+    """Without the owner or the folders above, unless that would make two alike."""
+    last = {model: model.rpartition("/")[2] or model for model in models}
+    counts = Counter(last.values())
+    return {model: name if counts[name] == 1 else model for model, name in last.items()}

@@ -1,11 +1,13 @@
 """What a finished run showed, read back from its executed notebook."""
 
+import html
 from pathlib import Path
 from typing import Any
 
 import nbformat
 
 from ppce.notebook import folders
+from ppce.support.private_paths import without_paths
 
 
 def shown_notebook(folder: Path, name: str) -> Any:
@@ -23,13 +25,19 @@ def title_of(node: Any) -> str:
     return line[2:].strip() if line.startswith("# ") else ""
 
 
-def headline_of(node: Any) -> list[Any]:
-    """The outputs that are the headline figure, or else the first figure, and its caption."""
-    figures = [
-        cell.outputs[place : place + 2]
-        for cell in node.cells
-        for place, output in enumerate(cell.get("outputs", []))
-        if "alt" in output.get("metadata", {}).get("image/png", {})
-    ]
-    marked = [one for one in figures if one[0].metadata["image/png"].get("headline")]
-    return next(iter(marked or figures), [])
+def headline_of(node: Any) -> str:
+    """The headline figure, or else the first, with its caption, as HTML. Empty if it has none."""
+    outputs = [output for cell in node.cells for output in cell.get("outputs", [])]
+    figures = [one for one in outputs if "alt" in one.get("metadata", {}).get("image/png", {})]
+    if not figures:
+        return ""
+    figure = max(figures, key=lambda one: bool(one.metadata["image/png"].get("headline")))
+    about, png = (
+        figure.metadata["image/png"],
+        html.escape("".join(figure.data["image/png"].split())),
+    )
+    caption, width = html.escape(without_paths(about["alt"])), int(about.get("width", 1000))
+    return (
+        f'<img src="data:image/png;base64,{png}" alt="{caption}" width="{width}">'
+        f'<p class="caption tex2jax_ignore mathjax_ignore"><i>{caption}</i></p>'
+    )

@@ -1,0 +1,69 @@
+"""Read a run's folder, whichever release wrote it, with no path of the machine that it ran on."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ppce.data.corpora import why_partial
+from ppce.evaluation.results import read_results, results_table
+from ppce.notebook import folders
+from ppce.notebook.terms import tasks_in_words
+from ppce.support.private_paths import without_paths
+
+# The earliest records do not say which parameters leave a score alone.
+_AXES = {
+    *("model", "compare_with", "tokenizer", "revision", "trust_remote_code", "activations"),
+    *("tasks", "benchmarks", "layers", "methods", "seed", "train_seed", "resamples", "device"),
+    *("focus_layer", "word", "neuron", "text", "export_activations", "baselines"),
+    *("untrained", "complexity", "cumulative", "ranks", "ranges", "evidence", "pruning"),
+    *("answer", "alpha"),
+}
+_NOT_AXES_IN = {
+    "06_neurons": ["layers"],
+    "07_your_data": ["layers", "methods"],
+    "12_edge_probing": ["layers"],
+    "18_probe_objective": ["focus_layer"],
+    "91_benchmark": ["device", "benchmarks"],
+}
+
+
+def read_run(folder: Path) -> tuple[dict[str, Any], pd.DataFrame]:
+    """Its record, with every entry that the report reads, and its results."""
+    stored, file = folders.read_record(folder), folder / folders.RESULTS
+    folders.check_results(folder, stored)
+    rows = read_results(file) if file.exists() else results_table([])
+    for column in ("model", "task", "method", "variant"):
+        names = list(rows[column].unique())
+        hidden = without_paths(names, given=stored["parameters"])
+        rows[column] = rows[column].map(dict(zip(names, hidden, strict=True))).astype("str")
+    record = without_paths(stored, given=stored["parameters"])
+    record["had_paths"] = record != stored  # They may then be in a figure's pixels too.
+    record = {"chapter": record["notebook"], "findings": [], "finished": ""} | record
+    record = _comparability(record["chapter"], record["parameters"]) | record
+    given = record["parameters"]
+    named = {given.get("model"): f"{given.get('model')}@{given.get('revision')}"}
+    named = named if given.get("revision") else {}  # Two revisions of a model are two models.
+    sources = filter(lambda one: "model" in one, record.get("models") or [record.get("source", {})])
+    record["sources"] = {named.get(one["model"], one["model"]): one for one in sources}
+    return record | {"partial": _why_partial(record, rows)}, rows.replace({"model": named})
+
+
+def _comparability(notebook: str, parameters: dict[str, Any]) -> dict[str, Any]:
+    """The `axes` that later records have themselves."""
+    axes = _AXES.difference(_NOT_AXES_IN.get(notebook, []))
+    if notebook == "15_factual_knowledge":  # Its models share their candidates and facts.
+        axes -= {"model", "compare_with"} if parameters.get("compare_with") else {"compare_with"}
+    return {"axes": sorted(axes)}
+
+
+def _why_partial(record: dict[str, Any], rows: pd.DataFrame) -> list[str]:
+    """The reasons that its notebook gave or, if it gave none, the tasks that its rows mark."""
+    source, tasks = record.get("source", {}), list(rows["task"][rows["partial"]].unique())
+    earlier_wording = f"{source.get('corpus')} here is a small part of Wikipedia"
+    reasons = [
+        why_partial(source) if why == earlier_wording else why for why in record.get("partial", [])
+    ]
+    if tasks and not reasons:
+        return [f"the scores on {tasks_in_words(tasks)} rest on a part of the data"]
+    return reasons

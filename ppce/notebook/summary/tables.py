@@ -1,0 +1,121 @@
+"""The report's tables. They lay out what the runs recorded, and choose and test nothing."""
+
+from typing import Any
+
+import pandas as pd
+
+from ppce.evaluation.results import SEEDS
+from ppce.notebook.terms import listed, method_in_words, metric_in_words, tasks_in_words
+
+_USUAL = "raw-last-layer"
+_SEARCH = ["run", "model", "task"]
+_LINE = ["setup", "label", "task"]
+_SETTING = [*_SEARCH, *SEEDS, "layer", "method"]
+
+
+def chosen_rows(table: pd.DataFrame) -> pd.DataFrame:
+    """The score of each setting that a run chose, in the metric that chose it."""
+    gains = table[(table["variant"] == f"over-{_USUAL}") & (table["metric"] == "gain")]
+    scores = table[table["variant"].isin(["", "chosen"])].merge(gains[[*_SETTING, "split"]])
+    on_dev = table.loc[table["split"] == "dev", [*_SEARCH, "metric"]].drop_duplicates()
+    scores = scores.merge(on_dev.assign(on_dev=True), how="left")
+    return scores.sort_values("on_dev", kind="stable").drop_duplicates(_SETTING).sort_index()
+
+
+def choice_table(table: pd.DataFrame) -> pd.DataFrame:
+    """A row for each model and task on which a run chose a layer and method.
+
+    Each seed chooses for itself, so a row lists all their choices and averages their scores.
+    """
+    comparisons = table[table["variant"].isin([_USUAL, f"over-{_USUAL}", "tied"])]
+    choices = chosen_rows(table).drop_duplicates([*_LINE, *SEEDS])
+    lines = [
+        _choice_line(chosen, comparisons.merge(chosen[[*_SEARCH, *SEEDS]]))
+        for _, chosen in choices.groupby(_LINE, sort=False)
+    ]
+    frame = pd.DataFrame(lines).replace("", None).dropna(axis=1, how="all").fillna("")
+    return frame.set_index("task") if lines else frame
+
+
+def _choice_line(chosen: pd.DataFrame, comparisons: pd.DataFrame) -> dict[str, Any]:
+    def of(variant: str, metric: str) -> pd.DataFrame:
+        return comparisons[(comparisons["variant"] == variant) & (comparisons["metric"] == metric)]
+
+    first = chosen.iloc[0]
+    usual, p = of(_USUAL, first["metric"]), of(f"over-{_USUAL}", "p")["value"].max(skipna=False)
+    return {
+        "task": f"{tasks_in_words([first['task']])}, {metric_in_words(first['metric'])}",
+        "model": first["label"],
+        "chosen": _choices_in_words(chosen),
+        "tied with it": _layers_by_method(of("tied", "gain")),
+        "score": _with_spread(chosen),
+        "raw": f"{usual['value'].mean():z.3f} (layer\N{NO-BREAK SPACE}{usual['layer'].max()})"
+        if len(usual)
+        else "",
+        "gain": _with_spread(of(f"over-{_USUAL}", "gain"), sign="+"),
+        "p": f"{p:.2g}" if pd.notna(p) else "",
+        "n": _sizes(chosen["n"]),
+        "seeds": len(chosen),
+        "chosen on": "dev" if pd.notna(first["on_dev"]) else "the same items",
+        "notebook": first["setup"].partition(",")[0],
+    }
+
+
+def _choices_in_words(chosen: pd.DataFrame) -> str:
+    counts = chosen.groupby(["layer", "method"]).size().sort_values(ascending=False).reset_index()
+    return "; ".join(
+        f"layer {layer}, {_name(method)}" + f" ({count} of {len(chosen)} seeds)" * (len(counts) > 1)
+        for layer, method, count in counts.to_numpy()
+    )
+
+
+def _layers_by_method(rows: pd.DataFrame) -> str:
+    """Such as "z-score at 3 and 8", with a dash for a stretch of layers."""
+    parts = []
+    for method, own in rows.groupby("method", sort=False):
+        layers = own["layer"].drop_duplicates().sort_values().reset_index(drop=True)
+        stretches = layers.groupby(layers - layers.index).agg(["min", "max"]).to_numpy()
+        spans = (f"{low}–{high}" if high > low else str(low) for low, high in stretches)
+        parts.append(f"{_name(method)} at {listed(spans)}")
+    return "; ".join(parts)
+
+
+def _name(method: Any) -> str:
+    return "raw" if method == "raw" else method_in_words(method)
+
+
+def _with_spread(rows: pd.DataFrame, *, sign: str = "") -> str:
+    low, high = rows[["ci_low", "ci_high"]].mean()
+    return _text(rows["value"].mean(), rows["value"].std(), low, high, sign)
+
+
+def _text(value: float, sd: float, low: float, high: float, sign: str = "") -> str:
+    """Several seeds' mean ± their standard deviation, or one seed's value [its interval]."""
+    if pd.notna(sd):
+        return f"{value:{sign}z.3f} ± {sd:.3f}"
+    interval = f" [{low:z.3f},\N{NO-BREAK SPACE}{high:z.3f}]" * bool(low <= high)
+    return f"{value:{sign}z.3f}{interval}" if pd.notna(value) else ""
+
+
+def _sizes(counts: pd.Series) -> str:
+    return "–".join(
+        f"{count:,}" for count in dict.fromkeys([counts.min(), counts.max()]) if pd.notna(count)
+    )
+
+
+def score_table(rows: pd.DataFrame) -> pd.DataFrame:
+    """Scores of one metric, with a column for each method, and each row's items and seeds."""
+    place = ["label", "task", "variant", "layer"]
+    groups = rows.groupby([*place, "method"], sort=False, dropna=False)
+    cells = groups["value"].agg(["mean", "std"]).join(groups[["ci_low", "ci_high"]].mean())
+    cells["text"] = [_text(*numbers) for numbers in cells.to_numpy(float)]
+    cells["seeds"] = groups["value"].count()
+    lines = rows.groupby(place, sort=False, dropna=False)["n"].agg(_sizes).to_frame()
+    lines["seeds"] = cells["seeds"].groupby(place, dropna=False).agg(_sizes)
+    methods = list(rows["method"].unique())
+    table = (
+        cells["text"].unstack()[methods].reindex(lines.index).fillna("").join(lines).reset_index()
+    )
+    labels = [name for name in place if table[name].nunique() > 1 or name == "label"]
+    table = table.drop(columns=set(place) - set(labels)).set_index(labels)
+    return table.rename(columns={"": "value"}).rename_axis(index={"label": "model"}, columns=None)
