@@ -29,7 +29,7 @@ def test_the_probe_finds_a_planted_pair_and_its_layer_and_no_shuffled_one(notebo
     schedule = Schedule(epochs=5, batch_size=16, learning_rate=0.002)
     found = []
     for labels in (2 * marks + marks[other], rng.permutation(2 * marks + marks[other])):
-        task = replace(EdgeTask.of_words("pairs", labels), spans=pairs)
+        task = EdgeTask(replace(EdgeTask.of_words("pairs", labels).data, spans=pairs))
         trained = task.train(probe, ppce.States.of(states), method="zscore", schedule=schedule)
         score = task.test_f1(trained.predictions)["value"]
         expected = f1_score(task.labels[2400:], trained.predictions, average="micro")
@@ -73,8 +73,8 @@ def test_where_a_task_lies(notebook):
 
 def test_a_pronoun_takes_the_noun_most_like_it(notebook):
     spans = np.array([[[4, 5], [noun, noun + 1]] for noun in range(3)])
-    task = EdgeTask.of_words("pronouns", np.array([0, 1, 0, 0, 0]))
-    task = replace(task, spans=spans, classes=["different", "same"])
+    labels = np.array(["different", "same", "different"], object)
+    task = EdgeTask(replace(EdgeTask.of_words("toy", np.zeros(5)).data, spans=spans, labels=labels))
     states = np.array([[90, 50], [0.1, 1], [0, 0], [1, 1], [0, 1]])
     assert notebook.resolution(task, states)["value"] == 1
     assert notebook.resolution(task, None)["value"] == 0

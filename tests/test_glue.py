@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,7 @@ from scipy import stats
 import ppce
 from ppce.cli.notebooks import find_notebook
 from ppce.cli.parameters import settings_of
-from ppce.data.glue import NAMES, load_tasks
+from ppce.data.glue import NAMES, read_task
 from ppce.evaluation import significance
 from ppce.probes.glue.bilstm import BiLSTM, SentenceClassifier
 from ppce.probes.glue.classifier import GlueClassifier, Predictions
@@ -22,7 +24,7 @@ def task_from(tmp_path, name, text):
     (tmp_path / name).mkdir()
     for split in ("train", "dev"):
         (tmp_path / name / f"{split}.tsv").write_bytes(text.encode())
-    return load_tasks([tmp_path / name])[0]
+    return TokenisedTask.of(read_task(str(tmp_path / name)))
 
 
 def scored(task):
@@ -32,11 +34,11 @@ def scored(task):
 def test_row_counts_match_the_papers_table_1(real_data):
     found = {
         task.name: (
-            len(task.rows("train")) + len(task.rows("dev")),
-            len(task.rows("test")),
+            np.sum(task.split != "test"),
+            np.sum(task.split == "test"),
             task.partial,
         )
-        for task in load_tasks(NAMES)
+        for task in map(read_task, NAMES)
     }
     whole = {"sst2": (67349, 872), "mrpc": (3668, 408), "rte": (2490, 277), "stsb": (5749, 1500)}
     assert all(found[name] == (*sizes, False) for name, sizes in whole.items())
@@ -63,7 +65,7 @@ def test_parquet_equals_tsv(tmp_path):
     )
     for split in ("train", "validation"):
         table.to_parquet(tmp_path / f"hub/qnli/{split}-00000-of-00001.parquet")
-    assert scored(load_tasks([tmp_path / "hub/qnli"])[0]) == scored(
+    assert scored(TokenisedTask.of(read_task(str(tmp_path / "hub/qnli")))) == scored(
         task_from(tmp_path, "QNLI", text)
     )
 
@@ -83,14 +85,14 @@ def test_bad_files_name_the_cause(text, message, tmp_path):
 
 
 def test_a_tenth_of_train_is_dev(tmp_path):
-    task = load_tasks(tiny.save_glue(tmp_path))[1]
+    task = read_glue(tiny.save_glue(tmp_path))[1]
     assert [len(task.rows(split)) for split in ("train", "dev", "test")] == [54, 6, 60]
     assert task.examples["label"].between(0, 1).all()
 
 
 def test_missing_words_are_treated_alike_by_every_method(tmp_path):
     task = task_from(tmp_path, "SST-2", "sentence\tlabel\nThe cat, the dog.\t1\nthe cat\t0\n")
-    data = TokenisedTask.of(task, vocabulary_size=3, max_length=4)
+    data = TokenisedTask.of(task.data, vocabulary_size=3, max_length=4)
     assert data.vocabulary == ["the", "cat", ","]
     embeddings = ppce.Embeddings.from_vectors(["cat", "the"], [[10, 0], [30, 2]])
     raw = data.input_vectors(embeddings, embeddings.vectors())
@@ -137,7 +139,7 @@ def test_the_paper_preset_is_the_published_model():
 
 def test_a_batch_has_each_texts_own_words(tmp_path):
     text = "sentence1\tsentence2\tlabel\nB a, a.\ta\t1\n\tb c a\t0\n"
-    task = TokenisedTask.of(task_from(tmp_path, "MRPC", text), vocabulary_size=2)
+    task = TokenisedTask.of(task_from(tmp_path, "MRPC", text).data, vocabulary_size=2)
     assert task.vocabulary == ["a", "b"]
     assert task.padded(0, np.array([1, 0])).tolist() == [[2, -1, -1, -1, -1], [1, 0, 2, 0, 2]]
     assert task.padded(1, np.array([3, 2])).tolist() == [[1, 2, 0], [0, -1, -1]]
@@ -171,8 +173,10 @@ def test_it_learns_planted_tasks_and_not_shuffled_labels(tmp_path):
     sentiment, similarity = read_glue(tiny.save_glue(tmp_path, rows=400))
     for task, least in ((sentiment, 0.95), (similarity, 0.5)):
         assert classify(task).scores(resamples=0)[0]["value"] > least
-    sentiment.examples["label"] = np.random.default_rng(0).permutation(sentiment.examples["label"])
-    assert classify(sentiment, epochs=3).correct.mean() < 0.6
+    shuffled = replace(
+        sentiment.data, labels=np.random.default_rng(0).permutation(sentiment.labels)
+    )
+    assert classify(TokenisedTask.of(shuffled), epochs=3).correct.mean() < 0.6
 
 
 def test_a_larger_grid_or_a_renamed_model_repeats_no_training(tmp_path):
@@ -192,8 +196,8 @@ def test_rounding_in_a_method_repeats_no_training(tmp_path, monkeypatch):
 
 
 def test_the_sts_score_and_its_paired_test(tmp_path):
-    task = load_tasks(tiny.save_glue(tmp_path, rows=300))[1]
-    gold, noise = task.labels("test"), np.random.default_rng(0).normal(0, 0.2, (3, 300))
+    task = read_glue(tiny.save_glue(tmp_path, rows=300))[1]
+    gold, noise = task.targets[task.rows("test")], np.random.default_rng(0).normal(0, 0.2, (3, 300))
     good, bad, alike, constant = (
         Predictions(task, values, 0.5)
         for values in (gold + noise[0], gold + 4 * noise[1], gold + noise[2], np.full(300, 0.1))
@@ -223,7 +227,7 @@ def test_holm_on_a_worked_example():
 
 
 def test_a_clear_gain_survives_a_correction_for_the_papers_grid(tmp_path):
-    task = load_tasks(tiny.save_glue(tmp_path))[1]
-    gold = task.labels("test")
+    task = read_glue(tiny.save_glue(tmp_path))[1]
+    gold = task.targets[task.rows("test")]
     p = Predictions(task, gold, 1).bootstrap_p_value(Predictions(task, -gold, -1))
     assert significance.holm([p] * 52).max() < 0.005

@@ -5,7 +5,7 @@ import pytest
 from ppce.cli.notebooks import find_notebook
 from ppce.cli.opening import opening_of
 from ppce.data.span_tasks import FETCHABLE
-from ppce.probes.linguistic.tasks import NAMES
+from ppce.probes.linguistic.probe_tasks import NAMES
 from tests.commands import results_of
 from tests.notebook_cases.probes import CASES
 

@@ -8,12 +8,12 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import FunctionTransformer, RobustScaler
 
 from ppce.data.formats import neurox
+from ppce.data.labelled import LabelledData
 from ppce.data.treebanks import read_conllu, read_treebank
 from ppce.embeddings import imported_token_states
 from ppce.embeddings.states.probe_input import Columns, Features
 from ppce.embeddings.states.token_states import TokenStates
 from ppce.probes import NeuronAnalysis, Tags
-from ppce.probes.linguistic.labels import control_labels, number_labels
 from ppce.probes.neurons import ranking as neurons
 from tests import tiny
 from tests.test_postprocess import the_obvious_way
@@ -144,14 +144,16 @@ def test_we_read_neuroxs_activations(peer, encoder, tmp_path):
 def test_a_control_task_gives_each_type_one_label_from_the_training_distribution():
     words = np.array([f"w{n % 2000}" for n in range(6000)], dtype=object)
     labels = np.array([0, 0, 0, 1] * 1000 + [2] * 2000)
-    control = control_labels(words, labels, np.arange(4000), seed=0).reshape(3, 2000)
+    tags = Tags(labels, {"train": np.arange(4000)}, ("a", "b", "c"))
+    control = tags.control(words, seed=0).values.reshape(3, 2000)
     assert (control == control[0]).all()
     np.testing.assert_allclose(np.bincount(control[0]) / 2000, [0.75, 0.25], atol=0.03)
 
 
 def test_labels_are_numbered_by_the_sorted_training_tags():
-    classes, labels = number_labels(np.array(["V", "N", "V", "X"], dtype=object), np.arange(3))
-    assert (classes, labels.tolist()) == (["N", "V"], [1, 0, 1, -1])
+    labels, split = np.array(["n", "V", "n", "X"], object), np.array(["train", "test"])
+    tags = Tags.of(LabelledData("", "word", [["a", "b", "c"], ["d"]], labels, split))
+    assert (tags.classes, tags.values.tolist()) == (("V", "n"), [1, 0, 1, -1])
 
 
 def test_conllu_words_are_the_integer_ids(tmp_path):
@@ -175,7 +177,7 @@ def test_conllu_words_are_the_integer_ids(tmp_path):
 
 def test_ewt_has_its_published_size(real_data):
     bank = read_treebank("ewt")
-    assert [len(rows) for rows in bank.rows("upos").values()] == [204577, 25147, 25094]
+    assert [sum(map(len, split)) for split in bank.splits.values()] == [204577, 25147, 25094]
     sample = bank.sample(100, seed=0)
     assert (bank.partial, sample.partial, len(sample.sentences)) == (False, True, 150)
 
@@ -192,8 +194,11 @@ def test_exported_layers_keep_their_numbers_and_models_are_not_mixed(tmp_path):
 def test_untagged_tokens_are_left_out(tmp_path):
     folder = tiny.save_treebank(tmp_path / "bank")
     for file in folder.iterdir():
-        file.write_text(file.read_text().replace("DET", "_"))
+        file.write_text(file.read_text().replace("DET", "_").replace("NOUN", "X", 1))
     bank = read_treebank(str(folder))
-    assert set(bank.column("upos")[np.concatenate([*bank.rows("upos").values()])]) == {"NOUN"}
+    assert set(bank.column("upos")[np.concatenate([*Tags.read(bank).rows.values()])]) == {
+        "NOUN",
+        "X",
+    }
     with pytest.raises(ValueError, match="no xpos tags"):
-        bank.rows("xpos")
+        Tags.read(bank, "xpos")

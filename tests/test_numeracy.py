@@ -3,8 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ppce.data.numbers import TASKS, number_task, numbers_in
-from ppce.probes.linguistic.numeracy import NumeracyTask
+from ppce.probes.linguistic.numeracy import KINDS, NumeracyTask, numbers_in
 from ppce.probes.training.schedule import Schedule
 
 
@@ -17,9 +16,9 @@ def test_ranges_as_they_are_written():
             numbers_in(wrong)
 
 
-@given(st.sampled_from(TASKS), st.integers(-200, 200), st.integers(60, 300), st.integers(0, 9))
+@given(st.sampled_from(KINDS), st.integers(-200, 200), st.integers(60, 300), st.integers(0, 9))
 def test_no_number_is_in_two_splits_and_targets_are_right(kind, first, count, seed):
-    task = number_task(kind, numbers_in(f"{first}..{first + count}"), examples=20, seed=seed)
+    task = NumeracyTask.on(kind, f"{first}..{first + count}", examples=20, seed=seed)
     used = [set(task.inputs[rows].ravel()) for rows in task.rows.values()]
     assert sum(map(len, used)) == len(set().union(*used))
     for places, target in zip(task.inputs[::97], task.targets[::97], strict=True):
@@ -40,7 +39,7 @@ def score(kind, embedder):
     return task.train(embedder, schedule=schedule)["test"]
 
 
-@pytest.mark.parametrize("kind", TASKS)
+@pytest.mark.parametrize("kind", KINDS)
 def test_a_probe_reads_planted_values_and_not_shuffled_ones(kind):
     planted = np.linspace(-3, 3, 300, dtype=np.float32)[:, None]
     good, bad = (

@@ -21,8 +21,12 @@ def labels_of(texts):
 
 
 def treebank(tag):
-    train = [[Token(word, "_", tag(word), *"____") for word in words] for words in TEXTS]
-    return Treebank("", {"train": train, "dev": train[:9], "test": train[:9]}, False, {})
+    parts = {"train": TEXTS, "dev": FRESH[:9], "test": [*FRESH[9:18], *TEXTS[:20]]}
+    splits = {
+        split: [[Token(word, "_", tag(word), *"____") for word in words] for words in part]
+        for split, part in parts.items()
+    }
+    return Treebank("", splits, False, {})
 
 
 def tune(model, folder, alpha, epochs=18, classes=2, **options):
@@ -32,11 +36,12 @@ def tune(model, folder, alpha, epochs=18, classes=2, **options):
     return folder
 
 
-def test_the_fresh_probe_never_trains_on_a_sentence_that_taught_the_model():
+def test_the_fresh_probe_never_meets_a_sentence_that_taught_the_model():
     lesson = ProbeObjective(treebank(lambda word: "_" if word == "the" else word), "pos", seed=1)
     fresh = lesson.held_out
     assert sorted(lesson.sentences + fresh.sentences[:67]) == sorted(TEXTS)
     assert fresh.split.tolist() == ["train"] * 67 + ["dev"] * 9 + ["test"] * 9
+    assert "20 test sentences" in fresh.notes[0]
     taught = np.concatenate(lesson.sentences).tolist()
     classes = sorted(set(taught) - {"the"})
     assert lesson.labels.tolist() == [-1 if w == "the" else classes.index(w) for w in taught]

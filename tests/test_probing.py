@@ -7,7 +7,8 @@ from sklearn.linear_model import Ridge
 import ppce
 from ppce.data.treebanks import Token, Treebank, read_treebank
 from ppce.embeddings.states.token_states import TokenStates
-from ppce.probes.linguistic.tasks import NAMES, ProbeTask, load_probe_task, read_probe_tasks
+from ppce.probes import Tags
+from ppce.probes.linguistic.probe_tasks import NAMES, read_probe_tasks, task_of_treebank
 from ppce.probes.training.adam_probe import Classified, train_classifier
 from ppce.probes.training.schedule import Schedule
 from tests import tiny
@@ -38,8 +39,7 @@ def test_only_hidden_layers_memorise_a_control_task():
     rng = np.random.default_rng(1)
     words = rng.integers(60, size=3000)
     states = rng.normal(size=(60, 6))[words]
-    task = ProbeTask("parity", ["even", "odd"], words % 2, ROWS, words)
-    control = definitions("11_probing").control_labels(task, 0)
+    control = Tags(words % 2, ROWS, ("even", "odd")).control(words, seed=0).values
     assert all(len(set(control[words == word])) == 1 for word in range(60))
     assert accuracy(states, control) < 0.85 < 0.95 < accuracy(states, control, probe="mlp1")
     assert accuracy(states, control, probe="mlp1", weight_decay=10) < 0.7
@@ -87,7 +87,11 @@ def test_labels_of_sentences_with_known_answers():
         ("buys", "VERB", "Tense=Pres|VerbForm=Fin", 0, "root"),
         ("cars", "NOUN", "Number=Plur", 4, "obj"),
     )
-    bank = Treebank("toy", dict.fromkeys(ROWS, [past, present]), False, {})  # noqa: RUF024
+    splits = {
+        split: [[token._replace(form=token.form + split) for token in s] for s in (past, present)]
+        for split in ROWS
+    }
+    bank = Treebank("toy", splits, False, {})
     expected = {
         "tense": ["Past", "Pres"],
         "subject-number": ["Plur", "Sing"],
@@ -96,21 +100,22 @@ def test_labels_of_sentences_with_known_answers():
         "tree-depth": ["0", "1"],
     }
     for name, labels in expected.items():
-        task = load_probe_task(name, bank, sentences=None, seed=0)
+        task = task_of_treebank(name, bank)
         assert [task.classes[n] for n in task.labels[task.rows["test"]]] == labels, name
 
 
 def test_word_order_pairs_each_label_with_its_own_states(tmp_path):
     bank = read_treebank(tiny.save_parsed(tmp_path / "bank"))
-    task = load_probe_task("word-order", bank, sentences=None, seed=0)
+    task = task_of_treebank("word-order", bank)
     tokens = [
         TokenStates({0: np.full((sum(map(len, some)), 1), mark)}, np.array(list(map(len, some))))
-        for mark, some in enumerate([bank.sentences, task.own_sentences])
+        for mark, some in enumerate(task.texts(bank))
     ]
     assert task.classes == ["original", "shifted"]
-    np.testing.assert_array_equal(task.states(tokens, 0)[:, 0], task.labels)
-    assert not any(words in bank.sentences for words in task.own_sentences)
-    assert all(sorted(words) in map(sorted, bank.sentences) for words in task.own_sentences)
+    found, suited = task.vectors(tokens, layer=0, method="raw")[:, 0], task.labels >= 0
+    np.testing.assert_array_equal(found[suited], task.labels[suited])
+    assert not any(words in bank.sentences for words in task.texts(bank)[1])
+    assert all(sorted(words) in map(sorted, bank.sentences) for words in task.texts(bank)[1])
 
 
 def test_every_task_can_be_built_from_the_real_treebank(real_data):
@@ -120,7 +125,11 @@ def test_every_task_can_be_built_from_the_real_treebank(real_data):
 
 
 def test_a_file_needs_no_treebank_and_its_method_is_fitted_on_train(tmp_path):
-    lines = (f"{s}\t{len(t) % 2}\t{t}" for s in ("tr", "va", "te") for t in tiny.sentences(20))
+    lines = (
+        f"{s}\t{len(t) % 2}\t{t}"
+        for n, s in enumerate(["tr", "va", "te"])
+        for t in tiny.sentences(20, n)
+    )
     (tmp_path / "mine.txt").write_text("\n".join(lines))
     bank, (task,) = read_probe_tasks([str(tmp_path / "mine.txt")], treebank="nowhere")
     assert (bank, task.is_cut) == (None, False)

@@ -62,7 +62,7 @@ def test_what_is_no_tree_is_refused(heads):
 
 def test_the_scores_of_a_chain():
     star, chain = tree([2, 0, 2, 2, 2], punctuation=[4]), tree([0, 1, 2, 3, 4])
-    assert tree_scores.uuas([chain.distances] * 2, [star, chain])["value"] == (2 + 4) / (3 + 4)
+    assert tree_scores.uuas([chain.distances] * 2, [star, chain]).value == (2 + 4) / (3 + 4)
     assert (
         tree_scores.root_accuracy([np.array([2, 1, 3, 4, 0]), -chain.depths], [star, chain]) == 0.5
     )

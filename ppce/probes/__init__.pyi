@@ -1,11 +1,12 @@
+from .glue.bilstm import SentenceClassifier as SentenceClassifier
 from .glue.classifier import GlueClassifier as GlueClassifier
 from .glue.tasks import read_glue as read_glue
 from .linguistic.edge import EdgeTask as EdgeTask
 from .linguistic.numeracy import NumeracyTask as NumeracyTask
 from .linguistic.objective import ProbeObjective as ProbeObjective
+from .linguistic.probe_tasks import read_probe_tasks as read_probe_tasks
 from .linguistic.structural import TreeTask as TreeTask
 from .linguistic.tags import Tags as Tags
-from .linguistic.tasks import read_probe_tasks as read_probe_tasks
 from .neurons.analysis import NeuronAnalysis as NeuronAnalysis
 from .neurons.ranking import rank_by_weights as rank_by_weights
 from .training.adam_probe import train_classifier as train_classifier

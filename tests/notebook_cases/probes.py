@@ -4,7 +4,11 @@ from tests import tiny
 
 
 def probing(folder, tiny_model, tiny_lm, corpus):
-    lines = (f"{s}\t{len(t) % 2}\t{t}" for s in ("tr", "va", "te") for t in tiny.sentences(20))
+    lines = (
+        f"{s}\t{len(t) % 2}\t{t}"
+        for n, s in enumerate(["tr", "va", "te"])
+        for t in tiny.sentences(20, n)
+    )
     (folder / "mine.txt").write_text("\n".join(lines))
     return {
         "model": tiny_model("bert"),

@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ppce.data.glue import GlueTask
 from ppce.data.splits import SPLITS
 from ppce.embeddings.words.extraction import one_layer
 from ppce.embeddings.words.word_embeddings import Embeddings
-from ppce.evaluation.bootstrap import Bootstrap, interval
-from ppce.evaluation.significance import bootstrap_p_value
+from ppce.evaluation.bootstrap import Bootstrap, pearson, spearman
+from ppce.evaluation.estimate import Estimate
 from ppce.postprocess.methods import Method
-from ppce.probes.glue.tasks import TokenisedTask, score
+from ppce.probes.glue.tasks import TokenisedTask
 from ppce.probes.training.schedule import BYTES_PER_WEIGHT, Schedule
 from ppce.probes.training.trainer import train
 
@@ -40,7 +39,7 @@ _bootstrap = lru_cache(maxsize=2)(Bootstrap)
 class Predictions:
     """A trained classifier's `values` for the task's test split, and its best score on dev."""
 
-    task: GlueTask
+    task: TokenisedTask
     values: np.ndarray
     dev_score: float
 
@@ -50,28 +49,35 @@ class Predictions:
     @property
     def correct(self) -> np.ndarray:
         """Whether each test example's class is right."""
-        return self.values == self.task.labels("test")
-
-    def _draws(self, resamples: int) -> np.ndarray:
-        gold, bootstrap = self.task.labels("test"), _bootstrap(len(self.values), resamples)
-        if self.task.classes:
-            return bootstrap.means(self.correct)
-        both = bootstrap.pearson(gold, self.values) + bootstrap.spearman(gold, self.values)
-        return np.nan_to_num(both / 2)
+        return self.values == self.task.targets[self.task.rows("test")]
 
     def scores(self, *, resamples: int = 1000) -> list[dict[str, Any]]:
         """Two rows of results: the test score with its 95% interval, and the dev score."""
-        metric = "accuracy" if self.task.classes else "corr"
-        by_split = {"test": score(self.task, "test", self.values), "dev": self.dev_score}
-        test, dev = (
-            {"split": split, "metric": metric, "value": value, "n": len(self.task.rows(split))}
-            for split, value in by_split.items()
-        )
-        return [test | interval(self._draws(resamples)), dev]
+        metric, test = "accuracy" if self.task.classes else "corr", self._estimate(resamples)
+        return [
+            {"split": split, "metric": metric, "n": len(self.task.rows(split))} | found
+            for split, found in [("test", test.row()), ("dev", {"value": self.dev_score})]
+        ]
 
     def bootstrap_p_value(self, baseline: "Predictions") -> float:
         """Two-sided, from scoring both on the same resamples of the test split."""
-        return bootstrap_p_value(self._draws(_TEST_RESAMPLES) - baseline._draws(_TEST_RESAMPLES))
+        return self._estimate(_TEST_RESAMPLES).p_value(baseline._estimate(_TEST_RESAMPLES))
+
+    def _estimate(self, resamples: int) -> Estimate:
+        gold, values = self.task.targets[self.task.rows("test")], self.values
+        drawn = _bootstrap(len(gold), resamples)
+        if self.task.classes:
+            draws = drawn.means(self.correct)
+        else:
+            draws = np.nan_to_num((drawn.pearson(gold, values) + drawn.spearman(gold, values)) / 2)
+        return Estimate(_score(gold, values), draws, len(gold))
+
+
+def _score(gold: np.ndarray, predicted: np.ndarray) -> float:
+    """Accuracy, or the mean of Pearson's and Spearman's correlation. A constant guess earns 0."""
+    if gold.dtype.kind != "f":
+        return float(np.mean(gold == predicted))
+    return float(np.nan_to_num((pearson(gold, predicted) + spearman(gold, predicted)) / 2))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,7 +120,7 @@ class GlueClassifier:
         decides the first weights, the batches and the dropout.
         """
         of_layer, lengths = one_layer(embeddings, layer), task.lengths.max(axis=0)
-        labels = np.asarray(task.examples["label"], np.int64 if task.classes else np.float32)
+        labels = np.asarray(task.targets, np.int64 if task.classes else np.float32)
         # Like lengths are scored together, which spares padding.
         dev, test = (
             rows[np.argsort(lengths[rows], kind="stable")] for rows in map(task.rows, SPLITS[1:])
@@ -150,7 +156,7 @@ class GlueClassifier:
             build,
             batch,
             {"train": task.rows("train"), "dev": dev, "test": test},
-            score=lambda outputs: score(task, "dev", guesses(outputs, dev)),
+            score=lambda outputs: _score(task.targets[np.sort(dev)], guesses(outputs, dev)),
             keep=lambda model, outputs: guesses(outputs, test),
             lengths=lengths[task.rows("train")],
             schedule=Schedule(epochs=self.epochs, learning_rate=self.learning_rate, **_JIANT),

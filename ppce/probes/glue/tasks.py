@@ -1,4 +1,4 @@
-"""A GLUE task as word numbers, and its score."""
+"""A GLUE task as word numbers."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -6,18 +6,21 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from ppce.cache import cached
 from ppce.data.formats.text import clean, lookup_key
-from ppce.data.glue import GlueTask, load_tasks
+from ppce.data.glue import read_task
+from ppce.data.labelled import LabelledData, checked
 from ppce.embeddings.words.segmentation import Moses
 from ppce.embeddings.words.word_embeddings import Embeddings
-from ppce.evaluation.bootstrap import pearson, spearman
+from ppce.probes.training.task import Task
+from ppce.support.errors import check_distinct_tasks
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TokenisedTask(GlueTask):
-    """A `GlueTask` with its texts as places in `vocabulary`; one past its end is any other word.
+class TokenisedTask(Task):
+    """A task with its texts as places in `vocabulary`; one past its end is any other word.
 
     `words` has all texts end to end, column after column, and `lengths` is (columns, examples).
     """
@@ -29,17 +32,22 @@ class TokenisedTask(GlueTask):
     @classmethod
     def of(
         cls,
-        task: GlueTask,
+        data: LabelledData,
         *,
         vocabulary_size: int = 30_000,
         max_length: int = 150,
         case_sensitive: bool = False,
     ) -> "TokenisedTask":
-        texts = [text for column in task.text_columns for text in task.examples[column].tolist()]
+        texts = [text for column in zip(*data.sentences, strict=True) for text in column]
         tokenise = cached(_tokenise, kind="contexts")
         vocabulary, words, lengths = tokenise(texts, vocabulary_size, max_length, case_sensitive)
-        by_column = lengths.reshape(len(task.text_columns), -1)
-        return cls(**vars(task), vocabulary=vocabulary, words=words, lengths=by_column)
+        return cls(data, vocabulary, words, lengths.reshape(-1, len(data.sentences)))
+
+    @property
+    def examples(self) -> pd.DataFrame:
+        """A table of text1, text2 (not in SST-2), label and split."""
+        texts = pd.DataFrame(self.sentences, columns=["text1", "text2"][: len(self.lengths)])
+        return texts.assign(label=self.targets, split=self.split)
 
     @cached_property
     def _starts(self) -> np.ndarray:
@@ -66,14 +74,6 @@ class TokenisedTask(GlueTask):
     def coverage(self, embeddings: Embeddings) -> float:
         """The share of the task's tokens that have a vector."""
         return float(np.mean(self._rows_in(embeddings)[self.words] >= 0))
-
-
-def score(task: GlueTask, split: str, predicted: np.ndarray) -> float:
-    """Accuracy, or the mean of Pearson's and Spearman's correlation. A constant guess earns 0."""
-    gold = task.labels(split)
-    if task.classes:
-        return float(np.mean(gold == predicted))
-    return float(np.nan_to_num((pearson(gold, predicted) + spearman(gold, predicted)) / 2))
 
 
 def _tokenise(
@@ -115,12 +115,14 @@ def read_glue(
         >>> lexicon = Lexicon(mrpc.vocabulary, "wikipedia", {"max_contexts": 1})
         >>> embeddings = lexicon.extract(LazyEncoder("bert-base-cased", layers=[8]))
     """
+    found = [checked(read_task(str(task), seed=seed)) for task in tasks]
+    check_distinct_tasks(data.name for data in found)
     return [
         TokenisedTask.of(
-            task,
+            data,
             vocabulary_size=vocabulary_size,
             max_length=max_length,
             case_sensitive=case_sensitive,
         )
-        for task in load_tasks(tasks, seed=seed)
+        for data in found
     ]

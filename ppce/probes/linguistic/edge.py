@@ -1,18 +1,23 @@
 """Train and score an edge probe (Tenney et al., 2019), which labels spans from a mix of layers."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from ppce.data.span_tasks import SpanTask, load_span_task
+from ppce.data.labelled import LabelledData
+from ppce.data.span_tasks import read_span_task
+from ppce.data.splits import SPLITS
 from ppce.embeddings.states.probe_input import Features
 from ppce.embeddings.states.token_states import TokenStates
-from ppce.evaluation.bootstrap import ratio_by_group
+from ppce.evaluation.estimate import ratio_by_group
 from ppce.postprocess.methods import Method
 from ppce.probes.training.schedule import Schedule
+from ppce.probes.training.task import Task
 from ppce.probes.training.trainer import train
-from ppce.support.errors import check_distinct_tasks
+from ppce.support.errors import InputError, check_distinct_tasks
 
 
 class Mixed(NamedTuple):
@@ -21,8 +26,14 @@ class Mixed(NamedTuple):
     weights: np.ndarray
 
 
-class EdgeTask(SpanTask):
-    """Spans of `sentences` to label. See `SpanTask` for its arrays.
+class EdgeTask(Task):
+    """Spans of `sentences` to label. Its targets stand in the order of their sentences.
+
+    Attributes:
+        spans: (targets, 1 or 2, start and end), with the words numbered through all sentences.
+        sentence: Each target's sentence number.
+        labels: (targets, classes), of booleans: a span may be an S and a VP at once.
+        splits: The numbers of each split's sentences that have a target, and are in no earlier one.
 
     Example:
         >>> (task,) = EdgeTask.read(["dependencies"], sentences=400)
@@ -36,7 +47,48 @@ class EdgeTask(SpanTask):
     ) -> list["EdgeTask"]:
         """From names, or name:folder for your own files, with so many training `sentences` each."""
         check_distinct_tasks(task.partition(":")[0].lower() for task in tasks)
-        return [cls(**vars(load_span_task(task, sentences=sentences, seed=seed))) for task in tasks]
+        found = [cls(read_span_task(task, sentences=sentences, seed=seed)) for task in tasks]
+        for task in found:
+            if not all(map(len, task.splits.values())):
+                raise InputError(f"{task.name} has nothing to score. {task.left_out_note}")
+        return found
+
+    @classmethod
+    def of_words(cls, name: str, labels: np.ndarray) -> "EdgeTask":
+        """A made-up task with a class number for each word, in sentences of five."""
+        words, count = np.arange(len(labels)), len(labels) // 5
+        split = np.repeat(SPLITS, np.diff([0, count * 3 // 5, count * 4 // 5, count]))
+        sentences, names = words.reshape(-1, 5).astype(str).tolist(), labels.astype(str)
+        spans = np.column_stack([words, words + 1])[:, None]
+        return cls(LabelledData(name, "span", sentences, names, split, (name,), spans=spans))
+
+    @cached_property
+    def _marks(self) -> pd.DataFrame:
+        return pd.Series(self.data.labels).str.get_dummies("\n").astype(bool)
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self._marks.to_numpy()
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self._marks)
+
+    @property
+    def corpus(self) -> str:
+        return self.data.notes[0]
+
+    @cached_property
+    def splits(self) -> dict[str, np.ndarray]:
+        return {split: np.unique(self.sentence[self.rows(split)]) for split in SPLITS}
+
+    @property
+    def train_words(self) -> np.ndarray:
+        return np.arange(sum(map(len, self.sentences[: self.splits["train"][-1] + 1])))
+
+    def targets_in(self, sentences: np.ndarray) -> np.ndarray:
+        first, after = (self.sentence.searchsorted(sentences, side) for side in ("left", "right"))
+        return np.concatenate(list(map(np.arange, first, after)))
 
     def train(
         self,
@@ -62,7 +114,7 @@ class EdgeTask(SpanTask):
             The `dev_score`, the test targets' `predictions` as booleans, and the `weights`.
         """
         features = Features(states, method, train=self.train_words)
-        taught, dev = (self.labels[self.targets_in(self.splits[one])] for one in ("train", "dev"))
+        taught, dev = (self.labels[self.rows(one)] for one in ("train", "dev"))
 
         def batch(sentences: np.ndarray) -> list[np.ndarray]:
             targets = self.targets_in(sentences)
@@ -87,7 +139,7 @@ class EdgeTask(SpanTask):
 
     def test_f1(self, predicted: np.ndarray) -> dict[str, Any]:
         """Micro-F1 of (test targets, labels): `value`, `n`, and an interval over sentences."""
-        targets = self.targets_in(self.splits["test"])
+        targets = self.rows("test")
         gold = self.labels[targets]
         hits, both = (predicted & gold).sum(axis=1), predicted.sum(axis=1) + gold.sum(axis=1)
         return ratio_by_group(2 * hits, both, self.sentence[targets])

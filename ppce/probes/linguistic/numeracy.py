@@ -1,20 +1,35 @@
 """Wallace et al.'s (2019) question: does a number's vector tell its size?"""
 
+import re
+from dataclasses import dataclass
+from importlib.resources import files
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ppce.data.numbers import FEWEST_NUMBERS, NumberTask, number_task, numbers_in, published
+from ppce.data.splits import SPLITS
 from ppce.probes.training.schedule import Schedule
 from ppce.probes.training.trainer import train
+from ppce.support.errors import InputError, unknown
 
+KINDS = ("list-maximum", "decoding", "addition")
+
+_LIST_LENGTH = 5
+_MOST_NUMBERS = 100_000
+_NEIGHBOURS = 10
+_HELD_OUT_EXAMPLES = 2_000
+_RANGE = re.compile(r"(-?\d{1,9}(?:\.\d{1,3})?) ?\.\. ?(-?\d{1,9}(?:\.\d{1,3})?)")
 _CHARACTERS = " 0123456789.-"
 _WIDEST_FILTER = 5
 
 
-class NumeracyTask(NumberTask):
+@dataclass(frozen=True, eq=False, repr=False)
+class NumeracyTask:
     """One task on one range of `numbers`, of which `pools` has each split's.
+
+    `inputs` is (examples, 5 or 1 or 2) of places in `numbers`, and `rows` has each split's
+    examples. A target is the maximum's place in its list, or a value.
 
     Example:
         >>> task = NumeracyTask.on("decoding", "0..99", examples=3000)
@@ -22,7 +37,14 @@ class NumeracyTask(NumberTask):
         >>> task.train(states.vectors(layer=8), schedule=schedule)["test"]
     """
 
-    FEWEST_NUMBERS = FEWEST_NUMBERS
+    kind: str
+    numbers: list[str]
+    pools: dict[str, np.ndarray]
+    inputs: np.ndarray
+    targets: np.ndarray
+    rows: dict[str, np.ndarray]
+
+    FEWEST_NUMBERS = 60
 
     @classmethod
     def on(
@@ -31,10 +53,38 @@ class NumeracyTask(NumberTask):
         """Draw a task with so many training `examples`.
 
         `kind` is "list-maximum", "decoding" or "addition", and `span` is like "0..99" or
-        "0.0..99.9". With `known`, a mask of the range, only those numbers are used.
+        "0.0..99.9". With `known`, a mask of the range, only those numbers are used. Of
+        them, 70% are for train, 10% for dev and 20% for test.
         """
-        task = number_task(kind, numbers_in(span), examples=examples, seed=seed, known=known)
-        return cls(**vars(task))
+        if kind not in KINDS:
+            raise unknown("task", kind, KINDS)
+        numbers = numbers_in(span)
+        rng, values = np.random.default_rng(seed), np.array(numbers, float)
+        order = rng.permutation(len(numbers))
+        order = order if known is None else order[known[order]]
+        parts = np.split(order, [len(order) * 7 // 10, len(order) * 8 // 10])
+        pools = dict(zip(SPLITS, map(np.sort, parts), strict=True))
+        drawn = [
+            _examples(kind, pool, examples if split == "train" else None, rng)
+            for split, pool in pools.items()
+        ]
+        inputs = np.concatenate(drawn)
+        targets = values[inputs].argmax(1) if kind == "list-maximum" else values[inputs].sum(1)
+        rows = np.split(np.arange(len(inputs)), np.cumsum(list(map(len, drawn)))[:-1])
+        return cls(kind, numbers, pools, inputs, targets, dict(zip(SPLITS, rows, strict=True)))
+
+    def __repr__(self) -> str:
+        return f"<NumeracyTask {self.name}: {len(self.inputs):,} examples>"
+
+    @property
+    def metric(self) -> str:
+        return "accuracy" if self.kind == "list-maximum" else "rmse"
+
+    def score(self, predictions: np.ndarray, split: str = "test") -> float:
+        gold = self.targets[self.rows[split]]
+        if self.metric == "accuracy":
+            return float(np.mean(predictions == gold))
+        return float(np.sqrt(np.mean((predictions - gold) ** 2)))
 
     @property
     def span(self) -> str:
@@ -47,7 +97,8 @@ class NumeracyTask(NumberTask):
     @property
     def published(self) -> pd.Series:
         """Wallace et al.'s scores by embedder, or NaN where the lecture quotes none."""
-        return published().reindex(columns=[self.name])[self.name]
+        table = pd.read_csv(str(files("ppce.data") / "reference" / "lecture_numeracy.csv"))
+        return table.set_index("task").reindex([self.name]).loc[self.name]
 
     def train(
         self, embedder: np.ndarray | str, *, schedule: Schedule, seed: int = 0, device: Any = None
@@ -95,3 +146,30 @@ def _spellings(numbers: list[str]) -> np.ndarray:
     """Padded on the left, so that a digit's place is its distance from the end."""
     length = max(_WIDEST_FILTER, *map(len, numbers))
     return np.array([list(map(_CHARACTERS.index, one.rjust(length))) for one in numbers])
+
+
+def numbers_in(span: str) -> list[str]:
+    """As they are written, from "0..99", "-50..50" or, in steps of a tenth, "0.0..99.9"."""
+    if not (match := _RANGE.fullmatch(span.strip())):
+        raise InputError(f"Unknown range {span!r}. Write it as 0..99, -50..50 or 0.0..99.9.")
+    decimals = max(len(end.partition(".")[2]) for end in match.groups())
+    first, last = (round(float(end) * 10**decimals) for end in match.groups())
+    if not (fewest := NumeracyTask.FEWEST_NUMBERS) <= last - first + 1 <= _MOST_NUMBERS:
+        raise InputError(f"A range has {fewest} to {_MOST_NUMBERS:,} numbers; not {span}.")
+    return [f"{step / 10**decimals:.{decimals}f}" for step in range(first, last + 1)]
+
+
+def _examples(
+    kind: str, pool: np.ndarray, count: int | None, rng: np.random.Generator
+) -> np.ndarray:
+    if kind == "decoding":
+        return np.resize(rng.permutation(pool), max(count or 0, len(pool)))[:, None]
+    count = count or _HELD_OUT_EXAMPLES
+    if kind == "addition":
+        return rng.choice(pool, (count, 2))
+    lists = []
+    for is_close in rng.random(count) < 0.5:
+        width = min(_NEIGHBOURS, len(pool)) if is_close else len(pool)
+        start = rng.integers(len(pool) - width + 1)
+        lists.append(pool[start + rng.choice(width, _LIST_LENGTH, replace=False)])
+    return np.array(lists)

@@ -1,6 +1,8 @@
 """Fine-tune a language model with its own loss, plus alpha times a linear probe's."""
 
+import random
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +10,8 @@ import numpy as np
 
 from ppce.data.treebanks import Treebank
 from ppce.models.lazy_model import LazyModel
-from ppce.probes.linguistic.tasks import held_out, load_probe_task
+from ppce.probes.linguistic.probe_tasks import tagged_words
+from ppce.probes.linguistic.tags import Tags
 from ppce.probes.training.adam_probe import zeroed_linear
 from ppce.probes.training.schedule import Schedule
 from ppce.probes.training.trainer import restored, train
@@ -41,11 +44,14 @@ class ProbeObjective:
     """
 
     def __init__(self, bank: Treebank, task: str, *, seed: int = 0) -> None:
-        first, self.held_out = held_out(bank, task, seed=seed)
-        self.seed, self.sentences = seed, first.sentences[: len(first.splits["train"])]
-        taught = load_probe_task(task, first, sentences=None, seed=seed)
-        self.labels = np.full(sum(map(len, self.sentences)), -1)
-        self.labels[taught.rows["train"]] = taught.labels[taught.rows["train"]]
+        data, count = tagged_words(task, bank), len(bank.splits["train"])
+        taught, kept = np.split(random.Random(seed).sample(range(count), count), [count * 2 // 3])
+        # Left out here, since the held-out part does not know which sentences taught the model.
+        scored = np.flatnonzero((data.split != "train") & ~data.seen)
+        notes = tuple(filter(None, [data.left_out_note]))
+        self.held_out = replace(data.take([*kept, *scored]), partial=bank.partial, notes=notes)
+        lesson = data.take(taught)
+        self.seed, self.sentences, self.labels = seed, lesson.sentences, Tags.of(lesson).values
 
     def fine_tune(
         self,

@@ -9,6 +9,7 @@ import numpy as np
 
 from ppce.data.treebanks import Treebank
 from ppce.data.trees import Tree, tree_of
+from ppce.evaluation.estimate import Estimate
 from ppce.probes.linguistic.tree_scores import (
     root_accuracy,
     spanning_tree,
@@ -26,6 +27,8 @@ _TARGETS = ("distance", "depth")
 class TreeTask:
     """A treebank's `trees`, with the numbers of each split's in `rows`.
 
+    A sentence that occurs in an earlier split is left out of `rows`, and `left_out_note` says so.
+
     Example:
         >>> task, z = TreeTask.of(bank), ppce.states("bert-base-cased", bank).vectors(layer=7)
         >>> probe = task.train(lambda: MyProbe(768, 64), z, target="depth", schedule=schedule)
@@ -34,13 +37,15 @@ class TreeTask:
 
     trees: Sequence[Tree]
     rows: dict[str, np.ndarray]
+    left_out_note: str = ""
 
     edges = staticmethod(spanning_tree)
 
     @classmethod
     def of(cls, bank: Treebank) -> "TreeTask":
-        rows = {split: np.flatnonzero(bank.split_of_sentences == split) for split in bank.splits}
-        return cls(list(map(tree_of, bank.annotated)), rows)
+        words = bank.labelled("head")
+        rows = {split: np.unique(words.sentence[words.rows(split)]) for split in bank.splits}
+        return cls(list(map(tree_of, bank.annotated)), rows, words.left_out_note)
 
     def __repr__(self) -> str:
         sizes = ", ".join(f"{len(some):,} {split}" for split, some in self.rows.items())
@@ -139,6 +144,11 @@ class TreeTask:
         return {"uuas": self.uuas(distances), "dspr": {"value": dspr}}
 
     def uuas(self, distances: Sequence[np.ndarray], split: str = "test") -> dict[str, float]:
+        edges = sum(max(0, (~tree.is_punctuation).sum() - 1) for tree in self.gold(split))
+        return self.uuas_estimate(distances, split).row() | {"n": edges}
+
+    def uuas_estimate(self, distances: Sequence[np.ndarray], split: str = "test") -> Estimate:
+        """The same score, to choose by or to compare with another probe's."""
         return uuas(distances, self.gold(split))
 
     def depth_scores(self, depths: Sequence[np.ndarray]) -> dict[str, dict[str, float]]:

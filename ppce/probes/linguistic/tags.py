@@ -3,20 +3,22 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
-from ppce.data.formats.targets import read_targets
+from ppce.data.labelled import LabelledData
+from ppce.data.splits import SPLITS
 from ppce.data.treebanks import Treebank
-from ppce.probes.linguistic.labels import control_labels, number_labels
 from ppce.support.errors import InputError
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tags:
-    """The target of each word, and the words of each split. Make one with `Tags.read`.
+    """Labelled words as the arrays that a probe takes. Make one with `Tags.read`.
 
     Attributes:
         values: Places in `classes`, with -1 for a class that training lacks; or floats.
-        rows: For "train", "dev" and "test", the numbers of the words that have a tag.
+        rows: For "train", "dev" and "test", the numbers of the words that have a tag. A sentence
+            that occurs in an earlier split is left out.
         classes: Those of the training split; none for numbers.
         notes: What was decided in reading the tags, as sentences.
     """
@@ -37,23 +39,18 @@ class Tags:
         >>> tags.classes[:2], tags.metric
         (('ADJ', 'ADP'), 'accuracy')
         """
+        return cls.of(bank.labelled(column, target=target))
 
-        def where(word: int) -> str:
-            split = bank.split_of_words[word]
-            ends = np.cumsum(list(map(len, bank.annotated)))
-            sentences = bank.split_of_sentences[: np.searchsorted(ends, word, side="right") + 1]
-            place = "" if bank.partial else f", sentence {(sentences == split).sum()}"
-            return f"The {split} file of {bank.name}{place}"
-
-        rows = bank.rows(column)
-        values, notes = read_targets(list(bank.tags(column)), target, where, are_tags=True)
-        if values.dtype.kind != "f":
-            classes, numbers = number_labels(values, rows["train"])
-            return cls(numbers, rows, tuple(classes), tuple(notes))
-        for split, some in rows.items():
-            if np.ptp(values[some]) == 0:
-                raise InputError(f"Every {split} word has the same number. Choose other tags.")
-        return cls(values, rows, notes=tuple(notes))
+    @classmethod
+    def of(cls, data: LabelledData) -> "Tags":
+        """Of what `ppce.read_labelled` returns, say. Classes are numbered in sorted order."""
+        data = replace(data, class_order=sorted(data.classes))
+        rows = {split: data.rows(split) for split in SPLITS}
+        for split in SPLITS if data.is_numeric else ["train"]:
+            if len(set(data.labels[rows[split]])) < 2:
+                raise InputError(f"All {split} labels of {data.name} are the same. Choose others.")
+        notes = filter(None, [*data.notes, data.left_out_note])
+        return cls(data.targets, rows, tuple(data.classes), tuple(notes))
 
     @property
     def are_numbers(self) -> bool:
@@ -80,13 +77,15 @@ class Tags:
 
     def control(self, words: np.ndarray, *, seed: int) -> "Tags":
         """Hewitt and Liang's (2019) control task: each word type has one random training tag."""
-        values = control_labels(words, self.values, self.rows["train"], seed=seed)
+        type_of_word, types = pd.factorize(words, sort=True)
+        seen = self.values[self.rows["train"]]
+        values = np.random.default_rng(seed).choice(seen, size=len(types))[type_of_word]
         if self.are_numbers:
             return replace(self, values=values)
         # A rare class may be drawn for no training word.
         drawn = np.unique(values[self.rows["train"]])
-        places = np.where(np.isin(values, drawn), np.searchsorted(drawn, values), -1)
-        return replace(self, values=places, classes=tuple(self.classes[n] for n in drawn))
+        classes = tuple(self.classes[n] for n in drawn)
+        return replace(self, values=pd.Index(drawn).get_indexer(values), classes=classes)
 
     def __repr__(self) -> str:
         kind = "numbers" if self.are_numbers else f"{len(self.classes)} classes"

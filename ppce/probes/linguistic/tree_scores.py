@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.stats import rankdata
 
 from ppce.data.trees import Tree
-from ppce.evaluation.bootstrap import ratio_by_group
+from ppce.evaluation.estimate import Estimate
 
 _LENGTHS = range(5, 51)
 
@@ -22,7 +22,7 @@ def spanning_tree(distances: np.ndarray, left_out: np.ndarray) -> set[tuple[int,
     return set(zip(words[first].tolist(), words[second].tolist(), strict=True))
 
 
-def uuas(predicted: Iterable[np.ndarray], trees: Sequence[Tree]) -> dict[str, float]:
+def uuas(predicted: Iterable[np.ndarray], trees: Sequence[Tree]) -> Estimate:
     """The share of undirected edges found, punctuation aside; the interval is over sentences."""
     counts = []
     for distances, tree in zip(predicted, trees, strict=True):
@@ -30,8 +30,7 @@ def uuas(predicted: Iterable[np.ndarray], trees: Sequence[Tree]) -> dict[str, fl
             spanning_tree(one, tree.is_punctuation) for one in (distances, tree.distances)
         )
         counts.append((len(guess & gold), len(gold)))
-    found, edges = np.transpose(counts)
-    return ratio_by_group(found, edges, np.arange(len(trees))) | {"n": edges.sum()}
+    return Estimate.of_ratio(*np.transpose(counts))
 
 
 def root_accuracy(depths: Iterable[np.ndarray], trees: Sequence[Tree]) -> float:
