@@ -4,10 +4,10 @@ import torch
 from sklearn.linear_model import LogisticRegression
 
 import ppce
-from ppce.analyses import language_loss
+from ppce.analyses import LanguageLoss
 from ppce.data.formats.labelled import LabelledData
 from ppce.data.treebanks import Token, Treebank
-from ppce.models.language_model import LanguageModel
+from ppce.models import LazyModel
 from ppce.probes.linguistic.objective import ProbeObjective
 from tests import tiny
 
@@ -59,8 +59,7 @@ def fresh_accuracy(folder):
 
 
 def loss(folder):
-    model = LanguageModel(folder)
-    return language_loss.mean_loss(model, language_loss.exercises(model, FRESH, seed=0))
+    return LanguageLoss(LazyModel(folder), FRESH).mean()
 
 
 @pytest.mark.parametrize("family", ["bert", "gpt2"])
@@ -72,7 +71,7 @@ def test_alpha_teaches_the_labels_and_zero_only_the_language(tiny_lm, tmp_path, 
 
 
 def weights(folder):
-    return torch.cat([one.ravel() for one in LanguageModel(folder).model.parameters()])
+    return torch.cat([one.ravel() for one in LazyModel(folder).model.parameters()])
 
 
 def test_at_alpha_zero_labels_change_nothing_and_a_rerun_trains_nothing(

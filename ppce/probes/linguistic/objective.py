@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ppce.data.treebanks import Treebank
-from ppce.models.lazy_model import LazyModel
+from ppce.models.language_model import LazyModel
 from ppce.probes.linguistic.probe_tasks import tagged_words
 from ppce.probes.linguistic.tags import Tags
 from ppce.probes.training.adam_probe import zeroed_linear
@@ -90,8 +90,7 @@ class ProbeObjective:
         def loss(both: Any, batch: torch.Tensor) -> torch.Tensor:
             rng, numbers = np.random.default_rng(int(torch.randint(2**62, ()))), batch.tolist()
             blanks = [copy.exercise(pieces[number].ids, rng) for number in numbers]
-            losses, output = copy.losses(blanks, output_hidden_states=True)
-            states = output.hidden_states[layer][:, copy.network.offset :].to(copy.device)
+            losses, states = copy.losses(blanks, layer=layer)
             words, gold = [], []
             for row, number, shown in zip(states, numbers, blanks, strict=True):
                 for word, (start, end) in enumerate(pieces[number].spans, starts[number]):
@@ -101,7 +100,7 @@ class ProbeObjective:
             total = losses.sum() / max(1, len(losses))
             if not words:
                 return total
-            logits = speed * both["probe"](torch.stack(words))
+            logits = speed * both["probe"](torch.stack(words).to(copy.device))
             of_probe = functional.cross_entropy(logits, torch.tensor(gold).to(copy.device))
             return total_loss(total, of_probe, alpha)
 
