@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import ppce
-from ppce.probes.linear.given_labels import labelled
+from ppce.probes.linear.labels import labelled
 from ppce.support.errors import InputError
 from tests import tiny
 
@@ -109,8 +109,9 @@ def test_words_are_split_by_sentence_whatever_the_form_of_their_labels():
 
 def test_many_whole_numbers_are_not_silently_a_scale():
     states, ids = ppce.States.of(ARRAYS[0]), np.arange(300) % 25
-    with pytest.warns(UserWarning, match="25 different whole numbers"):
-        assert ppce.probe(states, ids, methods="raw")["metric"][0] == "rmse"
+    with pytest.raises(InputError, match="target"):
+        ppce.probe(states, ids, methods="raw")
+    assert ppce.probe(states, ids, methods="raw", target="numbers")["metric"][0] == "rmse"
     assert ppce.probe(states, ids, methods="raw", target="classes")["metric"][0] == "accuracy"
 
 
@@ -165,7 +166,7 @@ def test_a_saved_probe_reads_new_texts_as_it_read_the_old(tiny_model, tmp_path):
     assert saved.predict(["The cat was happy", "A book is hard"]).tolist() == [1, 0]
     with pytest.raises(InputError, match="the pooling last, and these states have mean"):
         saved.predict(ppce.states(tiny_model("gpt2"), TEXTS[:2], bos=True))
-    with pytest.warns(UserWarning, match="differs from that in its weights"):
+    with pytest.raises(InputError, match="bos"):
         saved.predict(TEXTS[:2], bos=False)
 
 

@@ -1,8 +1,12 @@
-import numpy as np
+from itertools import product
 
-from ppce.data.formats.labelled import LabelledData
-from ppce.evaluation.significance import mcnemar, paired_p_value
-from ppce.evaluation.task_scores import TaskScorer
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ppce.data.labelled import LabelledData
+from ppce.evaluation import Estimate, TaskScorer, mcnemar, paired_p_value
 
 SENTENCES = np.repeat(np.arange(100), 15)
 
@@ -12,13 +16,24 @@ def clustered_hits(rng, lowest=0.2):
     return rng.random(len(SENTENCES)) < rng.uniform(lowest, 1, 100)[SENTENCES]
 
 
-def test_equal_systems_differ_in_5_percent_of_trials_though_errors_cluster_by_sentence():
-    rng = np.random.default_rng(0)
-    pairs = [(clustered_hits(rng), clustered_hits(rng)) for _ in range(300)]
-    assert (
-        0.02 < np.mean([paired_p_value(*p, SENTENCES, resamples=200) < 0.05 for p in pairs]) < 0.08
+@given(st.lists(st.tuples(st.booleans(), st.booleans(), st.integers(0, 7)), min_size=1))
+def test_the_p_value_is_that_of_trying_every_swap(items):
+    own, other, sentence = map(np.array, zip(*items, strict=True))
+    gains = np.bincount(sentence, own.astype(int) - other)
+    swapped = np.array(list(product([1, -1], repeat=len(gains)))) @ gains
+    exact = np.mean(abs(swapped) >= abs(gains.sum()))
+    assert paired_p_value(own, other, sentence, resamples=20_000) == pytest.approx(exact, abs=0.015)
+
+
+def test_a_ratio_has_the_draws_of_resampling_whole_groups():
+    hits = clustered_hits(np.random.default_rng(0))
+    rng, by_sentence = np.random.default_rng(3), hits.reshape(100, 15)
+    slow = [by_sentence[rng.integers(100, size=100)].mean() for _ in range(50)]
+    estimate = Estimate.of_ratio(hits, groups=SENTENCES, resamples=50, seed=3)
+    np.testing.assert_allclose(estimate.draws, slow)
+    assert list(estimate.row().values()) == pytest.approx(
+        [hits.mean(), *np.percentile(slow, [2.5, 97.5])]
     )
-    assert np.mean([mcnemar(*pair) < 0.05 for pair in pairs]) > 0.25
 
 
 def test_a_better_system_is_found_and_the_same_one_is_not():

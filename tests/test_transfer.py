@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.neighbors import NearestCentroid
+from sklearn.neighbors import KNeighborsClassifier, NearestCentroid
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -53,7 +53,7 @@ def test_a_test_set_that_lacks_a_class_keeps_the_others_names():
     assert found == pytest.approx(np.mean(guesses == other_y[kept]))
 
 
-def test_test_sets_that_dont_fit_are_refused_and_repeated_texts_are_named(tiny_model):
+def test_test_sets_that_dont_fit_are_refused(tiny_model):
     texts, labels = tiny.sentences(60), ["no", "yes"] * 30
     states = ppce.states(tiny_model("bert"), texts)
     cases = {
@@ -66,8 +66,51 @@ def test_test_sets_that_dont_fit_are_refused_and_repeated_texts_are_named(tiny_m
     for message, other in cases.items():
         with pytest.raises(ppce.InputError, match=message):
             ppce.probe(states, labels, test_sets={"other": other})
-    with pytest.warns(UserWarning, match="texts of same are in the train"):
-        ppce.probe(states.only([1]), labels, methods="raw", test_sets={"same": (states, labels)})
+
+
+NAMED = [f"text {number}" for number in range(300)]
+
+
+def test_texts_of_train_and_dev_are_not_scored_again():
+    """Nearest neighbours would remember these random labels."""
+    X, y = cloud(0)[0], np.random.default_rng(5).integers(2, size=300)
+    source = np.r_[:200, :10, 210:250, :15, 210:215, 270:300]
+    states = ppce.States.of(
+        X[source],
+        [NAMED[row].upper() for row in source[:250]] + [NAMED[row] for row in source[250:]],
+    )
+    options = {"methods": "raw", "probes": KNeighborsClassifier(1)}
+    with pytest.warns(UserWarning, match="10 dev and 20 test"):
+        found = ppce.probe(states, y[source], splits=SPLITS, **options)
+    new = np.r_[:200, 210:250, 270:300]
+    clean = ppce.probe(
+        ppce.States.of(X[new], np.array(NAMED)[new]), y[new], splits=SPLITS[new], **options
+    )
+    pd.testing.assert_frame_equal(found, clean)
+    assert "20 test" in found.attrs["notes"][0]
+
+
+def test_a_test_set_is_scored_without_the_texts_of_train_and_dev():
+    X, y = cloud(0)
+    states, options = ppce.States.of(X[:, 1], NAMED), {"methods": "raw", "splits": SPLITS}
+    with pytest.warns(UserWarning, match="250 texts of same"):
+        results = ppce.probe(states, y, test_sets={"same": (states, y)}, **options)
+    own = results.query("task == 'labels' and variant == ''").iloc[0]
+    same = results.query("task == 'same' and variant == 'linear'").iloc[0]
+    assert (same.n, same.value) == (50, own.value)
+    trained_on = {"old": (ppce.States.of(X[:99, 1], NAMED[:99]), y[:99])}
+    with pytest.raises(ppce.InputError, match="All texts of old"):
+        ppce.probe(states, y, test_sets=trained_on, **options)
+
+
+def test_a_set_of_one_class_is_not_recentred():
+    rng = np.random.default_rng(0)
+    y = np.arange(300) % 2
+    X, true = rng.normal(size=(300, 4)) + 4 * y[:, None], rng.normal(size=(100, 4)) + 4
+    others = {"true": (ppce.States.of(true), [1] * 100), "far": (ppce.States.of(X + 9), y)}
+    with pytest.warns(UserWarning, match="true is not recentred"):
+        results = ppce.probe(ppce.States.of(X), y, methods="raw", test_sets=others, recentre=True)
+    assert results.query("task != 'labels' and variant == 'linear'")["value"].min() > 0.98
 
 
 @given(st.lists(st.integers(1, 40), min_size=6, max_size=60), st.integers(0, 9))
@@ -118,12 +161,15 @@ def test_a_group_column_is_read_as_typed_and_joins_groups_that_share_a_text(tmp_
         ppce.read_labelled(file, group_column="author")
 
 
-def test_too_few_groups_are_refused_and_parted_ones_are_named():
+def test_too_few_groups_are_refused_and_parted_ones_are_not_scored():
     X, y = cloud(0)
     with pytest.raises(ppce.InputError, match="too few groups"):
         ppce.probe(ppce.States.of(X), y, groups=np.arange(300) % 2)
-    with pytest.warns(UserWarning, match="part 7 groups"):
+    with pytest.raises(ppce.InputError, match="Leave the splits out"):
         ppce.probe(ppce.States.of(X), y, groups=np.arange(300) % 7, splits=SPLITS, methods="raw")
+    with pytest.warns(UserWarning, match="10 dev and 20 test"):
+        found = ppce.probe(ppce.States.of(X), y, groups=np.arange(300) // 30, splits=SPLITS)
+    assert found.groupby("split")["n"].unique().to_dict() == {"dev": [40], "test": [30]}
 
 
 @pytest.mark.parametrize(

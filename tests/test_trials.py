@@ -10,15 +10,15 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.preprocessing import FunctionTransformer, KBinsDiscretizer, StandardScaler
 
 from ppce.cache import fingerprint
-from ppce.data.formats.labelled import LabelledData
 from ppce.data.formats.tagged import spans_of
+from ppce.data.labelled import LabelledData
 from ppce.embeddings.states.probe_input import Features
 from ppce.embeddings.states.token_states import TokenStates
 from ppce.evaluation.task_scores import TaskScorer, metrics_of
 from ppce.postprocess.methods import named_methods
 from ppce.postprocess.transformer import make_transformer
-from ppce.probes.linear.penalised import logistic_path, ridge_path
-from ppce.probes.linear.trials import fit_trial
+from ppce.probes.linear.estimators import logistic_path, ridge_path
+from ppce.probes.linear.fitted import fit_on_train
 
 RNG = np.random.default_rng(0)
 CLASSES = RNG.integers(3, size=900)
@@ -52,7 +52,7 @@ def accuracy(states, data, **options):
     options = {"method": "raw", "probe": "linear", "metric": "accuracy"} | options
     test = TaskScorer(data, "test")
     return test.score(
-        options["metric"], fit_trial(states, data, **options).predict(states[test.rows])
+        options["metric"], fit_on_train(states, data, **options)._guess(states[test.rows])
     )
 
 
@@ -74,9 +74,9 @@ def test_nothing_is_learnt_from_test_and_the_states_stay_as_they_are():
     states[600:], labels[600:] = np.nan, 0
     options = {"method": StandardScaler(copy=False), "probe": "linear", "metric": "accuracy"}
     blind, seeing = (
-        fit_trial(x, task(y), **options) for x, y in [(states, labels), (STATES, CLASSES)]
+        fit_on_train(x, task(y), **options) for x, y in [(states, labels), (STATES, CLASSES)]
     )
-    np.testing.assert_array_equal(blind.predict(states[:600]), seeing.predict(states[:600]))
+    np.testing.assert_array_equal(blind._guess(states[:600]), seeing._guess(states[:600]))
     np.testing.assert_allclose(blind.transform.mean_, STATES[:300].mean(axis=0), atol=1e-6)
     np.testing.assert_array_equal(states[:600], STATES[:600])
 
@@ -84,8 +84,8 @@ def test_nothing_is_learnt_from_test_and_the_states_stay_as_they_are():
 def test_an_own_probe_sees_the_labels_as_written():
     for labels, favoured in [(CLASSES + 1, 1), (np.array(["z", "y", "x"])[CLASSES], "z")]:
         data, probe = task(labels), LogisticRegression(C=1e-4, class_weight={favoured: 100})
-        trial = fit_trial(STATES, data, method="raw", probe=probe, metric="accuracy")
-        assert {data.classes[guess] for guess in trial.predict(STATES)} == {str(favoured)}
+        trial = fit_on_train(STATES, data, method="raw", probe=probe, metric="accuracy")
+        assert {data.classes[guess] for guess in trial._guess(STATES)} == {str(favoured)}
     assert accuracy(STATES, task(CLASSES), method=KBinsDiscretizer(3)) > 0.8
 
 

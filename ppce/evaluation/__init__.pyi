@@ -1,3 +1,4 @@
+from . import geometry as geometry
 from .bootstrap import Bootstrap as Bootstrap
 from .choice import choose as choose
 from .choice import verdict as verdict

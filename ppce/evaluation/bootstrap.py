@@ -1,6 +1,6 @@
 """Percentile bootstrap over a benchmark's items. Every layer and method sees the same resamples."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -27,37 +27,31 @@ class Bootstrap:
                 row[:] = np.bincount(rng.integers(items, size=items), minlength=items)
             yield block
 
-    def _blocks(self) -> Iterable[np.ndarray]:
-        return self._kept or self._draw()
-
-    def means(self, values: np.ndarray) -> np.ndarray:
-        sums = [block.astype(np.float64) @ values.astype(np.float64) for block in self._blocks()]
-        return np.concatenate([np.empty(0), *sums]) / len(values)
+    def _each(self, statistic: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """`statistic` takes (resamples, items): how often each item was drawn."""
+        blocks = (self._kept or self._draw()) if self._resamples else [np.ones((0, self._items))]
+        return np.concatenate([statistic(block.astype(np.float64)) for block in blocks])
 
     def sums(self, values: Any) -> np.ndarray:
         """(resamples, columns), from (items, columns), which may be sparse."""
-        sums = (block.astype(np.float64) @ values for block in self._blocks())
-        return np.concatenate([np.empty((0, values.shape[1])), *sums])
+        return self._each(lambda weights: weights @ values)
+
+    def means(self, values: np.ndarray) -> np.ndarray:
+        return self.sums(values.astype(np.float64)) / len(values)
 
     def spearman(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        rank_x, rank_y = _Ranker(x), _Ranker(y)
-        draws = [np.empty(0)]
-        for block in self._blocks():
-            weights = block.astype(np.float64)
-            draws.append(_correlation(rank_x(weights), rank_y(weights), weights))
-        return np.concatenate(draws)
+        rank_x, rank_y = _ranker(x), _ranker(y)
+        return self._each(lambda weights: _correlation(rank_x(weights), rank_y(weights), weights))
 
     def pearson(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        draws = [np.empty(0)]
-        for block in self._blocks():
-            weights = block.astype(np.float64)
+        def correlation(weights: np.ndarray) -> np.ndarray:
             a, b = (v - (weights @ v)[:, None] / len(v) for v in (x, y))
-            draws.append(_correlation(a, b, weights))
-        return np.concatenate(draws)
+            return _correlation(a, b, weights)
+
+        return self._each(correlation)
 
     def average_precision(self, scores: np.ndarray, is_positive: np.ndarray) -> np.ndarray:
-        draws = (_average_precision(scores, is_positive, block) for block in self._blocks())
-        return np.concatenate([np.empty(0), *draws])
+        return self._each(lambda weights: _average_precision(scores, is_positive, weights))
 
 
 def _average_precision(
@@ -66,7 +60,7 @@ def _average_precision(
     """The precision at each positive item's score, averaged; NaN if no item is positive."""
     order = np.argsort(-scores)
     last_of_tie = np.searchsorted(-scores[order], -scores[order], side="right") - 1
-    counts = weights.take(order, axis=1).astype(np.float64)
+    counts = weights.take(order, axis=1)
     hits = counts * is_positive[order]
     precision = (hits.cumsum(axis=1) / counts.cumsum(axis=1).clip(1)).take(last_of_tie, axis=1)
     return np.vecdot(hits, precision) / np.where(hits.any(axis=1), hits.sum(axis=1), np.nan)
@@ -76,20 +70,17 @@ def average_precision(scores: np.ndarray, is_positive: np.ndarray) -> float:
     return float(_average_precision(scores, is_positive, np.ones((1, len(scores))))[0])
 
 
-class _Ranker:
+def _ranker(values: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     """Centred average ranks of some values, each repeated as often as its weight says."""
+    order = np.argsort(values)
+    below, through = (np.searchsorted(values[order], values, side) for side in ("left", "right"))
 
-    def __init__(self, values: np.ndarray) -> None:
-        self._order = np.argsort(values)
-        ordered = values[self._order]
-        self._below = np.searchsorted(ordered, values, side="left")
-        self._through = np.searchsorted(ordered, values, side="right")
+    def ranks(weights: np.ndarray) -> np.ndarray:
+        passed = np.zeros((len(weights), len(values) + 1))
+        np.cumsum(weights.take(order, axis=1), axis=1, out=passed[:, 1:])
+        return passed.take(below, axis=1) + passed.take(through, axis=1) - len(values)
 
-    def __call__(self, weights: np.ndarray) -> np.ndarray:
-        passed = np.zeros((len(weights), weights.shape[1] + 1))
-        np.cumsum(weights.take(self._order, axis=1), axis=1, out=passed[:, 1:])
-        twice = passed.take(self._below, axis=1) + passed.take(self._through, axis=1)
-        return twice - weights.shape[1]
+    return ranks
 
 
 def _correlation(a: np.ndarray, b: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -102,7 +93,7 @@ def _correlation(a: np.ndarray, b: np.ndarray, weights: np.ndarray) -> np.ndarra
 def spearman(x: np.ndarray, y: np.ndarray) -> float:
     """NaN, with no warning, if either is constant."""
     weights = np.ones((1, len(x)))
-    return float(_correlation(_Ranker(x)(weights), _Ranker(y)(weights), weights)[0])
+    return float(_correlation(_ranker(x)(weights), _ranker(y)(weights), weights)[0])
 
 
 def pearson(x: np.ndarray, y: np.ndarray) -> float:

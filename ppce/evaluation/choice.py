@@ -45,7 +45,7 @@ class Choice(NamedTuple):
         """Whether the best setting beats the usual one by more than noise."""
         return self.gain["p"] < _LEVEL and self.gain["value"] > 0
 
-    def verdict(self, usual: str = "the raw last layer") -> str:
+    def verdict(self, usual: str = "the usual setting") -> str:
         """A sentence on the gain and one on the ties. `usual` is the usual setting in words."""
         gain = f"That is {usual} itself." if self.best == self.usual else verdict(self.gain, usual)
         where, others = " on dev" * self.on_dev, len(self.tied) - 1
@@ -149,8 +149,9 @@ def _leads(estimates: list[Estimate]) -> list[dict[str, float]]:
             gaps = noise[place:] - noise[place]
             errors = gaps.std(axis=1).clip(least_error)
             luck = np.maximum(luck, np.abs(gaps / errors[:, None]).max(axis=0))
-        # Few units make the errors too small and uncertain, which Student's t allows for.
-        luck = stats.t.isf(stats.norm.sf(luck.clip(max=8)), best.units - 1)
+        # Few units make the errors too small and uncertain, which Student's t allows for. With all
+        # its degrees of freedom, 10 groups still gave 9% false leads in a simulation: hence half.
+        luck = stats.t.isf(stats.norm.sf(luck.clip(max=8)), (best.units - 1) / 2)
         luck /= np.sqrt(1 - 1 / best.units)
         margins = errors * np.quantile(luck, 1 - _LEVEL)
         p = (1 + np.sum(luck >= (leads / errors)[:, None], axis=1)) / (1 + len(luck))

@@ -1,7 +1,8 @@
 """Score word embeddings on similarity and analogy benchmarks, by layer and method."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,8 +11,8 @@ from ppce.data.benchmarks import EMBEDDED, BenchmarkLike, load_benchmarks
 from ppce.embeddings.words.word_embeddings import Embeddings
 from ppce.evaluation.analogy import RULES
 from ppce.evaluation.estimate import Estimate
+from ppce.evaluation.lexical_scorers import Items, Scorer, analogies, relations, similarity
 from ppce.evaluation.results import results_table
-from ppce.evaluation.scorers import AnalogyScorer, RelationScorer, Scorer, SimilarityScorer
 from ppce.postprocess.methods import Method, erases_geometry, named_methods, parse_method
 from ppce.postprocess.stages import unit_rows
 from ppce.support.errors import check_integer, check_layers, unknown
@@ -46,40 +47,33 @@ def evaluate_lexical(
         raise unknown("analogy rule", analogy, RULES)
     layers = check_layers(layers, embeddings.layers)
     methods = named_methods(methods)
-    options = {"missing": missing, "resamples": check_integer("resamples", resamples, minimum=0)}
-    scorers: list[Scorer] = []
-    for benchmark in load_benchmarks(benchmarks):
-        match benchmark.kind:
-            case "similarity":
-                scorers.append(SimilarityScorer(benchmark, embeddings, **options))
-            case "relations":
-                scorers.append(RelationScorer(benchmark, embeddings, **options))
-            case "analogy":
-                rule = analogy.lower()
-                scorers.append(
-                    AnalogyScorer(
-                        benchmark, embeddings, rule=rule, categories=categories, **options
-                    )
-                )
+    resamples = check_integer("resamples", resamples, minimum=0)
+    of_kind: dict[str, Callable[[Items, int], Scorer]] = {
+        "similarity": similarity,
+        "relations": relations,
+        "analogy": partial(analogies, rule=analogy.lower(), categories=categories),
+    }
+    scorers = [
+        (benchmark, of_kind[benchmark.kind](Items(benchmark, embeddings, missing), resamples))
+        for benchmark in load_benchmarks(benchmarks)
+    ]
 
-    source = embeddings.source
-    meaningless = _too_few_vectors(methods, embeddings, fit_on)
-    rows = []
+    source, rows = embeddings.source, []
+    no_score = {"estimate": Estimate(np.nan, np.full(resamples, np.nan))}
+    blanks = dict.fromkeys(_too_few_vectors(methods, embeddings, fit_on), no_score)
     with progress("Scoring", unit="cells", total=len(layers) * len(methods)) as advance:
         for layer in layers:
             for name, method in methods.items():
                 vectors = embeddings.vectors(layer=layer, method=method, fit_on=fit_on)
                 unit = _unit_with_stand_in(vectors, embeddings.vocabulary_size)
-                no_score = Estimate(np.nan, np.full(resamples, np.nan))
-                blank = {"estimate": no_score} if name in meaningless else {}
-                for scorer in scorers:
+                for benchmark, scorer in scorers:
                     cell = {
-                        "task": scorer.benchmark.name,
+                        "task": benchmark.name,
                         "layer": layer,
                         "method": name,
-                        "partial": scorer.benchmark.partial or source.get("partial", False),
+                        "partial": benchmark.partial or source.get("partial", False),
                     }
-                    rows += [cell | row | blank for row in scorer.rows(unit)]
+                    rows += [cell | row | blanks.get(name, {}) for row in scorer(unit)]
                 advance(1)
     scores = [row.pop("estimate") for row in rows]
     rows = [row | score.row() for row, score in zip(rows, scores, strict=True)]

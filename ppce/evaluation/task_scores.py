@@ -126,7 +126,3 @@ class TaskScorer:
     def gain(self, metric: str, predicted: np.ndarray, baseline: np.ndarray) -> dict[str, float]:
         """How much better than `baseline`, on the same items: value, interval and two-sided p."""
         return self.estimate(metric, predicted).gain_over(self.estimate(metric, baseline))
-
-
-def direction(metric: str) -> int:
-    return -1 if metric == "rmse" else 1

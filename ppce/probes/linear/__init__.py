@@ -1,1 +1,5 @@
-"""The linear probe for a user's own labels: `ppce.probe` and `ppce.fit_probe`."""
+"""`ppce.probe` and `ppce.fit_probe`: from a user's labels to a choice and its p-value.
+
+labels.py checks the labels and splits them. fitted.py fits one layer and method, with one of
+estimators.py. search.py tries them all, and hands their scores to `ppce.evaluation.choose`.
+"""

@@ -1,6 +1,8 @@
 """The search for the best layer and method for a task: fit on train, choose on dev, test once."""
 
+import warnings
 from collections.abc import Iterator, Mapping
+from functools import cache, partial
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -8,20 +10,26 @@ import numpy as np
 import pandas as pd
 
 from ppce.cache import cached
-from ppce.data.formats.labelled import LabelledData
+from ppce.data.labelled import LabelledData
 from ppce.embeddings.states.states import States
+from ppce.evaluation.choice import Choice, choose, ranked
 from ppce.evaluation.results import results_table
-from ppce.evaluation.task_scores import TaskScorer, choose_metric, direction, metrics_of
+from ppce.evaluation.task_scores import TaskScorer, choose_metric, metrics_of
 from ppce.postprocess.methods import Method, named_methods
-from ppce.probes.linear.given_labels import labelled, with_other_test
-from ppce.probes.linear.names import Probe, named_probes
-from ppce.probes.linear.trials import constant_guess, fit_trial
+from ppce.probes.linear.estimators import Probe, named_probes
+from ppce.probes.linear.fitted import fit_on_train
+from ppce.probes.linear.labels import labelled, with_other_test
 from ppce.support.errors import InputError
 from ppce.support.progress import progress
 
+# Of the examples, the share that may be in another class than in training, for `recentre`.
+_MOST_SHIFT = 0.1
 
-class _Cell(NamedTuple):
-    probe: str
+
+class Setting(NamedTuple):
+    """Its parts are named as the results table's columns. `variant` is the probe."""
+
+    variant: str
     method: str
     layer: int
 
@@ -44,8 +52,9 @@ def probe(
     """Find how well each layer predicts the labels, after each method.
 
     Each method and probe is fitted on train and scored on dev. The best is then scored on test,
-    once, beside two rivals: the last layer of `states` raw, and a constant guess. Every fit is
-    cached, so a further method costs only its own.
+    once, beside two rivals: the last layer of `states` raw, and a guess that ignores the states.
+    A text or group that is in an earlier split too is not scored. Every fit is cached, so a further
+    method costs only its own.
 
     Args:
         states: From `ppce.states`.
@@ -64,20 +73,23 @@ def probe(
         metric: The one to choose by: "accuracy" or "macro_f1" for classes, "f1" for tags of spans,
             "rmse" or "r2" for numbers.
         target: "classes" or "numbers". By default strings are classes, and so are up to 20
-            different whole numbers.
+            different whole numbers. With more of those, you must say.
         seed: For the splits that are drawn; 0 by default.
         task: A name for the `task` column.
         test_sets: Other data sets with the same kind of labels, as {name: (states, labels)}. Every
-            layer, method and probe is scored on all rows of each. They play no part in the choice.
+            layer, method and probe is scored on each, less any texts of train or dev. They play no
+            part in the choice.
         recentre: Shift the states of each of `test_sets`, so that their mean is the training
-            split's. That suits sets in which the classes are about as frequent as in training.
+            split's. A set in which the classes are not about as frequent as in training is left as
+            it is, since the shift would move its examples across the probe's boundary.
 
     Returns:
         The results table, for `ppce.plot`. A dev row's `variant` is its probe. On test, `variant`
-        is empty for the choice; "raw-last-layer", "majority" or "mean" for a rival; and "over-"
-        with a rival's name for the `gain` over it and its `p`. Where dev scores tie, the method
-        listed first and the later layer win. The rows of one of `test_sets` have its name as
-        their `task`, and their probe as their `variant`.
+        is empty for the choice; "raw-last-layer", "majority", "mean" or "random" for a rival; and
+        "over-" with a rival's name for the `gain` over it and its `p`. Where dev scores tie, the
+        method listed first and the later layer win. The rows of one of `test_sets` have its name as
+        their `task`, and their probe as their `variant`. `attrs["choice"]` has the `best` setting,
+        those `tied` with it and a `verdict()`; `attrs["notes"]` says what was left out.
 
     Example:
         >>> results = ppce.probe(states, labels, methods=["raw", "zscore"])
@@ -90,78 +102,122 @@ def probe(
     if not isinstance(test_sets or {}, Mapping) or name in (test_sets or {}):
         raise InputError(f"test_sets must be a dict, with other names than {name}.")
     others = {n: with_other_test(data, states, n, one) for n, one in (test_sets or {}).items()}
-    scorers = {other: TaskScorer(joined, "test") for other, (joined, _) in others.items()}
+    further = [theirs for theirs, _ in (test_sets or {}).values()]
+    shifted = [recentre and _labels_are_alike(other) for other in others.values()]
+    notes = list(_notes(data, others, [recentre and not one for one in shifted]))
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
 
-    def predicted(cell: _Cell, split: str) -> list[np.ndarray]:
+    def predicted(setting: Setting, split: str) -> list[np.ndarray]:
         """For that split; and with dev, for each of the other data sets."""
-        method = "raw" if cell.method == "raw" else methods[cell.method]
-        layer, probe = states.by_layer[cell.layer], probes[cell.probe]
-        further = [theirs.by_layer[cell.layer] for _, theirs in others.values() if split == "dev"]
-        return _predictions(layer, data, split, method, probe, criterion, further, recentre)
+        method = "raw" if setting.method == "raw" else methods[setting.method]
+        theirs = [one.by_layer[setting.layer] for one in further if split == "dev"]
+        rows, estimator = states.by_layer[setting.layer], probes[setting.variant]
+        return _predictions(rows, data, split, method, estimator, criterion, theirs, shifted)
 
-    dev, scores, transferred = TaskScorer(data, "dev"), {}, list[dict[str, Any]]()
-    cells = [_Cell(*cell) for cell in product(probes, methods, sorted(states.layers)[::-1])]
-    with progress("Probing", unit="cells", total=len(cells)) as advance:
-        for cell in cells:
-            own, *further = predicted(cell, "dev")
-            scores[cell] = dev.score(criterion, own)
-            for (other, scorer), guesses in zip(scorers.items(), further, strict=True):
-                place = {"variant": cell.probe, "method": cell.method, "layer": cell.layer}
-                row = scorer.row(criterion, guesses[scorer.rows - len(states)])
-                transferred.append({"task": other} | place | row)
+    dev, test = TaskScorer(data, "dev"), TaskScorer(data, "test")
+    settings = [Setting(*one) for one in product(probes, methods, sorted(states.layers)[::-1])]
+    scores, elsewhere = {}, {}
+    with progress("Probing", unit="cells", total=len(settings)) as advance:
+        for setting in settings:
+            own, *elsewhere[setting] = predicted(setting, "dev")
+            scores[setting] = dev.estimate(criterion, own, resamples=1000)
             advance(1)
-    on_dev = {"split": "dev", "metric": criterion, "n": len(dev.rows)}
-    rows = [
-        {"variant": cell.probe, "method": cell.method, "layer": cell.layer, "value": value} | on_dev
-        for cell, value in scores.items()
-    ]
 
-    best = max(cells, key=lambda cell: direction(criterion) * scores[cell])
-    usual = _Cell(best.probe, "raw", max(states.layers))
-    on_test = {cell: predicted(cell, "test")[0] for cell in {best, usual}}
-    rows += _test_rows(data, criterion, best, usual, on_test)
-    for other, (joined, _) in others.items():
-        constant = {"task": other, "variant": "mean" if data.is_numeric else "majority"}
-        transferred.append(constant | scorers[other].row(criterion, constant_guess(joined, "test")))
-    rows += [
-        row | {"split": "test", "partial": others[row["task"]][0].partial} for row in transferred
-    ]
-    return results_table(rows, model=states.name, task=name, seed=data.seed, partial=data.partial)
+    on_test = cache(lambda setting: predicted(setting, "test")[0])
+    usual = Setting(ranked(scores)[0].variant, "raw", max(states.layers))
+    choice = choose(scores, usual=usual, test=lambda one: test.estimate(criterion, on_test(one)))
+
+    on_dev = {"split": "dev", "metric": criterion, "n": len(dev.rows)}
+    rows = [one._asdict() | on_dev | {"value": score.value} for one, score in scores.items()]
+    rows += _test_rows(data, criterion, choice, on_test(choice.best), on_test(usual))
+    rows += _rows_of_other_sets(others, criterion, elsewhere, offset=len(states))
+    shared = {"task": name, "split": "test", "seed": data.seed, "partial": data.partial}
+    table = results_table(rows, model=states.name, **shared)
+    table.attrs = {"choice": choice, "notes": notes}
+    return table
 
 
 @cached
 def _predictions(
-    states: np.ndarray,
+    rows: np.ndarray,
     data: LabelledData,
     split: str,
     method: Method,
     probe: Probe,
     metric: str,
     further: list[np.ndarray],
-    recentre: bool,
+    shifted: list[bool],
 ) -> list[np.ndarray]:
-    trial = fit_trial(states, data, method=method, probe=probe, metric=metric)
-    if recentre and further:
-        mean = states[data.rows("train")].mean(axis=0, dtype=np.float64)
-        further = [(X + (mean - X.mean(axis=0, dtype=np.float64))).astype(X.dtype) for X in further]
-    return [trial.predict(X) for X in [states[data.rows(split)], *further]]
+    fitted = fit_on_train(rows, data, method, probe, metric)
+    found = [fitted._guess(rows[data.rows(split)])]
+    for X, is_shifted in zip(further, shifted, strict=False):
+        if is_shifted:
+            mean = rows[data.rows("train")].mean(axis=0, dtype=np.float64)
+            X = (X + (mean - X.mean(axis=0, dtype=np.float64))).astype(X.dtype)
+        found.append(fitted._guess(X))
+    return found
+
+
+def _labels_are_alike(data: LabelledData) -> bool:
+    """Whether test's classes are about as frequent as in training, or its mean about as high."""
+    train, test = (pd.Series(data.labels[data.rows(split)]) for split in ("train", "test"))
+    if data.is_numeric:  # Two even classes lie two standard deviations apart.
+        return bool(abs(test.mean() - train.mean()) <= 2 * _MOST_SHIFT * train.std())
+    ours, theirs = (labels.value_counts(normalize=True) for labels in (train, test))
+    return bool(ours.sub(theirs, fill_value=0).abs().sum() / 2 <= _MOST_SHIFT)
+
+
+def _notes(
+    data: LabelledData, others: dict[str, LabelledData], unshifted: list[bool]
+) -> Iterator[str]:
+    if data.left_out_note:
+        yield data.left_out_note
+    for (name, other), is_unshifted in zip(others.items(), unshifted, strict=True):
+        if count := other.left_out("test"):
+            yield f"{count:,} texts of {name} are not scored, as they occur in train or dev."
+        if is_unshifted:
+            yield f"{name} is not recentred, as its labels are not spread as in training."
+
+
+def _blind_guesses(data: LabelledData, metric: str) -> dict[str, np.ndarray]:
+    """For the test rows, from the training labels alone. The last is the one to beat."""
+    train, count = data.targets[data.rows("train")], len(data.rows("test"))
+    if data.is_numeric:
+        return {"mean": np.full(count, train.mean())}
+    guesses = {"majority": np.full(count, np.bincount(train).argmax())}
+    # F1 punishes a constant so hard that a coin beats it.
+    if metric != "accuracy":
+        guesses["random"] = np.random.default_rng(0).choice(train, count)
+    return guesses
 
 
 def _test_rows(
-    data: LabelledData, metric: str, best: _Cell, usual: _Cell, predicted: dict[_Cell, np.ndarray]
+    data: LabelledData, metric: str, choice: Choice, chosen: np.ndarray, usual: np.ndarray
 ) -> Iterator[dict[str, Any]]:
-    test = TaskScorer(data, "test")
-    on_test = {"split": "test", "n": len(test.rows)}
-    choice = {"layer": best.layer, "method": best.method}
-    rivals: dict[str, tuple[dict[str, Any], np.ndarray]] = {
-        "raw-last-layer": ({"layer": usual.layer, "method": "raw"}, predicted[usual]),
-        "mean" if data.is_numeric else "majority": ({}, constant_guess(data, "test")),
-    }
-    for variant, (place, guesses) in {"": (choice, predicted[best]), **rivals}.items():
+    test, blind = TaskScorer(data, "test"), _blind_guesses(data, metric)
+    if "random" in blind:  # Tagging more words than training does may pay, even blindly.
+        shuffled = np.random.default_rng(0).permutation(chosen)
+        blind["random"] = max(blind["random"], shuffled, key=partial(test.score, metric))
+    places = {"": choice.best._asdict(), "raw-last-layer": choice.usual._asdict()}
+    for variant, guesses in {"": chosen, "raw-last-layer": usual, **blind}.items():
         for one_metric in metrics_of(data):
-            yield on_test | place | {"variant": variant} | test.row(one_metric, guesses)
-    for rival, (_, guesses) in rivals.items():
-        gain = test.gain(metric, predicted[best], guesses)
-        over, p = on_test | choice | {"variant": f"over-{rival}"}, gain.pop("p")
+            yield places.get(variant, {}) | {"variant": variant} | test.row(one_metric, guesses)
+    baseline, guesses = blind.popitem()
+    gains = {"raw-last-layer": dict(choice.gain), baseline: test.gain(metric, chosen, guesses)}
+    for rival, gain in gains.items():
+        over, p = places[""] | {"variant": f"over-{rival}", "n": len(test.rows)}, gain.pop("p")
         yield over | {"metric": "gain"} | gain
         yield over | {"metric": "p", "value": p}
+
+
+def _rows_of_other_sets(
+    others: dict[str, LabelledData], metric: str, guessed: dict[Setting, Any], *, offset: int
+) -> Iterator[dict[str, Any]]:
+    """`guessed` has a setting's guesses for each set, whose rows follow `offset` of the task's."""
+    for number, (name, other) in enumerate(others.items()):
+        test, about = TaskScorer(other, "test"), {"task": name, "partial": other.partial}
+        for setting, guesses in guessed.items():
+            yield about | setting._asdict() | test.row(metric, guesses[number][test.rows - offset])
+        for variant, guesses in _blind_guesses(other, metric).items():
+            yield about | {"variant": variant} | test.row(metric, guesses)

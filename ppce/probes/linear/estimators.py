@@ -1,22 +1,57 @@
-"""Ridge and logistic regression along a path of L2 penalties, whatever the features' scale.
+"""The probes that can be asked for by name.
 
+"linear" is ridge or logistic regression along a path of L2 penalties, whatever the features' scale.
 A probe with one fixed penalty, or one that stops before it has converged, would favour the method
 whose scale suits it. So penalties are multiples of the median neuron's variance, and each problem
 is solved in the basis of the features' covariance, where it is well conditioned. With fewer rows
 than neurons, that basis has only as many directions as there are rows.
 """
 
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
+from ppce.postprocess.estimators import by_label
 from ppce.postprocess.moments import Moments
+from ppce.support.errors import unknown
 
+# A probe's name, or a scikit-learn estimator.
+Probe = Any
+
+HIDDEN_LAYERS = {"linear": 0, "mlp1": 1, "mlp2": 2}
+_NEIGHBOURS = 10
+_HIDDEN_UNITS = 1000
 RIDGE_PENALTIES = 1000 / 3.0 ** np.arange(16)
 LOGISTIC_PENALTIES = 10 / 4.0 ** np.arange(10)
+
+
+def probe_name(name: str) -> str:
+    if name.strip().lower() not in (names := [*HIDDEN_LAYERS, "knn", "mean-difference"]):
+        raise unknown("probe", name, names)
+    return name.strip().lower()
+
+
+def named_probes(probes: Probe | Iterable[Probe] | Mapping[str, Probe]) -> dict[str, Probe]:
+    """Each probe under the label that it gets in tables and figures."""
+    return by_label(probes, "probe", probe_name, needs="predict")
+
+
+def estimator_named(probe: Probe, *, numeric: bool, rows: int) -> Any:
+    """scikit-learn's for any name but linear, on that many training rows. The user's own passes."""
+    from sklearn import neighbors, neural_network
+
+    if not isinstance(probe, str):
+        return probe
+    if probe == "mean-difference":
+        return neighbors.NearestCentroid()
+    if probe == "knn":
+        nearest = neighbors.KNeighborsRegressor if numeric else neighbors.KNeighborsClassifier
+        return nearest(min(_NEIGHBOURS, rows), metric="cosine")
+    network = neural_network.MLPRegressor if numeric else neural_network.MLPClassifier
+    return network([_HIDDEN_UNITS] * HIDDEN_LAYERS[probe])
 
 
 class Linear(NamedTuple):

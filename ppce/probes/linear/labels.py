@@ -1,19 +1,18 @@
 """Labels and splits as they are passed in Python, checked against the states that they are for."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ppce.data.formats.labelled import TARGETS, LabelledData, checked
-from ppce.data.formats.targets import guess_target
+from ppce.data.formats.targets import TARGETS, guess_target
+from ppce.data.labelled import LabelledData, checked
 from ppce.data.splits import SPLITS, split_named
 from ppce.embeddings.states.states import States, is_list
 from ppce.support.errors import InputError, unknown
-
-_INFINITIES = (np.inf, -np.inf)
 
 
 def labelled(
@@ -26,9 +25,9 @@ def labelled(
             raise InputError(
                 f"The splits of {data.name} are drawn already. Give group_column to read_labelled."
             )
-        data = replace(data, groups=_given_groups(groups, data))
+        data = replace(data, groups=_by_sentence(groups, "group", _class_name, data))
     if splits is not None:
-        data = replace(data, split=_given_splits(splits, data), seed=None)
+        data = replace(data, split=_by_sentence(splits, "split", _split_name, data), seed=None)
     whole = data.with_all_splits(seed or 0)
     if seed is not None and (whole.split == data.split).all():
         warnings.warn(
@@ -48,17 +47,21 @@ def _as_given(states: States, labels: Any, target: str) -> LabelledData:
     if isinstance(labels, LabelledData):
         if target != "auto":
             raise InputError(f"{labels.name} is already read. Give target to read_labelled.")
-        return _of_the_same_texts(states, labels)
+        lacks_texts = not states.source.get("has_texts", True) and len(states) == len(labels.labels)
+        if not lacks_texts and states.sentences != labels.sentences:
+            raise InputError(
+                f"These states are not of the {len(labels.labels):,} {labels.unit}s of "
+                f"{labels.name}, in their order. Make them with ppce.states(model, data)."
+            )
+        return labels
     values = _classes_or_numbers(label_of_each_row(states, labels), target)
     given = np.full(len(states.sentences), "") if states.split is None else states.split
     name = labels.name if isinstance(labels, pd.Series) and labels.name else "labels"
     return LabelledData(str(name), states.unit, states.sentences, values, given)
 
 
-def with_other_test(
-    data: LabelledData, states: States, name: str, test_set: Any
-) -> tuple[LabelledData, States]:
-    """`data`, with another data set's rows added as its only test split; and their states."""
+def with_other_test(data: LabelledData, states: States, name: str, test_set: Any) -> LabelledData:
+    """`data`, with another data set's rows added as its only test split."""
     if not (isinstance(test_set, tuple | list) and len(test_set) == 2):
         raise InputError('Give test_sets as {"name": (its_states, its_labels)}.')
     theirs, labels = test_set
@@ -81,47 +84,23 @@ def with_other_test(
             f"The labels of {name}, such as {given.difference(data.classes)[0]}, are not those of "
             f"{data.name}, such as {data.labels[data.rows('train')[0]]}. Write them alike."
         )
-    seen = pd.Index(other.keys).isin(data.keys[data.split != "test"]).sum()
-    if seen and theirs.source.get("has_texts", True):
-        warnings.warn(
-            f"{seen:,} texts of {name} are in the train or dev split of {data.name} too, which "
-            "flatters its scores.",
-            stacklevel=4,
-        )
+    # Rows without texts are only numbered, and another set's groups are its own.
+    has_texts = isinstance(labels, LabelledData) or theirs.source.get("has_texts", True)
+    sentences = other.sentences if has_texts else [[name + row] for (row,) in other.sentences]
+    groups = None if other.groups is None else [f"{name}: {group}" for group in other.groups]
     joined = replace(
         data,
-        sentences=data.sentences + other.sentences,
+        sentences=data.sentences + sentences,
         labels=np.concatenate([data.labels, other.labels]),
         split=np.array(
-            [*np.where(data.split == "test", "", data.split), *["test"] * len(other.sentences)]
+            [*np.where(data.split == "test", "", data.split), *["test"] * len(sentences)]
         ),
-        groups=None if other.groups is None else np.concatenate([data.keys, other.groups]),
+        groups=groups and np.array([*data.keys, *groups], object),
         partial=data.partial or other.partial or theirs.partial,
     )
-    return joined, theirs
-
-
-def _given_groups(groups: Any, data: LabelledData) -> np.ndarray:
-    listed = pd.Series(list(groups) if is_list(groups) else [], dtype=object)
-    if len(listed) not in (len(data.sentences), len(data.labels)) or listed.isna().any():
-        raise InputError(
-            "groups must be a list with a name or number for each of the "
-            f"{len(data.sentences):,} texts or sentences, none missing."
-        )
-    names = listed.map(_class_name).to_numpy(object)
-    first_words = np.unique(data.sentence, return_index=True)[1]
-    return names if len(names) == len(data.sentences) else names[first_words]
-
-
-def _of_the_same_texts(states: States, data: LabelledData) -> LabelledData:
-    if not states.source.get("has_texts", True) and len(states) == len(data.labels):
-        return data
-    if states.sentences != data.sentences:
-        raise InputError(
-            f"These states are not of the {len(data.labels):,} {data.unit}s of {data.name}, in "
-            "their order. Make them with ppce.states(model, data)."
-        )
-    return data
+    if not len(joined.rows("test")):
+        raise InputError(f"All texts of {name} are in the train or dev split of {data.name} too.")
+    return joined
 
 
 def label_of_each_row(states: States, labels: Any) -> list[Any]:
@@ -147,7 +126,9 @@ def label_of_each_row(states: States, labels: Any) -> list[Any]:
     for row, label in enumerate(plain):
         if pd.isna(label) is True and states.unit == "word":
             plain[row] = None
-        elif not isinstance(label, str | int | float) or pd.isna(label) or label in _INFINITIES:
+        elif (
+            not isinstance(label, str | int | float) or pd.isna(label) or label in (np.inf, -np.inf)
+        ):
             raise InputError(
                 f"Label {row} is {repr(label)[:60]}. Give each {states.unit} one string or number."
             )
@@ -170,14 +151,8 @@ def _classes_or_numbers(labels: list[Any], target: str) -> np.ndarray:
         raise unknown("target", target, TARGETS)
     present = [label for label in labels if label is not None]
     word = next((label for label in present if isinstance(label, str)), None)
-    if target == "auto" and word is None and guess_target(list(map(str, present))) == "numbers":
-        target = "numbers"
-        if not any(number % 1 for number in present):
-            warnings.warn(
-                f"The labels are {len(set(present)):,} different whole numbers, so the probe is a "
-                'regression. Pass target="classes" if they are ids, or target="numbers" if not.',
-                stacklevel=4,
-            )
+    if target == "auto" and word is None:
+        target = guess_target(list(map(str, present)))
     if target != "numbers":
         return np.array([None if label is None else _class_name(label) for label in labels], object)
     if word is not None:
@@ -190,21 +165,24 @@ def _class_name(label: str | float) -> str:
     return str(int(label) if isinstance(label, float) and label.is_integer() else label)
 
 
-def _given_splits(splits: Any, data: LabelledData) -> np.ndarray:
-    """By sentence, from a name for each sentence or for each word."""
-    listed = list(splits) if is_list(splits) else []
-    if len(listed) not in (len(data.sentences), len(data.labels)):
+def _split_name(name: Any) -> str:
+    if (split := split_named(str(name))) is None:
+        raise unknown("split", str(name), SPLITS)
+    return split
+
+
+def _by_sentence(given: Any, kind: str, name: Callable[[Any], str], data: LabelledData) -> Any:
+    """Each sentence's split or group, from one for each sentence or for each word."""
+    listed = pd.Series(list(given) if is_list(given) else [], dtype=object)
+    if len(listed) not in (len(data.sentences), len(data.labels)) or listed.isna().any():
         raise InputError(
-            'splits must be a list with "train", "dev" or "test" for each of the '
-            f"{len(data.sentences):,} texts or sentences."
+            f"{kind}s must be a list that names the {kind} for each of the "
+            f"{len(data.sentences):,} texts or sentences, none missing."
         )
-    spelt = {name: split_named(name) for name in set(map(str, listed))}
-    if strangers := sorted(name for name in spelt if spelt[name] is None):
-        raise unknown("split", strangers[0], SPLITS)
-    named = np.array([spelt[str(name)] for name in listed], dtype=object)
-    if len(named) == len(data.sentences):
-        return named
-    of_first_words = named[np.unique(data.sentence, return_index=True)[1]]
-    if len(parted := data.sentence[named != of_first_words[data.sentence]]):
-        raise InputError(f"Sentence {parted[0]} has words in several splits. Keep it in one.")
+    names = listed.map(name).to_numpy(object)
+    if len(names) == len(data.sentences):
+        return names
+    of_first_words = names[np.unique(data.sentence, return_index=True)[1]]
+    if len(parted := data.sentence[names != of_first_words[data.sentence]]):
+        raise InputError(f"Sentence {parted[0]} has words in several {kind}s. Keep it in one.")
     return of_first_words

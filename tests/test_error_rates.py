@@ -1,0 +1,106 @@
+"""Each kind of test of significance finds noise 5% of the time or less, and finds real effects.
+
+A trial takes a random generator and the size of an effect, and says whether something was found.
+"""
+
+from functools import partial
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import ppce
+from ppce.evaluation import Bootstrap, Estimate, choose, paired_p_value
+
+
+def rate(trial, effect, trials):
+    return np.mean([trial(np.random.default_rng([7, n]), effect) for n in range(trials)])
+
+
+def probed(rng, effect, *, rows=300, shares=(0.5, 0.5), authors=0, **options):
+    """Whether the chosen probe beats a blind guess. Without `shares` the labels are numbers."""
+    count = authors or rows
+    y = rng.choice(len(shares), count, p=shares) if shares else rng.normal(size=count)
+    X = rng.normal(size=(count, 8))
+    if authors:  # Each has one label, and a style that says nothing of it.
+        author = options["groups"] = np.arange(rows) % authors
+        X, y = X[author] + rng.normal(size=(rows, 8)), y[author]
+    X[:, 0] += effect * y
+    results = ppce.probe(ppce.States.of(X), y, methods="raw", **options)
+    gain, p = results.query("variant in ['over-majority', 'over-mean', 'over-random']")["value"]
+    return gain > 0 and p < 0.05
+
+
+def tagged(rng, effect):
+    """Spans, for whose F1 a constant guess scores 0."""
+    y = rng.choice(["O", "B-X"], 600)
+    X = rng.normal(size=(600, 8)) + effect * (y == "O")[:, None] * np.eye(8)[0]
+    states = ppce.States.of(X, [[str(number), *"abc"] for number in range(150)])
+    results = ppce.probe(states, y, methods="raw")
+    gain, p = results.query("variant == 'over-random'")["value"]
+    return gain > 0 and p < 0.05
+
+
+def hits(rng, effect, sentence):
+    """Each sentence has a difficulty of its own, which all its words share."""
+    return rng.random(len(sentence)) < rng.uniform(0.2, 0.8, sentence.max() + 1)[sentence] + effect
+
+
+def paired(rng, effect, *, groups, longest):
+    sentence = np.repeat(np.arange(groups), rng.integers(1, longest + 1, groups))
+    own, other = hits(rng, effect, sentence), hits(rng, 0, sentence)
+    return paired_p_value(own, other, sentence, resamples=400) < 0.05
+
+
+def correlated(rng, effect, *, items):
+    gold, noise, other_noise = rng.normal(size=(3, items))
+    bootstrap = Bootstrap(items, 200)
+    own, other = (
+        Estimate(stats.spearmanr(x, gold).statistic, bootstrap.spearman(x, gold), items)
+        for x in ((1 + effect) * gold + noise, gold + other_noise)
+    )
+    return own.p_value(other) < 0.05
+
+
+def chosen(rng, effect, *, groups, size, claim):
+    """The best of 12 settings, with no dev split. Only setting 5 has the effect."""
+    sentence = np.repeat(np.arange(groups), size)
+    scores = {
+        setting: Estimate.of_ratio(hits(rng, effect * (setting == 5), sentence), 1, sentence)
+        for setting in range(12)
+    }
+    choice = choose(scores, usual=0)
+    return choice.is_better if claim == "gain" else len(choice.tied) < 12
+
+
+# Each has its number of trials under the null, and an effect that it must find.
+CASES = {
+    "probe": (probed, 40, 4),
+    "probe, imbalanced": (partial(probed, rows=900, shares=(0.85, 0.15)), 40, 5),
+    "probe, macro F1": (partial(probed, metric="macro_f1"), 40, 4),
+    "probe, imbalanced macro F1": (
+        partial(probed, rows=600, shares=(0.7, 0.2, 0.1), metric="macro_f1"), 40, 4
+    ),
+    "probe, F1 of spans": (tagged, 40, 4),
+    "probe, 20 authors": (partial(probed, rows=1000, authors=20), 40, None),
+    "probe, 100 authors": (partial(probed, rows=1000, authors=100), 40, 8),
+    "probe, 40 numbers": (partial(probed, rows=40, shares=None), 60, None),
+    "probe, 200 numbers": (partial(probed, rows=200, shares=None), 40, 3),
+    "paired, 40 items": (partial(paired, groups=40, longest=1), 400, 0.5),
+    "paired, 10 groups": (partial(paired, groups=10, longest=50), 400, 0.5),
+    "paired, 30 groups": (partial(paired, groups=30, longest=50), 400, 0.25),
+    "paired, 100 groups": (partial(paired, groups=100, longest=15), 400, 0.15),
+    "correlation, 40 items": (partial(correlated, items=40), 200, 2),
+    "best of 12, 300 items": (partial(chosen, groups=300, size=1, claim="gain"), 100, 0.2),
+    "ties, 40 items": (partial(chosen, groups=40, size=1, claim="ties"), 100, 0.45),
+    "ties, 10 groups": (partial(chosen, groups=10, size=20, claim="ties"), 100, 0.6),
+    "ties, 100 groups": (partial(chosen, groups=100, size=5, claim="ties"), 100, 0.2),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_noise_is_seldom_a_finding_and_an_effect_is(case):
+    trial, trials, effect = CASES[case]
+    assert rate(trial, 0, trials) <= stats.binom.ppf(0.975, trials, 0.05) / trials
+    if effect:
+        assert rate(trial, effect, trials // 8) >= 0.7
