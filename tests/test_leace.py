@@ -113,6 +113,16 @@ def test_the_fewest_rows_that_are_taken_leave_little_in_new_ones(method, rows):
     assert probe.score(new[600:], y[rows:][600:]) < 0.65
 
 
+@pytest.mark.parametrize("scale", [1e-8, 1e-33])  # MiniLM has such neurons.
+def test_a_very_quiet_neuron_is_erased_too(scale):
+    y = np.arange(4000) % 2
+    X = np.random.default_rng(0).normal(size=(4000, 8))
+    X[:, 0] = scale * (X[:, 0] + 3 * y)
+    rows = X.astype(np.float32)
+    new = ppce.postprocessor("leace").fit(rows[:2000], y[:2000]).transform(rows[2000:])
+    assert abs(np.corrcoef(new[:, 0] / scale, y[2000:])[0, 1]) < 0.1
+
+
 def test_word_embeddings_have_no_labels(embeddings):
     with pytest.raises(ppce.InputError, match="these vectors have none"):
         embeddings.vectors(layer=1, method="leace")

@@ -170,13 +170,16 @@ def _least_squares_erasure(
     rows: np.ndarray, concept: np.ndarray, moments: Moments, noise: np.ndarray
 ) -> Affine:
     """LEACE (Belrose et al., 2023): whiten, project the labels' directions out, and unwhiten."""
-    values, vectors = _real_directions(moments, noise)
-    spreads, labels = np.sqrt(values), (concept - concept.mean(axis=0)) / concept.std(axis=0)
+    # The directions are found after z-score, or a very quiet neuron would keep what it knows.
+    spread = np.sqrt(moments.variance)
+    scaling = Affine.per_column(moments.mean, _inverse(spread, noise))
+    values, vectors = _real_directions(scaling.moments_after(moments), noise * scaling.scale)
+    whiten = scaling.scale[:, None] * vectors / np.sqrt(values)
+    unwhiten = spread[:, None] * vectors * np.sqrt(values)
+    labels = (concept - concept.mean(axis=0)) / concept.std(axis=0)
     parts = (slice(start, start + 4096) for start in range(0, len(rows), 4096))
     covariance = sum((rows[part] - moments.mean).T @ labels[part] for part in parts) / len(rows)
-    directions, correlations, _ = np.linalg.svd(
-        vectors.T @ covariance / spreads[:, None], full_matrices=False
-    )
+    directions, correlations, _ = np.linalg.svd(whiten.T @ covariance, full_matrices=False)
     erased = directions[:, correlations > _LEAST_CORRELATION]
-    left, right = vectors / spreads @ erased, (vectors * spreads @ erased).T
+    left, right = whiten @ erased, (unwhiten @ erased).T
     return Affine(np.ones_like(moments.mean), -left, right, moments.mean @ left @ right)
