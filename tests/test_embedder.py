@@ -1,8 +1,13 @@
 """Sentence vectors, against plain transformers, sentence-transformers and scikit-learn."""
 
+import json
+import os
+import subprocess
+import sys
 import tracemalloc
-from itertools import cycle, islice
+from itertools import cycle, islice, product
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,14 +16,18 @@ import transformers as hf
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import ndcg_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, normalize
 
 import ppce
+from ppce.data import corpora
+from ppce.data.sentence_sets import read_tests
 from ppce.embeddings import SharedPass, sample_texts
-from ppce.models import text_pass
+from ppce.evaluation import SentenceScorer
+from ppce.models import passes
 from ppce.models.network import Network
-from tests import tiny
+from tests import families, loopback, tiny
 
 TEXTS = tiny.sentences(120)
 ODD = ["cat", "", "  The dog.\nA cat. ", "river bank " * 400]
@@ -89,7 +98,7 @@ def test_streaming_a_generator_equals_fitting_on_all_rows(method, encoder, monke
     plain = ppce.Embedder(encoder, layers=[1, 2])
     step = ppce.postprocessor(method) if isinstance(method, str) else clone(method)
     expected = step.fit_transform(plain.encode(TEXTS))
-    monkeypatch.setattr(text_pass, "_TEXTS_PER_CHUNK", 16)
+    monkeypatch.setattr(passes, "_BATCHES_PER_CHUNK", 0.02)
     streamed = plain.with_options(method=method).fit(iter(TEXTS))
     np.testing.assert_allclose(streamed.encode(iter(TEXTS)), expected, atol=1e-3)
     np.testing.assert_allclose(clone(streamed).fit_transform(TEXTS), expected, atol=1e-3)
@@ -97,7 +106,7 @@ def test_streaming_a_generator_equals_fitting_on_all_rows(method, encoder, monke
 
 
 def test_memory_does_not_grow_with_the_texts(encoder, monkeypatch):
-    monkeypatch.setattr(text_pass, "_TEXTS_PER_CHUNK", 100)
+    monkeypatch.setattr(passes, "_BATCHES_PER_CHUNK", 0.1)
     embedder, peaks = ppce.Embedder(encoder, layers=0, weights="idf", method="whiten:4"), []
     for count in (500, 500, 5000):
         tracemalloc.start()
@@ -114,6 +123,37 @@ def test_it_works_in_a_scikit_learn_pipeline(encoder):
     expected = LogisticRegression().fit(X, labels).predict_proba(X)
     found = clone(pipeline).fit(texts, labels).predict_proba(texts)
     np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+def test_a_used_pipeline_is_dumped_without_the_weights_and_names_its_features(tiny_model, tmp_path):
+    texts, labels = pd.Series(TEXTS, index=range(120, 0, -1)), ["cat" in text for text in TEXTS]
+    embedder = ppce.Embedder(tiny_model("gpt2"), layers=[1, 2], mix="zscore", method="pca:3")
+    pipeline = make_pipeline(embedder, LogisticRegression()).set_output(transform="pandas")
+    joblib.dump(pipeline.fit(texts, labels), tmp_path / "pipeline")
+    loaded = joblib.load(tmp_path / "pipeline")
+    np.testing.assert_allclose(loaded.predict_proba(texts), pipeline.predict_proba(texts))
+    assert (tmp_path / "pipeline").stat().st_size < 20_000
+    table = loaded[:-1].transform(texts)
+    assert list(table) == list(pipeline[-1].feature_names_in_) == [f"embedder{n}" for n in range(3)]
+    assert table.index.equals(texts.index)
+
+
+def test_a_typed_special_token_counts_as_in_states(encoder):
+    texts = [f"the cat {encoder.tokenizer.sep_token} a dog", "the cat"]
+    expected = ppce.states(encoder, texts).vectors(layer=encoder.depth)
+    found = ppce.Embedder(encoder, special_tokens=False).encode(texts)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_a_max_length_is_honoured_or_refused(tiny_model, tmp_path):
+    bloom, text = families.save("bloom", tmp_path), "the cat " * 300 + "old dog " * 300
+    edit(bloom / "config.json", max_position_embeddings=None)  # As in the published ones.
+    ((ids, _, states),) = plain_states(bloom, [text])
+    assert 512 < len(ids) < 4000
+    found = ppce.Embedder(bloom, max_length=4000).encode([text])
+    np.testing.assert_allclose(found[0], states[-1].mean(axis=0), atol=1e-4)
+    with pytest.raises(ppce.InputError, match="2,000"):
+        ppce.Embedder(tiny_model("bert"), max_length=2000).encode([text])
 
 
 def test_one_cached_pass_serves_every_layer_weighting_and_method(tiny_model, monkeypatch, capsys):
@@ -207,6 +247,125 @@ def test_a_sentence_transformers_model_is_itself(mode, include_prompt, tiny_mode
     expected = StandardScaler().fit(theirs.encode(TEXTS)).transform(theirs.encode(texts))
     found = st.SentenceTransformer(str(tmp_path / "again")).encode(texts)
     np.testing.assert_allclose(normalize(found), normalize(expected), atol=1e-3)
+
+
+def sentence_model(base, folder, mode="mean", **options):
+    st = pytest.importorskip("sentence_transformers")
+    stock = st.sentence_transformer.modules
+    modules = [stock.Transformer(str(base), max_seq_length=20), stock.Pooling(tiny.DIM, mode)]
+    st.SentenceTransformer(modules=modules, **options).save(str(folder), create_model_card=False)
+    return lambda path=folder: st.SentenceTransformer(str(path))
+
+
+def edit(file, **changes):
+    file.write_text(json.dumps(json.loads(file.read_text()) | changes))
+
+
+def test_a_search_takes_the_models_prompts_and_similarity_and_an_export_keeps_them(
+    tiny_model, tmp_path
+):
+    prompts = {"query": "cat: ", "document": "old dog: ", "topic": "river: "}
+    load = sentence_model(
+        tiny_model("bert"), tmp_path / "model", prompts=prompts, similarity_fn_name="dot"
+    )
+    theirs, embedder = load(), ppce.Embedder(tmp_path / "model")
+    (task,) = read_tests(tiny.save_retrieval(tmp_path / "search"))
+    queries, documents = (list(one.values()) for one in (task.queries, task.documents))
+    table = theirs.similarity(theirs.encode_query(queries), theirs.encode_document(documents))
+    gains = [[task.grades[q].get(d, 0) for d in task.documents] for q in task.queries]
+    expected = ndcg_score(gains, table, k=10)
+    assert ppce.evaluate_sts(embedder, [task])["value"].item() == pytest.approx(expected)
+
+    embedder.export(tmp_path / "out")
+    again = load(tmp_path / "out")
+    assert (again.prompts, again.default_prompt_name) == (prompts, None)
+    assert again.similarity_fn_name == "dot"
+    np.testing.assert_allclose(again.encode_query(ODD), theirs.encode_query(ODD), atol=1e-5)
+
+
+def test_given_prompts_equal_prefixes_on_the_texts(encoder, tmp_path):
+    plain, texts = ppce.Embedder(encoder), [text[:20] for text in TEXTS[:30]]
+    prompted = plain.with_options(query_prompt="cat: ", document_prompt="dog: ")
+    for role, prefix in {"text": "", "query": "cat: ", "document": "dog: "}.items():
+        expected = plain.encode([prefix + text for text in texts])
+        np.testing.assert_allclose(prompted.encode(texts, role=role), expected, atol=1e-5)
+
+    (task,) = read_tests(tiny.save_retrieval(tmp_path))
+    scorer, learning = SentenceScorer(task), prompted.with_options(weights="idf", method="zscore")
+    vectors = SharedPass([learning], task.texts, queries=scorer.queries).encode(learning)
+    expected = learning.fit(task.texts, role="document").encode(scorer.queries, role="query")
+    np.testing.assert_allclose(vectors[len(task.texts) :], expected, atol=1e-3)
+    found = ppce.evaluate_sts(learning, [task], fit_on="task")["value"].item()
+    assert found == pytest.approx(scorer.score(vectors).value)
+
+
+@pytest.mark.parametrize("prompt", ["", "old: "])
+def test_truncation_on_the_left_is_the_librarys(prompt, tiny_model, tmp_path):
+    options = {"prompts": {"p": prompt}, "default_prompt_name": "p"}
+    load = sentence_model(tiny_model("bert"), tmp_path / "model", **options)
+    edit(tmp_path / "model/tokenizer_config.json", truncation_side="left")
+    embedder, texts = ppce.Embedder(tmp_path / "model"), [" ".join(TEXTS[:9]), "cat"]
+    np.testing.assert_allclose(embedder.encode(texts), load().encode(texts), atol=1e-5)
+    embedder.export(tmp_path / "out")
+    np.testing.assert_allclose(
+        load(tmp_path / "out").encode(texts), load().encode(texts), atol=1e-5
+    )
+
+
+@pytest.mark.parametrize(
+    ("file", "name", "value"),
+    [
+        ("sentence_bert_config.json", "processing_kwargs", {"text": {"max_length": 5}}),
+        ("sentence_bert_config.json", "tokenizer_args", {"truncation_side": "left"}),
+        ("sentence_bert_config.json", "query_length", 8),
+        ("config_sentence_transformers.json", "truncate_dim", 4),
+        ("config_sentence_transformers.json", "similarity_fn_name", "maxsim"),
+        ("1_Pooling/config.json", "a_later_setting", False),
+    ],
+)
+def test_a_setting_that_ppce_does_not_follow_is_refused(file, name, value, tiny_model, tmp_path):
+    sentence_model(tiny_model("bert"), tmp_path / "model")
+    edit(tmp_path / "model" / file, **{name: value})
+    with pytest.raises(ppce.InputError, match=f"{name}|maxsim"):
+        ppce.Embedder(tmp_path / "model").encode(["a cat"])
+
+
+ON_THE_HUB = """
+import sys, time, ppce
+time.sleep = lambda seconds: None  # The hub's client waits between its tries.
+ppce.Encoder("lab/model")
+print(flush=True)
+for text in sys.stdin:
+    try:
+        print(ppce.Embedder("lab/model").encode([text.strip()])[0].tolist(), flush=True)
+    except ppce.InputError:
+        print("null", flush=True)
+"""
+
+
+@pytest.mark.slow
+def test_a_hub_that_is_down_never_changes_the_pooling(tiny_model, tmp_path):
+    expected = sentence_model(tiny_model("bert"), folder := tmp_path / "model", "cls")().encode(
+        "cat"
+    )
+    with loopback.serving() as hub:
+        for file, revision in product(folder.rglob("*.*"), ["main", corpora._HUB_REVISION]):
+            hub.files[f"/lab/model/resolve/{revision}/{file.relative_to(folder)}"] = (
+                file.read_bytes()
+            )
+        env = os.environ | {"HF_ENDPOINT": hub.url, "HF_HOME": str(tmp_path / "hub")}
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen([sys.executable, "-c", ON_THE_HUB], env=env, **pipes) as user:
+
+            def encoded(*, is_down):
+                hub.refusals = [(503, {})] * 1000 * is_down
+                print("cat", file=user.stdin, flush=True)
+                return json.loads(user.stdout.readline())
+
+            assert user.stdout.readline()  # The weights are in the cache, but not the pooling.
+            assert encoded(is_down=True) is None
+            np.testing.assert_allclose(encoded(is_down=False), expected, atol=1e-5)
+            np.testing.assert_allclose(encoded(is_down=True), expected, atol=1e-5)
 
 
 @pytest.mark.slow

@@ -12,6 +12,7 @@ from sklearn.decomposition import PCA
 
 import ppce
 from ppce.embeddings.words import extraction
+from ppce.models import passes
 from ppce.postprocess import methods
 from ppce.support.private_paths import without_paths
 from tests import tiny
@@ -123,16 +124,16 @@ def test_an_interrupted_extraction_goes_on_to_the_same_bits(
 ):
     monkeypatch.setattr(extraction, "OCCURRENCES_PER_BLOCK", 50)
     monkeypatch.setenv("PPCE_CHECKPOINT_SECONDS", "0")
-    pool, calls = encoder._pool, []
+    pool, calls = passes.pool, []
 
-    def pool_that_fails_once(*arguments):
+    def pool_that_fails_once(*arguments, **options):
         calls.append(1)
         if len(calls) == 4:
             raise KeyboardInterrupt
-        return pool(*arguments)
+        return pool(*arguments, **options)
 
     undisturbed = ppce.extract(encoder, contexts)
-    monkeypatch.setattr(encoder, "_pool", pool_that_fails_once)
+    monkeypatch.setattr(passes, "pool", pool_that_fails_once)
     with pytest.raises(KeyboardInterrupt):
         ppce.extract(encoder, contexts, checkpoint=tmp_path / "part")
     resumed = ppce.extract(encoder, contexts, checkpoint=tmp_path / "part")

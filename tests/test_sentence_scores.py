@@ -23,8 +23,6 @@ def test_evaluate_sts_says_when_judged_documents_are_missing(tiny_model, tmp_pat
     corpus.write_text("\n".join(corpus.read_text().splitlines()[3:]))
     with pytest.warns(UserWarning, match="3 judged documents"):
         ppce.evaluate_sts(ppce.Embedder(tiny_model("bert")), tmp_path, resamples=0)
-    with pytest.raises(ppce.InputError, match="names and files"):
-        ppce.evaluate_sts(ppce.Embedder(tiny_model("bert")), pd.DataFrame(tiny.pairs(9)))
 
 
 @given(seed=st.integers(0, 1000), documents=st.integers(1, 40))

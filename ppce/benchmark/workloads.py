@@ -24,7 +24,7 @@ def _pieces(encoder: Encoder, words: Sequence[str]) -> int:
 
 def fits(encoders: Iterable[Encoder], words: Sequence[str]) -> bool:
     """The peers cut a sentence that is longer than a model's window, or fail on it."""
-    return all(_pieces(encoder, words) <= encoder._network.width for encoder in encoders)
+    return all(_pieces(encoder, words) <= encoder.network.width for encoder in encoders)
 
 
 def operations(encoder: Encoder, sentences: Iterable[Sequence[str]]) -> float:
@@ -36,7 +36,7 @@ def operations(encoder: Encoder, sentences: Iterable[Sequence[str]]) -> float:
             torch.backends.mkldnn.flags(enabled=False, allow_tf32=None),
             FlopCounterMode(display=False) as counter,
         ):
-            encoder._network.states([[5] * length], [encoder.depth])
+            encoder.network.states([[5] * length], [encoder.depth])
         return int(counter.get_total_flops())
 
     return float((counted(2) - counted(1)) * sum(_pieces(encoder, words) for words in sentences))

@@ -74,17 +74,15 @@ def geometry(
 
 
 def _measure(metric: str, rows: np.ndarray, sentence: np.ndarray | None) -> float:
-    if metric == "anisotropy":
-        return anisotropy(rows, sentence)
-    if metric == "rogue_cosine":
-        return float(cosine_by_dimension(rows, sentence).max())
-    of_spread = {
+    measures = {
         "variance": variance,
+        "anisotropy": lambda rows: anisotropy(rows, sentence),
         "isoscore": isoscore,
+        "rogue_cosine": lambda rows: cosine_by_dimension(rows, sentence).max(),
         "effective_rank": effective_rank,
         "matrix_entropy": matrix_entropy,
     }
-    return of_spread[metric](rows)
+    return float(measures[metric](rows))
 
 
 def _centred(rows: np.ndarray) -> np.ndarray:

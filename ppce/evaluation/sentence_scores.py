@@ -133,7 +133,8 @@ def evaluate_sts(
     of `ppce.data.read_sentence_tasks` as `tasks`.
 
     Args:
-        embedder: A `ppce.Embedder`. It is scored as it was fitted.
+        embedder: A `ppce.Embedder`. It is scored as it was fitted, by its model's similarity. A
+            search uses its prompts for queries and documents.
         tasks: Names ("sts12" to "sts16", "stsb", "sickr", "cranfield"), whose test split is scored;
             or your own files of two texts and a score, or folders for retrieval. One with no
             splits is scored whole.
@@ -152,14 +153,18 @@ def evaluate_sts(
         raise InputError(f"embedder must be a ppce.Embedder, not a {type(embedder).__name__}.")
     if fit_on not in (None, "task"):
         raise unknown("fit_on", fit_on, ["task"])
-    rows = []
+    rows, source = [], embedder.source
     for scorer in [SentenceScorer(task, resamples=resamples) for task in read_tests(tasks)]:
         task = scorer.task
         if isinstance(task, RetrievalTask) and task.notes:  # Judged documents are missing.
             warnings.warn(" ".join(task.notes), stacklevel=2)
-        encode = embedder.with_options().fit_transform if fit_on else embedder.encode
+        role, own = "document" if scorer.queries else "text", embedder
+        if fit_on:
+            vectors = (own := embedder.with_options()).fit_transform(task.texts, role=role)
+        else:
+            vectors = own.encode(task.texts, role=role)
+        vectors = np.concatenate([vectors, own.encode(scorer.queries, role="query")])
         about = {"task": task.name, "metric": task.metric, "n": len(task), "split": task.split}
-        rows.append(about | scorer.score(encode(task.texts)).row())
-    source = embedder.source
+        rows.append(about | scorer.score(vectors, similarity=source["similarity"]).row())
     cell = {"model": source["model"], "layer": max(source["layers"]), "method": source["method"]}
     return results_table(rows, **cell)

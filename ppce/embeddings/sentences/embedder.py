@@ -1,20 +1,21 @@
 """One vector for each text: a model's layers, pooled, mixed and post-processed."""
 
+import copy
 import json
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from itertools import chain
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from ppce.embeddings.sentences import export
 from ppce.embeddings.sentences.head import Head, fit_head
-from ppce.embeddings.sentences.options import Plan, SentenceModel, plan_of
-from ppce.models.text_pass import TextReader, inverse_document_frequency, pooled_texts
+from ppce.embeddings.sentences.plan import Plan, idf_of, plan_of
+from ppce.models.encoder import encoder_of
+from ppce.models.recipe import read_recipe
 from ppce.postprocess.methods import Method
 from ppce.support.cards import card
 from ppce.support.errors import InputError
@@ -26,11 +27,11 @@ _OF_THE_ENCODER = {
     "bos": False,
     "tokenizer": None,
     "revision": None,
-    "trust_remote_code": False,
+    "trust_remote_code": None,
 }
 
 
-class Embedder(TransformerMixin, BaseEstimator):
+class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """A sentence embedding from any layers of a model: a scikit-learn transformer over strings.
 
     With no options, a sentence-transformers model gives its usual vectors, and any other model the
@@ -46,7 +47,9 @@ class Embedder(TransformerMixin, BaseEstimator):
             "mean" and "max".
         weights: "idf" makes a piece count the more in the mean, the fewer of the fitted texts
             hold it.
-        template: A prompt with {text} in it, in place of the model's default prompt.
+        template: A prompt with {text} in it, in place of the model's own prompts.
+        query_prompt, document_prompt: What stands before a text in that `role`, such as E5's
+            "query: " and "passage: ". By default, the model's own.
         chat: Whether the text, in its template, is the user's turn in the model's chat template.
         mix: How several layers become one vector: their "mean", or with "zscore" their mean after
             each neuron is z-scored, so that no layer counts more for its scale.
@@ -70,6 +73,8 @@ class Embedder(TransformerMixin, BaseEstimator):
         special_tokens: bool | None = None,
         weights: str | None = None,
         template: str | None = None,
+        query_prompt: str | None = None,
+        document_prompt: str | None = None,
         chat: bool = False,
         mix: str = "mean",
         method: Method = "raw",
@@ -79,78 +84,93 @@ class Embedder(TransformerMixin, BaseEstimator):
         bos: bool = False,
         tokenizer: PathLike | None = None,
         revision: str | None = None,
-        trust_remote_code: bool = False,
+        trust_remote_code: bool | None = None,
     ) -> None:
         self.model, self.layers, self.pooling = model, layers, pooling
         self.special_tokens, self.weights, self.template = special_tokens, weights, template
+        self.query_prompt, self.document_prompt = query_prompt, document_prompt
         self.chat, self.mix, self.method, self.max_length = chat, mix, method, max_length
         self.device, self.dtype, self.bos, self.tokenizer = device, dtype, bos, tokenizer
         self.revision, self.trust_remote_code = revision, trust_remote_code
 
     def with_options(self, **options: Any) -> "Embedder":
         """An unfitted copy with some options changed. The two share one loaded model."""
-        copy = type(self)(**self.get_params(deep=False) | options)
-        copy._opened = self._model
-        return copy
+        self._open()
+        other = copy.copy(self)
+        vars(other).pop("head_", None)
+        return other.set_params(**options)
 
-    @property
-    def _model(self) -> SentenceModel:
+    def _open(self) -> None:
+        """Find the model and its recipe, again only if their options have changed."""
         given = {name: getattr(self, name) for name in _OF_THE_ENCODER}
         options = {name: value for name, value in given.items() if value != _OF_THE_ENCODER[name]}
-        if not hasattr(self, "_opened") or self._opened.given != (self.model, options):
-            self._opened: SentenceModel = SentenceModel(self.model, options)
-        return self._opened
+        if getattr(self, "_opened", None) != (self.model, options):
+            self._encoder = encoder = encoder_of(self.model, **options)
+            self._recipe = read_recipe(encoder._location, encoder.commit)
+            self._opened = (self.model, options)
 
     @property
     def _plan(self) -> Plan:
-        return plan_of(self, self._model)
+        self._open()
+        return plan_of(self, self._encoder, self._recipe)
 
     @property
     def source(self) -> dict[str, Any]:
         """The model and every choice, with the defaults filled in, to record with results."""
-        plan, of_model = self._plan, self._model.encoder.source
-        poolings = [part.pooling for part in plan.parts]
+        plan = self._plan
+        poolings, own = [part.pooling for part in plan.parts], plan.readings.text
+        templates = {
+            f"{role}_template".removeprefix("text_"): f"{reading.before}{{text}}{reading.after}"
+            for role, reading in plan.readings._asdict().items()
+            if role == "text" or reading != own
+        }
         return {
-            **{name: value for name, value in of_model.items() if name != "prefix"},
+            **{name: value for name, value in plan.encoder.source.items() if name != "prefix"},
             "layers": [part.layer for part in plan.parts],
             "pooling": poolings if len(set(poolings)) > 1 else poolings[0],
             "special_tokens": plan.parts[0].special_tokens,
             "piece_weights": self.weights,
-            "template": f"{plan.reading.before}{{text}}{plan.reading.after}",
-            **({"chat": True} if plan.reading.chat else {}),
+            **templates,
+            **({"chat": True} if own.chat else {}),
             "mix": plan.mix,
             "method": plan.label,
+            "similarity": plan.recipe.similarity,
         }
 
-    def fit(self, texts: Iterable[str], y: object = None) -> Self:
-        """Learn the idf weights, the mix and the method from some texts.
+    def fit(self, texts: Iterable[str], y: object = None, *, role: str = "text") -> Self:
+        """Learn the idf weights, the mix and the method from some texts, read in their `role`.
 
         The texts may be a generator, and memory does not grow with their number. The exception is
         the method "leace": it alone needs a label `y` for each text, and it holds their vectors.
         """
-        plan = self._plan
-        with _rereadable(_checked(texts)) as read:
-            idf = inverse_document_frequency(self._reader(), read()) if plan.is_weighted else None
-            head = fit_head(plan, self._model.recipe, idf, lambda: self._pooled(read(), idf), y)
-        self._keep(head)
+        plan, texts = self._plan, _checked(texts)
+        with tempfile.TemporaryFile("w+") as file:
+            texts = _Spooled(texts, file) if isinstance(texts, Iterator) else texts
+            idf = idf_of(plan.encoder, plan.readings, texts) if plan.is_weighted else None
+            self.head_ = fit_head(plan, idf, lambda: plan.pooled(texts, role, idf), y)
         return self
 
-    def fit_transform(self, texts: Iterable[str], y: object = None) -> np.ndarray:
+    def fit_transform(
+        self, texts: Iterable[str], y: object = None, *, role: str = "text"
+    ) -> np.ndarray:
         """`fit` and then `encode`, with one pass of the model. It holds the pooled states."""
         plan, listed = self._plan, list(_checked(texts))
-        idf = inverse_document_frequency(self._reader(), listed) if plan.is_weighted else None
-        blocks = list(self._pooled(listed, idf))
-        self._keep(fit_head(plan, self._model.recipe, idf, lambda: blocks, y))
+        idf = idf_of(plan.encoder, plan.readings, listed) if plan.is_weighted else None
+        blocks = list(plan.pooled(listed, role, idf))
+        self.head_ = fit_head(plan, idf, lambda: blocks, y)
         return np.concatenate(list(map(self.head_, blocks)))
 
-    def encode(self, texts: Iterable[str]) -> np.ndarray:
-        """A float32 array (texts, dim). Compare its rows by their cosine."""
+    def encode(self, texts: Iterable[str], *, role: str = "text") -> np.ndarray:
+        """A float32 array (texts, dim). For a search, `role` is "query" or "document".
+
+        Compare its rows by `source["similarity"]`: the cosine, unless the model names another.
+        """
         head, texts = self._head(), _checked(texts)
-        blocks = map(head, self._pooled(texts, head.idf))
+        blocks = map(head, head.plan.pooled(texts, role, head.idf))
         if (first := next(blocks, None)) is None:
             return self.encode(["a"])[:0]
-        rows, count = chain(first, chain.from_iterable(blocks)), -1
-        count = len(texts) if isinstance(texts, Sized) else count
+        rows = chain(first, chain.from_iterable(blocks))
+        count = len(texts) if isinstance(texts, Sized) else -1
         return np.fromiter(rows, np.dtype((np.float32, first.shape[1:])), count)
 
     def transform(self, texts: Iterable[str]) -> np.ndarray:
@@ -160,45 +180,31 @@ class Embedder(TransformerMixin, BaseEstimator):
     @property
     def obstacle_to_export(self) -> str | None:
         """The choice that the stock modules of sentence-transformers can't express, if any."""
-        return export.obstacle(self)
+        return export.obstacle(self._plan)
 
     def export(self, folder: PathLike) -> None:
-        """Write a new folder that `SentenceTransformer(folder)` loads, with no need of ppce.
+        """Write a folder that `SentenceTransformer(folder)` loads, with no need of ppce.
 
         The model is cut off after the deepest layer used, and a card says how it was made. Its
         vectors are checked against `encode`'s. It needs sentence-transformers to be installed.
+        The folder must be new, empty, or an earlier export.
         """
         export.write(self, folder)
 
-    def _reader(self) -> TextReader:
-        return TextReader(self._model.loaded, self._plan.reading)
-
-    def _pooled(self, texts: Iterable[str], idf: np.ndarray | None) -> Iterator[np.ndarray]:
-        """Blocks of (texts, parts, dim)."""
-        plan = self._plan
-        views, places = [part.view(idf) for part in plan.parts], range(len(plan.parts))
-        if len({part[1:] for part in plan.parts}) == 1:  # One pooling serves all the layers.
-            views, places = views[:1], range(1)
-        layers = [plan.layers.index(part.layer) for part in plan.parts]
-        for block in pooled_texts(self._reader(), texts, plan.layers, views):
-            yield block[:, layers, places]
-
-    def _keep(self, head: Head) -> None:
-        self.head_, self._fitted_model = head, self._model.given
+    @property
+    def _n_features_out(self) -> int:
+        return int(self.encode([]).shape[1])
 
     def _head(self) -> Head:
         plan = self._plan
-        if hasattr(self, "head_") and (self.head_.plan, self._fitted_model) == (
-            plan,
-            self._model.given,
-        ):
+        if hasattr(self, "head_") and self.head_.plan == plan:
             return self.head_
         if plan.is_weighted or plan.mix == "zscore" or plan.learns_its_method:
             again = " again, as its options have changed" * hasattr(self, "head_")
             raise InputError(
                 f"This Embedder learns from texts. Call fit(texts){again}; a few thousand will do."
             )
-        return fit_head(plan, self._model.recipe, None, list)
+        return Head(plan, None)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -219,19 +225,13 @@ def _checked(texts: Any) -> Iterable[str]:
     return texts
 
 
-@contextmanager
-def _rereadable(texts: Iterable[str]) -> Iterator[Callable[[], Iterable[str]]]:
-    """A generator's texts go to a temporary file, as fitting may read them more than once."""
-    if not isinstance(texts, Iterator):
-        yield lambda: texts
-        return
-    with tempfile.TemporaryFile("w+") as file:
-        file.writelines(
-            json.dumps(text, default=lambda other: [str(other)]) + "\n" for text in texts
-        )
+class _Spooled:
+    """A generator's texts in a file, as fitting may read them more than once."""
 
-        def read() -> Iterator[str]:
-            file.seek(0)
-            return map(json.loads, file)
+    def __init__(self, texts: Iterable[str], file: Any) -> None:
+        self._file = file
+        file.writelines(json.dumps(text, default=lambda odd: [str(odd)]) + "\n" for text in texts)
 
-        yield read
+    def __iter__(self) -> Iterator[str]:
+        self._file.seek(0)
+        return map(json.loads, self._file)

@@ -2,7 +2,6 @@
 
 import copy
 import json
-import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -11,14 +10,18 @@ import numpy as np
 
 from ppce import __version__
 from ppce.embeddings.sentences.head import Head
-from ppce.embeddings.sentences.options import Plan
-from ppce.models.text_pass import TextReader
-from ppce.postprocess.stages import Affine, unit_rows
+from ppce.embeddings.sentences.plan import Plan
+from ppce.models.texts import TextReader
+from ppce.postprocess.stages import Affine
 from ppce.support.errors import InputError, first_line
 from ppce.support.files import PathLike, write_text
+from ppce.support.ownership import check_folder, publish, staging_in
+from ppce.support.private_paths import without_paths
+from ppce.support.resources import require_disk
 
 _MODES = {"mean": "mean", "max": "max", "cls": "cls", "last": "lasttoken"}
-_LEAST_COSINE = 0.9999
+_MOST_ERROR = 0.014  # As a share of a vector's length. It allows a cosine of 0.9999.
+_NOT_ON_THE_CARD = ("folder", "tokenizer", "weights", "parameters", "depth")
 _SAMPLES = [
     "River",
     "The old book was good.",
@@ -27,19 +30,18 @@ _SAMPLES = [
 ]
 
 
-def obstacle(embedder: Any) -> str | None:
-    plan = embedder._plan
-    first, *others = plan.parts
+def obstacle(plan: Plan) -> str | None:
+    (first, *others), reading = plan.parts, plan.readings.text
     is_bare_last = first.pooling == "last" and not first.special_tokens
     obstacles = {
-        "a chat template": plan.reading.chat,
-        "a template with words after the text": bool(plan.reading.after),
+        "a chat template": reading.chat,
+        "a template with words after the text": bool(reading.after),
         "a list of poolings": any(part.pooling != first.pooling for part in others),
         f'pooling="{first.pooling}"': first.pooling not in _MODES,
         'pooling="max" over several layers': first.pooling == "max" and bool(others),
         'pooling="max" without special tokens': first.pooling == "max" and not first.special_tokens,
         'pooling="last" without the special token that ends each text': is_bare_last
-        and bool(embedder._reader().frame.after),
+        and bool(TextReader(plan.encoder, reading).frame.after),
         'mix="zscore"': plan.mix == "zscore",
         f"the method {plan.label}, which is your own code": not isinstance(plan.method, str),
     }
@@ -47,61 +49,74 @@ def obstacle(embedder: Any) -> str | None:
 
 
 def write(embedder: Any, folder: PathLike) -> None:
-    """The folder appears whole, and only once it gives the embedder's vectors."""
-    target, name = Path(folder).expanduser(), embedder.source["model"]
-    if found := obstacle(embedder):
+    """The files appear only once they give the embedder's vectors."""
+    check_folder(target := Path(folder).expanduser(), "export")
+    if found := obstacle(embedder._plan):
         raise InputError(
             f"The stock modules of sentence-transformers can't express {found}. Export an "
             "embedder without it."
         )
-    if target.exists() and not (target.is_dir() and not any(target.iterdir())):
-        raise InputError(f"{target} already exists. Name a new folder, or remove that one.")
-    head, reader = embedder._head(), embedder._reader()
     if not find_spec("sentence_transformers"):
         raise InputError(
             "Exporting needs sentence-transformers. Run: pip install 'sentence-transformers>=6.3'"
         )
     from ppce.models.checkpoints import quietly
 
+    head, place = embedder._head(), target if target.is_dir() else target.parent
+    encoder = head.plan.encoder
     # Layer 0 is the first block's input, which a model with no block does not report.
-    fewest, ours = max(head.plan.layers[-1], 1), unit_rows(embedder.encode(_SAMPLES))
-    target.parent.mkdir(parents=True, exist_ok=True)
+    fewest = max(head.plan.layers[-1], 1)
     # Some models, such as BLOOM, normalise their last block's output whatever their config says.
-    for blocks in range(fewest, min(fewest + 1, reader.encoder.depth) + 1):
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as scratch, quietly():
-            staged = Path(scratch, "whole")
+    for blocks in range(fewest, min(fewest + 1, encoder.depth) + 1):
+        with staging_in(place) as staged, staging_in(place) as scratch, quietly():
+            size = 2 * encoder.model.get_memory_footprint()
+            require_disk(place, size, f"Exporting {encoder.name}", "Choose another disk.")
             try:
-                theirs = _save(staged, reader, head, blocks, embedder.trust_remote_code)
-            except (ValueError, TypeError, NotImplementedError) as error:
-                raise InputError(f"Could not export {name} ({first_line(error)}).") from error
-            if (cosine := np.vecdot(unit_rows(theirs), ours).min()) >= _LEAST_COSINE:
-                card = _card(embedder.source, head, reader, blocks, dim=ours.shape[1])
-                write_text(staged / "README.md", card)
-                staged.replace(target)
-                return
+                _save(staged, scratch, head, blocks)
+                error = _largest_error(staged, embedder)
+            except Exception as cause:  # On a full disk, each library raises an error of its own.
+                raise InputError(f"Could not export to {target} ({first_line(cause)}).") from cause
+            if error <= _MOST_ERROR:
+                write_text(staged / "README.md", _card(embedder, head, blocks))
+                return publish(staged, target, "export", last="modules.json")
     raise InputError(
-        f"sentence-transformers does not reproduce this embedder of {name}: the cosine is "
-        f"{cosine:.4f}, so nothing was written. Try dtype float32, or the last layer."
+        f"sentence-transformers does not reproduce this embedder of {encoder.name}: a vector is "
+        f"off by {error:.1%}, so nothing was written. Try dtype float32, or the last layer."
     )
 
 
-def _save(folder: Path, reader: TextReader, head: Head, blocks: int, trusts: bool) -> np.ndarray:
-    """Returns what the saved model gives for the samples, once it is loaded again."""
+def _save(folder: Path, scratch: Path, head: Head, blocks: int) -> None:
     from sentence_transformers import SentenceTransformer
 
-    prompt = _bos(reader) + reader.before
-    transformer = _transformer(reader, head.plan, blocks, folder.with_name("cut"), trusts)
-    whole = SentenceTransformer(
-        modules=[transformer, *_modules(reader, head, blocks)],
+    plan, (own, query, document) = head.plan, head.plan.readings
+    reader = TextReader(plan.encoder, own)
+    prompts = plan.recipe.prompts | {"query": query.before, "document": document.before}
+    default = next((name for name, prompt in prompts.items() if prompt == own.before), "text")
+    if has_default := bool(_bos(reader) + own.before):
+        prompts[default] = own.before
+    SentenceTransformer(
+        modules=[_transformer(reader, plan, blocks, scratch), *_modules(reader, head, blocks)],
         device="cpu",
-        prompts=dict.fromkeys(["query", "document"], prompt),
-        default_prompt_name="query" if prompt else None,
-    )
-    whole.save(str(folder), create_model_card=False)
+        prompts={name: _bos(reader) + prompt for name, prompt in prompts.items()},
+        default_prompt_name=default if has_default else None,
+        similarity_fn_name=plan.recipe.similarity,
+    ).save(str(folder), create_model_card=False)
     for weights in folder.rglob("*.safetensors"):  # safetensors makes its files private.
         weights.chmod((folder / "config.json").stat().st_mode)
+    for file in (folder / "config.json", folder / "tokenizer_config.json"):
+        write_text(file, json.dumps(without_paths(json.loads(file.read_bytes())), indent=2))
+
+
+def _largest_error(folder: Path, embedder: Any) -> float:
+    """Of the saved model's vectors in each role, once it is loaded again."""
+    from sentence_transformers import SentenceTransformer
+
+    trusts = bool(embedder._encoder.options["trust_remote_code"])
     loaded = SentenceTransformer(str(folder), device="cpu", trust_remote_code=trusts)
-    return np.asarray(loaded.encode(_SAMPLES))
+    ways = {"text": loaded.encode, "query": loaded.encode_query, "document": loaded.encode_document}
+    theirs = np.concatenate([encode(_SAMPLES) for encode in ways.values()])
+    ours = np.concatenate([embedder.encode(_SAMPLES, role=role) for role in ways])
+    return float(np.max(np.linalg.norm(theirs - ours, axis=1) / np.linalg.norm(ours, axis=1)))
 
 
 def _bos(reader: TextReader) -> str:
@@ -114,7 +129,7 @@ def _bos(reader: TextReader) -> str:
     return tokenizer.bos_token if is_added else ""
 
 
-def _transformer(reader: TextReader, plan: Plan, blocks: int, folder: Path, trusts: bool) -> Any:
+def _transformer(reader: TextReader, plan: Plan, blocks: int, folder: Path) -> Any:
     from sentence_transformers.sentence_transformer.modules import Transformer
 
     encoder, deepest = reader.encoder, plan.layers[-1]
@@ -126,15 +141,16 @@ def _transformer(reader: TextReader, plan: Plan, blocks: int, folder: Path, trus
     if deepest < encoder.depth:  # Or a decoder's final normalisation would land on that layer.
         config.tie_last_hidden_states = False
     tokenizer.padding_side, tokenizer.chat_template = "right", None
-    if tokenizer.pad_token is None:
-        tokenizer.pad_token = tokenizer.convert_ids_to_tokens(encoder._pieces.pad_id)
+    tokenizer.pad_token = tokenizer.convert_ids_to_tokens(encoder.pieces.pad_id)
     tokenizer.model_max_length = reader.max_length
     tokenizer.save_pretrained(folder)
     encoder.model.save_pretrained(folder)
     config.save_pretrained(folder)  # The weights of the blocks that it leaves out are not loaded.
-    parts = ("model_kwargs", "processor_kwargs", "config_kwargs")
-    options: dict[str, Any] = {part: {"trust_remote_code": trusts} for part in parts}
-    module = Transformer(str(folder), do_lower_case=plan.reading.lower_case, **options)
+    options: dict[str, Any] = {
+        part: {"trust_remote_code": bool(encoder.options["trust_remote_code"])}
+        for part in ("model_kwargs", "processor_kwargs", "config_kwargs")
+    }
+    module = Transformer(str(folder), do_lower_case=plan.recipe.lower_case, **options)
     if config.is_encoder_decoder:  # Its encoder was saved alone, so under other weights' names.
         module.model.get_encoder().load_state_dict(encoder.model.state_dict(), strict=False)
     return module
@@ -157,13 +173,14 @@ def _modules(reader: TextReader, head: Head, blocks: int) -> list[Any]:
         shares = np.bincount([one.layer for one in plan.parts], minlength=blocks + 1)
         weights = torch.nn.Parameter(torch.tensor(shares, dtype=torch.float32))
         found.append(stock.WeightedLayerPooling(dim, blocks, 0, weights))
-    by_id = reader.weight_of_each_id(part.view(head.idf))
+    by_id = np.ones(len(reader.pieces.tokenizer)) if head.idf is None else head.idf.copy()
+    by_id[reader.specials] *= part.special_tokens
     if part.pooling == "mean" and (by_id != 1).any():
         pieces = reader.encoder.tokenizer.convert_ids_to_tokens(list(range(len(by_id))))
         found.append(stock.WordWeights(pieces, dict(zip(pieces, by_id.tolist(), strict=True))))
-    found.append(stock.Pooling(dim, _MODES[part.pooling], plan.reading.pools_before))
-    found += [dense(*layer) for layer in head.recipe.dense if plan.has_dense]
-    found += [stock.Normalize()] * head.recipe.normalises
+    found.append(stock.Pooling(dim, _MODES[part.pooling], plan.recipe.pools_prompt))
+    found += [dense(*layer) for layer in plan.recipe.dense if plan.is_last_layer]
+    found += [stock.Normalize()] * plan.recipe.normalises
     for stage in head.transform.stages_ if head.transform else [None] * (plan.label != "raw"):
         if isinstance(stage, Affine):
             found.append(dense(stage._linear(np.eye(len(stage.left))).T, stage.offset))
@@ -172,19 +189,11 @@ def _modules(reader: TextReader, head: Head, blocks: int) -> list[Any]:
     return found
 
 
-def _card(source: dict[str, Any], head: Head, reader: TextReader, blocks: int, dim: int) -> str:
-    is_local = Path(source["model"]).is_dir()
-    shown = (
-        "revision",
-        "layers",
-        "pooling",
-        "special_tokens",
-        "piece_weights",
-        "template",
-        "method",
-    )
-    facts = {"model": Path(source["model"]).name if is_local else source["model"]}
-    facts |= {name: source[name] for name in shown} | {"max_length": reader.max_length}
+def _card(embedder: Any, head: Head, blocks: int) -> str:
+    source, encoder = embedder.source, head.plan.encoder
+    facts = {name: value for name, value in source.items() if name not in _NOT_ON_THE_CARD}
+    facts["model"] = Path(source.get("folder", "")).name or source["model"]
+    facts["max_length"] = TextReader(encoder, head.plan.readings.text).max_length
     if head.transform:
         facts["texts_that_the_method_was_fitted_on"] = head.transform.source_["rows"]
     # As JSON in an indented block, so that no name or template is taken for markup.
@@ -194,15 +203,15 @@ library_name: sentence-transformers
 pipeline_tag: sentence-similarity
 ---
 
-# A sentence embedding of {dim} dimensions
+# A sentence embedding of {embedder._n_features_out} dimensions
 
 ppce {__version__} made it from a pretrained model, without training any weight. It keeps
-{blocks} of the {reader.encoder.depth} blocks of that model, and that model's licence applies to it.
+{blocks} of the {encoder.depth} blocks of that model, and that model's licence applies to it.
 The chosen layers are averaged and pooled, and the method then post-processes the vector:
 
 {listed}
 
-Compare its vectors by their cosine. It needs sentence-transformers, and not ppce:
+It needs sentence-transformers, and not ppce:
 
 ```python
 from sentence_transformers import SentenceTransformer
@@ -211,4 +220,6 @@ model = SentenceTransformer("path/to/this/folder")
 vectors = model.encode(["A fine film.", "A dull one."])
 model.similarity(vectors, vectors)
 ```
+
+For a search, use `encode_query` and `encode_document`.
 """

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ppce.embeddings.sentences.options import Plan
-from ppce.models.recipe import Recipe
+from ppce.embeddings.sentences.plan import Plan
 from ppce.postprocess.estimators import applied
 from ppce.postprocess.stages import unit_rows
 from ppce.postprocess.transformer import fit_in_blocks
 from ppce.support.errors import InputError
+
+_FEWEST_TEXTS = 10  # Fewer can't tell even how much a neuron varies.
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,18 +23,17 @@ class Head:
     """
 
     plan: Plan
-    recipe: Recipe
     idf: np.ndarray | None
     scaler: Any = None
     transform: Any = None
 
     def mixed(self, pooled: np.ndarray) -> np.ndarray:
         if self.scaler is not None:
-            pooled = self.scaler.transform(pooled.reshape(len(pooled), -1)).reshape(pooled.shape)
+            pooled = applied(self.scaler, pooled.reshape(len(pooled), -1)).reshape(pooled.shape)
         vectors = pooled.mean(axis=1)
-        for dense in self.recipe.dense if self.plan.has_dense else ():
+        for dense in self.plan.recipe.dense if self.plan.is_last_layer else ():
             vectors = dense(vectors)
-        return unit_rows(vectors) if self.recipe.normalises else vectors
+        return unit_rows(vectors) if self.plan.recipe.normalises else vectors
 
     def __call__(self, pooled: np.ndarray) -> np.ndarray:
         vectors = self.mixed(pooled)
@@ -44,7 +44,6 @@ class Head:
 
 def fit_head(
     plan: Plan,
-    recipe: Recipe,
     idf: np.ndarray | None,
     blocks: Callable[[], Iterable[np.ndarray]],
     labels: Any = None,
@@ -56,10 +55,10 @@ def fit_head(
         for block in blocks():
             count += len(block)
             yield block
-        if count < 2:
+        if count < _FEWEST_TEXTS:
             raise InputError(f"There are {count} texts to fit on. Give a few thousand.")
 
-    head = Head(plan, recipe, idf)
+    head = Head(plan, idf)
     if plan.mix == "zscore":
         scaler = fit_in_blocks("zscore", lambda: (b.reshape(len(b), -1) for b in filled()))
         head = replace(head, scaler=scaler)

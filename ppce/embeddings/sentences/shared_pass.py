@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -12,16 +11,10 @@ from ppce.cache.store import layers_in
 from ppce.embeddings import cached_passes
 from ppce.embeddings.sentences.embedder import Embedder
 from ppce.embeddings.sentences.head import fit_head
-from ppce.embeddings.sentences.options import Part, Plan
+from ppce.embeddings.sentences.plan import Part, Plan, Readings, idf_of
 from ppce.embeddings.states.probe_input import blocks
-from ppce.models.lazy_encoder import LazyEncoder
-from ppce.models.text_pass import (
-    Reading,
-    TextReader,
-    View,
-    inverse_document_frequency,
-    pooled_texts,
-)
+from ppce.models.model import Model
+from ppce.models.texts import Reading, TextReader, View
 from ppce.support.errors import InputError, unknown
 
 _TEXTS_PER_BLOCK = 8192
@@ -38,6 +31,7 @@ class SharedPass:
         embedders: All of one model.
         texts: The texts to encode.
         corpus: Other texts, which the embedders can be fitted on in place of `texts`.
+        queries: For a search. The other texts are then read as documents.
 
     Example:
         >>> usual = ppce.Embedder("bert-base-uncased")
@@ -51,73 +45,70 @@ class SharedPass:
         texts: Sequence[str],
         *,
         corpus: Sequence[str] | None = None,
+        queries: Sequence[str] = (),
     ) -> None:
-        first, *others = embedders
-        self._model, self._parts = first._model, dict[Reading, set[Part]]()
-        for embedder in (first, *others):
-            self._check_model(embedder)
-            self._parts.setdefault(embedder._plan.reading, set()).update(embedder._plan.parts)
+        served = list(embedders)
+        self._first, self._parts = served[0], dict[Readings, set[Part]]()
+        for plan in map(self._plan_of, served):
+            self._parts.setdefault(plan.readings, set()).update(plan.parts)
         self._texts = {"task": list(texts)} | ({} if corpus is None else {"corpus": list(corpus)})
-        self._idfs: dict[tuple[Reading, str], np.ndarray] = {}
-        self._states: dict[tuple[Reading, str], dict[tuple[Part, str], np.ndarray]] = {}
+        self._queries, self._role = list(queries), "document" if len(queries) else "text"
+        self._idfs: dict[tuple[Readings, str], np.ndarray] = {}
+        self._states: dict[tuple[Readings, str], dict[tuple[Part, str], np.ndarray]] = {}
 
     def __repr__(self) -> str:
-        return f"<SharedPass: {len(self._texts['task']):,} texts, {self._model.encoder.name}>"
+        return f"<SharedPass: {len(self._texts['task']):,} texts, {self._first._encoder.name}>"
 
     def fit(self, embedder: Embedder, *, fit_on: str = "task") -> Embedder:
         """A fitted copy of the embedder. `fit_on` is "task" for the `texts`, or "corpus"."""
-        self._check_model(embedder)
         if fit_on not in self._texts:
             raise unknown("fit_on", fit_on, self._texts)
-        plan, fitted = embedder._plan, embedder.with_options()
-        if not self._parts.get(plan.reading, set()).issuperset(plan.parts):
+        plan, fitted = self._plan_of(embedder), embedder.with_options()
+        if not self._parts.get(plan.readings, set()).issuperset(plan.parts):
             raise InputError(f"This pass lacks the states of {embedder}. Add it to the embedders.")
-        idf = self._idf(plan.reading, fit_on) if plan.is_weighted else None
-        pooled = partial(self._blocks, plan, of=fit_on, fit_on=fit_on)
-        fitted._keep(fit_head(plan, self._model.recipe, idf, pooled))
+        idf = self._idf(plan, fit_on) if plan.is_weighted else None
+        fitted.head_ = fit_head(plan, idf, partial(self._blocks, plan, fit_on, fit_on))
         return fitted
 
     def encode(self, embedder: Embedder, *, fit_on: str = "task") -> np.ndarray:
-        """What `fit(embedder, fit_on=fit_on).encode(texts)` gives: an array (texts, dim)."""
-        head = self.fit(embedder, fit_on=fit_on).head_
-        return np.concatenate([head(b) for b in self._blocks(head.plan, of="task", fit_on=fit_on)])
+        """The fitted embedder's vectors of the texts, and below them those of any queries."""
+        head, sets = self.fit(embedder, fit_on=fit_on).head_, ["task"]
+        sets += ["queries"] * bool(self._queries)
+        return np.concatenate([head(b) for of in sets for b in self._blocks(head.plan, of, fit_on)])
 
-    def _check_model(self, embedder: Embedder) -> None:
-        if embedder._model.given != self._model.given:
+    def _plan_of(self, embedder: Embedder) -> Plan:
+        plan = embedder._plan
+        if embedder._opened != self._first._opened:
             raise InputError("A SharedPass serves one model. Make another for this embedder.")
+        return plan
 
-    def _idf(self, reading: Reading, fit_on: str) -> np.ndarray:
-        if (reading, fit_on) not in self._idfs:
-            encoder, texts = self._model.encoder, self._texts[fit_on]
-            self._idfs[reading, fit_on] = _idf(encoder, reading, texts, encoder._chat_template)
-        return self._idfs[reading, fit_on]
+    def _idf(self, plan: Plan, fit_on: str) -> np.ndarray:
+        if (key := (plan.readings, fit_on)) not in self._idfs:
+            self._idfs[key] = cached(idf_of)(plan.encoder, plan.readings, self._texts[fit_on])
+        return self._idfs[key]
 
-    def _blocks(self, plan: Plan, *, of: str, fit_on: str) -> Iterator[np.ndarray]:
-        if (plan.reading, of) not in self._states:
-            self._states[plan.reading, of] = self._run(plan.reading, of)
-        states = self._states[plan.reading, of]
-        parts = [states[part, fit_on * part.is_weighted] for part in plan.parts]
+    def _blocks(self, plan: Plan, of: str, fit_on: str) -> Iterator[np.ndarray]:
+        if (key := (plan.readings, of)) not in self._states:
+            self._states[key] = self._run(plan, of)
+        parts = [self._states[key][part, fit_on * part.is_weighted] for part in plan.parts]
         for rows in blocks(np.arange(len(parts[0])), _TEXTS_PER_BLOCK):
             yield np.stack([part[rows] for part in parts], axis=1)
 
-    def _run(self, reading: Reading, of: str) -> dict[tuple[Part, str], np.ndarray]:
+    def _run(self, plan: Plan, of: str) -> dict[tuple[Part, str], np.ndarray]:
         """(texts, dim) by part, and by the texts that gave its idf weights."""
-        texts, parts, encoder = self._texts[of], self._parts[reading], self._model.encoder
-        layers, sources = (
-            sorted({part.layer for part in parts}),
-            list(self._texts) if of == "task" else [of],
-        )
+        encoder, parts = plan.encoder, self._parts[plan.readings]
+        texts = self._texts.get(of, self._queries)
+        reading = plan.readings.of("query" if of == "queries" else self._role)
+        layers, sources = sorted({p.layer for p in parts}), [of] if of == "corpus" else self._texts
         kinds = sorted(
             {(p._replace(layer=0), source * p.is_weighted) for p in parts for source in sources}
         )
-        views = [
-            part.view(self._idf(reading, source) if source else None) for part, source in kinds
-        ]
-        model = cached_passes.model_key(encoder, chat=reading.chat)
+        views = [part.view(self._idf(plan, source) if source else None) for part, source in kinds]
+        model = cached_passes.model_key(encoder)
         entry = cached_passes.entry_for("tokens", layers, _states, model, texts, reading, views)
 
         def states_from(start: int) -> Iterable[np.ndarray]:
-            return _states(TextReader(self._model.loaded, reading), texts[start:], entry, views)
+            return _states(encoder, reading, texts[start:], entry, views)
 
         lengths = [len(views)] * len(texts)
         found = cached_passes.mapped_states(
@@ -131,13 +122,7 @@ class SharedPass:
 
 
 def _states(
-    reader: TextReader, texts: list[str], entry: Path, views: list[View]
+    encoder: Model, reading: Reading, texts: list[str], entry: Path, views: list[View]
 ) -> Iterator[np.ndarray]:
-    for block in pooled_texts(reader, texts, layers_in(entry), views):
+    for block in TextReader(encoder, reading).pooled(texts, layers_in(entry), views):
         yield from block
-
-
-@cached
-def _idf(encoder: Any, reading: Reading, texts: list[str], _chat_template: object) -> np.ndarray:
-    loaded = encoder.load() if isinstance(encoder, LazyEncoder) else encoder
-    return inverse_document_frequency(TextReader(loaded, reading), texts)
