@@ -50,18 +50,16 @@ def read_vectors(
     def key(word: str) -> str:
         return lookup_key(static_spelling(word), case_sensitive=case_sensitive, language=language)
 
-    wanted = None if words is None else set(map(key, words))
+    wanted = set(map(key, () if words is None else words))
 
     def keep(word: str) -> bool:
-        if wanted is None:
-            return True
         # Of "the" and "The" only the first, which is the commoner.
         is_wanted = key(word) in wanted
         wanted.discard(key(word))
         return is_wanted
 
     most = None if limit is None else check_integer("limit", limit, minimum=1)
-    found, matrix = read_vector_file(file, keep=keep, limit=most)
+    found, matrix = read_vector_file(file, keep=None if words is None else keep, limit=most)
     return Embeddings.from_vectors(
         found, matrix, name=file.name, case_sensitive=case_sensitive, language=language
     )

@@ -1,6 +1,7 @@
 import csv
 
 import openpyxl
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -59,12 +60,15 @@ def test_a_file_as_people_save_it_gives_the_clean_pairs(text, tmp_path):
     assert read_benchmark_file(saved(tmp_path, text)).to_numpy().tolist() == PAIRS
 
 
-def test_an_unfamiliar_header_is_skipped_with_a_warning(tmp_path):
-    with pytest.warns(UserWarning, match="line 1 is taken for a header"):
-        table = ppce.read_similarity(
-            saved(tmp_path, "links;rechts;Nähe\n" + lines("{a};{b};{score}"))
-        )
-    assert table.to_numpy().tolist() == PAIRS
+@pytest.mark.parametrize("header", ["Mot 1;Mot 2;Note", "x1;x2;x3", "links;rechts;Rating", "0;1;2"])
+def test_an_unfamiliar_header_is_skipped_where_it_cannot_be_a_pair(header, tmp_path):
+    file = saved(tmp_path, f"{header}\n" + lines("{a};{b};{score}"))
+    assert ppce.read_similarity(file).to_numpy().tolist() == PAIRS
+
+
+def test_a_dataframe():
+    for names in [None, ["left", "right", "value"]]:
+        assert ppce.read_similarity(pd.DataFrame(PAIRS, columns=names)).values.tolist() == PAIRS
 
 
 def test_a_workbook(tmp_path):
@@ -101,27 +105,29 @@ def test_whatever_a_csv_writer_writes_comes_back(tmp_path_factory, rows, separat
     [
         ("a,b,1\nc,d,high\ne,f,3\n", "line 2: the score is not a number"),
         ("a,b,1\nc,d,nan\ne,f,3\n", "line 2: the score is not a number"),
-        ("a,b,1\nc,d,2\n\ne,f\n", "line 4: the score is not a number"),
+        ("a,b,1\nc,d,2\n\ne,f\n", "line 4: a text or the score is empty"),
+        ("cat,dog,high\nc,d,2\ne,f,3\n", "line 1: this may be a pair with no score"),
+        ("Ratings from 2024\nc d 2\ne f 3\n", "line 1: this may be a title"),
         ("a,b,n/a\nc,d,2\ne,f,3\n", "line 1"),
         ("a,b\nc,d,2\ne,f,3\n", "line 1"),
         ("word1,word2,score\na,b,high\nc,d,2\ne,f,3\n", "line 2"),
-        ("a,b,1\n,d,2\ne,f,3\n", "line 2: a word is missing"),
+        ("a,b,1\n,d,2\ne,f,3\n", "line 2: a text or the score is empty"),
         ("a,b,7,5\nc,d,2,5\n", "decimal comma"),
         ("word1,word2,score,sd\ncat,dog,7,5\ncup,mug,4\n", "line 2: .*decimal comma"),
-        ("a,b,7\nc,d,2,5\ne,f,3\n", "line 2: 4 cells where 3"),
-        ("word1,word2,score\na,b,7,5\nc,d,2,5\n", "line 2: 4 cells where 3"),
-        ("a b 1\nice cream cone 2\ne f 3\n", "line 2: .*phrase"),
+        ("a,b,7\nc,d,2,5\ne,f,3\n", "line 2: over 3 cells"),
+        ("word1,word2,score\na,b,7,5\nc,d,2,5\n", "line 2: over 3 cells"),
+        ("a b 1\nice cream cone 2\ne f 3\n", "line 2: .*needs quotes"),
         ("ice cream cone 2\na b 1\ne f 3\n", "line 1"),
-        ("p1,a,b,1\np2,c,d,2\np3,e,f,3\n", "word1 and word2"),
+        ("p1,a,b,1\np2,c,d,2\np3,e,f,3\n", "word1, word2 and score"),
         ("word1;word2;similarity;sd\ncup;mug;75%;1.2\n", "line 2: the score is not a number"),
         ("cup,mug,1\nword1,word2,score\ncat,dog,2\n", "line 1: an item above the header"),
-        ("N,cup,mug,1\nN,cat,mug,2\nN,car,mug,3\n", "word1 and word2"),
+        ("N,cup,mug,1\nN,cat,mug,2\nN,car,mug,3\n", "word1, word2 and score"),
         ("cup,mug,about 9.25\nc,d,2\ne,f,3\n", "line 1"),
         ('"ice\ncream",mug,1\nc,d,2\n', "line 1: a quotation mark"),
-        ("a,b,1\nc,#N/A,2\n", "line 2: #N/A is a spreadsheet's error"),
-        ("a,b,1\nc,d,2\nTotal,,3\n", "line 3: a word is missing"),
+        ("a,b,1\nc,#N/A,2\n", "line 2: a spreadsheet's error"),
+        ("a,b,1\nc,d,2\nTotal,,3\n", "line 3: a text or the score is empty"),
         ("", "no word pairs"),
-        ("Just some prose.\n", "no word pairs"),
+        ("Just some prose.\n", "0 of numbers"),
     ],
 )
 def test_a_bad_or_ambiguous_file_names_the_line(text, message, tmp_path):
@@ -133,7 +139,7 @@ def test_other_encodings_and_huge_files_are_refused(tmp_path, monkeypatch):
     (tmp_path / "a.csv").write_bytes(lines("{a},{b},{score}").encode("cp1252"))
     with pytest.raises(ValueError, match="Save it as UTF-8"):
         ppce.read_similarity(tmp_path / "a.csv")
-    monkeypatch.setattr(tables, "MAX_TABLE_BYTES", 10)
+    monkeypatch.setitem(tables.MOST_BYTES, "words", 10)
     with pytest.raises(ValueError, match="the limit for a table"):
         ppce.read_similarity(tmp_path / "a.csv")
 
@@ -155,10 +161,11 @@ def test_analogy_files(text, tmp_path):
     assert found == [["man", "king", "woman", "queen"], ["big", "bigger", "old", "older"]]
 
 
-@pytest.mark.parametrize("start", ["x1 y1 x2 y2\n", "My own analogy questions\n: royal\n"])
-def test_an_unfamiliar_first_line_is_no_analogy(start, tmp_path):
-    with pytest.warns(UserWarning, match="line 1 is taken for a"):
+def test_a_first_line_is_left_out_only_if_it_cannot_be_an_analogy(tmp_path):
+    for start in ["x1 y1 x2 y2\n", "My own analogies of the year\n: royal\n"]:
         assert len(read_benchmark_file(saved(tmp_path, start + "man king woman queen\n"))) == 1
+    with pytest.raises(ValueError, match="line 1: this may be a title or an analogy"):
+        read_benchmark_file(saved(tmp_path, "boy king girl queen\n: royal\nman king woman queen"))
 
 
 def test_a_short_analogy_names_its_line(tmp_path):

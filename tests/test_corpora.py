@@ -43,7 +43,7 @@ def test_parquet_articles_are_split(tmp_path):
     pd.DataFrame({"id": [1, 2], "Text": [" ".join(LINES), None]}).to_parquet(tmp_path / "a.parquet")
     assert read(tmp_path / "a.parquet") == LINES
     pd.DataFrame({"body": LINES}).to_parquet(tmp_path / "a.parquet")
-    with pytest.raises(ValueError, match=r"no column text\. Its header is: body"):
+    with pytest.raises(ValueError, match="one column named text, and has body"):
         read(tmp_path / "a.parquet")
 
 
@@ -89,7 +89,7 @@ It was {{convert|3|m}} wide. Dr.&nbsp;Lee kept a [[cat]].
         ("a.xz", b"not xz at all", "is whole"),
         ("a.parquet", b"not parquet", "is whole"),
         ("a.jsonl.gz", gzip.compress(b'{"text": "A cat."}', mtime=0), "one a line"),
-        ("a.csv", b"id,body\n1,A cat.", "no column text"),
+        ("a.csv", b"id,body\n1,A cat.", "no header with text"),
         ("a.conllu", b"1\tcat", "line 1: the sentence has no"),
         ("a.txt", b"cat " * 500, "line of its own"),
         ("a.rtf", rb"{\rtf1 A cat.\par}", "its markup"),

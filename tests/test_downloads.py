@@ -93,7 +93,7 @@ def test_a_file_that_has_no_room_is_named(server, tmp_path):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (10, limits[1]))
     try:
-        with pytest.raises(OSError, match=r"too large: '.*/rg65/EN-RG-65.txt'"):
+        with pytest.raises(OSError, match=r"too large: '.*/lexical/rg65/"):
             sources.fetch(RG65)
         with pytest.raises(OSError, match=r"too large: '.*/results.csv'"):
             write_text(tmp_path / "results.csv", "more than ten bytes")
@@ -141,14 +141,14 @@ def test_coreference_is_downloaded_unless_a_gum_made_by_hand_is_there(
     files = sorted(tiny.save_parsed(tmp_path / "bank").iterdir())
     for file in files:
         server.files[f"/ud/UD_English-GUM/en_gum-ud{file.name[2:]}"] = file.read_bytes()
-    fetched = span_tasks.load_span_task("coreference")
-    assert (fetched.corpus, len(fetched.sentences)) == ("UD English GUM", 180)
+    fetched = span_tasks.read_span_task("coreference")
+    assert (fetched.notes[0], len(fetched.sentences)) == ("UD English GUM", 180)
 
     monkeypatch.setenv("PPCE_DATA", str(tmp_path))
     for file in tiny.save_parsed(tmp_path / "other", count=20).iterdir():
         write_text(tmp_path / f"edge/gum/gum{file.name[2:]}", file.read_text())
-    by_hand = span_tasks.load_span_task("pronouns")
-    assert (by_hand.corpus, len(by_hand.sentences)) == ("GUM", 60)
+    by_hand = span_tasks.read_span_task("pronouns")
+    assert (by_hand.notes[0], len(by_hand.sentences)) == ("GUM", 60)
 
 
 def test_the_fetchable_span_tasks_are_those_whose_files_have_addresses():

@@ -9,8 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ppce.data.formats import columns
+import ppce
+from ppce.data.formats import tables
 from ppce.data.formats.labelled import read_labelled
+from ppce.data.labelled import LabelledData
 from tests import tiny
 
 ODD = ['She said "no", twice', "#1; really", "null", "NA", "Größe", "007"]
@@ -81,9 +83,7 @@ def test_whatever_a_csv_writer_writes_comes_back(tmp_path_factory, rows, separat
     file = tmp_path_factory.getbasetemp() / "columns.csv"
     with file.open("w", newline="") as stream:
         csv.writer(stream, delimiter=separator).writerows([("text", "label"), *rows])
-    found = columns.read_columns(file, ["text", "label"]).to_numpy().tolist()
-    assert found == [[" ".join(cell.split()) for cell in row] for row in rows]
-    written = [row.cells for row in columns.read_cells(file, ["text", "label"])]
+    written = tables.read_columns(file, ["text", "label"])[["text", "label"]].to_numpy()
     assert [[cell.lstrip(" ") for cell in row] for row in written] == [
         [cell.lstrip(" ") for cell in row] for row in rows
     ]
@@ -119,8 +119,8 @@ def test_excels_carriage_return_is_a_line_break(tmp_path):
     [
         ("Total", 7, "a summary"),
         ("Yhteensä", 20, "a summary"),
-        ("A cat", "#N/A", "#N/A is a spreadsheet's error"),
-        ("#REF!", 1, "#REF! is a spreadsheet's error"),
+        ("A cat", "#N/A", "a spreadsheet's error .*#N/A"),
+        ("#REF!", 1, "a spreadsheet's error .*#REF!"),
     ],
 )
 def test_what_a_spreadsheet_adds_is_no_example(text, label, message, suffix, place, tmp_path):
@@ -160,7 +160,7 @@ def test_a_lone_quotation_mark_swallows_no_row(texts, tmp_path):
     file = saved(
         tmp_path, "text\tlabel\tnote\n" + "".join(f"{text}\t1\n" for text in texts), "a.tsv"
     )
-    assert columns.read_columns(file, ["text"])["text"].tolist() == texts
+    assert tables.read_columns(file, ["text"])["text"].tolist() == texts
 
 
 def with_labels(folder, labels, **options):
@@ -172,7 +172,6 @@ def test_classes_and_numbers(tmp_path):
     assert with_labels(tmp_path, ["1", "2", "3", "1.0"] * 10).classes == ["1", "2", "3"]
     assert with_labels(tmp_path, ["1", "2"] * 20, target="numbers").labels.sum() == 60
     assert with_labels(tmp_path, ["1,5", "2,125"] * 20).labels[:2].tolist() == [1.5, 2.125]
-    assert with_labels(tmp_path, range(40)).is_numeric
     for ids in (["001", "01", "1"], [str(10**18 + n) for n in range(3)]):
         assert with_labels(tmp_path, ids * 15, target="classes").classes == ids
 
@@ -181,7 +180,7 @@ def test_classes_and_numbers(tmp_path):
     ("labels", "message"),
     [
         (["a", "", "b"] * 10, "line 3: the label is empty, as in 9 more"),
-        ([*range(30), "n/a"], "line 32: the label 'n/a' is not a plain number"),
+        ([*np.arange(30) / 2, "n/a"], "line 32: the label 'n/a' is not a plain number"),
         ([*range(30), "1,200"], "line 32: the mark in 1,200"),
         ([*range(30), "1.200"], "line 32: the mark in 1.200"),
         ([f"{n}%" for n in range(40)], "not a plain number"),
@@ -198,15 +197,15 @@ def test_bad_labels_name_the_cause(labels, message, tmp_path):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("a.csv", "Title\nreview,label\nx,y", r"no column text. Its header is: review \| label"),
-        ("a.csv", "text,label\nGood, really,yes", "line 2: 3 cells where the header has 2"),
+        ("a.csv", "Title\nreview,label\nx,y", "no header with text .*review,label"),
+        ("a.csv", "text,label\nGood, really,yes", "line 2: over 2 cells"),
         ("a.csv", 'text,label\na,1\n"Open,1\n"b, c",0', "line 3: its quotation marks"),
         ("a.csv", "text,label,Label\na,1,2", "several columns named label"),
-        ("a.csv", "text,label,split\na,1,train\nb,1,spare", "line 3: the split 'spare'"),
+        ("a.csv", "text,label,split\na,1,train\nb,1,spare", "line 3: the split .*spare"),
         ("a.csv", "", "It is empty"),
         ("a.jsonl", '{"text": "a", "label": 1}\n{"text": "b",', "line 2: each example"),
         ("a.jsonl", '{"text": "a", "label": 1}\n{"body": "b"}', "line 2: the text is empty"),
-        ("a.jsonl", '{"text": "a", "label": [1, 2]}', "line 1: label holds a list"),
+        ("a.jsonl", '{"text": "a", "label": [1, 2]}', "line 1: a cell holds a list"),
         ("a.parquet", "text,label", "is whole"),
         ("a.txt", "A good film\tyes\nA bad one\tno", "no header"),
         ("a.txt", "A good film\tyes\n\nA bad one\tno", "no header"),
@@ -262,7 +261,7 @@ def test_a_split_column_that_contradicts_its_file_needs_the_users_word(tmp_path)
         saved(tmp_path, rows[:30].to_csv(), "train.csv"),
         saved(tmp_path, rows[30:].to_csv(), "test.csv"),
     ]
-    with pytest.raises(ValueError, match="line 22: the split 'dev' must be train"):
+    with pytest.raises(ValueError, match="line 22: the split must be train"):
         load(*files)
     assert load(*files, split_column="split").split.tolist() == rows["split"].tolist()
 
@@ -270,7 +269,7 @@ def test_a_split_column_that_contradicts_its_file_needs_the_users_word(tmp_path)
 def test_a_large_table_takes_a_few_times_its_size(tmp_path):
     file = saved(tmp_path, "text,label\n" + f"{'some words ' * 20},1\n" * 10_000)
     tracemalloc.start()
-    columns.read_columns(file, ["text", "label"])
+    tables.read_columns(file, ["text", "label"])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 3 * file.stat().st_size
@@ -348,7 +347,9 @@ def test_tags_may_be_numbers(name, line, column, place, tmp_path):
     )
     assert [len(task.rows(split)) for split in ("train", "dev", "test")] == [56, 12, 12]
     numbered = [(n % 25, 1, n // 25) for n in range(200)]
-    assert len(with_tags(numbered).classes) == 25
+    with pytest.raises(ValueError, match="Set target"):
+        with_tags(numbered)
+    assert len(with_tags(numbered, target="classes").classes) == 25
     assert with_tags(numbered, target="numbers").labels.tolist() == np.ravel(numbered).tolist()
     with pytest.raises(ValueError, match=f"{place}: the label 'n/a'"):
         with_tags([(n / 4, "n/a", 1) for n in range(40)])
@@ -362,4 +363,60 @@ def test_real_conll_and_conllu(real_data):
         "dev": 1009,
     }
     french = load(real_data / "ud/UD_French-ParTUT", label_column="UPOS")
-    assert [len(french.rows(split)) for split in ("train", "dev", "test")] == [24107, 1870, 2603]
+    words = pd.Series(french.split[french.sentence]).value_counts()
+    assert words.to_dict() == {"train": 24107, "dev": 1870, "test": 2603}
+
+
+def test_whole_numbers_that_may_be_ids_or_quantities_need_target(tmp_path):
+    ids = np.arange(462) % 77
+    with pytest.raises(ValueError, match=r"77 different whole numbers.*Set target"):
+        with_labels(tmp_path, ids)
+    assert len(with_labels(tmp_path, ids, target="classes").classes) == 77
+    assert with_labels(tmp_path, ids, target="numbers").labels.tolist() == ids.tolist()
+    assert with_labels(tmp_path, range(1001)).is_numeric  # Too many to be classes.
+    states = ppce.States.of({0: np.random.default_rng(0).normal(size=(462, 2))})
+    with pytest.raises(ValueError, match=r"77 different whole numbers.*Set target"):
+        ppce.probe(states, ids)
+
+
+def test_a_dataframe_reads_as_its_file_does(tmp_path):
+    table = TABLE.assign(
+        author=np.arange(40) // 2, other=TEXTS[1:] + TEXTS[:1], vector=[[1, 2]] * 40
+    )
+    file = saved(tmp_path, table.to_csv())
+    for options in [{}, {"group_column": "Author"}, {"pair_column": "other"}]:
+        own = ppce.read_labelled(table.set_index(table["author"]), **options)
+        assert examples(own) == examples(load(file, **options))
+    with pytest.raises(ValueError, match="DataFrame, row 3: the label is empty"):
+        ppce.read_labelled(TABLE.assign(label=["a", "b", None, *LABELS[3:]]))
+
+
+@given(st.lists(st.tuples(st.integers(0, 9), st.integers(0, 9), st.integers(0, 2)), min_size=1))
+def test_no_row_is_scored_whose_text_or_group_is_in_an_earlier_split(rows):
+    order = np.array(["train", "dev", "test"])
+    texts = [[f"Text  {text}" if split else f"text {text}"] for text, _, split in rows]
+    _, groups, splits = np.array(rows).T
+    labels = np.array(["a"] * len(rows), object)
+    data = LabelledData("toy", "text", texts, labels, order[splits], groups=groups)
+    for number, name in enumerate(order):
+        earlier = [row for row in rows if row[2] < number]
+        expected = [
+            place
+            for place, (text, group, split) in enumerate(rows)
+            if split == number and all(text != t and group != g for t, g, _ in earlier)
+        ]
+        assert data.rows(name).tolist() == expected
+        assert data.left_out(name) == (splits == number).sum() - len(expected)
+
+
+def test_a_repeated_sentence_is_counted_and_a_repeated_word_is_scored(tmp_path):
+    def conll(numbers):
+        return "\n".join(f"the\tD\ncat{n}\tN\n" for n in numbers)
+
+    files = {"train": range(9), "dev": [10, 11, 12], "test": [0, 10, 20, 21]}
+    task = load(*(saved(tmp_path, conll(own), f"{name}.conll") for name, own in files.items()))
+    assert task.sentence[task.rows("test")].tolist() == [14, 14, 15, 15]
+    assert task.left_out_note.startswith("2 test sentences")
+    saved(tmp_path, conll(range(5)), "test.conll")
+    with pytest.raises(ValueError, match="5 test sentences are not scored"):
+        load(tmp_path)

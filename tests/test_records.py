@@ -2,7 +2,7 @@
 
 import pytest
 
-from ppce.data import glue, lama, numbers, span_tasks
+from ppce.data import glue, lama, span_tasks
 from ppce.data.treebanks import read_treebank
 from ppce.support.errors import InputError
 
@@ -51,14 +51,12 @@ def test_a_treebanks_card_counts_words_and_keeps_tags_as_text(folder):
 
 def test_tasks_show_themselves_in_one_line(folder, real_data):
     records = [
-        span_tasks.load_span_task(f"pos:{folder}"),
-        *glue.load_tasks(["rte"]),
+        span_tasks.read_span_task(f"pos:{folder}"),
+        glue.read_task("rte"),
         lama.load_facts("squad"),
-        numbers.number_task("addition", numbers.numbers_in("0..99"), examples=50, seed=0),
     ]
     assert list(map(repr, records)) == [
-        "<SpanTask pos (pets): 6 targets in 5 sentences, 3 classes>",
-        "<GlueTask rte: 2,241 train, 249 dev, 277 test examples>",
+        "LabelledData('pos', 6 spans, 2 classes)",
+        "LabelledData('rte', 2,767 pairs, 2 classes)",
         "<FactSet squad: 305 facts, 1 relations>",
-        "<NumberTask addition on 0..99: 4,050 examples>",
     ]

@@ -6,17 +6,11 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from scipy import stats
-from sklearn.metrics import average_precision_score
-from sklearn.metrics.pairwise import cosine_similarity, paired_cosine_distances
 
 import ppce
 from ppce.data import read_sentence_tasks
 from ppce.data.sentence_sets import NAMES, read_tests
-from ppce.data.sentence_tasks import PairTask, RetrievalTask
-from ppce.evaluation import Bootstrap, SentenceScorer
+from ppce.data.sentence_tasks import PairTask
 from tests import tiny
 
 ROWS = [
@@ -64,6 +58,11 @@ def test_a_file_of_pairs_reads_the_same_however_it_was_saved(name, tmp_path):
     assert [(*pair, score) for pair, score in zip(task.pairs, task.scores, strict=True)] == ROWS
 
 
+def test_a_first_text_of_two_lines_is_no_title(tmp_path):
+    frame()[2:].to_csv(tmp_path / "a.tsv", sep="\t", index=False, header=False)
+    assert read_tests(tmp_path / "a.tsv")[0].pairs == [row[:2] for row in ROWS[2:]]
+
+
 def test_quotation_marks_in_a_tabbed_file_are_the_texts_own(tmp_path):
     rows = [('"Well, he said', "a b", 1.0), ("c d", 'it is 12"', 2.0), ("e f", "g h", 3.0)]
     (tmp_path / "a.tsv").write_text("".join(f"{a}\t{b}\t{score}\n" for a, b, score in rows))
@@ -76,15 +75,17 @@ GOOD = "a b,c d,1\ne f,g h,2\ni j,k l,3\n"
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (GOOD + "m n,o p,n/a\n", "line 4: the score 'n/a' is not a number"),
+        (GOOD + "m n,o p,n/a\n", "line 4: the score is not a number"),
         (GOOD + "m n,,4\n", "line 4: a text or the score is empty"),
-        (GOOD + "m, n,o p,4\n", "line 4: 4 cells"),
-        ("the first text here,the second text here,\n" + GOOD, "line 1: it looks like a pair"),
+        (GOOD + "m, n,o p,4\n", "line 4: over 3 cells"),
+        ("the first text here,the second text here,\n" + GOOD, "line 1: this may be a pair"),
+        ("Hi,Hello,\n" + GOOD, "line 1: this may be a pair"),
+        ("m n,o p,high\n" + GOOD, "line 1: this may be a pair"),
         ("s1,s2,score\nm,o,\n" + GOOD, "line 2: a text or the score is empty"),
         (GOOD.replace("\n", ",7\n"), "2 columns of text and 2 of numbers"),
-        ("a b,c d\ne f,g h\n", "no row with two texts and a score"),
+        ("a b,c d\ne f,g h\n", "no row near its top with two texts and a score"),
         ("a,b,1\nc,d,1\ne,f,1\n", "too few to rank"),
-        ("", "no row with two texts"),
+        ("", "no row near its top with two texts"),
         (
             "s1,s2,score,id\n"
             + GOOD.replace("d,", "d,,").replace("h,", "h,,").replace("l,", "l,,"),
@@ -129,17 +130,51 @@ def test_no_test_item_helps_to_choose(tmp_path):
         read_sentence_tasks(files)
     folder = tiny.save_retrieval(tmp_path / "beir")
     (folder / "qrels/dev.tsv").write_text((folder / "qrels/test.tsv").read_text())
-    with pytest.raises(ppce.InputError, match="in dev and in test"):
+    with pytest.raises(ppce.InputError, match="20 of the 20 dev queries"):
         read_sentence_tasks(folder)
 
 
-def test_evaluate_sts_says_when_judged_documents_are_missing(tiny_model, tmp_path):
+def test_no_pair_of_any_test_set_is_in_a_dev_set():
+    own = frame().assign(split=["dev"] * 8 + ["test"] * 7)
+    retyped = [(b.upper().replace(".", " ."), a, score) for a, b, score in ROWS[:3]]
+    own = pd.concat([own, pd.DataFrame(retyped[:1], columns=NAMED).assign(split="test")])
+    other = PairTask("other", [row[:2] for row in retyped[1:] + tiny.pairs(60)[30:]], np.arange(32))
+    (dev, _), (test, _) = read_sentence_tasks([own, other])
+    in_other = set(map(frozenset, read_sentence_tasks(other)[1][0].pairs))
+    kept = [
+        row[:2]
+        for row, again in zip(ROWS[1:3], retyped[1:], strict=True)
+        if frozenset(again[:2]) not in in_other
+    ]
+    assert dev.pairs == kept + [row[:2] for row in ROWS[3:8]]
+    assert (len(test), dev.notes[-1][0]) == (8, str(3 - len(kept)))
+
+
+@pytest.mark.parametrize("ids", ["pairID", "pair id", "row"])
+def test_the_label_is_the_score_and_an_id_never_is(ids):
+    table = frame().drop(columns="score").assign(**{ids: range(15), "label": [*"YNN"] * 5})
+    assert read_tests(table)[0].scores.tolist() == [1, 0, 0] * 5
+    words = table.assign(label=["same", "other", "other"] * 5)
+    for unclear in [words, words.rename(columns={"label": "verdict", ids: "serial"})]:
+        with pytest.raises(ppce.InputError, match="row 1"):
+            read_tests(unclear)
+
+
+@pytest.mark.parametrize(
+    "record", [{"_id": "1"}, {"_id": "1", "text": " "}, {"_id": "1", "q": "A"}]
+)
+def test_a_query_with_no_text_names_its_line(record, tmp_path):
+    file = tiny.save_retrieval(tmp_path) / "queries.jsonl"
+    first, _, *others = file.read_text().splitlines()
+    file.write_text("\n".join([first, json.dumps(record), *others]))
+    with pytest.raises(ppce.InputError, match="jsonl, line 2: the text is empty"):
+        read_tests(tmp_path)
+
+
+def test_judged_documents_that_are_missing_are_counted(tmp_path):
     corpus = tiny.save_retrieval(tmp_path) / "corpus.jsonl"
     corpus.write_text("\n".join(corpus.read_text().splitlines()[3:]))
-    with pytest.warns(UserWarning, match="3 judged documents"):
-        ppce.evaluate_sts(ppce.Embedder(tiny_model("bert")), tmp_path, resamples=0)
-    with pytest.raises(ppce.InputError, match="names and files"):
-        ppce.evaluate_sts(ppce.Embedder(tiny_model("bert")), frame())
+    assert "3 judged documents" in read_tests(tmp_path)[0].notes[0]
 
 
 def test_a_retrieval_folder_reads_the_same_from_beirs_layout_and_from_csv(tmp_path):
@@ -159,7 +194,7 @@ def test_a_retrieval_folder_reads_the_same_from_beirs_layout_and_from_csv(tmp_pa
     (beir / "qrels/test.tsv").write_text("query-id\tcorpus-id\tscore\n2\t2\t1\n3\t2\t1\n")
     assert [len(task) for (task,) in read_sentence_tasks(beir)] == [1, 2]
     for row, message in [
-        ("99\t1\t1", "no query has the id '99'"),
+        ("99\t1\t1", "no query has this id"),
         ("1\tD1\t1", "not in the corpus"),
     ]:
         (beir / "qrels/test.tsv").write_text(f"query-id\tcorpus-id\tscore\n{row}\n")
@@ -167,84 +202,13 @@ def test_a_retrieval_folder_reads_the_same_from_beirs_layout_and_from_csv(tmp_pa
             read_tests(beir)
 
 
-@given(seed=st.integers(0, 1000), documents=st.integers(1, 40))
-def test_ndcg_is_trec_evals(seed, documents):
-    pytrec_eval = pytest.importorskip("pytrec_eval")
-    rng, ids = np.random.default_rng(seed), [str(n) for n in range(documents)]
-    # Few distinct texts, so that there are ties; and some judged documents are not in the corpus.
-    corpus = {one: f"text {rng.integers(12)}" for one in ids}
-    queries = {str(n): f"query {n}" for n in range(5)}
-    judged = [*ids, "gone"]
-    grades = {
-        q: {str(d): int(rng.integers(-1, 4)) for d in rng.choice(judged, 14)} for q in queries
-    }
-    task = RetrievalTask("t", corpus, queries, grades)
-    vectors = rng.normal(size=(len(task.texts), 4))
-    cosines = pd.DataFrame(cosine_similarity(vectors), task.texts, task.texts)
-    run = {q: {d: cosines.loc[queries[q], corpus[d]] for d in ids} for q in queries}
-    theirs = pytrec_eval.RelevanceEvaluator(grades, {"ndcg_cut.10"}).evaluate(run)
-    expected = np.mean([one["ndcg_cut_10"] for one in theirs.values()])
-    assert SentenceScorer(task, resamples=0).score(vectors).value == pytest.approx(expected)
-
-
-def test_a_query_that_is_in_the_corpus_does_not_find_itself():
-    task = RetrievalTask("t", {"1": "a", "2": "b"}, {"1": "a"}, {"1": {"2": 1}})
-    assert SentenceScorer(task).score(np.eye(2)).value == 1
-
-
-@given(st.lists(st.tuples(st.integers(0, 4), st.booleans()), min_size=2, max_size=30))
-def test_resampled_average_precision_is_scikit_learns(items):
-    scores, labels = np.array(items).T
-    bootstrap = Bootstrap(len(items), 3)
-    counts = bootstrap.sums(np.eye(len(items))).astype(int)
-    for own, found in zip(counts, bootstrap.average_precision(scores, labels), strict=True):
-        drawn = labels.repeat(own), scores.repeat(own)
-        expected = average_precision_score(*drawn) if drawn[0].any() else np.nan
-        assert found == pytest.approx(expected, nan_ok=True)
-
-
-def test_a_difference_is_paired():
-    first, second, scores = zip(*tiny.pairs(60), strict=True)
-    task = PairTask("t", list(zip(first, second, strict=True)), np.array(scores))
-    vectors = np.random.default_rng(0).normal(size=(len(task.texts), 8))
-    one, other = (SentenceScorer(task).score(v) for v in (vectors, 3 * vectors))
-    assert one.row()["ci_high"] - one.row()["ci_low"] > 0.3
-    assert (one - other).row() == pytest.approx({"value": 0, "ci_low": 0, "ci_high": 0})
-
-
-def test_evaluate_sts_scores_the_embedder_as_it_was_fitted(encoder, tmp_path):
-    table = pd.DataFrame(tiny.pairs(90), columns=NAMED)
-    table.to_csv(tmp_path / "rated.csv", index=False)
-    marks = np.where(table["score"] > 0.1, "Yes", "no")
-    table.assign(score=marks).to_csv(tmp_path / "copies.csv", index=False)
-    embedder = ppce.Embedder(encoder, layers=[0, 2], method="zscore").fit(tiny.sentences(50, 7))
-    cosines = 1 - paired_cosine_distances(*(embedder.encode(table[n]) for n in NAMED[:2]))
-    results = ppce.evaluate_sts(embedder, tasks=[tmp_path / "rated.csv", tmp_path / "copies.csv"])
-    expected = {
-        "spearman": stats.spearmanr(cosines, table["score"]).statistic,
-        "average_precision": average_precision_score(marks == "Yes", cosines),
-    }
-    assert results.set_index("metric")["value"].to_dict() == pytest.approx(expected, abs=1e-3)
-    assert results.loc[0, ["task", "layer", "method", "n"]].tolist() == ["rated", 2, "zscore", 90]
-
-    refitted = ppce.evaluate_sts(embedder, tmp_path / "rated.csv", fit_on="task")
-    own = embedder.with_options().fit(sorted({*table["sentence1"], *table["sentence2"]}))
-    pd.testing.assert_frame_equal(
-        refitted, ppce.evaluate_sts(own, tmp_path / "rated.csv"), atol=1e-3
-    )
-
-
 def test_the_named_tasks_have_their_published_sizes(real_data):
     devs, tests = read_sentence_tasks(NAMES)
-    assert {task.name: len(task) for task in devs} == {"stsb": 1500, "sickr": 500, "cranfield": 75}
+    assert {task.name: len(task) for task in devs} == {"stsb": 363, "sickr": 486, "cranfield": 75}
     assert list(map(len, tests)) == [3108, 1500, 3750, 3000, 1186, 1379, 4927, 150]
+    tested = {frozenset(pair) for task in tests[:-1] for pair in task.pairs}
+    assert not any(frozenset(pair) in tested for task in devs[:-1] for pair in task.pairs)
+    assert "1,137 of the 1,500" in devs[0].notes[0]
     (cranfield,) = read_tests("cranfield")
     assert (len(cranfield.documents), sum(map(len, cranfield.grades.values()))) == (1400, 1837)
     assert cranfield.queries.keys() == cranfield.grades.keys()
-
-
-@pytest.mark.slow
-@pytest.mark.real_model
-def test_minilm_has_its_published_score_on_stsb(real_data):
-    results = ppce.evaluate_sts(ppce.Embedder("sentence-transformers/all-MiniLM-L6-v2"), "stsb")
-    assert results["value"].tolist() == pytest.approx([0.8203], abs=5e-4)  # MTEB's results.

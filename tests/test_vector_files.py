@@ -11,7 +11,9 @@ MATRIX = np.random.default_rng(0).normal(size=(6, 4)).astype(np.float32)
 GLOVE = "".join(f"{w} {' '.join(map(str, row))}\n" for w, row in zip(WORDS, MATRIX, strict=True))
 
 
-@pytest.mark.parametrize("name", ["a.txt", "a.vec.gz", "a.bin", "a.bin.gz"])
+@pytest.mark.parametrize(
+    "name", ["a.txt", "a.vec.gz", "a.bin", "a.bin.gz", "a.bin.bz2", "a.bin.xz"]
+)
 def test_what_gensim_writes_comes_back(name, tmp_path):
     keyed = KeyedVectors(4)
     keyed.add_vectors(WORDS, MATRIX)
@@ -51,9 +53,10 @@ def test_a_word_may_hold_spaces(tmp_path):
         ("a.txt", b"1 1\na \xff\xfe\x80\x00", "name it"),
         ("a.bin", b"2 2\na 12345678b 123", "promises 2 words"),
         ("a.bin", b"\xba\x16O/", "fastText"),
+        ("a.bin", b"2 2\na 0.25 0.125\nb 0.50 0.750\n", "Name a text file"),
         ("a.gz", gzip.compress(GLOVE.encode(), mtime=0)[:-9], "is whole"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_bad_files_name_the_cause(name, content, message, tmp_path):
     (tmp_path / name).write_bytes(content)

@@ -1,29 +1,21 @@
 """Six GLUE tasks, from GLUE's TSV files or the hub's parquet."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
-from itertools import dropwhile
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from ppce.data.formats.tables import parse_number
-from ppce.data.formats.text import read_text
+from ppce.data.formats.tables import read_columns, refuse
+from ppce.data.formats.text import parse_number
 from ppce.data.labelled import LabelledData
 from ppce.data.sources import fetch, is_under_data_root, sources
-from ppce.data.splits import SPLITS
-from ppce.support.errors import (
-    InputError,
-    MissingFileError,
-    check_distinct_tasks,
-    first_line,
-    unknown,
-)
+from ppce.support.errors import InputError, MissingFileError, unknown
 from ppce.support.files import file_sha256
 
+EXAMPLE = "sst2-sample"
+_EXAMPLE_ROWS = 2_000
 DEV_SHARE = 0.1
 STS_TOP_SCORE = 5
 
@@ -53,6 +45,7 @@ _TEXT_COLUMNS = [
     ("question", "sentence"),
     ("#1 string", "#2 string"),
 ]
+# By name and in this order: MNLI's label1 is one annotator's opinion.
 _LABEL_COLUMNS = ("gold_label", "label", "quality", "score")
 _TRAIN_FILES = ("train.tsv", "train-00000-of-00001.parquet", "train_subset.tsv")
 _TEST_FILES = (
@@ -61,35 +54,6 @@ _TEST_FILES = (
     "validation-00000-of-00001.parquet",
     "validation_matched-00000-of-00001.parquet",
 )
-
-
-@dataclass(frozen=True, eq=False)
-class GlueTask:
-    """`examples` has text1, text2 (not in SST-2), label and split.
-
-    GLUE's test labels are secret. So, as in the paper, a tenth of its training set is the split
-    "dev", and its dev set is the split "test". STS-B's labels are scaled to [0, 1].
-    """
-
-    name: str
-    examples: pd.DataFrame
-    classes: tuple[str, ...]
-    partial: bool
-    checksums: dict[str, str]
-
-    def __repr__(self) -> str:
-        sizes = ", ".join(f"{len(self.rows(split)):,} {split}" for split in SPLITS)
-        return f"<GlueTask {self.name}: {sizes} examples{', partial' * self.partial}>"
-
-    @property
-    def text_columns(self) -> list[str]:
-        return [column for column in ("text1", "text2") if column in self.examples]
-
-    def rows(self, split: str) -> np.ndarray:
-        return np.flatnonzero(self.examples["split"] == split)
-
-    def labels(self, split: str) -> np.ndarray:
-        return np.asarray(self.examples["label"])[self.rows(split)]
 
 
 def files_of(name: str) -> list[str]:
@@ -103,50 +67,51 @@ def files_of(name: str) -> list[str]:
     return paths
 
 
-def load_tasks(tasks: Iterable[str], *, seed: int = 0) -> list[GlueTask]:
-    """Each by name, or by a folder that is named after it. `seed` draws the dev split."""
-    loaded = [_load(str(task), seed) for task in tasks]
-    check_distinct_tasks(task.name for task in loaded)
-    return loaded
-
-
 def read_task(task: str, *, seed: int = 0) -> LabelledData:
-    """By name, or by a folder that is named after it. `seed` draws the dev split."""
-    old = _load(task, seed)
-    labels = old.examples["label"].to_numpy()
-    return LabelledData(
-        old.name,
-        "text" if old.name == "sst2" else "pair",
-        old.examples[old.text_columns].to_numpy().tolist(),
-        np.array(old.classes, dtype=object)[labels] if old.classes else labels,
-        old.examples["split"].to_numpy(object),
-        partial=old.partial,
-        class_order=old.classes,
-        checksums=old.checksums,
-    )
+    """By name, or by a folder that is named after it. STS-B's labels are scaled to [0, 1].
 
-
-def _load(task: str, seed: int) -> GlueTask:
+    GLUE's test labels are secret. So, as in the paper, a tenth of its training set, drawn by
+    `seed`, is the split "dev", and its dev set is the split "test".
+    """
     path = Path(task).expanduser()
     name = re.sub(r"[-_ ]", "", path.name.lower())
     if name not in _TASKS:
         raise unknown("task", task, NAMES)
-    if "/" in task:
+    if "/" in str(task):
         files = [_first_in(path, candidates) for candidates in (_TRAIN_FILES, _TEST_FILES)]
     else:
         files = [fetch(file) for file in files_of(name)]
     published = _TASKS[name]
-    train, test = (_read(file, name) for file in files)
+    (train, train_labels), (test, test_labels) = (_read(file, name) for file in files)
     if len(train) < 2:
         raise InputError(f"{files[0]} has too few rows to train on. Check that it is whole.")
     held_out = np.random.default_rng(seed).permutation(len(train)) < DEV_SHARE * len(train)
-    splits = [train.assign(split=np.where(held_out, "dev", "train")), test.assign(split="test")]
-    return GlueTask(
+    return LabelledData(
         name,
-        pd.concat(splits, ignore_index=True),
-        published.classes,
+        "text" if name == "sst2" else "pair",
+        train + test,
+        np.array(train_labels + test_labels, object if published.classes else float),
+        np.append(np.where(held_out, "dev", "train"), ["test"] * len(test)).astype(object),
         partial=len(train) < published.train_rows or len(test) < published.test_rows,
+        class_order=published.classes,
         checksums={file.name: file_sha256(file) for file in files},
+    )
+
+
+def example() -> LabelledData:
+    """A sample of SST-2's training set, with no dev split yet, and its test split."""
+    task = read_task("sst2")
+    pool, test = np.flatnonzero(task.split != "test"), np.flatnonzero(task.split == "test")
+    drawn = np.random.RandomState(0).permutation(pool)[:_EXAMPLE_ROWS]
+    part = task.take([*drawn, *test])
+    return LabelledData(
+        EXAMPLE,
+        "text",
+        [[text.strip()] for (text,) in part.sentences],
+        np.where(part.labels == "1", "positive", "negative").astype(object),
+        np.where(part.split == "test", "test", "train").astype(object),
+        (f"This is the example, {len(drawn):,} rows of SST-2; set data to your own file.",),
+        partial=True,
     )
 
 
@@ -157,63 +122,23 @@ def _first_in(folder: Path, candidates: tuple[str, ...]) -> Path:
     raise MissingFileError(f"{folder} has no {candidates[0]}. Give a task's folder, or its name.")
 
 
-def _read(file: Path, task: str) -> pd.DataFrame:
-    table = _read_parquet(file) if file.suffix == ".parquet" else _read_tsv(file)
-    table = table.rename(columns=lambda column: column.strip().lower())
-    choices = [("sentence",)] if task == "sst2" else _TEXT_COLUMNS
-    texts = next((names for names in choices if set(names) <= set(table)), None)
-    # By name and in this order: MNLI's label1 is one annotator's opinion.
-    label = next((name for name in _LABEL_COLUMNS if name in table), None)
-    if texts is None or label is None or table.empty:
-        raise InputError(
-            f"{file} needs rows below a header with {', '.join(choices[0])} and label, parted by "
-            f"tabs. It has {len(table)} rows and the columns {', '.join(table.columns)[:120]}."
-        )
-    classes = _TASKS[task].classes
-    labels = [_label(str(text), classes) for text in table[label]]
-    if None in labels:
-        row = labels.index(None)
-        expected = ", ".join(classes) or f"a number from 0 to {STS_TOP_SCORE}"
-        raise InputError(
-            f"{file}, {table.index.name} {table.index[row]}: the label "
-            f"{table[label].iloc[row]!r} must be {expected}."
-        )
-    columns = {f"text{n}": table[name].tolist() for n, name in enumerate(texts, start=1)}
-    for name in texts:
-        if not table[name].str.strip().any():
-            raise InputError(f"The column {name} of {file} is empty. Check that the file is whole.")
-    return pd.DataFrame({**columns, "label": labels})
+def _read(file: Path, task: str) -> tuple[list[list[str]], list[str | float | None]]:
+    """Each row's texts, and its label."""
+    choices = product([("sentence",)] if task == "sst2" else _TEXT_COLUMNS, _LABEL_COLUMNS)
+    table = read_columns(file, *([*texts, label] for texts, label in choices), style="published")
+    texts, classes = table.iloc[:, :-2], _TASKS[task].classes
+    labels = [_label(cell.strip().lower(), classes) for cell in table.iloc[:, -2]]
+    expected = ", ".join(classes) or f"a number from 0 to {STS_TOP_SCORE}"
+    refuse(table, (label is None for label in labels), f"the label must be {expected}")
+    if (is_empty := texts.map(str.strip) == "").all().any():
+        refuse(table, is_empty.any(axis=1), "a text is empty")
+    return texts.to_numpy().tolist(), labels
 
 
-def _label(text: str, classes: tuple[str, ...]) -> float | None:
-    number, name = parse_number(text.strip()), text.strip().lower()
-    if not classes:
-        return (
-            number / STS_TOP_SCORE if number is not None and 0 <= number <= STS_TOP_SCORE else None
-        )
-    if name in classes:
-        return classes.index(name)
-    return int(number) if number is not None and number in range(len(classes)) else None
-
-
-def _read_parquet(file: Path) -> pd.DataFrame:
-    try:
-        return pd.read_parquet(file).fillna("").rename_axis("row")
-    except (OSError, ValueError) as error:
-        raise InputError(f"Could not read {file} ({first_line(error)}). Fetch it again.") from error
-
-
-def _read_tsv(file: Path) -> pd.DataFrame:
-    # GLUE quotes nothing, and a CSV reader would swallow the rows after a lone quotation mark.
-    lines = enumerate(read_text(file).split("\n"), start=1)
-    filled = ((number, line.split("\t")) for number, line in lines if line.strip())
-    rows = dropwhile(lambda row: sum(map(bool, row[1])) < 2, filled)  # A title.
-    _, header = next(rows, (0, []))
-    body = dict(rows)
-    for number, cells in body.items():
-        if len(cells) != len(header):
-            raise InputError(
-                f"{file}, line {number}: {len(cells)} cells where the header has {len(header)}. "
-                "Correct or remove the line."
-            )
-    return pd.DataFrame(list(body.values()), columns=header, index=pd.Index(body, name="line"))
+def _label(text: str, classes: tuple[str, ...]) -> str | float | None:
+    """A class is written as its name, or in the hub's files as its number."""
+    if (number := parse_number(text)) is None:
+        return text if text in classes else None
+    if classes:
+        return classes[int(number)] if number in range(len(classes)) else None
+    return number / STS_TOP_SCORE if 0 <= number <= STS_TOP_SCORE else None

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ppce.data.formats.columns import read_columns
+from ppce.data.formats.tables import RUN, read_columns, refuse
 from ppce.data.formats.targets import as_classes
-from ppce.data.formats.text import read_lines, read_text
+from ppce.data.formats.text import clean, read_lines, read_text
 from ppce.data.queries import BLANK, with_one_blank
 from ppce.data.sources import data_root, fetch, find_local, is_under_data_root, sources
 from ppce.support.errors import (
@@ -212,19 +212,9 @@ def _conceptnet(_: bool) -> Iterator[Fact]:
 
 def _own(file: Path) -> list[Fact]:
     table = read_columns(file, ["query", "answer"], optional=["relation", "relations"])
-    if "relation" not in table:
-        table = table.rename(columns={"relations": "relation"})
-    if "relation" in table:
-        table["relation"] = as_classes(table["relation"].tolist())
-    facts = []
-    for line, row in zip(table.index, table.to_dict("records"), strict=True):
-        query, relation = with_one_blank(row["query"]), row.get("relation", file.stem)
-        if not (query and row["answer"] and relation):
-            raise InputError(
-                f"{file}, {table.index.name} {line}: a row needs every cell, and one blank in its "
-                f"query, written {BLANK} or ___. Correct or remove it."
-            )
-        facts.append(Fact(relation, query, row["answer"]))
-    if not facts:
-        raise InputError(f"{file} has no query below its header.")
-    return facts
+    table = table.drop(columns=RUN).map(clean)
+    queries = list(map(with_one_blank, table["query"]))
+    refuse(table, (table.iloc[:, :3] == "").any(axis=1), "a cell is empty")
+    refuse(table, (not q for q in queries), f"a query needs one blank, written {BLANK} or ___")
+    relations = as_classes([*table.iloc[:, 2]]) if table.shape[1] > 2 else [file.stem] * len(table)
+    return list(map(Fact, relations, map(str, queries), table["answer"]))

@@ -10,14 +10,15 @@ from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
-import numpy as np
+import pandas as pd
 
+from ppce.data.formats import tables
 from ppce.data.formats.pair_files import read_pairs
 from ppce.data.formats.retrieval_files import read_retrieval
 from ppce.data.formats.text import read_lines, read_text
-from ppce.data.sentence_tasks import PairTask, RetrievalTask, SentenceTask
+from ppce.data.sentence_tasks import PairTask, RetrievalTask, SentenceTask, apart_from, dev_and_test
 from ppce.data.sources import fetch, sources
-from ppce.data.splits import split_in_name
+from ppce.data.splits import split_in_name, split_named
 from ppce.support.errors import InputError, check_distinct_tasks, unknown, unreadable
 from ppce.support.files import PathLike, existing_file
 
@@ -27,7 +28,10 @@ _FILES = {
     "stsb": {"dev": "stsb/sts-dev.csv", "test": "stsb/sts-test.csv"},
     "sickr": {"dev": "sick/SICK_trial.txt", "test": "sick/SICK_test_annotated.txt"},
 }
-_SHARED_PAIRS = "STS-B's dev set, which chooses the setting, shares pairs with STS12 to STS16."
+# The places of the two texts and of the score, in those files.
+_COLUMNS = {"stsb": [5, 6, 4], "sickr": [1, 2, 3]}
+
+TaskLike = PathLike | pd.DataFrame | SentenceTask
 
 
 def files_of(name: str) -> list[str]:
@@ -35,39 +39,42 @@ def files_of(name: str) -> list[str]:
     return [path for path in sources() if path.startswith(f"sentences/{folder}/")]
 
 
-def read_tests(tasks: PathLike | Iterable[PathLike]) -> list[SentenceTask]:
-    """The test split of each named task, and of each file; all of a file that has no splits."""
-    listed = [tasks] if isinstance(tasks, str | os.PathLike) else list(tasks)
-    if hasattr(tasks, "columns") or not all(
-        isinstance(one, str | os.PathLike | SentenceTask) for one in listed
-    ):
-        raise InputError("tasks takes names and files. Save your pairs first, as with to_csv.")
-    if not listed:
-        raise InputError("No task was given. Name one, such as stsb, or give a file of pairs.")
-    found = [one if isinstance(one, SentenceTask) else _read(one, "test") for one in listed]
+def _listed(tasks: TaskLike | Iterable[TaskLike]) -> list[TaskLike]:
+    kinds = str | os.PathLike | pd.DataFrame | SentenceTask
+    listed = [tasks] if isinstance(tasks, kinds) else list(tasks)
+    if not listed or not all(isinstance(one, kinds) for one in listed):
+        raise InputError("tasks takes names such as stsb, and files or DataFrames of pairs.")
+    return listed
+
+
+def read_tests(tasks: TaskLike | Iterable[TaskLike]) -> list[SentenceTask]:
+    """The test split of each named task, and of each table; all of a table that has no splits."""
+    found = [_read(one, "test") for one in _listed(tasks)]
     check_distinct_tasks(task.name for task in found)
     return found
 
 
 def read_sentence_tasks(
-    tasks: PathLike | Iterable[PathLike], *, seed: int = 0
+    tasks: TaskLike | Iterable[TaskLike], *, seed: int = 0
 ) -> tuple[list[SentenceTask], list[SentenceTask]]:
     """Read tasks for sentence embeddings: the dev sets to choose a setting on, and the test sets.
 
     STS12 to STS16 have no dev set, so they take STS-B's. Any other task that has none gives up a
-    third of its pairs or queries, drawn by `seed`.
+    third of its pairs or queries, drawn by `seed`. What is in any of the test sets is left out of
+    every dev set, and counted in its `notes`.
 
     Args:
-        tasks: Each is "sts12" to "sts16", "stsb", "sickr" or "cranfield"; a file with two texts and
-            a score in each row; or a folder with a corpus, queries and judgements.
+        tasks: Each is "sts12" to "sts16", "stsb", "sickr" or "cranfield"; a file or DataFrame with
+            two texts and a score in each row; or a folder with a corpus, queries and judgements.
 
     Example:
         >>> (dev,), (test,) = read_sentence_tasks("stsb")
-        >>> len(dev), len(test), test.metric
-        (1500, 1379, 'spearman')
+        >>> len(test), test.metric
+        (1379, 'spearman')
     """
-    listed = [tasks] if isinstance(tasks, str | os.PathLike) else list(tasks)
-    if {"dev", "test"} <= {split_in_name(Path(one).stem) for one in listed}:
+    listed = _listed(tasks)
+    paths = (Path(one) for one in listed if isinstance(one, str | os.PathLike))
+    if {"dev", "test"} <= {split_in_name(path.stem) for path in paths}:
         raise InputError(
             "Each file is a task of its own, but these seem to be the dev and test sets of one. "
             "Join them in one file, with a column named split."
@@ -76,29 +83,30 @@ def read_sentence_tasks(
     for given, test in zip(listed, read_tests(listed), strict=True):
         name = _name(given)
         if name in (*_YEARS, *_FILES) or test.has_dev:
-            dev = replace(_read("stsb" if name in _YEARS else given, "dev"), split="dev")
-            if both := getattr(dev, "grades", {}).keys() & getattr(test, "grades", {}):
-                raise InputError(
-                    f"The query {min(both)!r} of {test.name} is in dev and in test. Keep it in one."
-                )
+            dev = _read("stsb" if name in _YEARS else given, "dev")
         else:
-            dev, test = test.dev_and_test(seed=seed)
-        devs[dev.name] = dev
+            dev, test = dev_and_test(test, seed=seed)
+        devs[dev.name] = replace(dev, split="dev")
         tests.append(test)
-    return list(devs.values()), tests
+    return [apart_from(dev, tests) for dev in devs.values()], tests
 
 
-def _name(task: PathLike) -> str:
+def _name(task: TaskLike) -> str:
     return task.lower().replace("-", "") if isinstance(task, str) else ""
 
 
-def _read(task: PathLike, split: str) -> SentenceTask:
+def _read(task: TaskLike, split: str) -> SentenceTask:
+    if isinstance(task, SentenceTask):
+        return task
+    if isinstance(task, pd.DataFrame):
+        return _own_pairs(task, "table", split)
     name, path = _name(task), Path(task).expanduser()
     if name in _YEARS:
-        return _of_year(name)
+        inputs = sorted(file for file in files_of(name) if ".input." in file)
+        return _published(name, pd.concat(map(_rated, inputs)))
     if name in _FILES:
-        rows = _tabbed(fetch(f"sentences/{_FILES[name][split]}"))
-        return _pairs(name, [(*r[5:7], r[4]) if name == "stsb" else r[1:4] for r in rows])
+        grid = _tabbed(f"sentences/{_FILES[name][split]}")
+        return _published(name, grid.loc[grid[0] != "pair_ID", _COLUMNS[name]])
     if name == "cranfield":
         return _cranfield()
     if not (path.exists() or path.suffix or "/" in str(task)):
@@ -106,28 +114,40 @@ def _read(task: PathLike, split: str) -> SentenceTask:
     own = f"{path.resolve().stem}{' (file)' * (_name(path.resolve().stem) in NAMES)}"
     if path.is_dir():
         return read_retrieval(path, own, split)
-    return read_pairs(existing_file(path), own, split)
+    return _own_pairs(existing_file(path), own, split)
 
 
-def _tabbed(file: Path) -> list[list[str]]:
-    """These files quote nothing, though their texts hold quotation marks."""
-    return [line.rstrip("\n").split("\t") for line in read_lines(file) if line[:7] != "pair_ID"]
+def _own_pairs(source: tables.Source, name: str, split: str) -> PairTask:
+    """The whole table or, if it has a column named split, the rows of that split."""
+    table, columns = read_pairs(source)
+    if has_dev := "split" in table:
+        named = table["split"].map(split_named)
+        tables.refuse(table, named.isna(), "its split is not train, dev or test")
+        # Nothing is trained, so the training rows serve as dev where there are no others.
+        table = table[named == (split if split == "test" or "dev" in set(named) else "train")]
+        if table.empty:
+            raise InputError(f"{name} has no {split} rows. Mark some, or remove the column split.")
+    if set(table["score"]) == {-1, 0, 1}:
+        problem = "-1 among 0 and 1 marks an unlabelled pair; if it is a rating, add 1 to all"
+        tables.refuse(table, table["score"] == -1, problem)
+    note = "In {}, the texts are {} and {}, and the score is {}.".format(name, *columns)
+    pairs = list(zip(table["first"], table["second"], strict=True))
+    return PairTask(name, pairs, table["score"].to_numpy(), (note,), has_dev=has_dev)
 
 
-def _pairs(name: str, rows: list, notes: tuple[str, ...] = ()) -> PairTask:
-    scores = np.array([float(score) for _, _, score in rows])
-    return PairTask(
-        name, [(first.strip(), second.strip()) for first, second, _ in rows], scores, notes
-    )
+def _tabbed(path: str) -> pd.DataFrame:
+    return tables.read_grid(fetch(path), lambda cells: len(cells) > 1, "pairs", "published")
 
 
-def _of_year(name: str) -> PairTask:
-    """All of the year's subsets joined. A pair with an empty line for its score was not rated."""
-    rows = []
-    for path in sorted(path for path in files_of(name) if ".input." in path):
-        texts, scores = (_tabbed(fetch(one)) for one in (path, path.replace(".input.", ".gs.")))
-        rows += [(*pair[:2], s) for pair, (s,) in zip(texts, scores, strict=True) if s.strip()]
-    return _pairs(name, rows, (_SHARED_PAIRS,))
+def _rated(path: str) -> pd.DataFrame:
+    """One of a year's subsets. A pair with an empty line for its score was not rated."""
+    scores = [line.strip() for line in read_lines(fetch(path.replace(".input.", ".gs.")))]
+    return _tabbed(path)[[0, 1]].assign(score=scores).query("score != ''")
+
+
+def _published(name: str, table: pd.DataFrame) -> PairTask:
+    pairs = [(first.strip(), second.strip()) for first, second, _ in table.to_numpy()]
+    return PairTask(name, pairs, table.iloc[:, 2].to_numpy(float))
 
 
 def _cranfield() -> RetrievalTask:

@@ -1,8 +1,10 @@
 """What a sentence embedding is scored on: pairs of texts, or queries and documents."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -58,14 +60,13 @@ class PairTask:
     def checksum(self) -> str:
         return json_sha256([self.pairs, self.scores.tolist()])
 
-    def dev_and_test(self, *, seed: int) -> tuple[Self, Self]:
-        """A third of the pairs, and the rest. A pair's copies stay together, in either order."""
-        is_dev = _drawn((tuple(sorted(pair)) for pair in self.pairs), seed)
-        dev, test = (
-            replace(self, pairs=[self.pairs[n] for n in rows.tolist()], scores=self.scores[rows])
-            for rows in (np.flatnonzero(is_dev), np.flatnonzero(~is_dev))
-        )
-        return replace(dev, split="dev"), test
+    @property
+    def items(self) -> list[list[str]]:
+        """What makes each pair the same as another: its two texts, in either order."""
+        return list(map(sorted, self.pairs))
+
+    def only(self, kept: np.ndarray) -> Self:
+        return replace(self, pairs=list(compress(self.pairs, kept)), scores=self.scores[kept])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -109,23 +110,43 @@ class RetrievalTask:
     def checksum(self) -> str:
         return json_sha256([self.documents, self.queries, self.grades])
 
-    def dev_and_test(self, *, seed: int) -> tuple[Self, Self]:
-        """A third of the queries, and the rest. Both search all the documents."""
-        is_dev = _drawn((self.queries[query] for query in self.grades), seed)
-        dev, test = (
-            replace(
-                self, grades={q: self.grades[q] for q in np.array([*self.grades], object)[rows]}
-            )
-            for rows in (is_dev, ~is_dev)
-        )
-        return replace(dev, split="dev"), test
+    @property
+    def items(self) -> list[str]:
+        """The text of each query that is scored."""
+        return [self.queries[query] for query in self.grades]
+
+    def only(self, kept: np.ndarray) -> Self:
+        """Those queries, which still search all the documents."""
+        return replace(self, grades=dict(compress(self.grades.items(), kept)))
 
 
 SentenceTask = PairTask | RetrievalTask
 
 
-def _drawn(keys: Iterable[object], seed: int) -> np.ndarray:
-    """Which items are dev's. It goes by their content, so the order of a file does not matter."""
-    lots = np.array([json_sha256([seed, key]) for key in keys])
+def dev_and_test(task: SentenceTask, *, seed: int) -> tuple[SentenceTask, SentenceTask]:
+    """A third of the items, and the rest. It goes by their content, so copies stay together and
+    the order of a file does not matter.
+    """
+    lots = np.array([json_sha256([seed, item]) for item in task.items])
     distinct = np.unique(lots)
-    return lots < distinct[round(_DEV_SHARE * len(distinct))]
+    is_dev = lots < distinct[round(_DEV_SHARE * len(distinct))]
+    return task.only(is_dev), task.only(~is_dev)
+
+
+def apart_from(dev: SentenceTask, tests: Iterable[SentenceTask]) -> SentenceTask:
+    """`dev` without the items that are in a test set, which must not help to choose a setting."""
+    tested = {_key(item) for test in tests for item in test.items}
+    is_new = np.array([_key(item) not in tested for item in dev.items])
+    items = "pairs" if isinstance(dev, PairTask) else "queries"
+    note = f"{(~is_new).sum():,} of the {len(dev):,} dev {items} of {dev.name} are in a test set"
+    if is_new.all():
+        return dev
+    if is_new.sum() < _FEWEST_ITEMS:
+        raise InputError(f"{note} too. Give others to choose a setting on.")
+    return replace(dev.only(is_new), notes=(*dev.notes, f"{note} too, and are left out."))
+
+
+def _key(item: str | list[str]) -> frozenset[str]:
+    """STS-B took pairs from the years' sets, and changed their spacing and punctuation."""
+    texts = [item] if isinstance(item, str) else item
+    return frozenset(re.sub(r"\W", "", text.casefold()) or text for text in texts)

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ppce.data.formats.text import read_lines
-from ppce.support.errors import InputError, MissingFileError
-from ppce.support.files import cache_root, existing_file, file_sha256, replacing
+from ppce.support.errors import InputError, MissingFileError, first_line
+from ppce.support.files import cache_root, existing_file, replacing
 
 NO_CHECKSUM = "-"
 
@@ -20,9 +20,6 @@ class Source(NamedTuple):
 
     sha256: str
     url: str
-
-    def matches(self, file: Path) -> bool:
-        return self.sha256 == NO_CHECKSUM or self.sha256 == file_sha256(file)
 
 
 # Files with the same items as these ship inside gensim.
@@ -90,19 +87,26 @@ def fetch(path: str) -> Path:
     local = find_local(path)
     if local is not None and (local != cached or path not in sources()):
         return local
+    import pooch
+
     source = sources()[path]
-    if local is None or not source.matches(cached):
-        with replacing(cached) as temporary:
-            if cause := _download(source, temporary):
-                raise MissingFileError(
-                    f"Could not get {path} ({cause}). Download {source.url} and save it as "
-                    f"{cached}, or as {path} under the folder that PPCE_DATA names."
-                )
+    pooch.get_logger().setLevel("WARNING")
+    try:
+        known = None if source.sha256 == NO_CHECKSUM else source.sha256
+        pooch.retrieve(source.url, known, cached.name, cached.parent, downloader=_download)
+    except ValueError as error:
+        cause = first_line(error) if isinstance(error, InputError) else f"its sha256 is not {known}"
+        raise MissingFileError(
+            f"Could not get {path} ({cause}). Download {source.url} and save it as {cached}, or as "
+            f"{path} under the folder that PPCE_DATA names."
+        ) from error
     return cached
 
 
-def _download(source: Source, file: Path) -> str | None:
-    """Why it failed, if it did. A busy server is asked again, after the wait that it names."""
+def _download(url: str, file: str, *_: object, **__: object) -> None:
+    """pooch's own downloader does not wait as long as a busy server asks, and it keeps a file from
+    the others who share the cache.
+    """
     import requests
     from urllib3 import Retry
 
@@ -115,13 +119,12 @@ def _download(source: Source, file: Path) -> str | None:
         raise_on_status=False,
     )
     try:
-        with requests.Session() as session, file.open("wb") as written:
+        with requests.Session() as session, replacing(file) as shared, shared.open("wb") as written:
             for scheme in ("http://", "https://"):
                 session.mount(scheme, requests.adapters.HTTPAdapter(max_retries=retry))
-            response = session.get(source.url, stream=True, timeout=_TIMEOUT_SECONDS)
+            response = session.get(url, stream=True, timeout=_TIMEOUT_SECONDS)
             if not response.ok:
-                return f"HTTP {response.status_code} {response.reason}"
+                raise InputError(f"HTTP {response.status_code} {response.reason}")
             written.writelines(response.iter_content(1 << 20))
     except requests.RequestException as error:
-        return type(error).__name__
-    return None if source.matches(file) else f"its sha256 is not {source.sha256}"
+        raise InputError(type(error).__name__) from error

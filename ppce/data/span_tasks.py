@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,8 +11,8 @@ from ppce.data.formats import span_files
 from ppce.data.formats.span_files import Annotated
 from ppce.data.labelled import LabelledData
 from ppce.data.sources import data_root, fetch, find_local, sources
-from ppce.data.splits import SPLITS, split_in_name
-from ppce.data.treebanks import EWT_FILES, sample_size
+from ppce.data.splits import SPLITS, sample_size, three_files
+from ppce.data.treebanks import EWT_FILES
 from ppce.support.errors import InputError, MissingFileError, unknown
 from ppce.support.files import file_sha256
 
@@ -59,61 +58,6 @@ NAMES = tuple(_KINDS)
 FETCHABLE = tuple(name for name, kind in _KINDS.items() if not kind.origin)
 
 
-@dataclass(frozen=True, eq=False)
-class SpanTask:
-    """Words are numbered through all `sentences`, and targets stand in their order.
-
-    `spans` is (targets, 1 or 2, start and end), `labels` (targets, classes) of booleans, and
-    `sentence` (targets,). `splits` has the numbers of each split's sentences that have a target.
-    """
-
-    name: str
-    corpus: str
-    sentences: list[list[str]]
-    splits: dict[str, np.ndarray]
-    sentence: np.ndarray
-    spans: np.ndarray
-    labels: np.ndarray
-    classes: list[str]
-    partial: bool
-    checksums: list[str]
-
-    def __repr__(self) -> str:
-        return (
-            f"<SpanTask {self.name} ({self.corpus}): {len(self.spans):,} targets in "
-            f"{len(self.sentences):,} sentences, {len(self.classes):,} classes>"
-        )
-
-    @classmethod
-    def of_words(cls, name: str, labels: np.ndarray) -> "SpanTask":
-        """A made-up task with a class number for each word, in sentences of five."""
-        words, count = np.arange(len(labels)), len(labels) // 5
-        parts = np.split(np.arange(count), [count * 3 // 5, count * 4 // 5])
-        classes = np.unique(labels)
-        return cls(
-            name,
-            name,
-            [["word"] * 5] * count,
-            dict(zip(SPLITS, parts, strict=True)),
-            words // 5,
-            np.column_stack([words, words + 1])[:, None],
-            labels[:, None] == classes,
-            list(map(str, classes)),
-            partial=False,
-            checksums=[],
-        )
-
-    def targets_in(self, sentences: np.ndarray) -> np.ndarray:
-        first, after = (
-            np.searchsorted(self.sentence, sentences, side) for side in ("left", "right")
-        )
-        return np.concatenate([np.arange(a, b) for a, b in zip(first, after, strict=True)])
-
-    @property
-    def train_words(self) -> np.ndarray:
-        return np.arange(sum(map(len, self.sentences[: self.splits["train"][-1] + 1])))
-
-
 def _kind_of(name: str) -> _Kind:
     """A GUM made by hand goes before UD's: it has the sentences of the constituents' trees."""
     kind, by_hand = _KINDS[name], _each_split("gum/gum-{}.conllu")
@@ -126,13 +70,18 @@ def files_of(name: str) -> list[str]:
     return _kind_of(name).files
 
 
-def load_span_task(task: str, *, sentences: int | None = None, seed: int = 0) -> SpanTask:
-    """A task's name, or name:folder for files of your own. `sentences` is as for a treebank."""
+def read_span_task(task: str, *, sentences: int | None = None, seed: int = 0) -> LabelledData:
+    """A task's name, or name:folder for files of your own. `sentences` is as for a treebank.
+
+    A span may be an S and a VP at once, and its label then has both, on a line each. The one note
+    is the name of the corpus.
+    """
     name, _, folder = task.partition(":")
     if (name := name.lower()) not in _KINDS:
         raise unknown("task", name, NAMES)
     kind = _kind_of(name)
-    files = _files_in(Path(folder).expanduser(), kind) if folder else named_files(name)
+    suffix = Path(kind.files[0]).suffix
+    files = three_files(Path(folder).expanduser(), suffix) if folder else named_files(name)
     if name == "pronouns" and sentences:  # Its sentences are long, and it trains nothing.
         sentences = -(-sentences // 4)
     is_sparse = name in ("entities", "pronouns")
@@ -148,49 +97,24 @@ def load_span_task(task: str, *, sentences: int | None = None, seed: int = 0) ->
     starts = np.cumsum([0, *(len(sentence.words) for sentence in chosen)])
     labels: dict[tuple[int, tuple[span_files.Span, ...]], set[str]] = {}
     for number, sentence in enumerate(chosen):
-        for spans, label in sentence.targets:  # A span may be an S and a VP at once.
+        for spans, label in sentence.targets:
             labels.setdefault((number, spans), set()).add(label)
     numbers = np.array([number for number, _ in labels], dtype=int)
-    ends = np.cumsum(list(map(len, parts)))
-    with_targets = np.unique(numbers)
-    splits = dict(
-        zip(SPLITS, np.split(with_targets, np.searchsorted(with_targets, ends[:-1])), strict=True)
-    )
-    if not all(map(len, splits.values())):
-        raise InputError(f"A split of {task} has nothing to label. Raise sentences, or check it.")
-    classes = sorted(set().union(*labels.values()))
-    return SpanTask(
+    data = LabelledData(
         name,
-        Path(folder).name if folder else kind.corpus,
-        [sentence.words for sentence in chosen],
-        splits,
-        numbers,
-        np.array([spans for _, spans in labels]) + starts[numbers, None, None],
-        np.array([[one in own for one in classes] for own in labels.values()]),
-        classes,
-        partial=len(chosen) < sum(map(len, whole)),
-        checksums=[file_sha256(file) for file in files],
-    )
-
-
-def read_span_task(task: str, *, sentences: int | None = None, seed: int = 0) -> LabelledData:
-    """A task's name, or name:folder. The one note is the corpus's name."""
-    old = load_span_task(task, sentences=sentences, seed=seed)
-    ends = [old.splits["train"][-1] + 1, old.splits["test"][0]]
-    split = np.array(SPLITS, object)[np.searchsorted(ends, range(len(old.sentences)), "right")]
-    labels = np.array(["\n".join(np.array(old.classes)[own]) for own in old.labels], object)
-    checksums = dict(zip(SPLITS, old.checksums, strict=True))
-    return LabelledData(
-        old.name,
         "span",
-        old.sentences,
-        labels,
-        split,
-        (old.corpus,),
-        old.partial,
-        spans=old.spans,
-        checksums=checksums,
+        [sentence.words for sentence in chosen],
+        np.array(["\n".join(sorted(own)) for own in labels.values()], object),
+        np.repeat(np.array(SPLITS, object), list(map(len, parts))),
+        (Path(folder).name if folder else kind.corpus,),
+        partial=len(chosen) < sum(map(len, whole)),
+        spans=np.array([spans for _, spans in labels], int) + starts[numbers, None, None],
+        checksums=dict(zip(SPLITS, map(file_sha256, files), strict=True)),
     )
+    if not labels or not all(len(data.rows(split)) for split in SPLITS):
+        advice = data.left_out_note or "Raise sentences, or check it."
+        raise InputError(f"A split of {task} has nothing to label. {advice}")
+    return data
 
 
 def _sample(pool: list[Annotated], count: int | None, seed: int) -> list[Annotated]:
@@ -209,18 +133,3 @@ def named_files(name: str) -> list[Path]:
                 f"-p tasks {','.join(FETCHABLE)}"
             )
     return [fetch(path) for path in kind.files]
-
-
-def _files_in(folder: Path, kind: _Kind) -> list[Path]:
-    if not folder.is_dir():
-        raise MissingFileError(f"{folder} is no folder. Give one with a train, dev and test file.")
-    found = []
-    for split in SPLITS:
-        files = [file for file in sorted(folder.glob("[!.]*")) if split_in_name(file.name) == split]
-        usual = [file for file in files if file.suffix == Path(kind.files[0]).suffix]
-        if len(usual or files) != 1:
-            raise MissingFileError(
-                f"{folder} must have one file with {split} in its name, and has {len(files)}."
-            )
-        found += usual or files
-    return found

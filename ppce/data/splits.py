@@ -61,6 +61,20 @@ def files_and_splits(data: Sequence[str]) -> tuple[dict[Path, str], list[str]]:
     return found, ["; ".join(f"{name} is {split}" for name, split in pairs) + ".", *notes]
 
 
+def three_files(folder: Path, suffix: str) -> list[Path]:
+    """The folder's train, dev and test file. Of several for a split, the one with that suffix."""
+    found = []
+    for split in SPLITS:
+        files = [file for file in sorted(folder.glob("[!.]*")) if split_in_name(file.name) == split]
+        found += (usual := [file for file in files if file.suffix.lower() == suffix] or files)
+        if len(usual) != 1:
+            raise MissingFileError(
+                f"{folder} must be a folder with one file that has {split} in its name, such as "
+                f"{split}{suffix}, and has {len(usual)}."
+            )
+    return found
+
+
 def _splits_of(files: Sequence[Path]) -> list[str]:
     """By their names, their folders' or, if none says, by their order."""
     named = [split_in_name(file.name) or split_named(file.parent.name) for file in files]

@@ -12,9 +12,9 @@ from ppce.data.formats.targets import read_targets
 from ppce.data.formats.text import read_text
 from ppce.data.labelled import LabelledData
 from ppce.data.sources import fetch
-from ppce.data.splits import SPLITS, sample_size
+from ppce.data.splits import SPLITS, sample_size, three_files
 from ppce.support.cards import card, some_of
-from ppce.support.errors import InputError, MissingFileError, check_integer, unknown
+from ppce.support.errors import InputError, check_integer, unknown
 from ppce.support.files import PathLike, file_sha256
 
 EWT_FILES = [f"ud/UD_English-EWT/en_ewt-ud-{split}.conllu" for split in SPLITS]
@@ -121,15 +121,6 @@ class Treebank:
                 raise InputError(f"The {split} split of {self.name} has no {column} tags. {advice}")
         return data
 
-    def rows(self, column: str) -> dict[str, np.ndarray]:
-        """By split, the numbers of the tokens that are annotated in `column`."""
-        ends = np.cumsum([sum(map(len, split)) for split in self.splits.values()])
-        annotated = np.flatnonzero(self.column(column) != "_")
-        parts = np.split(annotated, np.searchsorted(annotated, ends[:-1]))
-        if not all(map(len, parts)):
-            raise InputError(f"A split of {self.name} has no {column} tags. Choose other tags.")
-        return dict(zip(self.splits, parts, strict=True))
-
     def sample(self, sentences: int | None, *, seed: int) -> "Treebank":
         """`sample_size` sentences of each split, at random."""
         if sentences is None or sentences >= len(self.splits["train"]):
@@ -159,9 +150,7 @@ def read_treebank(
         check_integer("sentences", sentences, minimum=1)
     is_ewt = str(name_or_path).lower() == "ewt"
     folder = Path(name_or_path).expanduser()
-    files = (
-        [fetch(path) for path in EWT_FILES] if is_ewt else [_split_file(folder, s) for s in SPLITS]
-    )
+    files = list(map(fetch, EWT_FILES)) if is_ewt else three_files(folder, ".conllu")
     splits = dict(zip(SPLITS, map(read_conllu, files), strict=True))
     sizes = zip(map(len, splits.values()), _EWT_SENTENCES, strict=True)
     return Treebank(
@@ -170,16 +159,6 @@ def read_treebank(
         partial=is_ewt and any(found < published for found, published in sizes),
         checksums={file.name: file_sha256(file) for file in files},
     ).sample(sentences, seed=seed)
-
-
-def _split_file(folder: Path, split: str) -> Path:
-    files = [file for file in folder.glob("[!.]*") if file.name.lower().endswith(f"{split}.conllu")]
-    if len(files) != 1:
-        raise MissingFileError(
-            f"{folder} must have one file named *{split}.conllu, and has {len(files)}. "
-            "Give a treebank's folder, or ewt."
-        )
-    return files[0]
 
 
 def read_conllu(file: Path) -> list[list[Token]]:

@@ -1,8 +1,10 @@
 """True and false statements, by Marks and Tegmark (2023), "The Geometry of Truth"."""
 
-import pandas as pd
+import numpy as np
 
-from ppce.data.formats.columns import read_columns
+from ppce.data.formats.tables import read_columns
+from ppce.data.formats.text import clean
+from ppce.data.labelled import LabelledData
 from ppce.data.sources import fetch
 from ppce.support.errors import unknown
 
@@ -22,10 +24,18 @@ def files_of(name: str) -> list[str]:
     return [f"sentences/truth/{name.removeprefix(PREFIX)}.csv"]
 
 
-def read_statements(name: str) -> pd.DataFrame:
-    """Each `statement`, its `label`, which is "1" if it is true and else "0", and its `subject`."""
+def statements(name: str) -> LabelledData:
+    """With no splits yet."""
     if name not in NAMES:
         raise unknown("data set", name, NAMES)
-    table = read_columns(fetch(files_of(name)[0]), ["statement", "label"])
+    table = read_columns(fetch(files_of(name)[0]), ["statement", "label"]).iloc[:, :2].map(clean)
     parts = table["statement"].str.extract(_SUBJECTS[name.removeprefix(PREFIX)]).astype(str)
-    return table.assign(subject=[" and ".join(sorted(map(str.lower, p))) for p in parts.values])
+    return LabelledData(
+        name,
+        "text",
+        [[text] for text in table["statement"]],
+        table["label"].to_numpy(object),
+        np.full(len(table), "", object),
+        ("The label 1 marks a true statement. Those about one subject are a group.",),
+        groups=np.array([" and ".join(sorted(map(str.lower, p))) for p in parts.values], object),
+    )

@@ -1,15 +1,14 @@
 """A user's folder with a corpus, queries and judgements, as in BEIR."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
-from ppce.data.formats import columns
-from ppce.data.formats.tables import Row, bad_row, parse_number
-from ppce.data.formats.text import as_given, clean
+import pandas as pd
+
+from ppce.data.formats.tables import SUFFIXES, read_columns, refuse
+from ppce.data.formats.text import as_given, clean, parse_number
 from ppce.data.sentence_tasks import RetrievalTask
 from ppce.support.errors import InputError
 
-_OF_TEXTS = [("_id", "text"), ("id", "text")]
 _OF_JUDGEMENTS = [
     ("query-id", "corpus-id", "score"),
     ("query_id", "corpus_id", "score"),
@@ -19,35 +18,36 @@ _OF_JUDGEMENTS = [
 
 
 def read_retrieval(folder: Path, name: str, split: str) -> RetrievalTask:
-    documents = _texts(_table_named(folder, "corpus"))
-    queries = _texts(_table_named(folder, "queries"))
+    # Several of BEIR's corpora have a few empty documents, which no query finds.
+    documents = _texts(_table_named(folder, "corpus"), share_empty=0.1)
+    queries = _texts(_table_named(folder, "queries"), share_empty=0)
     is_beirs = (folder / "qrels").is_dir()
     file = _table_named(folder / "qrels", split) if is_beirs else _table_named(folder, "qrels")
-    grades: dict[str, dict[str, float]] = {}
-    for row in _rows(file, _OF_JUDGEMENTS):
-        query, document, written = map(clean, row.cells)
-        if (grade := parse_number(written)) is None:
-            raise bad_row(file, row, "the grade is not a number")
-        if query not in queries:
-            raise bad_row(file, row, f"no query has the id {query!r}")
-        if grades.setdefault(query, {}).setdefault(document, grade) != grade:
-            raise bad_row(file, row, "an earlier row gives this query and document another grade")
-    judged = {document for own in grades.values() for document in own}
+    table = read_columns(file, *_OF_JUDGEMENTS).iloc[:, :3].map(clean)
+    table = table.set_axis(["query", "document", "grade"], axis=1)
+    refuse(table, table["document"] == "", "the document's id is empty")
+    refuse(table, table["grade"].map(parse_number).isna(), "the grade is not a number")
+    refuse(table, ~table["query"].isin(queries), "no query has this id")
+    table = table.assign(grade=table["grade"].map(parse_number)).drop_duplicates()
+    problem = "an earlier row gives this query and document another grade"
+    refuse(table, table.duplicated(["query", "document"]), problem)
+    judged = set(table["document"])
     if 2 * len(absent := judged - documents.keys()) > len(judged):
         raise InputError(
             f"Most documents that {file} judges, such as {min(absent)!r}, are not in the corpus. "
             "Check that both files write the ids alike."
         )
     note = f"{len(absent):,} judged documents of {name} are not in its corpus, and count as missed."
-    # BEIR keeps the queries of all splits in one file.
-    asked = {query: queries[query] for query in sorted(grades)}
-    grades, notes = {query: grades[query] for query in asked}, (note,) * bool(absent)
+    grades: dict[str, dict[str, float]] = {query: {} for query in sorted(set(table["query"]))}
+    for query, document, grade in table.itertuples(index=False):
+        grades[query][document] = grade
+    asked = {query: queries[query] for query in grades}  # BEIR has all splits' in one file.
     has_dev = any(folder.glob("qrels/dev.*"))
-    return RetrievalTask(name, documents, asked, grades, notes, has_dev=has_dev)
+    return RetrievalTask(name, documents, asked, grades, (note,) * bool(absent), has_dev=has_dev)
 
 
 def _table_named(folder: Path, stem: str) -> Path:
-    tables = (file for file in folder.iterdir() if file.suffix.lower() in columns.SUFFIXES)
+    tables = (file for file in folder.iterdir() if file.suffix.lower() in SUFFIXES)
     found = sorted(file for file in tables if file.stem.lower() == stem)
     if len(found) != 1:
         raise InputError(
@@ -57,23 +57,14 @@ def _table_named(folder: Path, stem: str) -> Path:
     return found[0]
 
 
-def _rows(file: Path, choices: Sequence[Sequence[str]], optional: Sequence[str] = ()) -> list[Row]:
-    errors = []
-    for names in choices:
-        try:
-            return [row for row in columns.read_cells(file, names, optional) if any(row.cells)]
-        except columns.NoSuchColumnError as error:
-            errors.append(error)
-    raise errors[0]
-
-
-def _texts(file: Path) -> dict[str, str]:
-    found: dict[str, str] = {}
-    for row in _rows(file, _OF_TEXTS, ["title"]):
-        key, text, title = row.cells
-        whole = " ".join(filter(None, map(as_given, [title, text])))
-        if not clean(key):
-            raise bad_row(file, row, "the id is empty")
-        if found.setdefault(clean(key), whole) != whole:
-            raise bad_row(file, row, "an earlier row has the same id and another text")
-    return found
+def _texts(file: Path, *, share_empty: float) -> dict[str, str]:
+    read = read_columns(file, ["_id", "text"], ["id", "text"], optional=["title"])
+    parts = read.filter(["title", "text"]).map(as_given).to_numpy()
+    texts = [" ".join(filter(None, own)) for own in parts]
+    table = pd.DataFrame({"id": [*map(clean, read.iloc[:, 0])], "text": texts}, read.index)
+    refuse(table, table["id"] == "", "the id is empty")
+    if (is_empty := table["text"].map(clean) == "").mean() > share_empty:
+        refuse(table, is_empty, "the text is empty")
+    table = table.drop_duplicates()
+    refuse(table, table.duplicated("id"), "an earlier row has the same id and another text")
+    return dict(zip(table["id"], table["text"], strict=True))

@@ -1,7 +1,6 @@
 """The sentences of a corpus file: text, a Wikipedia dump, a table or a treebank."""
 
 import io
-import math
 import re
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -12,7 +11,7 @@ from xml.etree.ElementTree import ParseError
 import sentencex
 
 from ppce.cache import cached
-from ppce.data.formats import columns, wikitext
+from ppce.data.formats import tables, wikitext
 from ppce.data.formats.text import clean, unpacked
 from ppce.support.errors import InputError, unreadable
 from ppce.support.files import COMPRESSED
@@ -38,12 +37,13 @@ def read_files(paths: Iterable[Path], language: str) -> Iterator[str]:
 def read_sentences(path: Path, language: str) -> Iterator[str]:
     suffix = path.suffix.lower()
     content = Path(path.stem).suffix.lower() if suffix in COMPRESSED else suffix
-    if suffix in columns.SUFFIXES:
-        # Parquet holds whole articles, as Wikipedia's shards do, and is streamed.
-        is_parquet = suffix == ".parquet"
-        limit = math.inf if is_parquet else columns.MAX_BYTES
-        for row in columns.read_cells(path, ["text"], limit=limit):
-            yield from (_split if is_parquet else _whole_or_split)(row.cell(0), language)
+    if suffix == ".parquet":
+        for article in _articles(path):
+            yield from _split(article, language)
+        return
+    if suffix in tables.SUFFIXES:
+        for cell in tables.read_columns(path, ["text"])["text"]:
+            yield from _whole_or_split(cell, language)
         return
     with unpacked(path) as file:
         start = file.peek(200)[:200].lower()  # type: ignore[attr-defined]
@@ -53,7 +53,7 @@ def read_sentences(path: Path, language: str) -> Iterator[str]:
             is_small = path.stat().st_size <= _LARGEST_KEPT_DUMP
             yield from (_kept_sentences if is_small else _dump_sentences)(path, language)
         elif (
-            content in columns.SUFFIXES
+            content in tables.SUFFIXES
             or _MARKUP.fullmatch(content)
             or _START_OF_MARKUP.match(start)
         ):
@@ -63,6 +63,22 @@ def read_sentences(path: Path, language: str) -> Iterator[str]:
             )
         else:
             yield from _text_sentences(file, path, language)
+
+
+def _articles(path: Path) -> Iterator[str]:
+    """Streamed, unlike a table: Wikipedia's shards are parquet, with a whole article in a row."""
+    import pyarrow
+    from pyarrow import parquet
+
+    try:
+        with parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as shard:
+            names = shard.schema_arrow.names
+            if len(taken := [name for name in names if clean(name).lower() == "text"]) != 1:
+                raise InputError(f"{path} needs one column named text, and has {', '.join(names)}.")
+            for batch in shard.iter_batches(batch_size=256, columns=taken):
+                yield from filter(None, batch[0].cast(pyarrow.large_string()).to_pylist())
+    except (pyarrow.ArrowException, OSError) as error:
+        raise unreadable(path, error) from error
 
 
 def _split(text: str, language: str) -> Iterator[str]:

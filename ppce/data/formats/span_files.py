@@ -7,7 +7,9 @@ from itertools import combinations, groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from ppce.data.formats.tagged import marks_spans, read_conll, spans_of
+from ppce.data.formats.span_tags import marks_spans, spans_of
+from ppce.data.formats.tables import RUN
+from ppce.data.formats.tagged import read_conll
 from ppce.data.formats.text import read_lines, read_text
 from ppce.data.treebanks import Token, read_conllu
 from ppce.data.trees import tree_of
@@ -54,15 +56,12 @@ def dependencies(file: Path) -> list[Annotated]:
 
 
 def entities(file: Path) -> list[Annotated]:
-    sentences = read_conll(file, None, None)[0]
-    if not marks_spans({tag for sentence in sentences for _, (_, tag) in sentence}):
+    table = read_conll(file, None, None)[0]
+    if not marks_spans(set(table["label"])):
         raise InputError(f"The last column of {file} must have tags such as O and B-PER.")
     return [
-        Annotated(
-            [row.cells[0] for row in sentence],
-            [Target(((a, b),), kind) for a, b, kind in spans_of([r.cells[1] for r in sentence])],
-        )
-        for sentence in sentences
+        Annotated(words, [Target(((a, b),), kind) for a, b, kind in spans_of(tags)])
+        for words, tags in table.astype(object).groupby(RUN).agg(list).to_numpy()
     ]
 
 

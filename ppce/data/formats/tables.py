@@ -1,153 +1,256 @@
-"""The rows of a small table as people save it: any common separator, or a spreadsheet."""
+"""The one reader of tables: CSV, TSV, xlsx, JSON, parquet or a DataFrame, as a DataFrame of text.
 
-import csv
+Its index has each row's line number, and the index's name says of which file. So any part of a
+table can say where a bad row is, through `refuse`.
+"""
+
+import json
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import count, zip_longest
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile, ZipFile
 
-from ppce.data.formats.text import clean, read_lines
-from ppce.support.errors import InputError, first_line
+import numpy as np
+import pandas as pd
+
+from ppce.data.formats.separated import TOP_ROWS, IsRow, Row, Style, bad_row, separated_rows
+from ppce.data.formats.text import clean, read_text, trimmed
+from ppce.data.formats.text import parse_number as parse_number
+from ppce.support.errors import InputError, unreadable
 from ppce.support.files import COMPRESSED
 
-MAX_TABLE_BYTES = 50_000_000
-ROWS_ABOVE_HEADER = 50
-WORKBOOKS = (".xlsx", ".xlsm")
+Source = Path | pd.DataFrame
 
-_SEPARATORS = ("\t", ";", ",", "|", "，", " ")
-_LINES_SAMPLED = 500
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
-_SIGNS = str.maketrans("\u2212－．，", "--.,")
-_ERROR_VALUES = {"#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!"}
-_COMMENT = re.compile(r"#(\s|#|$)")
+MOST_BYTES = {"saved": 500_000_000, "words": 50_000_000, "published": math.inf}
+RUN = "run of rows"
 
-
-class Row(NamedTuple):
-    line: int
-    cells: list[str]
-
-    def cell(self, column: int) -> str:
-        return self.cells[column] if column < len(self.cells) else ""
+_WORKBOOKS = (".xlsx", ".xlsm")
+_JSON = (".jsonl", ".ndjson", ".json")
+SUFFIXES = (".csv", ".tsv", ".tab", ".parquet", *_WORKBOOKS, *_JSON)
+_JSON_VALUE = re.compile(r"[^\s,\[\]]")
+_ERROR_VALUES = ["#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!"]
+_NESTED = "#LIST!"  # Stands for a list or an object, which does no harm in an unused column.
 
 
-def row_name(file: Path) -> str:
-    return "row" if file.suffix.lower() in (".parquet", *WORKBOOKS) else "line"
+class NoTableError(InputError):
+    """No row near the top of the file is of the kind that its format needs."""
 
 
-def place(file: Path, line: int) -> str:
-    return f"{file}, {row_name(file)} {line}"
+def read_columns(
+    source: Source,
+    *choices: Sequence[str],
+    optional: Sequence[str] = (),
+    style: Style = "saved",
+) -> pd.DataFrame:
+    """The filled rows under the first of `choices` that a header has, in any letter case.
+
+    Cells are as written. Of the `optional` columns it has those that hold anything. Its last
+    column, `RUN`, has the same number for rows with no empty row between them.
+    """
+
+    def names_in(cells: list[str]) -> Sequence[str]:
+        found = set(map(_key, cells))
+        return next((names for names in choices if found >= set(map(_key, names))), ())
+
+    needs = f"header with {' and '.join(choices[0])}"
+    grid = read_grid(source, lambda cells: bool(names_in(cells)), needs, style)
+    line = first_row(grid, lambda cells: bool(names_in(cells)))
+    body = below(grid, line)
+    keys = [_key(name) for name in body.columns]
+    names = [*names_in(keys), *(name for name in optional if name in keys)]
+    for name in names:
+        if keys.count(_key(name)) > 1:
+            raise InputError(f"{name_of(source)} has several columns named {name}. Keep one.")
+    table = body.iloc[:, [keys.index(_key(name)) for name in names]].set_axis(names, axis=1)
+    is_filled = widths(body) > 0
+    table = table.assign(**{RUN: (~is_filled).cumsum()})[is_filled]
+    if table.empty:
+        raise InputError(f"{name_of(source)} has no row below its header. Check that it is whole.")
+    if style != "published":
+        refuse_error_values(table)
+    unused = [name for name in optional if name in names and not any(map(clean, table[name]))]
+    return table.drop(columns=unused)
 
 
-def bad_row(file: Path, row: Row, problem: str) -> InputError:
-    shown = " | ".join(row.cells)[:80]
-    return InputError(f"{place(file, row.line)}: {problem} ({shown}). Correct or remove it.")
+def read_grid(source: Source, is_row: IsRow, needs: str, style: Style = "saved") -> pd.DataFrame:
+    """Every row, titles and header included, in numbered columns. Field names are row 0.
 
-
-def check_no_error_value(file: Path, row: Row, used: Iterable[str]) -> None:
-    for cell in _ERROR_VALUES.intersection(used):
-        raise bad_row(file, row, f"{cell} is a spreadsheet's error, not a value")
-
-
-def parse_number(cell: str) -> float | None:
-    """A finite number, with a decimal point or comma. "nan" and "infinity" are words."""
-    text = cell.translate(_SIGNS)
-    if not _NUMBER.fullmatch(text):
-        return None
-    number = float(text.replace(",", "."))
-    return number if math.isfinite(number) else None
-
-
-def read_rows(path: Path) -> list[Row]:
-    """Non-empty rows with their line numbers. Cells are trimmed; empty ones at the end go."""
-    check_file(path, MAX_TABLE_BYTES)
-    if path.suffix.lower() in WORKBOOKS:
-        rows = read_sheet(path, MAX_TABLE_BYTES, lambda row: len(trimmed(row.cells)) >= 3)
+    Args:
+        is_row: Whether these cells are the format's header, or one of its rows. That decides the
+            separator of a text file and the sheet of a workbook.
+        needs: The same in words, for the message if no row is.
+    """
+    suffix = "" if isinstance(source, pd.DataFrame) else source.suffix.lower()
+    counted_in = "row" if suffix in (".parquet", *_WORKBOOKS) else "line"
+    if isinstance(source, pd.DataFrame):
+        rows, counted_in = _of_frame(source), "row"
     else:
-        rows = _text_rows(path)
-    rows = [Row(line, trimmed(cells)) for line, cells in rows]
-    for row in rows:
-        if any(cell.count('"') == 1 and re.match(r'"\w', cell) for cell in row.cells):
-            raise bad_row(path, row, "a quotation mark is not closed on its line")
-    return [row for row in rows if row.cells]
+        check_file(source, MOST_BYTES[style])
+        if suffix == ".parquet":
+            rows = _of_frame(_parquet(source, MOST_BYTES[style]))
+        elif suffix in _JSON:
+            found = list(_json(source))
+            frame = pd.DataFrame([record for _, record in found], dtype=object)
+            rows = _of_frame(frame, [line for line, _ in found])
+        elif suffix in _WORKBOOKS:
+            rows = _sheet(source, is_row, MOST_BYTES[style])
+        else:
+            rows = separated_rows(source, is_row, style)
+    index = pd.Index([line for line, _ in rows], name=f"{name_of(source)}, {counted_in}")
+    columns = zip_longest(*(cells for _, cells in rows), fillvalue="")
+    grid = pd.DataFrame(dict(enumerate(columns)), index, dtype=object)
+    if first_row(grid, is_row) is None:
+        start = [" | ".join(cells) for cells in map(trimmed, grid.head().to_numpy()) if cells]
+        shown = f"It begins: {' / '.join(start[:2])[:200]}" if start else "It is empty"
+        raise NoTableError(f"{name_of(source)} has no {needs}. {shown}.")
+    return grid
 
 
-def has_row_numbers(header: Row, rows: Iterable[Row]) -> bool:
-    """R writes no name above its row numbers."""
-    width, filled = len(trimmed(header.cells)), filter(None, (trimmed(row.cells) for row in rows))
-    return {len(cells) > width and cells[0].isdecimal() for cells in filled} == {True}
+def first_row(grid: pd.DataFrame, test: Callable[[list[str]], object]) -> int | None:
+    """The line of the first row near the top whose cells pass the test."""
+    top = grid.head(TOP_ROWS)
+    passing = (line for line, *cells in top.itertuples() if test(trimmed(cells)))
+    return next(passing, None)
 
 
-def check_file(path: Path, limit: float) -> None:
-    if (suffix := path.suffix.lower()) in (*COMPRESSED, ".zip"):
-        raise InputError(f"{path} is packed. Unpack it first.")
+def below(grid: pd.DataFrame, header: int | None) -> pd.DataFrame:
+    """The rows below that line, under its names; for None all rows, under empty names.
+
+    A row with a cell too many is refused, as that cell has pushed the others along.
+    """
+    body = grid if header is None else grid[grid.index > header]
+    names = [] if header is None else trimmed(grid.loc[header])
+    # Files that were joined repeat their header.
+    body = body[np.array([not names or trimmed(cells) != names for cells in body.to_numpy()], bool)]
+    sizes = widths(body)
+    first_cells = body.iloc[sizes > 0, 0]
+    if header is None:
+        names = [""] * np.bincount(sizes[sizes > 0], minlength=1).argmax()
+    elif (sizes[sizes > 0] > len(names)).all() and all(c.strip().isdecimal() for c in first_cells):
+        names = ["", *names][: grid.shape[1]]  # R writes no name above its row numbers.
+    if header is None or is_of_lines(grid):  # A sheet may have side notes.
+        advice = "a text or a decimal comma needs quotes if it holds the separator"
+        refuse(body, sizes > len(names), f"over {len(names)} cells, unlike the others; {advice}")
+    return body.iloc[:, : len(names)].set_axis(names, axis=1)
+
+
+def is_of_lines(table: pd.DataFrame) -> bool:
+    """Whether it was saved as text, where a stray separator or quotation mark can shift cells."""
+    return str(table.index.name).endswith("line")
+
+
+def widths(table: pd.DataFrame) -> np.ndarray:
+    """Each row's cells up to its last filled one."""
+    return np.array([len(trimmed(cells)) for cells in table.to_numpy()], dtype=int)
+
+
+def refuse(table: pd.DataFrame, is_bad: Iterable[Any], problem: str) -> None:
+    """If any row is bad, an error that names the first, shows it and counts the others."""
+    if len(bad := np.flatnonzero([bool(one) for one in is_bad])):
+        cells = table.drop(columns=RUN, errors="ignore").iloc[bad[0]]
+        more = f", as in {len(bad) - 1:,} more rows" * (len(bad) > 1)
+        raise bad_row(place(table, bad[0]), trimmed(map(str, cells)), problem + more)
+
+
+def place(table: pd.DataFrame, row: int) -> str:
+    return f"{table.index.name} {table.index[row]}"
+
+
+def refuse_error_values(used: pd.DataFrame) -> None:
+    refuse(used, used.isin(_ERROR_VALUES).any(axis=1), "a spreadsheet's error is not a value")
+    nested = "a cell holds a list, not one text or number; for a tag on each word, use CoNLL"
+    refuse(used, used.isin([_NESTED]).any(axis=1), nested)
+
+
+def name_of(source: Source) -> str:
+    return "The DataFrame" if isinstance(source, pd.DataFrame) else str(source)
+
+
+def check_file(file: Path, limit: float, size: int = 0) -> None:
+    """`size` is that of the content, where the file is packed inside."""
+    if (suffix := file.suffix.lower()) in (*COMPRESSED, ".zip"):
+        raise InputError(f"{file} is packed. Unpack it first.")
     if suffix in (".xls", ".ods", ".numbers"):
-        raise InputError(f"{path} is a {suffix} workbook. Save it as xlsx or CSV.")
-    check_size(path, path.stat().st_size, limit)
-
-
-def check_size(path: Path, size: int, limit: float) -> None:
-    if size > limit:
+        raise InputError(f"{file} is a {suffix} workbook. Save it as xlsx or CSV.")
+    if max(size, file.stat().st_size) > limit:
         raise InputError(
-            f"{path} holds over {limit // 10**6} MB, the limit for a table of this kind. "
+            f"{file} holds over {limit // 10**6} MB, the limit for a table of this kind. "
             "Check that it is the right file, or split it."
         )
 
 
-def trimmed(cells: list[str]) -> list[str]:
-    cells = [clean(cell) for cell in cells]
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
+def _key(name: str) -> str:
+    return clean(name).lower()
 
 
-def read_sheet(path: Path, limit: float, shows_table: Callable[[Row], bool]) -> list[Row]:
-    """Every row of the workbook's sheet with the table. `limit` is of the unpacked bytes."""
+def _text(value: Any) -> str:
+    if not pd.api.types.is_scalar(value):
+        return _NESTED
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return "" if pd.isna(value) else str(value)
+
+
+def _of_frame(frame: pd.DataFrame, lines: Iterable[int] | None = None) -> list[Row]:
+    """Its names as row 0, and then its rows, which are counted from 1 unless `lines` are given."""
+    rows = ([*map(_text, cells)] for cells in frame.itertuples(index=False, name=None))
+    return [(0, [*map(str, frame.columns)]), *zip(lines or count(1), rows, strict=False)]
+
+
+def _parquet(file: Path, limit: float) -> pd.DataFrame:
+    import pyarrow
+    from pyarrow import parquet
+
+    try:
+        with parquet.ParquetFile(file) as table:
+            groups = map(table.metadata.row_group, range(table.num_row_groups))
+            check_file(file, limit, sum(group.total_byte_size for group in groups))
+            return table.read().to_pandas(integer_object_nulls=True, ignore_metadata=True)
+    except (pyarrow.ArrowException, OSError) as error:
+        raise unreadable(file, error) from error
+
+
+def _json(file: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Objects one after another, as in JSONL, or in one array. An empty line is an empty one."""
+    text, decoder = read_text(file), json.JSONDecoder()
+    start, end, line = 0, 0, 1
+    while found := _JSON_VALUE.search(text, end):
+        line, start = line + text.count("\n", start, found.start()), found.start()
+        if text.count("\n", end, start) > 1:
+            yield line - 1, {}
+        try:
+            record, end = decoder.raw_decode(text, start)
+            yield line, {**record}
+        except (ValueError, TypeError, RecursionError) as error:
+            shown = text[start : start + 80].splitlines()[:1]
+            problem = "each example must be one whole JSON object"
+            raise bad_row(f"{file}, line {line}", shown, problem) from error
+
+
+def _sheet(file: Path, is_row: IsRow, limit: float) -> list[Row]:
+    """The rows of the workbook's one sheet with the table; or of its first, if none has it."""
     from openpyxl import load_workbook
     from openpyxl.utils.escape import unescape
 
     def text(cell: object) -> str:  # Excel writes a carriage return as _x000D_.
-        return "" if cell is None else re.sub("\r\n?", "\n", unescape(str(cell)))
+        return re.sub("\r\n?", "\n", unescape(_text(cell)))
 
     try:
-        with ZipFile(path) as archive:
-            check_size(path, sum(member.file_size for member in archive.infolist()), limit)
-        with path.open("rb") as file:
+        with ZipFile(file) as archive, file.open("rb") as stream:
+            check_file(file, limit, sum(member.file_size for member in archive.infolist()))
             sheets = {}
-            for sheet in load_workbook(file, read_only=True, data_only=True).worksheets:
+            for sheet in load_workbook(stream, read_only=True, data_only=True).worksheets:
                 sheet.reset_dimensions()  # Some programs record a wrong size.
-                rows = enumerate(sheet.iter_rows(values_only=True), start=1)
-                sheets[sheet.title] = [Row(line, list(map(text, cells))) for line, cells in rows]
+                sheets[sheet.title] = [[*map(text, row)] for row in sheet.values]
     except (BadZipFile, KeyError, ParseError) as error:
-        raise InputError(
-            f"{path} is not a readable workbook ({first_line(error)}). Save it again as xlsx."
-        ) from error
-    found = [title for title in sheets if any(map(shows_table, sheets[title][:ROWS_ABOVE_HEADER]))]
+        raise unreadable(file, error) from error
+    found = [name for name in sheets if any(is_row(trimmed(r)) for r in sheets[name][:TOP_ROWS])]
     if len(found) > 1:
         raise InputError(
-            f"{path} has a table on several sheets: {', '.join(found)}. Save each as a file."
+            f"{file} has a table on several sheets: {', '.join(found)}. Save each as a file."
         )
-    return sheets[found[0]] if found else max(sheets.values(), key=len, default=[])
-
-
-def cells_of(line: str, separator: str) -> list[str]:
-    """Of one line alone, so that a stray quote can't swallow the rows below it."""
-    line = clean(line) if separator == " " else line.rstrip("\n")
-    if line.count('"') % 2 or len(line) > csv.field_size_limit():
-        return line.split(separator)
-    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-
-
-def _text_rows(path: Path) -> list[Row]:
-    numbered = enumerate(read_lines(path), start=1)
-    lines = [(n, line) for n, line in numbered if line.strip() and not _COMMENT.match(line)]
-
-    def rows_explained(separator: str) -> float:
-        widths = (len(trimmed(cells_of(line, separator))) for _, line in lines[:_LINES_SAMPLED])
-        # Titles and phrases hold spaces too, so the space wins only by a wide margin.
-        return sum(width >= 3 for width in widths) / (4 if separator == " " else 1)
-
-    separator = max(_SEPARATORS, key=rows_explained)
-    return [Row(number, cells_of(line, separator)) for number, line in lines]
+    return list(enumerate(sheets[next(iter(found or sheets))], start=1))

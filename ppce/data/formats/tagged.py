@@ -1,4 +1,8 @@
-"""Words with a tag each, from CoNLL's columns or from CoNLL-U."""
+"""Words with a tag each, from CoNLL's columns or from CoNLL-U.
+
+They come as a table with the columns text and label, and `RUN`, which numbers the sentences. The
+label is "" where a word is not annotated.
+"""
 
 import re
 from collections import Counter
@@ -6,27 +10,23 @@ from itertools import takewhile
 from pathlib import Path
 from statistics import median
 
+import pandas as pd
+
+from ppce.data.formats.separated import Row, bad_row
 from ppce.data.formats.span_tags import marks_spans as marks_spans
 from ppce.data.formats.span_tags import spans_of as spans_of
-from ppce.data.formats.tables import Row, bad_row
+from ppce.data.formats.tables import RUN
 from ppce.data.formats.text import read_text
 from ppce.data.treebanks import Token, read_conllu
 from ppce.support.errors import InputError, unknown
 
-# Sentences, in which a row's cells are a word and its tag; "" where the word is not annotated.
-Tagged = list[list[Row]]
-
 _METADATA = re.compile(r"#\s*[\w. -]+ = .*|#\s+id\s+\S{8,}.*|-DOCSTART-.*")
 _HEADER = re.compile(r"(word|token|form|text)s?\b.*\b(tag|label|ner|pos|upos)s?", re.IGNORECASE)
-_CHINESE = re.compile("[\u3040-\u9fff]")
 _CONLLU_COLUMNS = ("id", *Token._fields)
 _CONLLU_WIDTH = 10
-_LONGEST_USUAL_WORD = 15
-_LONGEST_USUAL_SENTENCE = 200
 
 
-def read_tagged_conllu(file: Path, label_column: str | None) -> Tagged:
-    """A row's `line` is the number of its sentence."""
+def read_tagged_conllu(file: Path, label_column: str | None) -> pd.DataFrame:
     column = (label_column or "upos").lower()
     if column.isdecimal() and 1 <= int(column) <= len(_CONLLU_COLUMNS):
         column = _CONLLU_COLUMNS[int(column) - 1]
@@ -34,19 +34,24 @@ def read_tagged_conllu(file: Path, label_column: str | None) -> Tagged:
         raise unknown("label_column of CoNLL-U", label_column, ("upos", "xpos", "feats", "deprel"))
     # In feats alone, "_" is an annotation: the word has no features.
     absent = {} if column == "feats" else {"_": ""}
-    return [
-        [Row(number, [t.form, absent.get(tag := getattr(t, column), tag)]) for t in tokens]
+    rows = [
+        (t.form, absent.get(tag := getattr(t, column), tag), number)
         for number, tokens in enumerate(read_conllu(file), start=1)
+        for t in tokens
     ]
+    table = pd.DataFrame(rows, columns=["text", "label", RUN])
+    return table.set_axis(pd.Index(table[RUN], name=f"{file}, sentence"))
 
 
-def read_conll(file: Path, text_column: str | None, label_column: str | None) -> tuple[Tagged, str]:
+def read_conll(
+    file: Path, text_column: str | None, label_column: str | None
+) -> tuple[pd.DataFrame, str]:
     """With a note on the columns. By default the word is the first after any ids, and the tag the
     last or, of CoNLL-U's ten, the part of speech.
     """
     names = [name.lower() for name in (text_column, label_column) if name and not name.isdecimal()]
     header, sentences = _sentences(file, names)
-    width = len(sentences[0][0].cells)
+    width = len(sentences[0][0][1])
     if len(sentences) == 1:
         raise InputError(
             f"{file} has no header that names text_column and label_column; nor is it CoNLL, as no "
@@ -69,34 +74,27 @@ def read_conll(file: Path, text_column: str | None, label_column: str | None) ->
     tag = place("label_column", label_column, usual_tag)
     if word == tag:
         raise InputError("text_column and label_column are the same column. Choose two.")
-    tagged = [[Row(line, [cells[word], cells[tag]]) for line, cells in rows] for rows in sentences]
-    if not header and median(len(row.cells[0].split()) for rows in tagged for row in rows) > 1.5:
+    table = pd.DataFrame(
+        [(cells[word], cells[tag], n) for n, rows in enumerate(sentences) for _, cells in rows],
+        pd.Index([line for rows in sentences for line, _ in rows], name=f"{file}, line"),
+        ["text", "label", RUN],
+    )
+    if not header and median(len(text.split()) for text in table["text"]) > 1.5:
         raise InputError(
             f"{file} has texts and no header that names their columns. Add a first line with "
             "text and label, or set text_column and label_column."
         )
-    return tagged, f"The words are column {word + 1} of {width}, and the tags column {tag + 1}."
+    return table, f"The words are column {word + 1} of {width}, and the tags column {tag + 1}."
 
 
 def _is_id(sentences: list[list[Row]], column: int) -> bool:
     """Whether the column mostly counts a sentence's words, or stays the same all through it."""
     cells = [
-        (row.cells[column], (str(place), str(place + 1), rows[0].cells[column]))
+        (own[column], (str(place), str(place + 1), rows[0][1][column]))
         for rows in sentences
-        for place, row in enumerate(rows[1:], start=1)
+        for place, (_, own) in enumerate(rows[1:], start=1)
     ]
     return 2 * sum(cell in like_an_id for cell, like_an_id in cells) > len(cells)
-
-
-def may_be_sentences(groups: list[list[Row]]) -> bool:
-    """Whether the runs of rows between a table's empty rows are as many and as long as those."""
-    return len(groups) > 2 and 1.5 < sum(map(len, groups)) / len(groups) < _LONGEST_USUAL_SENTENCE
-
-
-def are_words(cells: list[str]) -> bool:
-    # No space shows where a Chinese or Japanese word ends, and a character is about four letters.
-    letters = median(len(cell) + 3 * len(_CHINESE.findall(cell)) for cell in cells)
-    return letters <= _LONGEST_USUAL_WORD and sum(" " in cell for cell in cells) < 0.02 * len(cells)
 
 
 def _cells(line: str) -> list[str]:
@@ -114,8 +112,8 @@ def _with_a_blank_word(line: str, separator: str) -> list[str]:
 def _sentences(file: Path, names: list[str]) -> tuple[list[str], list[list[Row]]]:
     """With the header in lower case, if there is one."""
     lines = read_text(file).split("\n")
-    rows = [Row(number, _cells(line)) for number, line in enumerate(lines, start=1)]
-    widths = Counter(len(row.cells) for row in rows if row.cells and row.cells[0][0] != "#")
+    rows = list(map(_cells, lines))
+    widths = Counter(len(cells) for cells in rows if cells and cells[0][0] != "#")
     width = max(widths, key=lambda cells: widths[cells], default=0)
     if width < 2:
         raise InputError(
@@ -125,24 +123,25 @@ def _sentences(file: Path, names: list[str]) -> tuple[list[str], list[list[Row]]
     has_tabs = 2 * sum("\t" in line.rstrip() for line in lines) > widths[width]
     header: list[str] = []
     sentences: list[list[Row]] = [[]]
-    for row, line in zip(rows, lines, strict=True):
+    for number, (cells, line) in enumerate(zip(rows, lines, strict=True), start=1):
         # "#" and "#hashtag" are words too, so a comment is known by its place and its form.
-        is_like_a_word = len(row.cells) == width and ("\t" in line) == has_tabs
+        is_like_a_word = len(cells) == width and ("\t" in line) == has_tabs
         is_comment = line.startswith("#") and not is_like_a_word
-        lowered = [cell.lower() for cell in row.cells]
+        lowered = [cell.lower() for cell in cells]
         is_header = _HEADER.fullmatch(line.strip()) or (names and set(names) <= set(lowered))
-        if not row.cells:
+        if not cells:
             sentences += [[]] * bool(sentences[-1])
         elif sentences == [[]] and is_header:
             header = lowered
         elif not sentences[-1] and (is_comment or _METADATA.fullmatch(line)):
             continue
-        elif len(row.cells) == width:
-            sentences[-1].append(row)
-        elif len(cells := _with_a_blank_word(line, "\t" if has_tabs else " ")) == width:
-            sentences[-1].append(Row(row.line, cells))
+        elif len(cells) == width:
+            sentences[-1].append((number, cells))
+        elif len(spaced := _with_a_blank_word(line, "\t" if has_tabs else " ")) == width:
+            sentences[-1].append((number, spaced))
         else:
-            raise bad_row(file, row, f"{len(row.cells)} cells where the other lines have {width}")
+            problem = f"{len(cells)} cells where the other lines have {width}"
+            raise bad_row(f"{file}, line {number}", cells, problem)
     if sentences == [[]]:
         raise InputError(f"{file} has no tagged word. Check that it is whole.")
     return header, [rows for rows in sentences if rows]

@@ -4,12 +4,13 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from ppce.data.formats.span_tags import SPAN_TAG, marks_spans
-from ppce.data.formats.tables import Row, bad_row, parse_number
+from ppce.data.formats.tables import refuse
+from ppce.data.formats.text import clean, parse_number
 from ppce.support.errors import InputError
 
 TARGETS = ("auto", "classes", "numbers")
@@ -116,15 +117,11 @@ def as_classes(labels: Sequence[str]) -> np.ndarray:
     return np.array([spelt[label] for label in labels], dtype=object)
 
 
-def refuse_a_total(file: Path, rows: list[Row]) -> None:
-    """A spreadsheet's last row, known by its name or, in any language, by its value.
-
-    Each row has a text and then its label.
-    """
-    if (last := parse_number(rows[-1].cells[1])) is not None:
-        above = np.array([parse_number(row.cells[1]) or 0 for row in rows[:-1]])
+def refuse_a_total(table: pd.DataFrame, text: str, label: str) -> None:
+    """A spreadsheet's last row, known by its name or, in any language, by its value."""
+    if (last := parse_number(clean(table[label].iloc[-1]))) is not None:
+        above = np.array([parse_number(clean(cell)) or 0 for cell in table[label].iloc[:-1]])
         is_sum = last > 2 * above.max(initial=0) > 0 and np.isclose(last, above.sum(), rtol=1e-3)
-        if is_sum or _TOTAL.fullmatch(rows[-1].cells[0]):
-            raise bad_row(
-                file, rows[-1], "a summary of the rows, it seems; an example may go higher up"
-            )
+        is_total = is_sum or _TOTAL.fullmatch(clean(table[text].iloc[-1]))
+        problem = "a summary of the rows, it seems; an example may go higher up"
+        refuse(table.tail(1), [is_total], problem)

@@ -1,10 +1,11 @@
-"""Text from a file, and one spelling for text that looks the same."""
+"""Text from a file, one spelling for text that looks the same, and numbers as people type them."""
 
 import lzma
+import math
 import re
 import unicodedata
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -14,6 +15,8 @@ from ppce.support.files import COMPRESSED
 
 # With the soft hyphen and the word joiner, which only tell a typesetter where a line may end.
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1b\x7f\xad\u2060\ufeff\ud800-\udfff]")
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+_SIGNS = str.maketrans("\u2212－．，", "--.,")
 
 
 def read_lines(path: Path) -> Iterator[str]:
@@ -46,6 +49,21 @@ def clean(text: str) -> str:
     if text.isprintable() and "  " not in text:  # Most lines, for which the rest is slow.
         return unicodedata.normalize("NFC", text)
     return " ".join(unicodedata.normalize("NFC", _CONTROL.sub("", text)).split())
+
+
+def trimmed(cells: Iterable[str]) -> list[str]:
+    """Clean cells, without the empty ones at the end."""
+    kept = list(map(clean, cells))
+    while kept and not kept[-1]:
+        kept.pop()
+    return kept
+
+
+def parse_number(cell: str) -> float | None:
+    """A finite number, with a decimal point or comma. "nan" and "infinity" are words."""
+    text = cell.translate(_SIGNS)
+    number = float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else math.nan
+    return number if math.isfinite(number) else None
 
 
 def as_given(text: str) -> str:

@@ -1,6 +1,7 @@
 """Static word vectors, from GloVe's text or word2vec's text and binary files."""
 
 import codecs
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
@@ -15,17 +16,17 @@ from ppce.support.progress import progress
 from ppce.support.resources import require_memory
 
 _MAX_LINE_BYTES = 10_000_000
-_LONGEST_WORD = 10_000
+_LINE_OF_TEXT = re.compile(rb"\S+([ \t]+[-+\d.e]+){2,}\s*")
 _WORDS_BETWEEN_CHECKS = 50_000
 # While they become `Embeddings`: the rows, their matrix, and its two copies.
 _BYTES_PER_NUMBER = 16
 
 # A word, and a function that gives its vector, which most words never need.
-Entry = tuple[bytes, Callable[[], np.ndarray]]
+Entry = tuple[str, Callable[[], np.ndarray]]
 
 
 def read_vector_file(
-    file: Path, *, keep: Callable[[str], bool], limit: int | None
+    file: Path, *, keep: Callable[[str], bool] | None, limit: int | None
 ) -> tuple[list[str], np.ndarray]:
     """The first `limit` words that pass `keep`, and their rows. Of a repeated word, the first."""
     is_binary = ".bin" in [suffix.lower() for suffix in file.suffixes[-2:]]
@@ -35,10 +36,12 @@ def read_vector_file(
         unpacked(file, if_not_utf8=advice) as stream,
         progress(f"Reading {file.name}", unit="words") as advance,
     ):
-        for spelling, vector in (_binary if is_binary else _text)(stream, file):
-            # word2vec cuts long words by bytes, at times inside a character.
-            word = spelling.decode(errors="replace" if is_binary else "strict")
-            if word not in vectors and keep(word):
+        # gensim's reader of text takes no tabs, and would fill a short row by repeating it.
+        entries = (
+            _binary(stream, file, None if keep else limit) if is_binary else _text(stream, file)
+        )
+        for word, vector in entries:
+            if word not in vectors and (keep is None or keep(word)):
                 vectors[word] = row = vector()
                 if len(vectors) % _WORDS_BETWEEN_CHECKS == 0:
                     size = _BYTES_PER_NUMBER * len(vectors) * len(row)
@@ -96,24 +99,28 @@ def _text(stream: IO[bytes], file: Path) -> Iterator[Entry]:
         # A word may hold spaces, as some of GloVe's do, but not a number too many.
         if len(cells) != dim or any(b"." in c and c[-1:].isdigit() for c in word.split()[1:][-1:]):
             refuse(number)
-        yield word, partial(vector, number, cells)
+        yield word.decode(), partial(vector, number, cells)
     if header and count != header[0]:
         _wrong_count(file, header[0], f"{count:,}")
 
 
-def _binary(stream: IO[bytes], file: Path) -> Iterator[Entry]:
+def _binary(stream: IO[bytes], file: Path, limit: int | None) -> Iterator[Entry]:
+    from gensim.models import KeyedVectors
+
     header = _header(stream.readline(100))
-    if header is None:
-        raise InputError(f"{file} is not word2vec's binary format. Of fastText's, give the .vec.")
-    count, size, buffer, at = header[0], 4 * header[1], b"", 0
-    for number in range(count):
-        if len(buffer) - at < size + _LONGEST_WORD:
-            buffer, at = buffer[at:] + stream.read(min(size, _MAX_LINE_BYTES) + (1 << 20)), 0
-        end = buffer.find(b" ", at)
-        numbers = buffer[end + 1 : end + 1 + size]
-        if end < 0 or len(numbers) < size:
-            _wrong_count(file, count, f"{number:,}")
-        yield buffer[at:end].lstrip(b"\n"), partial(np.frombuffer, numbers, "<f4")
-        at = end + 1 + size
-    if (buffer[at:] + stream.read(2)).strip():
-        _wrong_count(file, count, "more, or text in place of binary numbers")
+    if header is None or _LINE_OF_TEXT.fullmatch(stream.readline(_MAX_LINE_BYTES)):
+        raise InputError(
+            f"{file} is not word2vec's binary format. Name a text file *.txt; and of fastText's "
+            "files, give the .vec."
+        )
+    require_memory(
+        4 * min(header[0], limit or header[0]) * header[1], f"Reading {file}", "Pass limit."
+    )
+    try:  # word2vec cuts long words by bytes, at times inside a character.
+        keyed = KeyedVectors.load_word2vec_format(
+            str(file.resolve()), binary=True, limit=limit, unicode_errors="replace"
+        )
+    except EOFError:
+        _wrong_count(file, header[0], "fewer")
+    # gensim keeps a place, with no word, for each repeated one.
+    yield from ((word, partial(keyed.get_vector, word)) for word in keyed.key_to_index)
