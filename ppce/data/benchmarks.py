@@ -39,7 +39,6 @@ _PUBLISHED = {
     "mturk771": _Published("mturk/EN-MTurk-771.txt", 771),
 }
 NAMES = tuple(_PUBLISHED)
-IN_THE_PAPER = NAMES[:11]
 EMBEDDED = ("ws353", "simlex999", "google")
 
 
