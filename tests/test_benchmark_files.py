@@ -39,6 +39,7 @@ SAME_PAIRS = {
     "a title and empty rows": "My ratings, spring 2024\n\nword1;word2;score\n;;\n"
     + lines("{a};{b};{score}\n"),
     "a title and no header": "Ratings from 2024\n" + lines("{a}\t{b}\t{score}"),
+    "a title with a year": "Ratings, 2024\n" + lines("{a},{b},{score}"),
     "a title padded by a spreadsheet": "Ratings,,\n,,\n" + lines("{a},{b},{score},,"),
     "a spaced header": "Word 1 Word 2 Human (mean)\n" + lines("{a} {b} {score}"),
     "comments": "# Word 1\tWord 2\t3\n" + lines("{a}\t{b}\t{score}"),

@@ -379,6 +379,11 @@ def test_whole_numbers_that_may_be_ids_or_quantities_need_target(tmp_path):
         ppce.probe(states, ids)
 
 
+def test_a_test_set_may_have_one_class():
+    task = ppce.read_labelled(TABLE.assign(label="good"), as_test=True)
+    assert task.rows("test").tolist() == list(range(40))
+
+
 def test_a_dataframe_reads_as_its_file_does(tmp_path):
     table = TABLE.assign(
         author=np.arange(40) // 2, other=TEXTS[1:] + TEXTS[:1], vector=[[1, 2]] * 40

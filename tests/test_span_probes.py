@@ -3,7 +3,7 @@
 import pytest
 
 from ppce.data.formats import span_files
-from ppce.data.span_tasks import load_span_task
+from ppce.data.span_tasks import read_span_task
 from tests import tiny
 
 
@@ -71,15 +71,15 @@ def test_the_real_files_have_their_published_counts(real_data):
     assert count(span_files.entities, "ner_wnut17/wnut17train.conll") == 1975
     assert count(span_files.semantic_roles, "srl_propbank_ewt/dev.conll") == 9547
     trees, mentions = (
-        load_span_task(name, sentences=200) for name in ("constituents", "coreference")
+        read_span_task(name, sentences=200) for name in ("constituents", "coreference")
     )
     assert trees.sentences == mentions.sentences
-    assert trees.labels.sum(axis=1).max() > 1
+    assert "S\nVP" in trees.labels
 
 
 def test_a_task_whose_test_split_alone_is_cut_is_partial(tmp_path):
     folder = tiny.save_parsed(tmp_path / "bank", count=60)
-    assert [load_span_task(f"pos:{folder}", sentences=n).partial for n in (100, 240)] == [
+    assert [read_span_task(f"pos:{folder}", sentences=n).partial for n in (100, 240)] == [
         True,
         False,
     ]
@@ -87,4 +87,4 @@ def test_a_task_whose_test_split_alone_is_cut_is_partial(tmp_path):
 
 def test_data_that_cannot_be_downloaded_says_where_it_goes():
     with pytest.raises(FileNotFoundError, match=r"edge/gum/gum-train.ptb under .*amir-zeldes"):
-        load_span_task("constituents")
+        read_span_task("constituents")

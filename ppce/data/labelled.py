@@ -162,10 +162,6 @@ class LabelledData:
         ]
         return self.take(np.sort(np.concatenate(drawn)))
 
-    @property
-    def repeated_in_test(self) -> int:
-        return self.left_out("test")
-
 
 def units_in_each(unit: str, sentences: list[list[str]]) -> np.ndarray:
     return np.array([len(one) if unit == "word" else 1 for one in sentences], dtype=int)

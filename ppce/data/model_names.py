@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
+from ppce.support.errors import InputError
 from ppce.support.files import PathLike
+from ppce.support.private_paths import HIDDEN, recall_path
 
 # The hub still answers to the short names that these families had before they had owners.
 _OWNERS = {
@@ -22,6 +24,10 @@ _OWNERS = {
 def canonical_model(model: PathLike) -> str:
     """A folder's path, or the full hub id: "gpt2" is "openai-community/gpt2"."""
     name = str(model).strip()
+    if name.startswith(HIDDEN):  # The `source` of a stored transform or probe names a folder so.
+        if not ((folder := recall_path(name)) and folder.is_dir()):
+            raise InputError(f"The model's folder {Path(name).name} is not here. Give its path.")
+        return str(folder)
     folder = Path(name).expanduser()
     if name and folder.is_dir():
         return str(folder)

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
@@ -12,10 +13,8 @@ import pandas as pd
 from ppce.data import glue, splits, truth
 from ppce.data.formats import tables, tagged, targets
 from ppce.data.formats.tables import RUN, Source, refuse
-from ppce.data.formats.targets import TARGETS
 from ppce.data.formats.text import as_given, clean
 from ppce.data.labelled import LabelledData, checked
-from ppce.data.labelled import units_in_each as units_in_each
 from ppce.support.errors import InputError, unknown
 from ppce.support.files import PathLike
 
@@ -39,6 +38,7 @@ def read_labelled(
     pair_column: str | None = None,
     group_column: str | None = None,
     seed: int = 0,
+    as_test: bool = False,
 ) -> LabelledData:
     """Read your labelled texts or tagged words, and draw the splits that they lack.
 
@@ -56,6 +56,8 @@ def read_labelled(
         pair_column: For a label on each pair of texts, the column of the second text.
         group_column: A column such as the author's. Rows that share its value stay in one split.
         seed: For the splits that are drawn: 15% each, stratified by label.
+        as_test: Make all rows one test split, for the `test_sets` of `ppce.probe`. They may then
+            be few, or of one class.
 
     Returns:
         The data, with its `texts`, `labels`, `classes` and `split`. A dev or test text that is in
@@ -66,25 +68,30 @@ def read_labelled(
         >>> states = ppce.states("bert-base-cased", reviews)
         >>> results = ppce.probe(states, reviews)
     """
-    if target not in TARGETS:
-        raise unknown("target", target, TARGETS)
+    if target not in targets.TARGETS:
+        raise unknown("target", target, targets.TARGETS)
     given = {"text": text_column, "label": label_column, "split": split_column}
     given |= {"pair": pair_column, "group": group_column}
     columns = {role: name for role, name in given.items() if name}
     if isinstance(path, pd.DataFrame):
         found = _joined("table", [_read(path, "", columns)], [], target)
-        return checked(found.with_all_splits(seed))
-    data = [os.fspath(one) for one in ([path] if isinstance(path, str | os.PathLike) else path)]
-    if len(data) == 1 and (data[0] == glue.EXAMPLE or data[0].lower().startswith(truth.PREFIX)):
-        if pair_column or group_column:
-            raise InputError(f"pair_column and group_column are for your files, not for {data[0]}.")
-        found = glue.example() if data[0] == glue.EXAMPLE else truth.statements(data[0].lower())
     else:
-        files, notes = splits.files_and_splits(data)
-        first = next(iter(files))
-        name = first.stem if len(files) == 1 else first.resolve().parent.name
-        found = _joined(name, [_read(*one, columns) for one in files.items()], notes, target)
+        paths = [path] if isinstance(path, str | os.PathLike) else path
+        found = _named_or_files(list(map(os.fspath, paths)), columns, target)
+    if as_test:
+        return replace(found, split=np.full(len(found.sentences), "test", object))
     return checked(found.with_all_splits(seed))
+
+
+def _named_or_files(data: list[str], columns: Columns, target: str) -> LabelledData:
+    if len(data) == 1 and (data[0] == glue.EXAMPLE or data[0].lower().startswith(truth.PREFIX)):
+        if columns.keys() & {"pair", "group"}:
+            raise InputError(f"pair_column and group_column are for your files, not for {data[0]}.")
+        return glue.example() if data[0] == glue.EXAMPLE else truth.statements(data[0].lower())
+    files, notes = splits.files_and_splits(data)
+    first = next(iter(files))
+    name = first.stem if len(files) == 1 else first.resolve().parent.name
+    return _joined(name, [_read(*one, columns) for one in files.items()], notes, target)
 
 
 def _joined(

@@ -14,13 +14,14 @@ from ppce.data.formats.text import as_given, clean, parse_number, trimmed
 
 _STEM = "(word|w|term|item|wort|mot|palabra|sentence|sent|s|text|question|q)"
 _TEXT_NAMES = [
-    re.compile(f"{_STEM}[1a]|a|first"),
-    re.compile(f"{_STEM}[2b]|b|second"),
+    re.compile(f"{_STEM}[1a]|a|first{_STEM}?"),
+    re.compile(f"{_STEM}[2b]|b|second{_STEM}?"),
     re.compile(f"{_STEM}[3c]|c|third"),
     re.compile(f"{_STEM}[4d]|d|fourth|target|answer|expected"),
 ]
 _SCORE_NAME = re.compile(
     r".*(score|label|rating|similarity)|sim|relatedness|gold|(human)?mean|average|avg|simlex999"
+    r"|value|strength|judge?ment|wert"
 )
 _ID_NAME = re.compile(r"(unnamed: 0|#|no\.?|nr\.?|index|idx|row|line|(.*[ _]|q|pair|gu|u)?id ?\d?)")
 _NUMBERED = re.compile(r"(.*?)(\d+|\b[ab])")
@@ -144,7 +145,9 @@ def _from_the_header(grid: pd.DataFrame, style: Style) -> tuple[pd.DataFrame, in
 
     first = tables.first_row(grid, has_scores) or grid.index[0]
     above = grid[grid.index < first]
-    above, body = above[(above.map(clean) != "").sum(axis=1) >= 2], grid[grid.index >= first]
+    # A title has one cell, and perhaps a year.
+    are_words = above.map(lambda cell: bool(clean(cell)) and not _YEAR.fullmatch(clean(cell)))
+    above, body = above[are_words.sum(axis=1) >= 2], grid[grid.index >= first]
     if above.empty or plain_names(above.iloc[-1])[:3] == ["word", "1", "word"]:
         years = body.iloc[:2, numbers[-1:]].map(lambda cell: bool(_YEAR.fullmatch(clean(cell))))
         is_dated = years.any(axis=1).tolist() == [True, False]

@@ -13,8 +13,6 @@ from statistics import median
 import pandas as pd
 
 from ppce.data.formats.separated import Row, bad_row
-from ppce.data.formats.span_tags import marks_spans as marks_spans
-from ppce.data.formats.span_tags import spans_of as spans_of
 from ppce.data.formats.tables import RUN
 from ppce.data.formats.text import read_text
 from ppce.data.treebanks import Token, read_conllu
