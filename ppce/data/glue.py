@@ -45,8 +45,8 @@ _TEXT_COLUMNS = [
     ("question", "sentence"),
     ("#1 string", "#2 string"),
 ]
-# By name and in this order: MNLI's label1 is one annotator's opinion.
-_LABEL_COLUMNS = ("gold_label", "label", "quality", "score")
+# By name, as MNLI's label1 is one annotator's opinion.
+_LABEL_COLUMNS = ("label", "quality", "score", "gold_label")
 _TRAIN_FILES = ("train.tsv", "train-00000-of-00001.parquet", "train_subset.tsv")
 _TEST_FILES = (
     "dev.tsv",
@@ -124,7 +124,8 @@ def _first_in(folder: Path, candidates: tuple[str, ...]) -> Path:
 
 def _read(file: Path, task: str) -> tuple[list[list[str]], list[str | float | None]]:
     """Each row's texts, and its label."""
-    choices = product([("sentence",)] if task == "sst2" else _TEXT_COLUMNS, _LABEL_COLUMNS)
+    label_columns = ("gold_label", "label") if task == "mnli" else _LABEL_COLUMNS
+    choices = product([("sentence",)] if task == "sst2" else _TEXT_COLUMNS, label_columns)
     table = read_columns(file, *([*texts, label] for texts, label in choices), style="published")
     texts, classes = table.iloc[:, :-2], _TASKS[task].classes
     labels = [_label(cell.strip().lower(), classes) for cell in table.iloc[:, -2]]

@@ -56,7 +56,7 @@ def read_columns(
         found = set(map(_key, cells))
         return next((names for names in choices if found >= set(map(_key, names))), ())
 
-    needs = f"header with {' and '.join(choices[0])}"
+    needs = f"header with {' and '.join(choices[0])}" + ", parted by tabs" * (style == "published")
     grid = read_grid(source, lambda cells: bool(names_in(cells)), needs, style)
     line = first_row(grid, lambda cells: bool(names_in(cells)))
     body = below(grid, line)
