@@ -14,15 +14,14 @@ import transformers
 from sklearn.dummy import DummyClassifier
 
 import ppce
-from ppce.analyses import language_loss
+from ppce.analyses import LanguageLoss
 from ppce.cache import cached, fingerprint, token_files
 from ppce.cache.locks import holding
 from ppce.cache.store import lock_of
 from ppce.cli import main as cli
 from ppce.embeddings import Lexicon, cached_passes
 from ppce.embeddings.words import extraction
-from ppce.models.lazy_encoder import LazyEncoder
-from ppce.models.lazy_model import LazyModel
+from ppce.models import LazyEncoder, LazyModel
 from ppce.postprocess import transformer
 from ppce.support.files import cache_root
 from tests import tiny
@@ -144,7 +143,7 @@ def test_shards_merge_into_the_single_extraction(encoder, contexts, embeddings, 
         cached_passes.extract_shard(encoder, contexts, shard=shard, shards=7)
         if shard == 1:
             entries("shards")[0].write_bytes(b"damaged")
-    monkeypatch.setattr(encoder, "_pool", None)
+    monkeypatch.setattr(encoder.network, "piece_states", None)
     merged = cached_passes.extract(encoder, contexts)
     assert (merged.counts.tolist(), entries("shards")) == (embeddings.counts.tolist(), [])
     for method in ("raw", "ulen", "minmax", "abtt+zscore"):
@@ -301,14 +300,14 @@ def test_an_encoder_counts_by_its_content_options_and_layers(kind, tiny_model, t
 
 def test_a_lazy_model_loads_on_a_miss_alone_and_counts_by_its_weights(tiny_lm):
     def loss(model):
-        return language_loss.mean_loss(model, language_loss.exercises(model, [tiny.WORDS], seed=0))
+        return LanguageLoss(model, [tiny.WORDS]).mean()
 
     first, second = LazyModel(tiny_lm("gpt2")), LazyModel(tiny_lm("gpt2"))
     before = cached(loss)(first)
-    assert before == cached(loss)(second) == cached(loss)(first) == loss(first.loaded)
-    assert ("loaded" in vars(second), len(entries("results"))) == (False, 1)
+    assert before == cached(loss)(second) == cached(loss)(first) == loss(first)
+    assert (second.is_loaded, len(entries("results"))) == (False, 1)
     first.model.get_input_embeddings().weight.mul_(5)
-    assert cached(loss)(first) == loss(first.loaded) != before
+    assert cached(loss)(first) == loss(first) != before
 
 
 def test_a_model_that_changes_on_disk_after_its_first_use_is_refused(tmp_path):

@@ -4,12 +4,15 @@ import shutil
 
 import pytest
 
+import ppce
 from ppce.cli import main as cli
 from ppce.cli import notebooks
-from ppce.cli.sweeps import needs, slurm
+from ppce.cli.slow_steps import united_layers
+from ppce.cli.sweeps import slurm
 from ppce.cli.sweeps.grid import read_grid
 from ppce.cli.sweeps.plan import Plan
-from ppce.cli.sweeps.stamps import stamp
+from ppce.cli.sweeps.run_keys import key_of
+from ppce.embeddings import Lexicon
 from ppce.support.errors import InputError
 from ppce.support.files import cache_root
 from tests import tiny
@@ -105,7 +108,7 @@ def test_a_folder_that_keeps_its_name_is_out_of_date_once_a_parameter_changes(gr
     text = "notebooks: mine.ipynb\nnamed_by: size\nparameters: {rate: RATE}"
     (one,), (other,) = (grid(text.replace("RATE", rate)).runs for rate in ("0.1", "0.2"))
     assert one.name == other.name == "mine-size=1"
-    assert stamp(one) != stamp(other)
+    assert key_of(one) != key_of(other)
 
 
 def test_runs_share_an_extraction_and_skip_axes_that_they_lack(grid, tmp_path):
@@ -114,8 +117,8 @@ def test_runs_share_an_extraction_and_skip_axes_that_they_lack(grid, tmp_path):
         "grid: {model: [a/b, c/d], layers: [1, 2, 99], methods: [zscore, abtt]}"
     )
     plan = Plan(planned, tmp_path)
-    assert [len(stage.steps) for stage in plan.stages()] == [1, 2 * 2, 6 + 12]
-    assert [need.layers_of(12) for need in plan.needs] == [[1, 2], [1, 2]]
+    assert [len(steps) for steps, _ in plan.stages()] == [1, 2 * 2, 6 + 12]
+    assert [united_layers(need.layers, 12) for need in plan.needs] == [[1, 2], [1, 2]]
     shared_out = [s.name for i in range(5) for s in plan.shard_steps(i, 5) if s.action == "run"]
     assert sorted(shared_out) == sorted(run.name for run in planned.runs)
 
@@ -129,81 +132,112 @@ def test_the_shipped_grids_are_valid(name, runs, real_data):
     assert slurm.resources(shipped.slurm)["time"] >= 60
 
 
-def test_any_change_of_weights_data_or_notebook_changes_the_stamp(
-    grid, tiny_model, corpus, tmp_path
-):
+def test_any_change_of_weights_data_or_notebook_changes_the_key(grid, tiny_model, corpus, tmp_path):
 
     shutil.copytree(tiny_model("bert"), "model")
+    (tmp_path / "model/2_Dense").mkdir()
+    (tmp_path / "model/2_Dense/config.json").write_text("{}")
     shutil.copy(corpus, "corpus.txt")
     notebook = shutil.copy(notebooks.find_notebook("04").path, tmp_path / "copy.ipynb")
     (tmp_path / "pairs.csv").write_text("cat,dog,1\ncar,dog,2\n")
 
     def now():
-        needs._sha256.cache_clear()
-        needs._contents.cache_clear()
         given = "model: model, corpus: corpus.txt, benchmarks: pairs.csv"
-        return stamp(grid(f"notebooks: copy.ipynb\nparameters: {{{given}}}").runs[0])
+        return key_of(grid(f"notebooks: copy.ipynb\nparameters: {{{given}}}").runs[0])
 
-    stamps = [now(), now()]
+    keys = [now(), now()]
     for change in (
         lambda: tiny.save_model("bert", tmp_path / "model", seed=1),
+        lambda: (tmp_path / "model/2_Dense/config.json").write_text('{"bias": false}'),
         lambda: (tmp_path / "corpus.txt").write_text("A cat."),
         lambda: (tmp_path / "pairs.csv").write_text("cat,dog,3\ncar,dog,2\n"),
-        lambda: notebook.write_text(notebook.read_text().replace("Three kinds", "3 kinds")),
+        lambda: notebook.write_text(notebook.read_text().replace('"# ', '"# On ', 1)),
     ):
         change()
-        stamps.append(now())
-    assert len(set(stamps)) == len(stamps) - 1
-    assert stamps[0] == stamps[1]
+        keys.append(now())
+    assert len(set(keys)) == len(keys) - 1
+    assert keys[0] == keys[1]
+
+
+def test_a_dry_run_sizes_the_states_and_a_run_that_cannot_fit_is_refused(
+    grid, tiny_model, tmp_path, capsys
+):
+    own_notebook(
+        tmp_path,
+        "import ppce\nfrom ppce.notebook import Run, Settings",
+        "size = 1\nsettings = Settings(globals())",
+        f"""# inputs
+run = Run("mine", settings)
+states = ppce.states("{tiny_model("bert")}", ["a"] * 1000, layers=[1, 2])
+run.expect(memory=lambda dim, layers: 1e15 * layers, advice="size")""",
+    )
+    grid("notebooks: mine.ipynb")
+    assert cli.main(["sweep", "grid.yaml", "--dry-run"]) == 0
+    printed, dim = capsys.readouterr().out, ppce.Encoder(tiny_model("bert")).dim
+    assert all(part in printed for part in (f" {8 * dim} kB", "2,000,000.0 GB", "refused"))
+    assert cli.main(["sweep", "grid.yaml"]) == 1
+    assert "Lower size" in capsys.readouterr().err
+    assert not (tmp_path / "outputs").exists()
+    assert not (cache_root() / "tokens").exists()
+
+
+@pytest.mark.parametrize("name", ["mine-size=1", "sweep"])
+def test_a_folder_of_the_users_is_refused_before_any_work(name, grid, tmp_path, capsys):
+    own_notebook(tmp_path, "size = 1")
+    grid("notebooks: mine.ipynb\nnamed_by: size")
+    (folder := tmp_path / "outputs" / name).mkdir(parents=True)
+    (folder / "notes.txt").write_text("Mine.")
+    assert cli.main(["sweep", "grid.yaml"]) == 1
+    assert name in capsys.readouterr().err
+    assert list(folder.parent.rglob("*.*")) == [folder / "notes.txt"]
 
 
 @pytest.mark.parametrize(
-    ("given", "fix"),
-    [
-        ("hidden_size: 200000", "memory.*Lower.*hidden_size"),
-        ("hidden_size: 4", "free. Lower layers"),
-    ],
+    "text", ['This sentence: "{text}" means', "In short, {text}", 'One word for "{text}": "']
 )
-def test_what_cannot_fit_is_refused_before_it_starts(
-    grid, given, fix, tiny_model, corpus, tmp_path, capsys, monkeypatch
-):
-    monkeypatch.setattr("ppce.support.resources.free_disk", lambda path: 10)
-    task = tiny.save_glue(tmp_path)[0]
-    grid(
-        f"notebooks: glue\nparameters: {{model: {tiny_model('bert')}, corpus: {corpus}, "
-        f"tasks: {task}, {given}}}"
-    )
-    assert cli.main(["sweep", "grid.yaml", "--dry-run"]) == 0
-    printed = capsys.readouterr().out
-    assert all(word in printed for word in ("1 run:", "Disk:", "Memory:", "Time:", "refused"))
-    with pytest.raises(InputError, match=f"needs about.*{fix}"):
-        cli._sweep(cli._parser().parse_args(["sweep", "grid.yaml"]))
-    assert not (tmp_path / "outputs").exists()
-    assert not (cache_root() / "embeddings").exists()
+@pytest.mark.parametrize("notebook", ["mine.ipynb", "07"])
+def test_one_template_in_the_grid_stays_as_typed(text, notebook, grid, tmp_path):
+    own_notebook(tmp_path, "template = None")
+    (run,) = grid(f"notebooks: {notebook}\ngrid:\n  template: '{text}'").runs
+    assert run.parameters["template"] == text
 
 
-def test_editing_an_imported_module_changes_the_notebooks_checksum(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    notebook = str(own_notebook(tmp_path, "x = 0", "from my_methods import Clipped"))
-    (tmp_path / "my_methods.py").write_text("import helpers")
-    before = notebooks.find_notebook(notebook).checksum
-    (tmp_path / "unrelated.py").write_text("x = 1")
-    assert notebooks.find_notebook(notebook).checksum == before
-    (tmp_path / "helpers.py").write_text("LIMIT = 2")
-    assert notebooks.find_notebook(notebook).checksum != before
+def test_free_text_in_the_grid_is_neither_a_list_nor_a_range(grid, tmp_path):
+    own_notebook(tmp_path, 'text = "a"\nscore = "b"')
+    (run,) = grid("notebooks: mine.ipynb\ngrid:\n  text: Well, he said 'no'\n  score: 2-3").runs
+    assert run.parameters == {"text": "Well, he said 'no'", "score": "2-3"}
 
 
 @pytest.mark.parametrize("given", ["treebank = 'bank'", "corpus = 'bank/*.conllu'"])
-def test_a_folder_or_glob_of_a_users_notebook_is_in_its_stamp(given, grid, tmp_path):
+def test_a_folder_or_glob_of_a_users_notebook_is_in_its_key(given, grid, tmp_path):
     own_notebook(tmp_path, given)
     bank = tiny.save_treebank(tmp_path / "bank")
     (run,) = grid("notebooks: mine.ipynb").runs
-    before = stamp(run)
+    before = key_of(run)
     (bank / "xx-dev.conllu").write_text("changed")
-    assert stamp(run) != before
+    assert key_of(run) != before
 
 
 def test_a_range_in_the_grid_is_a_run_for_each(grid):
     assert [run.label for run in grid("notebooks: 04\ngrid: {seed: 1-3}").runs] == [
         f"seed={seed}" for seed in (1, 2, 3)
     ]
+
+
+def test_planning_goes_past_each_slow_step_and_leaves_the_library_as_it_was(grid, tmp_path):
+    own_notebook(
+        tmp_path,
+        "import ppce\nfrom ppce.embeddings import sample_texts\nfrom ppce.models import LazyModel",
+        "from ppce.notebook import Settings",
+        "model = './absent'\nsettings = Settings(globals())",
+        """# inputs
+LazyModel(settings.model).check()
+texts = sample_texts("absent.txt", count=5)
+found = [ppce.states(settings.model, texts, pooling=one) for one in ("mean", "last")]
+len(found[0])
+ppce.states(settings.model, ["It is never reached."])""",
+    )
+    before = ppce.states, Lexicon.extract
+    plan = Plan(grid("notebooks: mine.ipynb"), tmp_path)
+    assert [len(steps) for steps, _ in plan.stages()] == [1, 2, 1]
+    assert (ppce.states, Lexicon.extract) == before

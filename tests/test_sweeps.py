@@ -1,5 +1,6 @@
 """Sweeps with real processes, which some of these tests kill."""
 
+import contextlib
 import getpass
 import os
 import resource
@@ -7,15 +8,22 @@ import shutil
 import signal
 import socket
 import subprocess
+import threading
 from functools import partial
 
+import numpy as np
 import pandas as pd
 import psutil
 import pytest
 
+import ppce
+from ppce.cli.sweeps.grid import read_grid
+from ppce.cli.sweeps.plan import Plan
+from ppce.cli.sweeps.processes import Step, run_steps
 from ppce.evaluation.results import read_results
+from ppce.support import resources
 from tests import tiny
-from tests.commands import command, finish, own_notebook, start, until
+from tests.commands import command, finish, own_notebook, results_of, start, until
 
 # Stands still at the file "hold", so that a test can strike in the middle of a run.
 WAITS = """import os, pathlib, time
@@ -105,11 +113,33 @@ def test_one_failure_stops_no_other_run_and_an_edit_runs_them_again(tmp_path):
     status = sweep("--status").stdout
     assert status.endswith("1 done, 1 failed, 0 pending\n")
     assert "ZeroDivisionError" in status
-    assert "ZeroDivisionError" in (tmp_path / "outputs/report.html").read_text()
+    assert "failed" in (tmp_path / "outputs/report.html").read_text()
     own_notebook(tmp_path, "x = 0", WAITS)
     assert sweep().returncode == 0
     assert len((tmp_path / "started-1").read_text().split()) == 2
     assert not list(tmp_path.glob("outputs/*.failed.ipynb"))
+
+
+def test_an_edit_to_any_module_that_a_run_imported_makes_it_pending(tmp_path):
+    work, library = tmp_path / "work", tmp_path / "library"
+    own_notebook(work, "x = 0", f"import a, b, sys\nsys.path.insert(0, '{library}')", "import c")
+    library.mkdir()
+    modules = [work / "a.py", work / "b.py", work / "indirect.py", library / "c.py"]
+    for file in (*modules, work / "unused.py"):
+        file.write_text("import indirect\n" * (file.stem == "b"))
+    (work / "grid.yaml").write_text("notebooks: [mine.ipynb]")
+    assert command("sweep", "grid.yaml", cwd=work).returncode == 0
+
+    def is_done_after_editing(file):
+        text = file.read_text()
+        file.write_text(f"{text}x = 1")
+        with contextlib.chdir(work):
+            done = not Plan(read_grid(work / "grid.yaml"), work / "outputs").runs
+        file.write_text(text)
+        return done
+
+    assert list(map(is_done_after_editing, [*modules, work / "unused.py"])) == [False] * 4 + [True]
+    assert str(tmp_path) not in next(work.glob("outputs/*/own_modules.json")).read_text()
 
 
 @pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGINT])
@@ -152,7 +182,7 @@ def slurm(tmp_path, monkeypatch):
         SelectTypeParameters=CR_CPU SlurmdParameters=config_overrides KillWait=1 MailProg=/bin/true
         SchedulerParameters=batch_sched_delay=0,sched_interval=1 AuthInfo=cred_expire=5""".split()
     lines += [
-        f"NodeName={host} NodeAddr=127.0.0.1 CPUs=2",
+        f"NodeName={host} NodeAddr=127.0.0.1 CPUs=2 RealMemory=4000",
         "PartitionName=all Nodes=ALL Default=YES",
     ]
     (state / "slurm.conf").write_text("\n".join(lines) + "\n")
@@ -191,3 +221,96 @@ def test_slurm_with_a_requeue_gives_the_local_table(undisturbed, lexical_grid, s
     assert sorted(filter(None, (log.count("started  extract") for log in logs))) == [1, 2]
     pd.testing.assert_frame_equal(read_results(tmp_path / "outputs/report.csv"), undisturbed)
     assert not list(tmp_path.rglob("*.pkl"))
+
+
+# Slurm needs an accounting database for a second cluster. So these stand in front of its commands,
+# and the test's cluster answers only to the name "gpu".
+ONLY_ON_GPU = {
+    "sbatch": 'grep -q -e --clusters=gpu "$1" && sed -i /--clusters/d "$1" && exec REAL "$@"',
+    "squeue": '[[ "$*" == *--clusters=gpu* ]] || exit 0\n'
+    'echo "CLUSTER: gpu"; exec REAL ${@/--clusters=gpu}',
+    # As Slurm 22.05, whose srun does not inherit the job's CPUs.
+    "srun": 'unset SLURM_CPUS_PER_TASK SLURM_TRES_PER_TASK; exec REAL "$@"',
+}
+
+
+@pytest.mark.slow
+def test_jobs_on_another_cluster_are_awaited_and_know_their_share(slurm, tmp_path):
+    (programs := tmp_path / "bin").mkdir()
+    for name, script in ONLY_ON_GPU.items():
+        (programs / name).write_text(f"#!/bin/bash\n{script.replace('REAL', shutil.which(name))}")
+        (programs / name).chmod(0o755)
+    share = """import os, pathlib
+from ppce.support.resources import memory_limit
+pathlib.Path("share").write_text(f"{os.environ['SLURM_CPUS_PER_TASK']} {memory_limit() >> 20}")"""
+    own_notebook(tmp_path, "x = 0", share)
+    (tmp_path / "grid.yaml").write_text(
+        "notebooks: mine.ipynb\n"
+        "slurm: {cpus_per_task: 2, sbatch: {clusters: gpu, mem-per-cpu: 1500}}"
+    )
+    path = f"{programs}:{os.environ['PATH']}"
+    done = command("sweep", "grid.yaml", "--slurm", cwd=tmp_path, PATH=path, SQUEUE_STATES="CD")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert (tmp_path / "share").read_text() == "2 3000"
+    assert (tmp_path / "outputs/report.html").exists()
+
+
+@pytest.mark.slow
+def test_a_job_that_saves_no_work_is_not_requeued_for_ever(slurm, tmp_path):
+    own_notebook(tmp_path, "x = 2", WAITS)
+    (tmp_path / "grid.yaml").write_text("notebooks: mine.ipynb")
+    (tmp_path / "hold").touch()
+    launcher, log = start("sweep", "grid.yaml", "--slurm", cwd=tmp_path), tmp_path / "started-2"
+    for starts in (1, 2):
+        until(lambda n=starts: log.exists() and len(log.read_text().split()) == n)
+        (job,) = slurm("squeue", "--noheader", "--states=R", "--format=%i").split()
+        slurm("scancel", "--signal=USR2", job)
+    done = finish(launcher)
+    assert (done.returncode, "timeout_min" in done.stderr) == (1, True), done.stdout + done.stderr
+    assert len(log.read_text().split()) == 2
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"MEM_PER_NODE": 600},
+        {"MEM_PER_CPU": 200, "CPUS_ON_NODE": 3},
+        {"MEM_PER_CPU": 300, "CPUS_PER_TASK": 2},
+    ],
+)
+def test_the_memory_of_a_slurm_job_is_its_limit(given, monkeypatch):
+    for name, value in given.items():
+        monkeypatch.setenv(f"SLURM_{name}", str(value))
+    assert resources.memory_limit() == 600 * 2**20
+
+
+@pytest.mark.parametrize(
+    ("gpus", "jobs", "expected"),
+    [("ab", 2, ["a", "b"]), ("abcd", 2, ["a,c", "b,d"]), ("ab", 3, ["a", "a", "b"])],
+)
+def test_each_worker_has_its_own_gpus(gpus, jobs, expected, tmp_path, monkeypatch):
+    given, all_at_once = [], threading.Barrier(jobs, timeout=30)
+
+    def worker(command, *, env, **options):
+        given.append(env["CUDA_VISIBLE_DEVICES"])
+        all_at_once.wait()
+        return 0
+
+    monkeypatch.setattr(subprocess, "call", worker)
+    steps = [Step("report", "report", {})] * 2 * jobs
+    assert run_steps(steps, tmp_path, launch="", jobs=jobs, threads=1, gpus=gpus)
+    assert sorted(given[:jobs]) == sorted(given[jobs:]) == expected
+
+
+@pytest.mark.slow
+def test_a_notebook_and_a_script_read_the_same_texts_once(tiny_model, tmp_path):
+    texts = list(dict.fromkeys(tiny.sentences(120)))[:100]
+    table = pd.DataFrame({"text": texts, "label": ["a", "b"] * 50})
+    table.to_csv(tmp_path / "data.csv", index=False)
+    model = tiny_model("bert")
+    results_of("07", tmp_path / "out", data=tmp_path / "data.csv", model=model, methods="raw")
+    (made,) = tmp_path.glob("cache/tokens/*.safetensors")
+    for same in (texts, tuple(texts), table["text"], np.array(texts)):
+        ppce.states(model, same)
+    ppce.states(ppce.Encoder(model, device="cpu"), texts, layers=[1])
+    assert list(tmp_path.glob("cache/tokens/*.safetensors")) == [made]

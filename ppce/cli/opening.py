@@ -18,7 +18,7 @@ from IPython.core.inputtransformer2 import TransformerManager
 from ppce.cache import planning
 from ppce.cache.keys import UnknownContentError, fingerprint
 from ppce.cli.notebooks import Notebook
-from ppce.notebook.kernel import Cell
+from ppce.cli.slow_steps import Extraction, Sampling, noting
 from ppce.notebook.run import Run
 from ppce.notebook.settings import Settings
 from ppce.support.errors import InputError, first_line
@@ -30,19 +30,19 @@ class Outcome:
 
     rests_on: dict[str, Any] = field(default_factory=dict)
     variables: dict[str, Any] = field(default_factory=dict)
-    calls: list[planning.Pending] = field(default_factory=list)
+    steps: list[Sampling | Extraction] = field(default_factory=list)
     cost: dict[str, Any] = field(default_factory=dict)
     is_whole: bool = False
     error: Exception | None = None
     of_next_cell: list["Outcome"] = field(default_factory=list)
 
     @cached_property
-    def checksum(self) -> list[str]:
+    def checksums(self) -> list[str]:
         """Of the data that it read. What rests on a model is left out, as it can't be had yet."""
         checksums = []
         for value in self.variables.values():
-            if not (callable(value) or isinstance(value, ModuleType | Run | planning.Pending)):
-                with planning.noting([]), suppress(UnknownContentError):
+            if not (callable(value) or isinstance(value, ModuleType | Run)):
+                with planning.planning(), suppress(UnknownContentError):
                     checksums.append(fingerprint(value))
         return checksums
 
@@ -51,12 +51,18 @@ class Opening:
     def __init__(self, notebook: Notebook) -> None:
         self._notebook = notebook
         # Magics such as %load_ext do nothing here.
-        self._variables: dict[str, Any] = {"__name__": "__main__", "get_ipython": Mock()}
+        self._variables: dict[str, Any] = {
+            "__name__": "__main__",
+            "__session__": str(notebook.path),
+            "get_ipython": Mock(),
+        }
         if str(Path.cwd()) not in sys.path:  # As in the kernel, for the user's own modules.
             sys.path.append(str(Path.cwd()))
-        for source in notebook.declaration:
-            self._execute(source)
-        self._start = Outcome(variables=dict(self._variables))
+        self._start = Outcome()
+        with noting(self._start.steps):  # The cells' imports then find the stand-ins.
+            for source in notebook.declaration:
+                self._execute(source)
+        self._start.variables = dict(self._variables)
         self._settings = next(v for v in self._variables.values() if isinstance(v, Settings))
 
     def settings(self, given: Mapping[str, Any]) -> Settings:
@@ -81,21 +87,22 @@ class Opening:
 
     def _plan(self, source: str, parameters: dict[str, Any]) -> Outcome:
         before, outcome = dict(self._variables), Outcome()
-        cell = self._settings._cells.current = Cell()
+        self._settings._read.clear()
         try:
-            with planning.noting(outcome.calls):
+            with noting(outcome.steps):
                 self._execute(source)
                 outcome.is_whole = True
         except (InputError, OSError) as error:
             outcome.error = error
-        read = cell.read | self._named_directly()
+        read = self._settings._read | self._named_directly()
         outcome.rests_on = {name: value for name, value in parameters.items() if name in read}
         outcome.variables = {
             name: value
             for name, value in self._variables.items()
             if name not in before or value is not before[name]
         }
-        outcome.cost = cell.cost
+        runs = (one for one in self._variables.values() if isinstance(one, Run))
+        outcome.cost = dict(next((run.cost for run in runs), {}))
         return outcome
 
     def _named_directly(self) -> set[str]:

@@ -3,7 +3,6 @@
 Each goes on from where an interrupted call stopped. An entry serves any subset of its layers.
 """
 
-import copy
 import heapq
 import inspect
 import json
@@ -13,14 +12,13 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from ppce.cache import cached, fingerprint, token_files
 from ppce.cache.arrays import sealed
 from ppce.cache.keys import UnknownContentError
-from ppce.cache.planning import plannable
 from ppce.cache.store import (
     content_sha256,
     from_checkpoint,
@@ -36,27 +34,20 @@ from ppce.embeddings.words import extraction, reservoirs, sampling
 from ppce.embeddings.words.contexts import Contexts, Sample
 from ppce.embeddings.words.tally import Tally, tally_bytes
 from ppce.embeddings.words.word_embeddings import Embeddings
-from ppce.models.lazy_encoder import LazyEncoder
+from ppce.models.encoder import LazyEncoder
 from ppce.support import storage
 from ppce.support.errors import check_integer
 from ppce.support.files import PathLike, json_sha256
 from ppce.support.layers import choose_layers
 from ppce.support.resources import require_disk
 
-if TYPE_CHECKING:
-    from ppce.models.encoder import Encoder
 
-EncoderLike: TypeAlias = "Encoder | LazyEncoder"
-
-
-@plannable
 def sample_contexts(corpus: CorpusLike, words: Iterable[str], **options: Any) -> Contexts:
     """`ppce.sample_contexts`, with the same arguments. The corpus counts by its files' content."""
     listed = words if isinstance(words, str) else list(words)
     return Contexts._from_json(_sample(sampling.sample_contexts, corpus, listed, options))
 
 
-@plannable
 def sample_sentences(corpus: CorpusLike, count: int, **options: Any) -> Sample:
     """Up to `count` distinct sentences of a corpus, drawn uniformly and split into words.
 
@@ -68,7 +59,6 @@ def sample_sentences(corpus: CorpusLike, count: int, **options: Any) -> Sample:
     return Sample(**_sample(sampling.sample_sentences, corpus, count, options))
 
 
-@plannable
 def sample_texts(
     corpus: CorpusLike, count: int, *, seed: int = 0, language: str = "en"
 ) -> list[str]:
@@ -111,11 +101,9 @@ def _sample_as_json(
     return json.dumps(vars(sample(corpus, wanted, **options | {"_checkpoint": checkpoint})))
 
 
-def _loaded(encoder: EncoderLike, entry: Path) -> "Encoder":
+def _loaded(encoder: LazyEncoder, entry: Path) -> LazyEncoder:
     """With the entry's layers, which are more than were asked for if a larger one is mended."""
-    loaded = encoder.load() if isinstance(encoder, LazyEncoder) else copy.copy(encoder)
-    loaded.layers = layers_in(entry)
-    return loaded
+    return encoder.with_options(layers=layers_in(entry)).load()
 
 
 def entry_for(kind: str, layers: list[int], *makers: object) -> Path:
@@ -127,19 +115,18 @@ def entry_for(kind: str, layers: list[int], *makers: object) -> Path:
         return layered_entry(kind, uuid.uuid4().hex, layers)
 
 
-def model_key(encoder: EncoderLike, *, chat: bool = False) -> list[object]:
-    """The same for an `Encoder` and a lazy one. `_loaded` leads to the code of both."""
+def model_key(encoder: LazyEncoder, *, chat: bool = False) -> list[object]:
+    """The same for an `Encoder` and a lazy one, at any layers."""
     subclasses = [kind for kind in type(encoder).__mro__ if not kind.__module__.startswith("ppce.")]
-    return [encoder._fingerprint(), _loaded, subclasses, chat and encoder._chat_template]
+    return [encoder._fingerprint(), LazyEncoder, subclasses]
 
 
-def embeddings_entry(encoder: EncoderLike, contexts: Contexts) -> Path:
+def embeddings_entry(encoder: LazyEncoder, contexts: Contexts) -> Path:
     text = json_sha256([contexts.words, contexts.sentences, contexts.spaced])
     return entry_for("embeddings", encoder.layers, _tally, model_key(encoder), text)
 
 
-@plannable
-def extract(encoder: EncoderLike, contexts: Contexts) -> Embeddings:
+def extract(encoder: LazyEncoder, contexts: Contexts) -> Embeddings:
     """Each word's embedding at each of the encoder's layers: the mean over its contexts.
 
     `encoder` is an `Encoder` or a `LazyEncoder`, and `contexts` what `sample_contexts` returns.
@@ -168,7 +155,7 @@ def extract(encoder: EncoderLike, contexts: Contexts) -> Embeddings:
     return made_once(entry, read=read, make=make)
 
 
-def extract_shard(encoder: EncoderLike, contexts: Contexts, *, shard: int, shards: int) -> None:
+def extract_shard(encoder: LazyEncoder, contexts: Contexts, *, shard: int, shards: int) -> None:
     """Do one share of `extract`'s work. Whoever finishes the last share merges them."""
     entry = embeddings_entry(encoder, contexts)
     parts = [
@@ -199,7 +186,7 @@ def extract_shard(encoder: EncoderLike, contexts: Contexts, *, shard: int, shard
             path.unlink(missing_ok=True)
 
 
-def _tally(encoder: EncoderLike, contexts: Contexts, entry: Path, **share: int) -> Tally:
+def _tally(encoder: LazyEncoder, contexts: Contexts, entry: Path, **share: int) -> Tally:
     words, layers = len(contexts.words), len(layers_in(entry))
     # A checkpoint stays until its successor is whole, so there are two copies at times.
     present = sum(file.stat().st_size for file in entry.parent.glob(f"{entry.stem}.checkpoint"))
@@ -215,22 +202,12 @@ def _tally(encoder: EncoderLike, contexts: Contexts, entry: Path, **share: int) 
     )
 
 
-def _save(tally: Tally, encoder: EncoderLike, contexts: Contexts, entry: Path) -> None:
+def _save(tally: Tally, encoder: LazyEncoder, contexts: Contexts, entry: Path) -> None:
     extraction.embeddings_of(tally, contexts.words, encoder.source | contexts.source).save(entry)
 
 
-def _of_words(
-    encoder: EncoderLike, sentences: Sequence[Sequence[str]], entry: Path, *, spaced: bool
-) -> Iterable[np.ndarray]:
-    return _loaded(encoder, entry).iter_encode(sentences, spaced=spaced)
-
-
-def tokens_entry(encoder: EncoderLike, sentences: Sequence[Sequence[str]], *, spaced: bool) -> Path:
-    return entry_for("tokens", encoder.layers, _of_words, model_key(encoder), sentences, spaced)
-
-
 def token_states(
-    encoder: EncoderLike, sentences: Sequence[Sequence[str]], *, spaced: bool = True
+    encoder: LazyEncoder, sentences: Sequence[Sequence[str]], *, spaced: bool = True
 ) -> TokenStates:
     """The states of every word at the encoder's layers, read-only and mapped from the disk.
 
@@ -240,42 +217,31 @@ def token_states(
         tokens = token_states(encoder, [["The", "river", "bank"]])
         tokens.by_layer[8]  # (3, dim)
     """
-    entry = tokens_entry(encoder, sentences, spaced=spaced)
+    words = [list(map(str, sentence)) for sentence in sentences]  # NumPy has strings of its own.
+    entry = entry_for("tokens", encoder.layers, token_states, model_key(encoder), words, spaced)
 
     def states_from(start: int) -> Iterable[np.ndarray]:
-        return _of_words(encoder, sentences[start:], entry, spaced=spaced)
+        return _loaded(encoder, entry).iter_encode(sentences[start:], spaced=spaced)
 
     lengths = list(map(len, sentences))
     return mapped_states(entry, states_from, lengths, encoder.layers, encoder.dim, encoder.name)
 
 
-def _of_texts(
-    encoder: EncoderLike, texts: Sequence[str], entry: Path, **reading: Any
-) -> Iterable[np.ndarray]:
-    return (row[:, None] for row in _loaded(encoder, entry).iter_embed(texts, **reading))
-
-
-def text_states(encoder: EncoderLike, texts: Sequence[str], **reading: Any) -> TokenStates:
+def text_states(encoder: LazyEncoder, texts: Sequence[str], **reading: Any) -> TokenStates:
     """As `token_states`, with one row for each text. `reading` has `Encoder.embed`'s options.
 
     text_states(encoder, ["A fine film.", "A dull one."]).by_layer[8]  # (2, dim)
     """
-    model = model_key(encoder, chat=reading.get("chat", False))
-    entry = entry_for("tokens", encoder.layers, _of_texts, model, texts, reading)
+    plain = list(map(str, texts))
+    entry = entry_for("tokens", encoder.layers, text_states, model_key(encoder), plain, reading)
 
     def states_from(start: int) -> Iterable[np.ndarray]:
-        return _of_texts(encoder, texts[start:], entry, **reading)
+        rows = _loaded(encoder, entry).iter_embed(texts[start:], **reading)
+        return (row[:, None] for row in rows)
 
     return mapped_states(
         entry, states_from, [1] * len(texts), encoder.layers, encoder.dim, encoder.name
     )
-
-
-def _of_files(
-    activations: ActivationFiles, sentences: Sequence[Sequence[str]], entry: Path
-) -> Iterable[np.ndarray]:
-    places = [activations.layers.index(layer) for layer in layers_in(entry)]
-    return (states[places] for states in activations.states_of(sentences))
 
 
 def imported_token_states(
@@ -284,10 +250,11 @@ def imported_token_states(
     """Each word's states, read from NeuroX's HDF5 files in place of running a model."""
     activations = ActivationFiles(files)
     layers, name = choose_layers(layers, activations.layers), activations.files[0].name
-    entry = entry_for("tokens", layers, _of_files, ActivationFiles, activations.files, sentences)
+    entry = entry_for("tokens", layers, imported_token_states, activations.files, sentences)
 
     def states_from(start: int) -> Iterable[np.ndarray]:
-        return _of_files(activations, sentences[start:], entry)
+        places = [activations.layers.index(layer) for layer in layers_in(entry)]
+        return (states[places] for states in activations.states_of(sentences[start:]))
 
     return mapped_states(
         entry, states_from, list(map(len, sentences)), layers, activations.dim, name

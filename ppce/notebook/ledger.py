@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ppce.cache.locks import trying
+from filelock import FileLock
+
 from ppce.notebook import folders
 from ppce.support.files import write_text
 from ppce.support.ownership import claim
@@ -20,10 +20,11 @@ class Ledger:
         return self.folder / "locks" / f"{step}.lock"
 
     def is_running(self, step: str) -> bool:
-        with suppress(OSError):
+        try:
             if self.lock(step).exists():
-                with trying(self.lock(step)) as is_free:
-                    return not is_free
+                FileLock(self.lock(step)).acquire(timeout=0).lock.release()
+        except OSError as error:  # The folder may be another user's.
+            return isinstance(error, TimeoutError)
         return False
 
     def _failure_file(self, step: str) -> Path:
@@ -44,11 +45,6 @@ class Ledger:
         """By run: its label, and the checksum of the record that it is to replace."""
         claim(self.folder, "sweep")
         _write(self.folder / f"{grid}.plan.json", runs)
-
-    def planned(self) -> dict[str, tuple[str, str]]:
-        """From each grid's last launch, by run: its label, and the record that it is to replace."""
-        plans = map(_read, sorted(self.folder.glob("[!.]*.plan.json")))
-        return {name: tuple(entry) for plan in plans for name, entry in plan.items()}
 
 
 def unfinished(out: Path) -> dict[str, str]:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from math import prod
 from pathlib import Path
@@ -13,7 +14,9 @@ from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.constructor import DuplicateKeyError
 
 from ppce.cli.notebooks import SUMMARY, Notebook, find_notebook
+from ppce.cli.opening import Outcome, opening_of
 from ppce.cli.parameters import assign_parameters, check_names, settings_of
+from ppce.cli.slow_steps import Extraction, Sampling
 from ppce.data.formats.text import read_text
 from ppce.notebook import folders, types
 from ppce.notebook.settings import Settings
@@ -39,6 +42,15 @@ class PlannedRun:
     @property
     def settings(self) -> Settings:
         return settings_of(self.notebook, self.parameters)
+
+    @cached_property
+    def inputs(self) -> list[Outcome]:
+        """What its inputs cells gave in planning."""
+        return opening_of(self.notebook).outcomes(self.parameters) if self.notebook.inputs else []
+
+    @property
+    def slow_steps(self) -> list[Sampling | Extraction]:
+        return [step for outcome in self.inputs for step in outcome.steps]
 
     def as_json(self) -> dict[str, Any]:
         """Enough for another process to plan it again."""
@@ -130,16 +142,12 @@ def _runs(top: Mapping[str, Any]) -> Iterator[PlannedRun]:
     entries = [(notebook, own) for notebook, own in entries if notebook.chapter != SUMMARY]
     if not entries:
         raise InputError("It names no notebook. Add a line such as notebooks: [lexical].")
-    shared = _axes(top)
-    check_names([notebook for notebook, _ in entries], shared)
-    check_names([notebook for notebook, _ in entries], _named_by(top))
+    check_names([notebook for notebook, _ in entries], _names(top))
     plans = []
     for notebook, block in entries:
-        own = _axes(block)
-        check_names([notebook], own | _named_by(block))
-        taken = {name: values for name, values in shared.items() if name in notebook.defaults}
+        check_names([notebook], _names(block))
         named_by = [name for name in _named_by(top) | _named_by(block) if name in notebook.defaults]
-        plans.append((notebook, taken | own, named_by))
+        plans.append((notebook, _axes(top, notebook) | _axes(block, notebook), named_by))
     count = sum(prod(map(len, axes.values())) for _, axes, _ in plans)
     if count > MAX_RUNS:
         raise InputError(
@@ -184,20 +192,33 @@ def _entry(entry: Any) -> tuple[Notebook, dict[str, Any]]:
     return find_notebook(name), section(own, name, _OF_A_NOTEBOOK)
 
 
-def _axes(block: Mapping[str, Any]) -> dict[str, list[Any]]:
-    """Each parameter's values: one if it is fixed."""
-    fixed = section(block.get("parameters"), "parameters")
-    axes = {name: [value] for name, value in fixed.items()}
-    for name, values in section(block.get("grid"), "grid").items():
-        if name in fixed:
-            raise InputError(f"{name} is in both parameters and grid. Keep one.")
-        span = re.fullmatch(r"(\d{1,4})-(\d{1,4})", values) if isinstance(values, str) else None
-        each = map(str, range(int(span[1]), int(span[2]) + 1)) if span else None
-        axes[name] = list(each) if each else types.split_list(values)
-        if not axes[name]:
-            raise InputError(f"{name} has no value in grid. Give a list, as in {name}: [a, b].")
+def _names(block: Mapping[str, Any]) -> list[str]:
+    fixed, varied = (section(block.get(name), name) for name in ("parameters", "grid"))
+    if both := fixed.keys() & varied.keys():
+        raise InputError(f"{min(both)} is in both parameters and grid. Keep one.")
+    return [*fixed, *varied, *_named_by(block)]
+
+
+def _axes(block: Mapping[str, Any], notebook: Notebook) -> dict[str, list[Any]]:
+    """The values of each parameter that the notebook has: one if it is fixed."""
+    fixed, varied = (section(block.get(name), name) for name in ("parameters", "grid"))
+    axes = {name: [value] for name, value in fixed.items() if name in notebook.defaults}
+    axes |= {n: _values(notebook, n, one) for n, one in varied.items() if n in notebook.defaults}
     for name, values in axes.items():
         items = (item for value in values for item in (value if type(value) is list else [value]))
         if not all(isinstance(item, str) for item in items):
             raise InputError(f"A value of {name} must be text, a number or a list of those.")
+        if not values:
+            raise InputError(f"{name} has no value in grid. Give a list, as in {name}: [a, b].")
     return axes
+
+
+def _values(notebook: Notebook, name: str, typed: Any) -> list[Any]:
+    """A list as it is. 0-4 and a, b are lists too, unless the parameter is free text."""
+    if not (typed and isinstance(typed, str)):
+        return types.split_list(typed)
+    if "{" in typed or settings_of(notebook, {})._declared[name].annotation in (str, str | None):
+        return [typed]
+    if span := re.fullmatch(r"(\d{1,4})-(\d{1,4})", typed):
+        return list(map(str, range(int(span[1]), int(span[2]) + 1)))
+    return types.split_list(typed)

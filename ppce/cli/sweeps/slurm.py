@@ -1,5 +1,6 @@
 """A sweep's stages as Slurm job arrays, each waiting for the one before."""
 
+import os
 import shutil
 import subprocess
 import time
@@ -9,6 +10,7 @@ from typing import Any
 
 import submitit
 
+from ppce.cache.upkeep import saved_work
 from ppce.cli.sweeps.grid import section
 from ppce.cli.sweeps.processes import Step, run_steps
 from ppce.notebook.ledger import Ledger
@@ -19,18 +21,34 @@ from ppce.support.parallel import cores
 
 _COUNTS = ("timeout_min", "mem_gb", "cpus_per_task", "gpus_per_node", "array_parallelism")
 _NAMES = ("partition", "account", "qos", "constraint", "gres")
+_LONG_FORMS = {"M": "clusters", "cluster": "clusters", "c": "cpus-per-task"}
 _LONGEST_ARRAY = 1000  # Slurm's default limit.
 _MOST_TIMEOUTS = 500
+_MOST_TRIES_IN_VAIN = 2
 _SHORTEST_MINUTES = 10
 _POLLS_WITHOUT_ANSWER = 20
 
 
-class _Job(submitit.helpers.Checkpointable):  # type: ignore[misc,unused-ignore]
+class _Job:
     """At a time limit or pre-emption, submitit requeues it. Its checkpoints are in the cache."""
 
+    def __init__(self, tries_in_vain: int = 0) -> None:
+        self._tries_in_vain = tries_in_vain
+        self._saved_before: set[object] = set()
+
     def __call__(self, step: Step, out: Path, launch: str) -> None:
+        self._saved_before = saved_work()
         if not run_steps([step], out, launch=launch, jobs=1, threads=cores()):
             raise SystemExit(1)
+
+    def checkpoint(self, step: Step, out: Path, launch: str) -> Any:
+        """The job to requeue, if any. Another job's work counts, as this one may wait for it."""
+        in_vain = 0 if saved_work() - self._saved_before else self._tries_in_vain + 1
+        if in_vain < _MOST_TRIES_IN_VAIN:
+            return submitit.helpers.DelayedSubmission(_Job(in_vain), step, out, launch)
+        error = f"Slurm stopped it {in_vain} times before it saved any work. Raise timeout_min."
+        Ledger(out).record_failure(step.name, error, launch=launch)
+        return None
 
 
 def resources(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -49,48 +67,56 @@ def resources(given: Mapping[str, Any]) -> dict[str, Any]:
     if not all(isinstance(v, str) for v in (*names.values(), *options["setup"], *flags.values())):
         raise InputError("In slurm, only setup is a list and only sbatch has names of its own.")
     options["additional_parameters"] = {"requeue": True} | {
-        flag.lstrip("-"): True if value.lower() in ("", "true") else value
+        _long_form(flag): True if value.lower() in ("", "true") else value
         for flag, value in flags.items()
     }
     return options | names
 
 
-def memory_of_a_job(options: Mapping[str, Any]) -> float:
-    return int(options["mem"].removesuffix("G")) * 2**30 if "mem" in options else float("inf")
+def _long_form(flag: str) -> str:
+    name = flag.lstrip("-").replace("_", "-")
+    return _LONG_FORMS.get(name, name)
 
 
-def asks_for_a_gpu(options: Mapping[str, Any]) -> bool:
-    flags = {**options, **options["additional_parameters"]}
-    return "gpu" in flags.get("gres", "") or any(name.startswith("gpus") for name in flags)
+def memory_of_a_job(given: Mapping[str, Any]) -> float:
+    return int(resources(given).get("mem", "0G").removesuffix("G")) * 2**30 or float("inf")
 
 
 class Queue:
-    """The jobs that write to one folder."""
+    """The jobs that write to one folder. `selection` has the flags that find them."""
 
-    def __init__(self, out: Path) -> None:
+    def __init__(self, out: Path, given: Mapping[str, Any]) -> None:
+        self._options = resources(given)
+        self._flags = self._options.pop("additional_parameters")
         if not shutil.which("sbatch"):
             raise InputError("There is no sbatch here. Use --jobs N, or --shard I/N.")
         self._out = out.resolve()
         self.name = f"ppce-{json_sha256(str(self._out))[:8]}"
+        cluster = str(os.environ.get("SBATCH_CLUSTERS") or self._flags.get("clusters", ""))
+        if "," in cluster or cluster == "all":
+            raise InputError("Name one of the clusters: a job can't wait for one on another.")
+        self.selection = [f"--name={self.name}", *[f"--clusters={cluster}"] * bool(cluster)]
         self.logs = Ledger(self._out).folder / "logs"
         # submitit hands jobs over as pickles, which have no place among results.
         self._handover = cache_root().resolve() / "slurm" / self.name
 
-    def submit(self, stages: list[list[Step]], options: Mapping[str, Any], *, launch: str) -> None:
+    def submit(self, stages: list[list[Step]], *, launch: str) -> None:
         self._clear()
         self.logs.mkdir(parents=True, exist_ok=True)
         log = f"{str(self.logs).replace('%', '%%')}/%j.log"
+        # Slurm 22.05 and some later versions don't hand the job's CPUs on to srun.
+        cpus = self._flags.get("cpus-per-task", self._options.get("cpus_per_task"))
         earlier: list[str] = []
         try:
             for steps in filter(None, stages):
                 executor = submitit.SlurmExecutor(self._handover, max_num_timeout=_MOST_TIMEOUTS)
-                flags = {**options["additional_parameters"], "output": log}
                 executor.update_parameters(
-                    **{**options, "additional_parameters": flags},
+                    **self._options,
+                    additional_parameters=self._flags | {"output": log},
                     job_name=self.name,
                     dependency=":".join(["afterany", *earlier]) if earlier else None,
                     stderr_to_stdout=True,
-                    srun_args=["--output", log],
+                    srun_args=["--output", log, *[f"--cpus-per-task={cpus}"] * bool(cpus)],
                 )
                 earlier = []
                 for start in range(0, len(steps), _LONGEST_ARRAY):
@@ -103,7 +129,7 @@ class Queue:
                     )
         except BaseException as error:
             # Half a sweep in the queue would be taken for a whole one by the next launch.
-            subprocess.run(["scancel", f"--name={self.name}"], capture_output=True)
+            subprocess.run(["scancel", *self.selection], capture_output=True)
             if isinstance(error, submitit.core.utils.FailedJobError):
                 cause = " ".join(str(error).split())[:300]
                 raise RunFailedError(f"{cause}. Check the grid's slurm section.") from error
@@ -111,11 +137,15 @@ class Queue:
 
     def count(self) -> int:
         """Jobs that are waiting or running."""
-        command = ["squeue", "--noheader", "--array", f"--name={self.name}", "--format=%i"]
-        done = subprocess.run(command, capture_output=True, text=True)
+        command = ["squeue", "--noheader", "--all", "--array", *self.selection, "--format=%i"]
+        # The user's own filters for squeue would hide jobs.
+        variables = {
+            name: one for name, one in os.environ.items() if not name.startswith("SQUEUE_")
+        }
+        done = subprocess.run(command, capture_output=True, text=True, env=variables)
         if done.returncode:
             raise RunFailedError(f"Slurm does not answer ({' '.join(done.stderr.split())[:200]}).")
-        return len(done.stdout.split())
+        return sum(line[:1].isdecimal() for line in done.stdout.splitlines())  # Not CLUSTER: lines.
 
     def wait(self) -> None:
         started, last, unanswered = time.monotonic(), -1, 0

@@ -1,82 +1,61 @@
-"""Carry out one step of a sweep, which the launcher writes to standard input."""
+"""Carry out one step of a sweep, which the launcher gives as the one argument."""
 
 import json
 import os
+import signal
 import sys
 import threading
 import traceback
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import psutil
 
 from ppce.cache.locks import holding
+from ppce.cli.execute import execute
+from ppce.cli.notebooks import find_notebook
+from ppce.cli.report import write_report
+from ppce.cli.sweeps.grid import PlannedRun
 from ppce.cli.sweeps.processes import Step
+from ppce.cli.sweeps.run_keys import is_done, key_of
 from ppce.notebook.ledger import Ledger
 from ppce.support.errors import InputError, RunFailedError, first_line
 
-if TYPE_CHECKING:
-    from ppce.cli.sweeps.grid import PlannedRun
-    from ppce.cli.sweeps.needs import Need
+
+def _do(step: Step, out: Path) -> None:
+    if step.action == "report":
+        write_report(out)
+        return
+    work = dict(step.arguments)
+    given = work.pop("run")
+    run = PlannedRun(find_notebook(given["notebook"]), given["parameters"], given["name"])
+    if step.action == "sample":
+        _slow_step(run, work["name"]).draw()
+    elif step.action == "extract":
+        _slow_step(run, work.pop("name")).extract(**work)
+    elif not is_done(run, out):  # Another launcher may have done it meanwhile.
+        execute(run.notebook, run.parameters, out, name=run.name, facts={"key": key_of(run)})
 
 
-def _planned(notebook: str, parameters: dict[str, Any], name: str) -> "PlannedRun":
-    from ppce.cli.notebooks import find_notebook
-    from ppce.cli.sweeps.grid import PlannedRun
-
-    return PlannedRun(find_notebook(notebook), parameters, name)
-
-
-def _need(run: dict[str, Any], need: str) -> "Need":
-    from ppce.cli.sweeps.needs import needs_of
-
-    for found in needs_of(_planned(**run)):
-        if found.name == need:
-            return found
-    raise RunFailedError(f"The inputs of {run['name']} changed after the launch. Launch it again.")
-
-
-def _sample(out: Path, *, run: dict[str, Any], need: str) -> None:
-    _need(run, need).sample()
-
-
-def _extract(
-    out: Path, *, run: dict[str, Any], need: str, layers: list[Any], parts: list[int], of: int
-) -> None:
-    replace(_need(run, need), layers=layers).extract(parts, of=of)
-
-
-def _run(out: Path, *, run: dict[str, Any]) -> None:
-    from ppce.cli.execute import execute
-    from ppce.cli.sweeps.stamps import is_done, stamp
-
-    one = _planned(**run)
-    if not is_done(one, out):  # Another launcher may have done it meanwhile.
-        execute(one.notebook, one.parameters, out, name=one.name, facts={"stamp": stamp(one)})
-
-
-def _report(out: Path) -> None:
-    from ppce.cli.report import write_report
-
-    write_report(out)
-
-
-_ACTIONS: dict[str, Any] = {"sample": _sample, "extract": _extract, "run": _run, "report": _report}
+def _slow_step(run: PlannedRun, name: str) -> Any:
+    for step in run.slow_steps:
+        if step.name == name:
+            return step
+    raise RunFailedError(f"The inputs of {run.name} changed after the launch. Launch it again.")
 
 
 def _die_with_the_launcher() -> None:
-    while os.read(sys.stdin.fileno(), 1024):
-        pass
+    os.read(sys.stdin.fileno(), 1)  # Nothing is ever written to it.
     for child in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
             child.kill()
-    os._exit(1)
+    os.kill(os.getpid(), signal.SIGTERM)
+    os._exit(1)  # If that signal is ignored.
 
 
 def main() -> int:
-    order = json.loads(sys.stdin.readline())
+    order = json.loads(sys.argv[1])
     threading.Thread(target=_die_with_the_launcher, daemon=True).start()
     step, out, launch = Step(**order["step"]), Path(order["out"]), order["launch"]
     ledger = Ledger(out)
@@ -86,7 +65,7 @@ def main() -> int:
             for earlier in step.after:
                 if cause := ledger.failure(earlier, launch=launch):
                     raise RunFailedError(cause)
-            _ACTIONS[step.action](out, **step.arguments)
+            _do(step, out)
         return 0
     except (InputError, RunFailedError, OSError) as error:
         message = str(error)

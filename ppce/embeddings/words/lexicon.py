@@ -1,6 +1,6 @@
 """The words that get an embedding: a fixed vocabulary, and any further ones on top."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ppce.cache import cached, planning
+from ppce.cache import cached
 from ppce.data.benchmarks import Benchmark, BenchmarkLike, load_benchmarks
 from ppce.data.corpora import CorpusLike
 from ppce.data.formats.text import lookup_key
@@ -20,6 +20,7 @@ from ppce.embeddings.words.extraction import one_layer
 from ppce.embeddings.words.sampling import NoContextsError
 from ppce.embeddings.words.word_embeddings import Embeddings, static_spelling
 from ppce.evaluation.lexical import evaluate_lexical
+from ppce.models.encoder import LazyEncoder
 from ppce.postprocess.methods import Method, check_follows_from_sums, named_methods
 from ppce.support.errors import InputError
 from ppce.support.files import PathLike, existing_file, json_sha256
@@ -105,46 +106,41 @@ class Lexicon:
 
     def contexts(self) -> Contexts:
         """The sentences chosen for the vocabulary, marked partial if few words have any."""
-        contexts = cached_passes.sample_contexts(self.corpus, self.vocabulary, **self.sampling)
-        if not planning.is_on() and len(contexts.words) < _FEWEST_WORDS:
+        contexts = self._samplings()[0]()
+        if len(contexts.words) < _FEWEST_WORDS:
             reason = f"the methods' statistics rest on only {len(contexts.words)} words"
             contexts.source.update(partial=True, partial_reason=reason)
         return contexts
 
+    def _samplings(self, further_words: list[str] | None = None) -> list[partial[Contexts]]:
+        """The calls that give the vocabulary's contexts and, if there are any, the further words'.
+
+        The second is uniform: in a dense sample, a word's sentences depend on the other words.
+        """
+        words = self.further_words if further_words is None else further_words
+        uniform = {name: one for name, one in self.sampling.items() if name not in _OF_DENSE}
+        own = partial(cached_passes.sample_contexts, self.corpus, self.vocabulary, **self.sampling)
+        further = partial(cached_passes.sample_contexts, self.corpus, words, **uniform)
+        return [own, further] if words else [own]
+
     def extract(
-        self, encoder: cached_passes.EncoderLike, *, further_words: list[str] | None = None
+        self, encoder: LazyEncoder, *, further_words: list[str] | None = None
     ) -> Embeddings:
         """The embeddings of the vocabulary and of `further_words`, by default the benchmarks'.
 
         A word with too few contexts is left out, and `dropped` says why.
         """
-        if not planning.is_on():
-            encoder.layers  # noqa: B018  A bad model or layer is refused before the corpus is read.
+        encoder.layers  # noqa: B018  A bad model or layer is refused before the corpus is read.
         embeddings = cached_passes.extract(encoder, self.contexts())
-        words = self.further_words if further_words is None else further_words
-        return self._extended(embeddings, encoder, words) if words else embeddings
-
-    def _extended(
-        self, embeddings: Embeddings, encoder: cached_passes.EncoderLike, words: list[str]
-    ) -> Embeddings:
-        with suppress(NoContextsError):  # The benchmarks' coverage says so.
-            contexts = self._further_contexts(words)
-            further = cached_passes.extract(encoder, contexts)
-            if not planning.is_on():
-                return embeddings.extended(further)
+        for sample in self._samplings(further_words)[1:]:
+            with suppress(NoContextsError):  # The benchmarks' coverage says so.
+                embeddings = embeddings.extended(cached_passes.extract(encoder, sample()))
         return embeddings
-
-    def _further_contexts(self, words: list[str]) -> Contexts:
-        """Always uniform: in a dense sample, a word's sentences depend on the other words."""
-        options = {name: one for name, one in self.sampling.items() if name not in _OF_DENSE}
-        return cached_passes.sample_contexts(self.corpus, words, **options)
 
     def dropped(self) -> dict[str, str]:
         """The benchmarks' words that get no vector, as the files spell them, with the reasons."""
         reasons: dict[str, str] = {}
-        further = self.further_words
-        samples: list[Callable[[], Contexts]] = [self.contexts]
-        for sample in samples + [partial(self._further_contexts, further)] * bool(further):
+        for sample in self._samplings():
             try:
                 reasons |= sample().reasons
             except NoContextsError as error:
