@@ -10,8 +10,10 @@ import pandas as pd
 import pytest
 
 from ppce.cli import notebooks, pages
+from ppce.cli.execute import execute
 from ppce.evaluation.results import read_results
 from ppce.notebook import folders
+from ppce.support.errors import InputError
 from tests import tiny
 from tests.commands import command, options, own_notebook, results_of
 
@@ -122,6 +124,16 @@ def test_no_file_holds_a_path_and_the_command_ends_in_ten_lines(tmp_path):
     assert [file.name for file in files if bytes(tmp_path) in file.read_bytes()] == []
 
 
+def test_a_folder_that_is_no_run_or_a_newer_one_is_refused_before_any_work(tmp_path):
+    notebook = notebooks.find_notebook(str(own_notebook(tmp_path, "1 / 0")))
+    for name, content in {"notes.txt": "mine", "run.json": '{"format_version": 99}'}.items():
+        (file := tmp_path / name.partition(".")[0] / name).parent.mkdir()
+        file.write_text(content)
+        with pytest.raises(InputError, match=file.parent.name):
+            execute(notebook, {}, tmp_path, name=file.parent.name)
+        assert file.read_text() == content
+
+
 def test_the_published_run_folders_open_whole():
     runs = folders.finished_runs(Path(__file__).with_name("formats"))
     for run in [*runs, *folders.finished_runs(Path(__file__).parents[1] / "outputs/reproduction")]:
@@ -195,7 +207,7 @@ def test_neurons_give_the_same_from_exported_activations(tiny_model, tmp_path):
     )
     done = command("run", "neurons", *given, *first, cwd=tmp_path)
     assert (done.returncode, done.stderr) == (0, "")
-    assert "&lt;b&gt;</span>" in (tmp_path / "outputs/report.html").read_text()
+    assert "&lt;b&gt;</span>" in next(tmp_path.glob("outputs/06*/*.html")).read_text()
     second = options(activations=next(tmp_path.glob("outputs/06*/activations.hdf5")))
     done = command("run", "neurons", *given, *second, "--out", "again", cwd=tmp_path)
     assert (done.returncode, done.stderr) == (0, "")

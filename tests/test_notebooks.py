@@ -1,5 +1,6 @@
 """Every notebook on tiny models, live in a kernel, and its results against the pinned ones."""
 
+import html
 import re
 from collections import namedtuple
 from functools import cache
@@ -13,8 +14,9 @@ import pytest
 import ppce
 from ppce.cli.notebooks import SUMMARY, find_notebook, shipped_folder
 from ppce.cli.parameters import assign_parameters
+from ppce.cli.report import write_report
 from ppce.evaluation.results import KEY, read_results, write_results
-from ppce.models.language_model import LanguageModel
+from ppce.models import LazyModel
 from ppce.notebook.folders import read_record
 from tests import tiny
 from tests.commands import results_of
@@ -133,6 +135,67 @@ def test_papermill_gives_the_kernels_results(name, live, tmp_path, monkeypatch):
     pd.testing.assert_frame_equal(results, live(name).results, rtol=1e-4, atol=1e-6)
 
 
+def explored(kernel, live, name, folder):
+    """After Run All, a function that sets parameters, runs some cells and gives their text."""
+    cells = code_of(find_notebook(name), live(name).parameters)
+    run_all(kernel, cells, folder, live(name).folder / "cache")
+
+    def again(is_wanted, **changed):
+        texts = []
+        for cell in cells:
+            if "parameters" in cell.metadata.get("tags", []):
+                lines = (f"\n{key} = {value!r}" for key, value in changed.items())
+                kernel.run(cell.source + "".join(lines), cell.id)
+            elif is_wanted(cell.source):
+                texts.append(kernel.text(cell.source, cell.id))
+        return "\n".join(texts)
+
+    return again
+
+
+@pytest.mark.parametrize(
+    "skipped",
+    [
+        "ppce.states(",
+        "ppce.geometry(",
+        "scores = ppce.probe(states, tags, methods=settings",
+        "@cached",
+    ],
+)
+def test_a_cell_left_out_gives_no_model_anothers_numbers(
+    skipped, kernel, live, tiny_model, tmp_path
+):
+    again = explored(kernel, live, "00_start", tmp_path)
+    again(lambda source: skipped not in source, model=str(tiny_model("gpt2")))
+    berts = without_paths(live("00_start").results).query("task != 'pos' or split == 'dev'")
+    for file in tmp_path.glob("outputs/interactive/*/results.csv"):
+        of_gpt2 = without_paths(read_results(file)).query("model == 'gpt2' and method == 'raw'")
+        assert of_gpt2.merge(berts, on=["task", "layer", "metric", "value"]).empty
+    assert len(list(tmp_path.glob("outputs/interactive/00*"))) == 1 + (skipped != "ppce.states(")
+
+
+def test_exploring_the_methods(kernel, live, tiny_model, tmp_path):
+    again, gpt2 = explored(kernel, live, "03_normalization", tmp_path), str(tiny_model("gpt2"))
+    figures = again(lambda source: "run.figure(" in source, model=gpt2)
+    assert (figures.count("bert"), figures.count("gpt2")) == (2 * 4, 0)
+    stale = again(lambda source: "encoder = " not in source, model=gpt2)
+    assert "another model" in stale.splitlines()[-1]
+    (mistake,) = again(lambda source: "run.finding(" in source, focus_layer=40).splitlines()
+    assert "Unknown layer 40" in mistake
+
+    for word in ("cat", "dog"):
+        assert again(bool, word=word).splitlines()[-1].startswith("Saved")
+    (finding,) = read_record(live("03_normalization").run)["findings"]
+    page = write_report(tmp_path / "outputs").read_text()
+    assert html.unescape(page).count(finding["text"][-70:]) == 1
+
+
+def test_no_page_quotes_an_own_corpus_unasked(live):
+    assert "drawn at random" not in (live("02_extraction").run / "shown.ipynb").read_text()
+    assert "xyzzy" not in (live("02_extraction").run / "shown.ipynb").read_text()
+    assert "xyzzy" in (live("02_extraction").run / "dropped_words.csv").read_text()
+
+
 def test_the_tour(live):
     results, (finding,) = live("00_start").results, read_record(live("00_start").run)["findings"]
     assert set(results["task"]) == {"geometry", "pos", "neighbours"}
@@ -224,7 +287,7 @@ def test_probe_objective(live):
         (scores["alpha-0.5"] - scores["alpha-0"]).tolist()
     )
     saved = live("18_probe_objective").run / "alpha-0.5"
-    assert ppce.Encoder(saved).depth == LanguageModel(saved).network.depth == tiny.DEPTH
+    assert ppce.Encoder(saved).depth == LazyModel(saved).network.depth == tiny.DEPTH
 
 
 def test_benchmark(live):

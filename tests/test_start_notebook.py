@@ -33,9 +33,10 @@ def test_the_template_runs_as_a_notebook_of_its_own(tiny_model, tmp_path):
     table = pd.DataFrame({"text": tiny.sentences(60), "label": ["a", "b"] * 30})
     table.to_csv(tmp_path / "mine.csv", index=False)
 
-    asked = {"model": tiny_model("bert"), "data": "mine.csv"}
+    asked = {"model": tiny_model("bert"), "data": "mine.csv", "layers": "0-1"}
     results, finding = finished("my_question.ipynb", tmp_path, **asked)
-    assert set(results.query("split == 'dev'")["layer"]) == {0, 2, 3}
-    best = results.query("variant == '' and metric == 'accuracy'").squeeze()
+    assert set(results.query("split == 'dev'")["layer"]) == {0, 1, tiny.DEPTH}
+    assert set(results.query("variant == 'raw-last-layer'")["layer"]) == {tiny.DEPTH}
+    best = results.query("variant == '' and split == 'test' and metric == 'accuracy'").squeeze()
     assert f"has a test accuracy of {best.value:.3f}." in finding
     assert finding in (tmp_path / "outputs/report.html").read_text(encoding="utf-8")

@@ -23,7 +23,7 @@ from ppce.support.errors import RunFailedError
 from ppce.support.files import json_sha256, write_text
 from ppce.support.private_paths import without_paths
 
-_START_ATTEMPTS = 3
+_SECONDS_TO_START = 180  # A cluster's shared disk can be that slow.
 
 
 def execute(
@@ -75,6 +75,8 @@ def execute_into(
         raise RunFailedError(f"{notebook.name}: {cause}") from error
     except DeadKernelError as error:
         raise RunFailedError(f"{notebook.name}: the kernel {errors.KILLED}") from error
+    except RuntimeError as error:  # How jupyter_client says that no kernel came up.
+        raise RunFailedError(f"{notebook.name}: {error}. Check that ipykernel runs.") from error
     node = folders.for_readers(read_notebook(executed))
     write_text(executed, nbformat.writes(node))
     write_text(executed.with_suffix(".html"), notebook_page(node, notebook.name, staging))
@@ -93,26 +95,17 @@ def _papermill(notebook: Notebook, parameters: Mapping[str, Any], executed: Path
     # Its warnings about parameters rest on the reading that assign_parameters replaces.
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
     environment = {folders.STAGING_VARIABLE: executed.parent, SESSION_VARIABLE: notebook.path}
-    for attempt in range(1, _START_ATTEMPTS + 1):
-        try:
-            with tempfile.TemporaryDirectory(dir="/tmp") as sockets:
-                spec, config = kernel_options(sockets, quiet_exit, own_modules, **environment)
-                papermill.execute_notebook(
-                    read_notebook(notebook.path),
-                    # papermill reads braces in a path as a template.
-                    str(executed).replace("{", "{{").replace("}", "}}"),
-                    parameters=dict(parameters),
-                    kernel_name="python3",
-                    language="python",
-                    progress_bar=False,
-                    kernel_manager_class=manager_class(spec),
-                    config=config,
-                )
-            return
-        except RuntimeError as error:
-            if not str(error).startswith(("Kernel died before", "Kernel didn't respond")):
-                raise
-            if attempt == _START_ATTEMPTS:
-                raise RunFailedError(
-                    f"{notebook.name}: {error}. Check that ipykernel runs."
-                ) from error
+    with tempfile.TemporaryDirectory(dir="/tmp") as sockets:
+        spec, config = kernel_options(sockets, quiet_exit, own_modules, **environment)
+        papermill.execute_notebook(
+            read_notebook(notebook.path),
+            # papermill reads braces in a path as a template.
+            str(executed).replace("{", "{{").replace("}", "}}"),
+            parameters=dict(parameters),
+            kernel_name="python3",
+            language="python",
+            progress_bar=False,
+            start_timeout=_SECONDS_TO_START,
+            kernel_manager_class=manager_class(spec),
+            config=config,
+        )

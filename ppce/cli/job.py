@@ -10,10 +10,9 @@ from ppce.cli.execute import execute
 from ppce.cli.notebooks import SUMMARY, find_notebook
 from ppce.cli.opening import opening_of
 from ppce.cli.parameters import assign_parameters
-from ppce.cli.report import write_report
+from ppce.cli.report import check_report, write_report
 from ppce.notebook import folders
 from ppce.support.errors import InputError
-from ppce.support.ownership import check_files
 
 MAIN_JOB = ("01", "02", "03", "04")
 _MOST_LINES_OF_FINDINGS = 9
@@ -25,7 +24,7 @@ def run_job(names: Sequence[str], pairs: Sequence[Sequence[str]], out: Path) -> 
     for name, value in pairs:
         if given.setdefault(name, value) != value:
             raise InputError(f"{name} is given twice. Give it once; a list is written a,b.")
-    check_files(out, "report", ["report.html", "report.csv", "report.tex"])
+    check_report(out)
     notebooks = [find_notebook(name) for name in names]
     runs = list(zip(notebooks, assign_parameters(notebooks, given), strict=True))
     for notebook, parameters in runs[1:]:  # A mistake in a later one should not cost a wait.

@@ -76,9 +76,10 @@ def report(out: Path, parameters: list[list[str]]) -> None:
 
     With -p base bert-base-cased, it compares the other models with that one.
     """
-    from ppce.cli.job import SUMMARY, run_job
+    from ppce.cli.job import run_job
+    from ppce.cli.notebooks import SUMMARY, shipped_folder
 
-    run_job([SUMMARY], parameters, out)
+    run_job([str(shipped_folder() / f"{SUMMARY}.ipynb")], parameters, out)
 
 
 @commands.command()

@@ -32,13 +32,6 @@ class NewerFormatError(InputError):
     """A folder that a later release wrote."""
 
 
-staging_in = ownership.staging_in
-
-
-def publish(staging: Path, folder: Path) -> None:
-    ownership.publish(staging, folder, "run")
-
-
 def run_name(notebook: str, parameters: Mapping[str, Any]) -> str:
     """Readable, and different for any two sets of parameters."""
     model = _last_part(parameters.get("model") or "")
