@@ -116,7 +116,7 @@ def without_paths(results):
     """A file by its name, and a tiny model by its family: pytest numbers their folders."""
     assert not results.astype(str).stack().str.contains("/tmp/").any()
     named = results.replace(r"folder:\w+/", "", regex=True)
-    return named.replace(r"^(bert|gpt2|llama)\d$", r"\1", regex=True)
+    return named.replace(r"^(bert|gpt2|llama)\d\b", r"\1", regex=True)
 
 
 @pytest.mark.parametrize("name", sorted({*SHIPPED} - {TIMED, SUMMARY}))

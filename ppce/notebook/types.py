@@ -22,7 +22,7 @@ from pydantic import (
     ValidationError,
 )
 
-from ppce.data.formats.tables import parse_number
+from ppce.data.formats.text import parse_number
 from ppce.data.model_names import canonical_model
 from ppce.embeddings.words.segmentation import language_code
 from ppce.postprocess.methods import named_methods
