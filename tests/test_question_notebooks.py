@@ -17,13 +17,14 @@ from ppce.analyses.cloze import Quiz
 from ppce.analyses.language_loss import LanguageLoss
 from ppce.analyses.saliency import explain
 from ppce.cache import cached
-from ppce.evaluation.bootstrap import Bootstrap
+from ppce.evaluation import Estimate, holm
 from ppce.evaluation.significance import mcnemar
 from ppce.models import LazyModel
 from ppce.support.errors import RunFailedError
 from tests import families, tiny
 from tests.commands import results_of
 from tests.notebook_cases.questions import CASES
+from tests.notebook_code import definitions
 
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 
@@ -36,7 +37,14 @@ def cell_with(notebook, text):
 
 def defined(notebook, name, *, edit=("", ""), **variables):
     """A function of a notebook, from running the cell that defines it."""
-    variables |= {"np": np, "pd": pd, "entr": entr, "cached": cached, "Bootstrap": Bootstrap}
+    variables |= {
+        "np": np,
+        "pd": pd,
+        "entr": entr,
+        "cached": cached,
+        "Estimate": Estimate,
+        "holm": holm,
+    }
     variables["__name__"] = "__main__"
     exec(cell_with(notebook, f"def {name}(").replace(*edit), variables)
     return variables[name]
@@ -154,17 +162,34 @@ def test_only_the_signed_map_is_said_to_raise_or_lower(tiny_lm):
     assert "“size only”, a deeper red means a larger effect, in either direction" in key
 
 
+@pytest.mark.parametrize("count", [4, 10, 40])
+def test_maps_that_are_no_better_than_random_seldom_pass_the_deletion_test(count):
+    gains, rng, passed = defined("17_saliency", "gains_over_random"), np.random.default_rng(0), []
+    for _ in range(100):
+        orders = rng.beta(0.5, 2, (count, 1)) * rng.beta(1, 2, (8, count, 4))
+        found = gains(dict(zip("abc", orders, strict=False)) | {"random": orders[3:].mean(axis=0)})
+        passed.append(((found["p"] < 0.05) & (found["value"] > 0)).any())
+    assert np.mean(passed) <= 0.07
+    found = gains({"faithful": orders[0] / 100, "random": orders[3:].mean(axis=0)})
+    assert (found["p"].item() < 0.05) == (count > 4)
+
+
+def test_a_model_is_said_to_beat_the_frequency_baseline_only_on_enough_facts():
+    gain = definitions("15_factual_knowledge").gain_over_frequency
+    facts = pd.DataFrame({"relation": ["a"] * 30 + ["b"] * 2, "answer": range(32), "rank": 1})
+    assert gain(facts)["value"] == pytest.approx(1 - (1 / 30 + 1 / 2) / 2)
+    assert gain(facts)["p"] < 0.05 < gain(facts[-5:])["p"]
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("low", "high", "count", "reason"),
-    [
-        (0.090, 0.102, 2, "no verdict, because it takes 10 sentences and this run has 2"),
-        (0.090, 0.102, 10, "passes"),
-        (-0.01, 0.102, 10, "includes zero"),
-        (-0.02, -0.01, 10, "fails"),
-    ],
+    ("notebook", "private"), [("15_factual_knowledge", "=1+1"), ("17_saliency", "$Cat$")]
 )
-def test_the_deletion_tests_verdict_gives_the_real_reason(low, high, count, reason):
-    assert reason in defined("17_saliency", "verdict")({"ci_low": low, "ci_high": high}, count)
+def test_a_page_shows_none_of_the_users_own_texts(notebook, private, tiny_lm, tmp_path):
+    results_of(notebook, tmp_path, **CASES[notebook](tmp_path, None, tiny_lm, None))
+    pages = [file.read_text() for kind in ("html", "ipynb") for file in tmp_path.rglob(f"*.{kind}")]
+    assert pages
+    assert not any(private in page for page in pages)
 
 
 @pytest.mark.slow

@@ -14,6 +14,7 @@ from ppce.evaluation.results import write_results
 from ppce.models.language_model import LazyModel
 from ppce.support.errors import InputError
 from ppce.support.files import json_sha256
+from ppce.support.private_paths import without_paths
 from ppce.support.progress import progress
 
 _GUESSES = 5
@@ -69,8 +70,8 @@ class Quiz:
         """A row for each model and fact, also written to the CSV `file`. Answers are cached.
 
         A row has the answer's `rank` and the top `guesses`, or the `flaw` for which it has no rank.
-        `is_fact` is false of a repeat and of one judged false, and `partial` true in a set that
-        is not whole. All models rank the same candidates, and have ranks for the same facts.
+        `is_fact` is false of a repeat and of one judged false, `partial` true in a set that is not
+        whole, and `is_own` in a file. All models rank the same candidates, for the same facts.
         """
         common, for_files = _known_to_all(models, self.words), None
         own = [fact.answer for _, one in self._sets if one.is_own for fact in one.facts]
@@ -86,7 +87,7 @@ class Quiz:
                     found = cached(answer)(model, facts, for_files if one.is_own else common)
                     part = pd.DataFrame(facts).drop(columns="flaw").join(pd.DataFrame(found))
                     about = {"model": model.name, "task": one.name, "asked": asked}
-                    parts.append(part.assign(**about, partial=bool(one.partial)))
+                    parts.append(part.assign(**about, partial=bool(one.partial), is_own=one.is_own))
                     advance(1)
         outcomes = pd.concat(parts, ignore_index=True).astype({"rank": "Int64"})
         lacking, fact = outcomes["rank"].isna(), outcomes.groupby("model").cumcount()
@@ -98,7 +99,8 @@ class Quiz:
                 "that are one piece of every model."
             )
         if file is not None:
-            write_results(outcomes.drop(columns="partial"), file)
+            table = outcomes.drop(columns=["partial", "is_own"])
+            write_results(table.assign(model=without_paths(table["model"].tolist())), file)
         return outcomes.assign(is_fact=~outcomes["flaw"].isin(lama.NOT_FACTS))
 
     @staticmethod
