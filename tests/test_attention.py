@@ -8,8 +8,8 @@ import transformers as hf
 
 import ppce
 from ppce.analyses import LanguageLoss, attention_scores
+from ppce.analyses.attention_maps import word_maps
 from ppce.models import LazyModel
-from ppce.models.attention import word_maps
 from tests import tiny
 
 SENTENCES = [["the", "riverbank", "was", "old"], ["catdog", "in", "a", "bigger", "city", "town"]]

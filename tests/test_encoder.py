@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 
 import ppce
 from ppce.models import unpadded
-from ppce.models.batching import Request, batches, unpadded_batches, windows
+from ppce.models.batching import Request, padded_batches, unpadded_batches, windows
 from tests import tiny
 
 SENTENCES = [
@@ -104,7 +104,7 @@ def test_a_word_across_windows_has_all_its_pieces(tiny_model):
 def test_every_piece_is_read_once_from_a_window_that_fits(length, width, causal, budget):
     ids = list(range(length))
     cut = windows([Request(ids, [range(length)])], width=width, causal=causal)
-    packed = list(batches(cut, budget))
+    packed = [[cut[n] for n in one] for one in padded_batches([len(w.ids) for w in cut], budget)]
     assert sorted(w.ids[p] for batch in packed for w in batch for p in w.positions) == ids
     assert max(len(window.ids) for window in cut) <= width
     assert all(len(b) == 1 or len(b) * max(len(w.ids) for w in b) <= budget for b in packed)
@@ -112,11 +112,9 @@ def test_every_piece_is_read_once_from_a_window_that_fits(length, width, causal,
 
 @given(st.lists(st.integers(1, 30), max_size=40), st.integers(1, 100))
 def test_unpadded_batches_hold_every_window_and_keep_near_the_budget(lengths, budget):
-    sentences = [Request([0] * length, [range(length)]) for length in lengths]
-    cut = windows(sentences, width=30, causal=False)
-    packed = list(unpadded_batches(cut, budget))
-    assert sorted(w.rows[0] for batch in packed for w in batch) == list(range(len(lengths)))
-    assert all(sum(len(w.ids) for w in batch[:-1]) < budget for batch in packed)
+    packed = list(unpadded_batches(lengths, budget))
+    assert sorted(place for batch in packed for place in batch) == list(range(len(lengths)))
+    assert all(sum(lengths[place] for place in batch[:-1]) < budget for batch in packed)
 
 
 @pytest.mark.parametrize("family", unpadded.FAMILIES)

@@ -12,9 +12,9 @@ from torch.nn import functional
 
 import ppce
 from ppce.analyses import LanguageLoss, saliency
+from ppce.analyses.attention_maps import attention_layers, word_maps
 from ppce.data.queries import BLANK
 from ppce.models import LazyModel
-from ppce.models.attention import attention_layers, word_maps
 from ppce.models.network import Network
 from tests import families, tiny
 
@@ -107,9 +107,7 @@ def test_batched_maps_equal_those_alone_at_their_own_layers(family, saved):
         weights = torch.cat([one for one in maps if one is not None]).detach().numpy()
         owners = np.array(inputs.word_ids())
         for v, w in np.ndindex(len(words), len(words)):
-            expected = np.zeros(found.shape[:2])
-            among_pieces = weights[:, :, owners == v][..., owners == w]
-            expected[np.subtract(layers, 1)] = among_pieces.sum(-1).mean(-1)
+            expected = weights[:, :, owners == v][..., owners == w].sum(-1).mean(-1)
             np.testing.assert_allclose(found[:, :, v, w + 1], expected, atol=1e-4)
 
 
@@ -150,7 +148,7 @@ def test_importance_of_heads_does_not_depend_on_the_batch(saved):
     model, kept = LazyModel(saved("convbert"), device="cpu"), np.ones((families.DEPTH, 4))
     together = LanguageLoss(model, SENTENCES).gate_gradients(kept)
     assert np.abs(together).max() > 0.01
-    model.batches = lambda blanks: [[n] for one in LazyModel.batches(model, blanks) for n in one]
+    model.network.budget = 1
     alone = LanguageLoss(model, SENTENCES).gate_gradients(kept)
     np.testing.assert_allclose(together, alone, atol=1e-4)
 

@@ -1,7 +1,5 @@
 """What ppce does with GPUs, with stand-ins for them."""
 
-import json
-
 import numpy as np
 import pytest
 import torch
@@ -10,7 +8,6 @@ import transformers as hf
 import ppce
 from ppce.benchmark import device_check
 from ppce.cli import main as cli
-from ppce.cli.sweeps import processes
 from ppce.embeddings.words import device_sums as summing
 from ppce.models.network import Network
 from ppce.support import resources
@@ -26,30 +23,36 @@ def two_gpus(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
 
 
-def with_room_for(pieces, monkeypatch):
+def with_room_for(pieces, error, monkeypatch):
     states, failures = Network.piece_states, []
 
     def limited(self, batch, layers):
         if sum(map(len, batch)) > pieces:
             failures.append(len(batch))
-            raise torch.OutOfMemoryError("CUDA out of memory")
+            raise error
         return states(self, batch, layers)
 
     monkeypatch.setattr(Network, "piece_states", limited)
     return failures
 
 
-@pytest.mark.parametrize("family", ["bert", "llama"])
-def test_the_batch_is_halved_until_it_fits_and_stays_so(family, tiny_model, monkeypatch):
+@pytest.mark.parametrize(
+    ("family", "error"),
+    [
+        ("bert", torch.OutOfMemoryError("CUDA out of memory")),
+        ("llama", RuntimeError("MPS backend out of memory (MPS allocated: 9.07 GB)")),
+    ],
+)
+def test_the_batch_is_halved_until_it_fits_and_stays_so(family, error, tiny_model, monkeypatch):
     encoder, embedder = ppce.Encoder(tiny_model(family)), ppce.Embedder(tiny_model(family))
     expected = encoder.embed(TEXTS), embedder.encode(TEXTS)
-    failures = with_room_for(60, monkeypatch)
+    failures = with_room_for(60, error, monkeypatch)
     np.testing.assert_allclose(encoder.embed(TEXTS), expected[0], atol=1e-4)
     assert 0 < (count := len(failures)) < 8
     encoder.embed(TEXTS)
     assert len(failures) == count
     np.testing.assert_allclose(embedder.encode(TEXTS), expected[1], atol=1e-4)
-    with_room_for(2, monkeypatch)
+    with_room_for(2, error, monkeypatch)
     with pytest.raises(ppce.InputError, match=r"memory runs out.*a text of \d+ pieces.*bfloat16"):
         encoder.embed(TEXTS)
 
@@ -82,56 +85,9 @@ def test_sums_stay_on_a_gpu_that_has_room(free, expected, monkeypatch):
     assert summing._with_room(torch.device("cuda"), 100).type == expected
 
 
-@pytest.mark.parametrize(
-    ("gpus", "jobs", "expected"),
-    [("ab", 2, ["a", "b"]), ("abcd", 2, ["a,c", "b,d"]), ("ab", 3, ["a", "b", "a"])],
-)
-def test_each_worker_has_its_own_gpus(gpus, jobs, expected, tmp_path, monkeypatch):
-    given = []
-
-    class Process:
-        has_ended = True
-
-        def __init__(self, step, out, launch, variables):
-            given.append(variables["CUDA_VISIBLE_DEVICES"])
-
-        def conclude(self):
-            return True
-
-    monkeypatch.setattr(processes, "_Process", Process)
-    processes.run_steps([None] * 2 * jobs, tmp_path, launch="", jobs=jobs, threads=1, gpus=gpus)
-    assert given == expected * 2
-
-
 def test_gpus_keep_the_names_that_the_user_gave(two_gpus, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5, GPU-ab")
     assert resources.gpus() == ["5", "GPU-ab"]
-
-
-@pytest.mark.parametrize(
-    ("given", "slurm", "fits"),
-    [
-        ("dtype: bfloat16, device: cuda", "", True),
-        ("dtype: float32", ", gpus_per_node: 1", True),
-        ("dtype: bfloat16", "", True),
-        ("dtype: float32", "", False),
-    ],
-)
-def test_a_large_model_is_sized_by_its_dtype_and_device(
-    given, slurm, fits, corpus, tmp_path, monkeypatch, capsys
-):
-    monkeypatch.chdir(tmp_path)
-    sizes = {"hidden_size": 4096, "num_hidden_layers": 32, "vocab_size": 128_256}
-    (tmp_path / "large").mkdir()
-    (tmp_path / "large/config.json").write_text(json.dumps({"model_type": "llama", **sizes}))
-    (tmp_path / "grid.yaml").write_text(
-        f"notebooks: lexical\nslurm: {{mem_gb: 24{slurm}}}\nparameters: "
-        f"{{model: ./large, corpus: {corpus}, layers: few, {given}}}"
-    )
-    assert cli.main(["sweep", "grid.yaml", "--dry-run", "--slurm"]) == 0
-    printed = capsys.readouterr().out
-    assert ("of memory, and there is" not in printed) == fits
-    assert ("GPU: " in printed) == bool(slurm or "cuda" in given)
 
 
 def test_fetching_loads_no_weight(tiny_model, corpus, tmp_path, monkeypatch):

@@ -60,11 +60,11 @@ class AttentionHeads:
         self, text: str, *, language: str = "en"
     ) -> tuple[list[str], dict[int, np.ndarray]]:
         """A text's words, and for each layer its heads' maps."""
-        from ppce.models.attention import attention_layers, word_maps
+        from ppce.analyses.attention_maps import attention_layers, word_maps
 
         encoder, words = self.encoder.load(), make_segmenter(None, language).tokens(text)
         ((_, maps),) = word_maps(encoder, [words])
-        return words, {layer: maps[layer - 1] for layer in attention_layers(encoder)}
+        return words, dict(zip(attention_layers(encoder), maps, strict=True))
 
     def survey(self, bank: Treebank, statistics: Callable[..., Mapping[str, Any]]) -> Survey:
         """Read a treebank's train and test sentences, and describe each head.
@@ -72,15 +72,15 @@ class AttentionHeads:
         `statistics(maps, is_punctuation)` gets a sentence's (layers, heads, words, words + 2) and a
         flag for each word. It returns, by name, (layers, heads) summed over the attending words.
         """
-        from ppce.models.attention import attention_layers, word_maps
+        from ppce.analyses.attention_maps import attention_layers, word_maps
 
         encoder = self.encoder.load()
         layers = np.array(attention_layers(encoder))
         read = [(split, tokens) for split in ("train", "test") for tokens in bank.splits[split]]
         totals: dict[str, Any] = {}
         guesses, words = [], []
-        for number, all_layers in word_maps(encoder, [[t.form for t in one] for _, one in read]):
-            (split, tokens), maps = read[number], all_layers[layers - 1]
+        for number, maps in word_maps(encoder, [[t.form for t in one] for _, one in read]):
+            split, tokens = read[number]
             tree = tree_of(tokens)
             guesses.append(guessed_heads(maps))
             words += [(number, split, n, tree.heads[n], t.deprel) for n, t in enumerate(tokens)]

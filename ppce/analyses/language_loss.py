@@ -73,7 +73,8 @@ class LanguageLoss:
         made = (model.exercise(model.of_words(words).ids, rng) for words in self.sentences)
         if not (blanks := [one for one in made if one.places]):
             raise InputError("No sentence has a word to predict. Give longer ones.")
-        return [[blanks[place] for place in batch] for batch in model.batches(blanks)]
+        batches = model.network.batches([one.ids for one in blanks])
+        return [[blanks[place] for place in batch] for batch in batches]
 
     def __repr__(self) -> str:
         return f"<LanguageLoss: {self.model.name}, {len(self.sentences):,} sentences>"

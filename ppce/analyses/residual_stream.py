@@ -158,7 +158,7 @@ def _losses(model: LazyModel, texts: list[str], layer: int | None, states: Any) 
         return new
 
     with progress("Measuring the loss", unit="texts", total=len(texts)) as advance, torch.no_grad():
-        for batch in model.batches(blanks):
+        for batch in model.network.batches([one.ids for one in blanks]):
             edit = partial(replaced, batch)
             with nullcontext() if layer is None else model.network.editing(layer, edit):
                 losses, _ = model.losses([blanks[number] for number in batch])

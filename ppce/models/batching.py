@@ -98,38 +98,34 @@ def _layout(
         first_owned = stop
 
 
-def batches(all_windows: list[Window], budget: int) -> Iterator[list[Window]]:
-    """Longest first, each of at most `budget` pieces with its padding, or of one window."""
-    for places in _packed([len(window.ids) for window in all_windows], budget):
-        yield [all_windows[place] for place in places]
-
-
-def unpadded_batches(all_windows: list[Window], budget: int) -> Iterator[list[Window]]:
-    """Longest first, and all of about one size, which passes `budget` by less than a window."""
-    total, before = sum(len(window.ids) for window in all_windows), 0
-    count = -(-total // budget)
-    by_number: dict[int, list[Window]] = defaultdict(list)
-    for window in sorted(all_windows, key=lambda window: -len(window.ids)):
-        by_number[before * count // total].append(window)
-        before += len(window.ids)
-    return iter(by_number.values())
-
-
-def by_length(lengths: Sequence[int], device: str) -> Iterator[list[int]]:
-    """As `batches`, of places in `lengths`, under the budget of that kind of device."""
-    return _packed(lengths, PIECES_PER_BATCH[device])
-
-
-def _packed(lengths: Sequence[int], budget: int) -> Iterator[list[int]]:
+def padded_batches(
+    lengths: Sequence[int], budget: int, *, may_pad: bool = True
+) -> Iterator[list[int]]:
+    """Places in `lengths`, longest first. A batch has at most `budget` pieces, or one text."""
     batch: list[int] = []
-    longest = padding = 0
-    for place in sorted(range(len(lengths)), key=lambda place: -lengths[place]):
+    longest, padding, most_padding = 0, 0, may_pad * _SHARE_OF_PADDING * budget
+    for place in _longest_first(lengths):
         padding += longest - lengths[place]
-        if batch and ((len(batch) + 1) * longest > budget or padding > _SHARE_OF_PADDING * budget):
+        if batch and ((len(batch) + 1) * longest > budget or padding > most_padding):
             yield batch
             batch = []
         if not batch:
-            longest, padding = max(1, lengths[place]), 0
+            longest, padding = lengths[place], 0
         batch.append(place)
     if batch:
         yield batch
+
+
+def unpadded_batches(lengths: Sequence[int], budget: int) -> Iterator[list[int]]:
+    """Likewise, but all of about one size, which passes `budget` by less than a text."""
+    total, before = max(1, sum(lengths)), 0
+    count = -(-total // budget)
+    by_number: dict[int, list[int]] = defaultdict(list)
+    for place in _longest_first(lengths):
+        by_number[before * count // total].append(place)
+        before += lengths[place]
+    return iter(by_number.values())
+
+
+def _longest_first(lengths: Sequence[int]) -> list[int]:
+    return sorted(range(len(lengths)), key=lambda place: -lengths[place])

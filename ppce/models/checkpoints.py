@@ -152,7 +152,7 @@ def tokenizer_for(name: str, other: str | None, **hub: Any) -> Any:
 
 def _has_own_code(name: str, config: Any, tokenizer: Any, is_trusted: bool | None) -> bool:
     """Whether the model is to run its own classes. A stock class may load all their weights."""
-    names_model = any(auto.startswith("AutoModel") for auto in getattr(config, "auto_map", ()))
+    names_model = "AutoModel" in str(getattr(config, "auto_map", ""))
     if is_trusted is None and (names_model or tokenizer.init_kwargs.get("auto_map")):
         raise InputError(
             f"{name} comes with code of its own, which may compute other states than transformers' "
@@ -251,7 +251,3 @@ def _for_reading(model: Any) -> Any:
         for parameter in model.pooler.parameters():
             parameter.data = torch.zeros_like(parameter)
     return with_fused_gelu(model.get_encoder() if _has_decoder(model) else model)
-
-
-def download(name: str, **hub: Any) -> None:  # A former name.
-    _trained(AutoModel, name, config=load_config(name, **hub), device_map="meta", **hub)

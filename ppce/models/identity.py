@@ -50,6 +50,16 @@ def identity_of(network: "Network") -> dict[str, Any]:
     return _LATEST[network][1]
 
 
+def meddling_in(model: Any) -> list[object]:
+    """What else changes the states of a model in memory: a user's hooks, and training mode."""
+    return [
+        (name, one)
+        for name, part in model.named_modules()
+        for one in [*part._forward_pre_hooks.values(), *part._forward_hooks.values(), part.training]
+        if one and not getattr(one, "__module__", "").startswith("transformers.")
+    ]
+
+
 def _exact_checksum(model: Any) -> str:
     tensors = model.state_dict().items()
     parts = (part for name, tensor in tensors for part in (name.encode(), _bytes(tensor)))

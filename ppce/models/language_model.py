@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ppce.data.queries import BLANK
-from ppce.models.batching import by_length
 from ppce.models.model import Model
 from ppce.models.pieces import Pieces
 from ppce.support.errors import InputError
@@ -142,23 +141,14 @@ class LazyModel(Model):
         masked = [self.tokenizer.mask_token_id if n in places else id for n, id in enumerate(ids)]
         return Blanks(masked, places, [ids[place] for place in places])
 
-    def batches(self, blanks: Sequence[Blanks]) -> Iterator[list[int]]:
-        """Places in `blanks`, longest first. Each batch takes one pass."""
-        for batch in by_length([len(one.ids) for one in blanks], self.device.type):
-            yield from (list(run) for _, run in groupby(batch, lambda n: self._kind(blanks[n])))
-
     def guesses(self, blanks: Sequence[Blanks]) -> Iterator[tuple[int, torch.Tensor]]:
         """For sentences with one blank: each one's number, and every piece's log-probability."""
         import torch
 
-        for batch in self.batches(blanks):
+        for batch in self.network.batches([one.ids for one in blanks]):
             with torch.no_grad():
                 logits, _ = self.outputs([blanks[number] for number in batch])
             yield from zip(batch, logits.log_softmax(dim=1).cpu(), strict=True)
-
-    def _kind(self, blanks: Blanks) -> int:
-        """Sentences of one kind can share a pass."""
-        return len(blanks.ids) if self.network.minds_padding else 0
 
     def outputs(
         self, batch: Sequence[Blanks], *, layer: int | None = None, **more: Any
@@ -170,7 +160,8 @@ class LazyModel(Model):
         """
         import torch
 
-        found = [self._pass(list(run), layer, more) for _, run in groupby(batch, self._kind)]
+        runs = groupby(batch, lambda one: len(one.ids) if self.network.minds_padding else 0)
+        found = [self._pass(list(run), layer, more) for _, run in runs]
         logits = torch.cat([own for own, _ in found])
         if not logits.isfinite().all():
             raise InputError(f"{self.name} gave scores that are not finite. Use dtype float32.")

@@ -10,7 +10,7 @@ from ppce.cache import fingerprint, planning, store
 from ppce.data.model_names import canonical_model
 from ppce.models.batching import WORD_POOLINGS
 from ppce.models.files import commit_of, content_id
-from ppce.models.identity import identity_of
+from ppce.models.identity import identity_of, meddling_in
 from ppce.support.errors import InputError, unknown
 from ppce.support.files import PathLike
 from ppce.support.layers import choose_layers, parse_layers
@@ -27,6 +27,14 @@ _DECIDING = ("dtype", "bos", "untrained", "trust_remote_code")
 _SHAPE = ("depth", "dim", "causal", "takes_bos", "longest")
 
 
+def _shape(name: str, doc: str) -> Any:
+    """A property that is read off the loaded model, or else from the cache."""
+    return property(
+        lambda self: getattr(self.network, name) if self.is_loaded else self._remembered[name],
+        doc=doc,
+    )
+
+
 class Model:
     """What `ppce.Encoder`, `LazyEncoder` and `LazyModel` have in common. Making one reads nothing.
 
@@ -36,6 +44,11 @@ class Model:
     """
 
     has_head = False
+    depth = _shape("depth", "The number of the last layer.")
+    dim = _shape("dim", "The neurons in a layer.")
+    causal = _shape("causal", "Whether a piece's state depends only on the text up to it.")
+    takes_bos = _shape("takes_bos", "Whether there is a BOS token that is not put before a text.")
+    longest = _shape("longest", "The most pieces that it has positions for, special ones included.")
 
     def __init__(
         self,
@@ -119,31 +132,6 @@ class Model:
         return choose_layers(self.layers_asked, range(self.depth + 1))
 
     @property
-    def depth(self) -> int:
-        """The number of the last layer."""
-        return int(self._shape("depth"))
-
-    @property
-    def dim(self) -> int:
-        """The neurons in a layer."""
-        return int(self._shape("dim"))
-
-    @property
-    def causal(self) -> bool:
-        """Whether a piece's state depends only on the text up to that piece, as in GPT-2."""
-        return bool(self._shape("causal"))
-
-    @property
-    def takes_bos(self) -> bool:
-        """Whether there is a BOS token that is not yet put before a text."""
-        return bool(self._shape("takes_bos"))
-
-    @property
-    def longest(self) -> int:
-        """The most pieces that the model has positions for, special tokens included."""
-        return int(self._shape("longest"))
-
-    @property
     def source(self) -> dict[str, Any]:
         """What is recorded with results. `identity_of` explains the two checksums."""
         identity = self._identity
@@ -164,8 +152,8 @@ class Model:
 
     def _fingerprint(self) -> object:
         """For the cache: all that decides the states. The name, device and layers do not."""
-        identity = self._identity
-        return [identity["weights"][self.pooling], identity["chat_template"]]
+        identity, meddling = self._identity, meddling_in(self.model) if self.is_loaded else []
+        return [identity["weights"][self.pooling], identity["chat_template"], meddling]
 
     @cached_property
     def commit(self) -> str | None:
@@ -192,9 +180,6 @@ class Model:
             raise InputError(f"{self.name} changed during this run. Start the run again.")
         return network
 
-    def _shape(self, name: str) -> Any:
-        return getattr(self.network, name) if self.is_loaded else self._remembered[name]
-
     @property
     def _identity(self) -> dict[str, Any]:
         return identity_of(self.network) if self.is_loaded else self._remembered
@@ -215,7 +200,8 @@ class Model:
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle leaves out weights that are just those of the files."""
-        is_spare = self.is_loaded and self._identity["weights"] == self._remembered["weights"]
+        is_plain = self.is_loaded and not meddling_in(self.model)
+        is_spare = is_plain and self._identity["weights"] == self._remembered["weights"]
         return {name: v for name, v in vars(self).items() if name != "network" or not is_spare}
 
     def __copy__(self) -> Self:
@@ -231,12 +217,6 @@ class Model:
         if self.is_loaded:
             state = f"{len(self.layers)} layers of {self.dim}, {self.model.dtype} on {self.device}"
         return f"<{type(self).__name__}: {self.name}, {state.replace('torch.', '')}>"
-
-    # A former name.
-    _network = property(lambda self: self.network)
-    _pieces = property(lambda self: self.pieces)
-    _chat_template = property(lambda self: None)
-    loaded = property(lambda self: self)
 
 
 def _location_of(model: PathLike) -> str:

@@ -3,10 +3,10 @@
 import copy
 import inspect
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
-from itertools import accumulate, groupby
+from itertools import accumulate
 from threading import RLock
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 import torch
 
 from ppce.models import unpadded
-from ppce.models.batching import PIECES_PER_BATCH, PIECES_PER_ROW
+from ppce.models.batching import PIECES_PER_BATCH, PIECES_PER_ROW, padded_batches, unpadded_batches
 from ppce.models.pieces import PieceTokenizer
 from ppce.support.devices import is_out_of_memory, out_of_memory
 from ppce.support.errors import InputError, check_layers, first_line
@@ -190,19 +190,19 @@ class Network:
             self.model(**inputs, **self.options)
         return seen
 
-    def passes(self, batch: Sequence[list[int]]) -> list[list[list[int]]]:
-        """The batch in order: whole, or in runs of equal length if the model minds padding."""
-        runs = groupby(batch, key=lambda ids: len(ids) if self.minds_padding else 0)
-        return [list(run) for _, run in runs]
+    def batches(
+        self, texts: Sequence[list[int]], *, in_one_row: bool = False
+    ) -> Iterator[list[int]]:
+        """Places in `texts`, for a pass each. A model that minds padding gets none."""
+        lengths, usual = list(map(len, texts)), PIECES_PER_BATCH[self.model.device.type]
+        if in_one_row:
+            return unpadded_batches(lengths, self.budget)
+        return padded_batches(lengths, min(self.budget, usual), may_pad=not self.minds_padding)
 
     def states(self, batch: Sequence[list[int]], layers: Sequence[int]) -> list[torch.Tensor]:
-        """For each layer, (batch, length, dim), with a sentence's first piece at `offset`."""
+        """For one of `batches`: by layer, (batch, length, dim), with first pieces at `offset`."""
         with self._turn():
-            parts = [self._states(self.inputs(run), layers) for run in self.passes(batch)]
-        if len(parts) == 1:
-            return parts[0]
-        by_layer = ([row for part in layer for row in part] for layer in zip(*parts, strict=True))
-        return [torch.nn.utils.rnn.pad_sequence(rows, batch_first=True) for rows in by_layer]
+            return self._states(self.inputs(batch), layers)
 
     def piece_states(
         self, batch: Sequence[list[int]], layers: Sequence[int]

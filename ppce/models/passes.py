@@ -12,14 +12,7 @@ import numpy as np
 import torch
 from torch.nn.functional import embedding_bag
 
-from ppce.models.batching import (
-    PIECES_PER_BATCH,
-    Request,
-    Window,
-    batches,
-    unpadded_batches,
-    windows,
-)
+from ppce.models.batching import PIECES_PER_BATCH, Request, Window, windows
 from ppce.models.network import Network
 from ppce.support.devices import is_out_of_memory, out_of_memory
 from ppce.support.errors import InputError
@@ -85,8 +78,12 @@ def _run(
     network: Network, inputs: list[Window], layers: Sequence[int]
 ) -> Iterator[tuple[list[Window], list[torch.Tensor], list[int]]]:
     """Each batch with its `piece_states`. If the GPU's memory runs out, batches are halved."""
-    pack = unpadded_batches if network.needs_no_padding else batches
-    waiting = deque(pack(inputs, network.budget))
+
+    def packed(some: list[Window]) -> deque[list[Window]]:
+        batches = network.batches([one.ids for one in some], in_one_row=network.needs_no_padding)
+        return deque([some[place] for place in batch] for batch in batches)
+
+    waiting = packed(inputs)
     while waiting:
         batch = waiting[0]
         try:
@@ -98,7 +95,7 @@ def _run(
                 work = f"{network.name} reads a text of {len(batch[0].ids):,} pieces"
                 raise out_of_memory(work) from error
             network.budget = max(1, sum(len(window.ids) for window in batch) // 2)
-            waiting = deque(pack(list(chain(*waiting)), network.budget))
+            waiting = packed(list(chain(*waiting)))
         else:
             yield waiting.popleft(), *found
 

@@ -1,7 +1,9 @@
 """Whole texts: put into a template or a chat, cut to length, and pooled in several ways at once."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from datetime import datetime
+from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -16,6 +18,7 @@ POOLINGS = ("mean", "first", "last", "max", "cls", "mask")
 MASK = "[MASK]"
 
 _TEXT = "{text}"
+_CLOCK = re.compile(r"""strftime_now\s*\(\s*(['"])(?P<format>[^'"]*)\1\s*\)""")
 _TOKENISED_AT_ONCE = 256
 
 
@@ -119,12 +122,12 @@ class TextReader:
                     [{"role": "user", "content": filled}],
                     add_generation_prompt=True,
                     tokenize=False,
-                    strftime_now=datetime.fromisoformat(CHAT_DATE).strftime,
+                    chat_template=_on_a_fixed_day(tokenizer.get_chat_template()),
                 )
             )
         except Exception as error:  # A template may raise anything.
             raise InputError(
-                f"The model's chat template refuses a user's turn ({first_line(error)}). Leave "
+                f"The model's chat template can't be used ({first_line(error)}). Leave "
                 "chat off, and write the prompt out in template."
             ) from error
 
@@ -166,6 +169,16 @@ class TextReader:
         places = ends.get(view.pooling, places)
         weights = np.ones(len(places)) if view.idf is None else view.idf[framed[places]]
         return places, weights / weights.sum()
+
+
+@cache
+def _on_a_fixed_day(chat_template: str) -> str:
+    """With a literal for each reading of the clock, as a template can't be given a function."""
+    day = datetime.fromisoformat(CHAT_DATE)
+    fixed = _CLOCK.sub(lambda call: repr(day.strftime(call["format"])), chat_template)
+    if re.search(r"strftime_now\s*\(", fixed):
+        raise InputError("it reads the clock in a way that ppce can't fix")
+    return fixed
 
 
 def _check_prompt(encoder: Model, reading: Reading) -> None:

@@ -77,7 +77,7 @@ def extract_shard(
     )
     tally, timer = Tally(np.zeros(word_count, np.int64)), CheckpointTimer()
     if checkpoint is not None:
-        job = [encoder._fingerprint(), encoder.layers, contexts.checksum]
+        job = [encoder.source["weights"], encoder.layers, contexts.checksum]
         tally.job = json_sha256([job, OCCURRENCES_PER_BLOCK, shard, shards])
         if checkpoint.exists():
             tally = Tally.load(checkpoint, job=tally.job)

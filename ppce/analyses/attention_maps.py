@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from ppce.models.batching import by_length
 from ppce.models.model import Model
 from ppce.models.pieces import Pieces
 from ppce.support.errors import InputError
@@ -20,11 +19,9 @@ def word_maps(encoder: Model, sentences: Sequence[list[str]]) -> Iterator[tuple[
 
     A map is (layers, heads, words, words + 2): what each word gives to the special tokens before
     the sentence, to each word, and to those after. It sums over the pieces that are attended to,
-    and averages over the attending ones. Layer n is at index n - 1, and is all zeros if it is not
-    among `attention_layers`.
+    and averages over the attending ones. The layers are those of `attention_layers`.
     """
     network = encoder.network
-    indices = np.subtract(attention_layers(encoder), 1)
     pieces = [encoder.pieces.of_words(words) for words in sentences]
     for words, (ids, _) in zip(sentences, pieces, strict=True):
         if len(ids) > network.width:
@@ -33,14 +30,10 @@ def word_maps(encoder: Model, sentences: Sequence[list[str]]) -> Iterator[tuple[
                 f"{network.width:,}. Split it."
             )
     with progress("Reading attention", unit="sentences", total=len(sentences)) as advance:
-        for batch in by_length([len(one.ids) for one in pieces], encoder.device.type):
-            runs = network.passes([pieces[number].ids for number in batch])
-            weights = (one for run in runs for one in torch.stack(_weights(encoder, run), dim=1))
-            for number, attention in zip(batch, weights, strict=True):
-                found = _of_words(attention.float().cpu().numpy(), pieces[number], network.offset)
-                by_layer = np.zeros((network.depth, *found.shape[1:]), np.float32)
-                by_layer[indices] = found
-                yield number, by_layer
+        for batch in network.batches([one.ids for one in pieces]):
+            weights = torch.stack(_weights(encoder, [pieces[n].ids for n in batch]), dim=1)
+            for number, attention in zip(batch, weights.float().cpu().numpy(), strict=True):
+                yield number, _of_words(attention, pieces[number], network.offset)
             advance(len(batch))
 
 
@@ -50,7 +43,6 @@ def attention_layers(encoder: Model) -> list[int]:
     A hybrid's other layers mix by recurrence or linear attention. The encoder's attention becomes
     eager.
     """
-    encoder.model.set_attn_implementation("eager")  # The default one returns no weights.
     made: list[tuple[int, Any]] = []
 
     def note(layer: int, _: Any, __: Any, output: Any) -> None:
@@ -82,6 +74,7 @@ def _of_words(attention: np.ndarray, pieces: Pieces, offset: int) -> np.ndarray:
 @torch.no_grad()
 def _weights(encoder: Model, batch: list[list[int]]) -> list[torch.Tensor]:
     """For each layer that has attention, (batch, heads, length, length)."""
+    encoder.model.set_attn_implementation("eager")  # The default one returns no weights.
     inputs = encoder.network.inputs(batch)
     output = encoder.model(**inputs, **encoder.network.options, output_attentions=True)
     length = inputs["input_ids"].shape[1]

@@ -1,3 +1,0 @@
-"""Former names, until their callers have moved."""
-
-from ppce.models.language_model import LazyModel as LazyModel
