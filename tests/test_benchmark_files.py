@@ -108,6 +108,7 @@ def test_whatever_a_csv_writer_writes_comes_back(tmp_path_factory, rows, separat
         ("a,b,1\nc,d,nan\ne,f,3\n", "line 2: the score is not a number"),
         ("a,b,1\nc,d,2\n\ne,f\n", "line 4: a text or the score is empty"),
         ("cat,dog,high\nc,d,2\ne,f,3\n", "line 1: this may be a pair with no score"),
+        ("0,cat,dog,high\n1,c,d,2\n2,e,f,3\n", "line 1: this may be a pair with no score"),
         ("Ratings from 2024\nc d 2\ne f 3\n", "line 1: this may be a title"),
         ("a,b,n/a\nc,d,2\ne,f,3\n", "line 1"),
         ("a,b\nc,d,2\ne,f,3\n", "line 1"),

@@ -8,6 +8,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeAlias
 from xml.etree import ElementTree
 
 import pandas as pd
@@ -31,7 +32,7 @@ _FILES = {
 # The places of the two texts and of the score, in those files.
 _COLUMNS = {"stsb": [5, 6, 4], "sickr": [1, 2, 3]}
 
-TaskLike = PathLike | pd.DataFrame | SentenceTask
+TaskLike: TypeAlias = PathLike | pd.DataFrame | SentenceTask
 
 
 def files_of(name: str) -> list[str]:

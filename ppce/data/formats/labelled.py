@@ -77,7 +77,7 @@ def read_labelled(
         found = _joined("table", [_read(path, "", columns)], [], target)
     else:
         paths = [path] if isinstance(path, str | os.PathLike) else path
-        found = _named_or_files(list(map(os.fspath, paths)), columns, target)
+        found = _named_or_files([os.fspath(one) for one in paths], columns, target)
     if as_test:
         return replace(found, split=np.full(len(found.sentences), "test", object))
     return checked(found.with_all_splits(seed))

@@ -158,7 +158,7 @@ def _from_the_header(grid: pd.DataFrame, style: Style) -> tuple[pd.DataFrame, in
     have_spaces = body.iloc[:, texts[:2]].map(lambda cell: " " in cell).to_numpy().mean() > 0.5
     is_header = not any(_NO_VALUE.fullmatch(cells[n]) for n in numbers if n > 0) and (
         any(map(_SCORE_NAME.fullmatch, plain_names(cells[n] for n in numbers)))
-        or len(numbers) > 1
+        or (len(numbers) > 1 and not _is_score(cells[numbers[0]], style))
         or (len(stems) == 2 and stems[0] == stems[1] is not None)
         or (have_spaces and not any(" " in cells[n] for n in texts[:2]))
     )

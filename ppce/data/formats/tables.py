@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import count, zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile, ZipFile
 
@@ -23,7 +23,7 @@ from ppce.data.formats.text import parse_number as parse_number
 from ppce.support.errors import InputError, unreadable
 from ppce.support.files import COMPRESSED
 
-Source = Path | pd.DataFrame
+Source: TypeAlias = Path | pd.DataFrame
 
 MOST_BYTES = {"saved": 500_000_000, "words": 50_000_000, "published": math.inf}
 RUN = "run of rows"
