@@ -31,3 +31,10 @@ def test_a_run_that_states_no_finding_opens_with_its_choice(tmp_path):
     folder = save_run(tmp_path, chose(layer=4, score=0.8, usual=0.7), model="<u>")
     page = BeautifulSoup(notebook_page(nbformat.v4.new_notebook(), "mine", folder), "html.parser")
     assert [cell.text for cell in page.select("td")[:3]] == ["<u>", "layer 4, raw", "0.800"]
+
+
+def test_a_run_that_saved_no_results_has_a_page_too(tmp_path):
+    (tmp_path / "run.json").write_text('{"format_version": 1, "notebook": "a", "parameters": {}}')
+    node = nbformat.v4.new_notebook(cells=[figure("only")])
+    page = BeautifulSoup(notebook_page(node, "mine", tmp_path), "html.parser")
+    assert (page.h1.text, page.img["alt"], page.a) == ("mine", "only", None)

@@ -38,7 +38,7 @@ def run(line, **more):
     done = command(*shlex.split(line)[1:], *options(**more), cwd=".")
     assert (done.returncode, done.stderr) == (0, "")
     (file,) = Path("outputs").glob("*/results.csv")
-    return read_results(file), Path("outputs/report.html").read_text(encoding="utf-8")
+    return read_results(file), next(file.parent.glob("*.html")).read_text(encoding="utf-8")
 
 
 def executed(code):
@@ -125,7 +125,7 @@ def test_another_language(page):
     )
     Path("paires.csv").write_text(pairs, encoding="utf-8")
     results, report = run(*page("languages.md", "sh"), methods="zscore", layers=1)
-    assert results["coverage"].tolist() == [4 / 5] * 2
+    assert results.query("variant == ''")["coverage"].tolist() == [4 / 5] * 2
     assert "only in another spelling, as in “élève”" in report
 
     names = executed(*page("languages.md", "python"))

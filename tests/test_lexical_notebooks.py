@@ -68,7 +68,7 @@ def test_the_notebooks_numbers_are_the_librarys(main_job):
     embeddings = ppce.load(next(main_job.glob("outputs/02*/embeddings.safetensors")))
     expected = ppce.evaluate_lexical(embeddings, benchmarks=["ws353"], methods=["abtt+zscore"])
     results = read_results(next(main_job.glob("outputs/04*/results.csv")))
-    assert len(results) == 3 * 2 * 10
+    assert len(results.query("variant == ''")) == 3 * 2 * 10
     assert len(results.merge(expected)) == 2
 
 
@@ -97,9 +97,9 @@ def test_plain_papermill_gives_the_same_table(main_job, tiny_model, corpus, tmp_
     assert done.returncode == 0, done.stderr
     alone = read_results(next(tmp_path.glob("outputs/interactive/04*/results.csv")))
     together = read_results(next(main_job.glob("outputs/04*/results.csv"))).query(
-        "task == 'ws353' and layer == 3"
+        "task == 'ws353' and layer == 3 and variant == ''"
     )
-    pd.testing.assert_frame_equal(alone, together.reset_index(drop=True))
+    pd.testing.assert_frame_equal(alone.query("variant == ''"), together.reset_index(drop=True))
 
 
 def test_glue_runs_to_its_end(tiny_model, corpus, tmp_path):

@@ -5,7 +5,6 @@ import html
 import io
 import re
 import zipfile
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,7 @@ from pygments.formatters import HtmlFormatter
 
 from ppce.notebook import folders
 from ppce.notebook.summary.collection import collection_of
-from ppce.notebook.summary.shown import headline_of
+from ppce.notebook.summary.stored_runs import headline_of, title_of
 from ppce.notebook.terms import glossary
 
 _FINDINGS_ON_A_SCREEN = 5
@@ -60,73 +59,72 @@ def _markdown(source: str) -> str:
     return MarkdownWithMath(renderer=renderer).render(source)
 
 
-@cache
-def _exporter(code: bool) -> Any:
-    return HTMLExporter(
+def page(node: Any, title: str, *, code: bool, csv: Path | None = None, **top: Any) -> str:
+    """Any code is folded. `top` goes above the notebook, and `csv` into the page as a download."""
+    exporter = HTMLExporter(
         template_name="basic", exclude_input=not code, filters={"markdown2html": _markdown}
+    )
+    body = BeautifulSoup(exporter.from_notebook_node(node)[0], "html.parser")
+    for source in body.select("div.input"):
+        folded = source.wrap(body.new_tag("details", attrs={"class": "code"}))
+        folded.insert(0, body.new_tag("summary", string="Code"))
+    for number, heading in enumerate(sections := body.select("h2"), start=1):
+        heading["id"] = f"section-{number}"
+    heading_text = body.h1.extract().get_text() if body.h1 else title
+    cells = body.select("div.cell")
+    first = next((place for place, cell in enumerate(cells) if cell.h2), len(cells))
+    template = Environment(loader=PackageLoader("ppce.cli"), autoescape=True).get_template(
+        "page.html"
+    )
+    return _with_scrolling(
+        template.render(
+            title=title,
+            heading=heading_text,
+            opening="".join(map(str, cells[:first])),
+            rest="".join(map(str, cells[first:])),
+            contents=[(section["id"], section.get_text()) for section in sections],
+            csv=_attachment(csv) if csv and csv.exists() else None,
+            code_css=HtmlFormatter().get_style_defs(".highlight"),
+            **top,
+        )
     )
 
 
-def cells_html(node: Any, *, code: bool) -> Any:
-    """As a soup. Code is folded, and a wide figure or table can scroll by itself."""
-    soup = BeautifulSoup(_exporter(code).from_notebook_node(node)[0], "html.parser")
-    for source in soup.select("div.input"):
-        folded = source.wrap(soup.new_tag("details", attrs={"class": "code"}))
-        folded.insert(0, soup.new_tag("summary", string="Code"))
-    for heading in soup.select("h1, h2, h3"):
-        del heading["id"]
-    return _scrolling(soup)
-
-
-def _scrolling(soup: Any) -> Any:
+def _with_scrolling(markup: str) -> str:
+    """A wide figure or a table scrolls by itself."""
+    soup = BeautifulSoup(markup, "html.parser")
     for wide in soup.select("img, table"):
         width = str(wide.get("width"))
         if wide.name == "table" or (width.isdecimal() and int(width) > _ONE_PANEL):
             wide.wrap(soup.new_tag("div", attrs={"class": "scrolls"}))
-    return soup
+    return str(soup)
 
 
-def contents_of(soup: Any) -> list[tuple[str, str]]:
-    """Gives each section an id, and returns those with their headings."""
-    for number, heading in enumerate(soup.select("h2"), start=1):
-        heading["id"] = f"section-{number}"
-    return [(heading["id"], heading.get_text()) for heading in soup.select("h2")]
-
-
-def attachment(file: Path) -> dict[str, str] | None:
-    """A CSV file as the name and address of a link that holds it, or None if it is too large."""
-    if not file.exists():
-        return None
+def _attachment(file: Path) -> dict[str, str]:
+    """A CSV file's name, and the address of a link that holds it, unless it is too large."""
     name, kind, content = file.name, "text/csv", file.read_bytes()
     if len(content) > _LARGEST_PLAIN_CSV:
-        packed = io.BytesIO()
-        with zipfile.ZipFile(packed, "w") as archive:
+        with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
         name, kind, content = f"{name}.zip", "application/zip", packed.getvalue()
     if len(content) > _LARGEST_ZIP:
-        return None
+        return {"name": file.name}
     return {"name": name, "url": f"data:{kind};base64,{base64.b64encode(content).decode()}"}
-
-
-def render(template: str, **values: Any) -> str:
-    environment = Environment(loader=PackageLoader("ppce.cli"), autoescape=True)
-    code_css = HtmlFormatter().get_style_defs(".highlight")
-    return environment.get_template(template).render(code_css=code_css, **values)
 
 
 def notebook_page(node: Any, title: str, folder: Path | None = None) -> str:
     """If the run in `folder` has a record, its findings and its headline figure come first."""
-    body, top = cells_html(node, code=True), {}
-    if heading := body.h1:
-        title = heading.extract().get_text()
-    if folder is not None and (folder / folders.RECORD).exists():
-        found = collection_of(folder.parent, [folder])
-        top = {
-            "findings": found.findings().head(_FINDINGS_ON_A_SCREEN).to_dict("records"),
-            "partial": found.partial,
-            "choices": found.choices().drop(columns="notebook", errors="ignore"),
-            "figure": _scrolling(BeautifulSoup(headline_of(node), "html.parser")),
-            "terms": glossary(found.table["method"].unique(), found.table["task"].unique()),
-            "csv": attachment(folder / folders.RESULTS),
-        }
-    return render("page.html", title=title, contents=contents_of(body), body=str(body), **top)
+    if folder is None or not (folder / folders.RECORD).exists():
+        return page(node, title, code=True)
+    found = collection_of(folder.parent, [folder])
+    return page(
+        node,
+        title_of(node) or title,
+        code=True,
+        csv=folder / folders.RESULTS,
+        findings=found.findings().head(_FINDINGS_ON_A_SCREEN).to_dict("records"),
+        partial=found.partial,
+        choices=found.choices().drop(columns="notebook", errors="ignore"),
+        figure=headline_of(node),
+        terms=glossary(found.rows["method"].unique(), found.rows["task"].unique()),
+    )

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from ppce.cache.locks import holding
-from ppce.cli import pages
 from ppce.cli.execute import execute_into
 from ppce.cli.notebooks import SUMMARY, Notebook, find_notebook, read_notebook, shipped_folder
+from ppce.cli.pages import page
 from ppce.notebook.summary.collection import require_runs
 from ppce.support import ownership
 from ppce.support.files import write_text
@@ -40,19 +40,10 @@ def write_report(
             for file in own.glob("report.*"):
                 file.rename(staging / file.name)
             executed = _without_empty_sections(read_notebook(own / notebook.path.name))
-            write_text(staging / _PAGE, _page(executed, staging / "report.csv"))
+            text = page(executed, "ppce report", code=False, csv=staging / "report.csv")
+            write_text(staging / _PAGE, text)
             ownership.publish(staging, out, "report", last=_PAGE)
     return out / _PAGE
-
-
-def _page(executed: Any, table: Path) -> str:
-    """The contents stand between the summary's opening and its first section."""
-    summary, csv = pages.cells_html(executed, code=False), pages.attachment(table)
-    contents, cells = pages.contents_of(summary), summary.select("div.cell")
-    first = next((place for place, cell in enumerate(cells) if cell.h2), len(cells))
-    opening, rest = ("".join(map(str, some)) for some in (cells[:first], cells[first:]))
-    parts = {"opening": opening, "contents": contents, "summary": rest, "csv": csv}
-    return pages.render("report.html", title="ppce report", **parts)
 
 
 def _without_empty_sections(node: Any) -> Any:

@@ -14,16 +14,17 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from ppce.notebook.figures import by_layer
-from ppce.notebook.figures.by_layer import layer_axis as layer_axis
-from ppce.notebook.figures.numbers import drawn as drawn
-from ppce.notebook.figures.numbers import models_drawn as models_drawn
-from ppce.notebook.figures.numbers import note
-from ppce.notebook.figures.theme import as_png as as_png
-from ppce.notebook.figures.theme import literal as literal
-from ppce.notebook.figures.theme import model_colour as model_colour
-from ppce.notebook.figures.theme import style as style
-from ppce.notebook.figures.theme import use_theme as use_theme
+from ppce.notebook.figures.by_layer import layer_axis
+from ppce.notebook.figures.numbers import drawn, models_drawn, note
+from ppce.notebook.figures.theme import as_png, literal, model_colour, style, use_theme
 
+__all__ = [
+    "as_png", "attention_map", "bars_by_layer", "bars_by_task", "baseline_levels", "drawn",
+    "layer_axis", "layer_maps", "level", "literal", "methods_by_layer", "model_colour",
+    "models_drawn", "panels", "paper_markers", "score_maps", "shared_legend", "style", "use_theme",
+]  # fmt: skip
+
+_BOUNDS = ["value", "ci_low", "ci_high"]
 _MOST_LAYERS_WITH_NUMBERS = 25
 _MOST_LEGEND_COLUMNS = 7
 
@@ -69,16 +70,9 @@ def bars_by_layer(
     axes: Axes, by_method: Mapping[str, pd.DataFrame], *, ylabel: str, title: str = ""
 ) -> None:
     """Each method's table is (layers, seeds): a bar is a row's mean, and its whisker the range."""
-    width = 0.8 / len(by_method)
     for number, (method, table) in enumerate(by_method.items()):
-        mean = table.mean(axis=1)
-        whiskers = (
-            [mean - table.min(axis=1), table.max(axis=1) - mean] if table.shape[1] > 1 else None
-        )
-        places = table.index.to_numpy(float) - 0.4 + (number + 0.5) * width
-        colour, label = style(method)["color"], literal(method)
-        axes.bar(places, mean, width, yerr=whiskers, color=colour, label=label, linewidth=0)
-        note(axes, {method: mean})
+        rows = table.agg(["mean", "min", "max"], axis=1).set_axis(_BOUNDS, axis=1)
+        _bars(axes, table.index, rows, (number, len(by_method)), method, style(method)["color"])
     layer_axis(axes, ylabel=ylabel, title=title)
 
 
@@ -91,17 +85,24 @@ def bars_by_task(
     are_methods: bool = False,
 ) -> None:
     """A bar for each label's `value` at each task, with its interval where it has one."""
-    width = 0.8 / len(tables)
     for number, (label, table) in enumerate(tables.items()):
-        value, low, high = table.reindex(tasks, columns=["value", "ci_low", "ci_high"]).T.values
-        places = np.arange(len(tasks)) - 0.4 + (number + 0.5) * width
         colour = style(label)["color"] if are_methods else model_colour(number + 1)
-        axes.bar(places, value, width, color=colour, label=literal(label), linewidth=0)
-        axes.vlines(places, low, high, color="#000000", linewidth=1)
-        note(axes, {label: pd.Series(value, tasks)})
+        rows = table.reindex(tasks, columns=_BOUNDS)
+        _bars(axes, range(len(tasks)), rows, (number, len(tables)), label, colour)
     axes.set_xticks(range(len(tasks)), [literal(task) for task in tasks])
     axes.set_ylabel(ylabel)
     axes.grid(visible=False, axis="x")
+
+
+def _bars(
+    axes: Axes, groups: Any, rows: pd.DataFrame, slot: tuple[int, int], label: str, colour: str
+) -> None:
+    """One bar in each of the `groups`. `slot` is its place there, and how many bars a group has."""
+    width = 0.8 / slot[1]
+    places = np.asarray(groups, float) - 0.4 + (slot[0] + 0.5) * width
+    axes.bar(places, rows["value"], width, color=colour, label=literal(label), linewidth=0)
+    axes.vlines(places, rows["ci_low"], rows["ci_high"], color="#000000", linewidth=1)
+    note(axes, {label: rows["value"]})
 
 
 def score_maps(
@@ -117,7 +118,6 @@ def score_maps(
     values = pd.concat(maps.values()).to_numpy()
     figure, grid = panels(len(maps), columns=1, height=0.7 + 0.4 * methods)
     figure.set_figwidth(10)
-    colours = {"vmin": np.nanmin(values), "vmax": np.nanmax(values)}
     for axes, (title, table) in zip(grid, maps.items(), strict=True):
         sns.heatmap(
             table.rename(index=lambda method: literal(textwrap.fill(method, 28))),
@@ -129,7 +129,8 @@ def score_maps(
             cbar_kws={"label": label},
             linewidths=0.5,
             yticklabels=True,
-            **colours,
+            vmin=np.nanmin(values),
+            vmax=np.nanmax(values),
         )
         axes.set(xlabel="Layer", ylabel="Method", title=literal(f"{kind}: {title}"))
         axes.tick_params(axis="y", rotation=0)

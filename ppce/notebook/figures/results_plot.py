@@ -68,34 +68,32 @@ def plot(
     by = [name for name in dict.fromkeys([*by, "task", "metric"]) if has_layers or name != "task"]
     drawn = _panels(table, by, all_rows)
     shown = pd.concat(drawn)
-    titled = [name for name in by if name != "metric"]
-    if len(drawn) > 1:
-        titled = [name for name in titled if shown[name].nunique() > 1]
-    if shown["model"].nunique() == 1 and len(drawn) == 1:
-        titled = list(dict.fromkeys([*titled, "model"]))
-
-    if len(drawn) == 4 == columns + 1 or not has_layers:
-        columns = min(columns, 2)
-    columns = min(columns, len(drawn))
-    lines = -(-len(drawn) // columns)
-    height = 3.4 if lines == 1 else 2.7
-    if not has_layers:
-        height = 1 + 0.2 * max(map(len, drawn))
-    size = (10 if columns > 1 else 7, height * lines + 0.5)
-    figure = plt.figure(figsize=size, layout="constrained", FigureClass=_FigureShownOnce)
+    titled = [name for name in by if name != "metric" and shown[name].nunique() > 1]
+    if len(drawn) == 1:
+        titled = [
+            name
+            for name in dict.fromkeys([*by, "model"])
+            if name != "metric" and shown[name].nunique() == 1
+        ]
+    columns = min(columns, 2) if len(drawn) == 4 == columns + 1 or not has_layers else columns
+    height = 3.4 if len(drawn) <= columns else 2.7
     with plt.rc_context():
         plots.use_theme()
+        figure, grid = plots.panels(
+            len(drawn),
+            columns=columns,
+            height=height if has_layers else 1 + 0.2 * max(map(len, drawn)),
+            FigureClass=_FigureShownOnce,
+        )
         styles = by_layer.series_styles(shown, [name for name in by_layer.SERIES if name not in by])
-        for number, rows in enumerate(drawn, start=1):
-            axes = figure.add_subplot(lines, columns, number)
+        for axes, rows in zip(grid, drawn, strict=True):
             if has_layers:
                 _lines(axes, rows, styles, relative_depth)
             else:
                 _dots(axes, rows)
             title = ", ".join(filter(None, (str(rows[name].iloc[0]) for name in titled)))
-            axes.set_title(plots.literal(textwrap.fill(title, 90 // columns)))
-        if has_layers:
-            plots.shared_legend(figure)
+            axes.set_title(plots.literal(textwrap.fill(title, 90 // min(columns, len(drawn)))))
+        plots.shared_legend(figure)
     return figure
 
 

@@ -12,9 +12,8 @@ from ppce.evaluation.results import KEY, SEEDS, write_results
 from ppce.evaluation.significance import holm
 from ppce.notebook import folders
 from ppce.notebook.ledger import unfinished
-from ppce.notebook.summary import latex, shown, tables
+from ppce.notebook.summary import latex, stored_runs, tables
 from ppce.notebook.summary.setups import as_typed, setups_of
-from ppce.notebook.summary.stored_runs import read_run
 from ppce.support.errors import MissingFileError, unknown
 from ppce.support.files import PathLike, write_text
 from ppce.support.private_paths import without_paths
@@ -66,9 +65,9 @@ class Collection:
     def title_and_figure(self) -> tuple[str, str]:
         """Of the first run's notebook: its title, and its headline figure as HTML, if any."""
         run = self.runs.iloc[0]
-        node = shown.shown_notebook(self.out / str(run.name), run["notebook"])
-        figure = "" if run["had_paths"] else shown.headline_of(node)
-        return shown.title_of(node) or run["notebook"], figure
+        node = stored_runs.shown_notebook(self.out / str(run.name), run["notebook"])
+        figure = "" if run["had_paths"] else stored_runs.headline_of(node)
+        return stored_runs.title_of(node) or run["notebook"], figure
 
     def findings(self) -> pd.DataFrame:
         """Each `topic` and `text` once, by what sets its run apart. A run's first has `place` 0."""
@@ -95,7 +94,8 @@ class Collection:
         # Runs that were given other layers or methods to choose from made choices of their own.
         among = self.rows["run"].map(self._varied("setup", ["layers", "methods", "benchmarks"]))
         labels = list(map(_joined, self.rows["label"], among))
-        return tables.choice_table(self.rows.assign(label=labels))
+        files = self.rows["run"].map(self.runs["notebook"])
+        return tables.choice_table(self.rows.assign(label=labels, file=files))
 
     def _varied(self, within: str, names: list[str]) -> dict[Hashable, str]:
         """For each run, those of these parameters in which the runs of its group differ."""
@@ -180,7 +180,7 @@ def collect(out: PathLike) -> Collection:
 
 def collection_of(out: Path, run_folders: Iterable[Path]) -> Collection:
     """Of some of the runs in `out`."""
-    read = {str(folder.relative_to(out)): read_run(folder) for folder in run_folders}
+    read = {str(folder.relative_to(out)): stored_runs.read_run(folder) for folder in run_folders}
     records = {name: record for name, (record, _) in read.items()}
     setups = setups_of(records)
     runs = setups.join(

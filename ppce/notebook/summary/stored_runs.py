@@ -1,8 +1,10 @@
 """Read a run's folder, whichever release wrote it, with no path of the machine that it ran on."""
 
+import html
 from pathlib import Path
 from typing import Any
 
+import nbformat
 import pandas as pd
 
 from ppce.data.corpora import why_partial
@@ -67,3 +69,36 @@ def _why_partial(record: dict[str, Any], rows: pd.DataFrame) -> list[str]:
     if tasks and not reasons:
         return [f"the scores on {tasks_in_words(tasks)} rest on a part of the data"]
     return reasons
+
+
+def shown_notebook(folder: Path, name: str) -> Any:
+    """Its executed notebook. One that is gone or damaged counts as empty: the numbers are safe."""
+    file = folder / (folders.SHOWN if (folder / folders.SHOWN).exists() else f"{name}.ipynb")
+    try:
+        return nbformat.read(file, as_version=4)
+    except (OSError, ValueError, AttributeError, nbformat.ValidationError):
+        return nbformat.v4.new_notebook()
+
+
+def title_of(node: Any) -> str:
+    openings = (cell.source for cell in node.cells if cell.cell_type == "markdown")
+    line = next(openings, "").partition("\n")[0]
+    return line[2:].strip() if line.startswith("# ") else ""
+
+
+def headline_of(node: Any) -> str:
+    """The headline figure, or else the first, with its caption, as HTML. Empty if it has none."""
+    outputs = [output for cell in node.cells for output in cell.get("outputs", [])]
+    figures = [one for one in outputs if "alt" in one.get("metadata", {}).get("image/png", {})]
+    if not figures:
+        return ""
+    figure = max(figures, key=lambda one: bool(one.metadata["image/png"].get("headline")))
+    about, png = (
+        figure.metadata["image/png"],
+        html.escape("".join(figure.data["image/png"].split())),
+    )
+    caption, width = html.escape(without_paths(about["alt"])), int(about.get("width", 1000))
+    return (
+        f'<img src="data:image/png;base64,{png}" alt="{caption}" width="{width}">'
+        f'<p class="caption tex2jax_ignore mathjax_ignore"><i>{caption}</i></p>'
+    )

@@ -33,8 +33,7 @@ def choice_table(table: pd.DataFrame) -> pd.DataFrame:
         _choice_line(chosen, comparisons.merge(chosen[[*_SEARCH, *SEEDS]]))
         for _, chosen in choices.groupby(_LINE, sort=False)
     ]
-    frame = pd.DataFrame(lines).replace("", None).dropna(axis=1, how="all").fillna("")
-    return frame.set_index("task") if lines else frame
+    return pd.DataFrame(lines).set_index("task") if lines else pd.DataFrame()
 
 
 def _choice_line(chosen: pd.DataFrame, comparisons: pd.DataFrame) -> dict[str, Any]:
@@ -47,7 +46,6 @@ def _choice_line(chosen: pd.DataFrame, comparisons: pd.DataFrame) -> dict[str, A
         "task": f"{tasks_in_words([first['task']])}, {metric_in_words(first['metric'])}",
         "model": first["label"],
         "chosen": _choices_in_words(chosen),
-        "tied with it": _layers_by_method(of("tied", "gain")),
         "score": _with_spread(chosen),
         "raw": f"{usual['value'].mean():z.3f} (layer\N{NO-BREAK SPACE}{usual['layer'].max()})"
         if len(usual)
@@ -56,8 +54,9 @@ def _choice_line(chosen: pd.DataFrame, comparisons: pd.DataFrame) -> dict[str, A
         "p": f"{p:.2g}" if pd.notna(p) else "",
         "n": _sizes(chosen["n"]),
         "seeds": len(chosen),
+        "tied with it": _layers_by_method(of("tied", "gain")),
         "chosen on": "dev" if pd.notna(first["on_dev"]) else "the same items",
-        "notebook": first["setup"].partition(",")[0],
+        "notebook": first["file"],
     }
 
 
