@@ -1,5 +1,5 @@
 from .data.formats.benchmark_files import read_similarity as read_similarity
-from .data.formats.labelled import read_labelled as read_labelled
+from .data.formats.labelled_files import read_labelled as read_labelled
 from .data.treebanks import read_treebank as read_treebank
 from .embeddings.sentences.embedder import Embedder as Embedder
 from .embeddings.states.states import States as States

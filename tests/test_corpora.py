@@ -8,8 +8,8 @@ import pytest
 
 import ppce
 from ppce.data.corpora import find_corpus
-from ppce.data.formats import sentences
-from ppce.data.formats.sentences import read_sentences
+from ppce.data.formats import corpus_files
+from ppce.data.formats.corpus_files import read_sentences
 
 LINES = ["The café stood by the river.", "Dr. Lee kept a cat."]
 TEXT = "\n".join(LINES)
@@ -52,7 +52,7 @@ def test_long_lines_are_split_and_nothing_is_lost(tmp_path):
     found = read(tmp_path / "a.txt")
     assert found[:100] == LINES * 50
     assert " ".join(found[100:]).split() == ["word"] * 1000
-    assert max(map(len, found)) <= sentences.MAX_SENTENCE_CHARS
+    assert max(map(len, found)) <= corpus_files.MAX_SENTENCE_CHARS
 
 
 def test_a_dump_gives_whole_sentences_without_markup(tmp_path):
@@ -101,7 +101,7 @@ It was {{convert|3|m}} wide. Dr.&nbsp;Lee kept a [[cat]].
     ids=range(15),
 )
 def test_bad_files_name_the_cause(name, content, message, tmp_path, monkeypatch):
-    monkeypatch.setattr(sentences, "MAX_LINE_CHARS", 1500)
+    monkeypatch.setattr(corpus_files, "MAX_LINE_CHARS", 1500)
     (tmp_path / name).write_bytes(content)
     with pytest.raises(ValueError, match=message):
         ppce.sample_contexts(tmp_path / name, ["cat"])

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import ppce
 from ppce.data.formats import tables
-from ppce.data.formats.labelled import read_labelled
+from ppce.data.formats.labelled_files import read_labelled
 from ppce.data.labelled import LabelledData
 from tests import tiny
 

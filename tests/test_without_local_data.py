@@ -43,7 +43,7 @@ SIZES = {
 }
 
 
-def glue_stand_in(task):
+def glue_stand_in(task, is_train):
     """With the columns of the hub's parquet files."""
     columns = {
         "sst2": ["sentence"],
@@ -52,20 +52,19 @@ def glue_stand_in(task):
     }.get(task, ["sentence1", "sentence2"])
     rng = random.Random(0)
     labels = [rng.uniform(0, 5) if task == "stsb" else rng.randrange(2) for _ in range(100)]
-    texts = {name: tiny.sentences(100, seed) for seed, name in enumerate(columns)}
+    texts = {name: tiny.sentences(100, seed + 2 * is_train) for seed, name in enumerate(columns)}
     return loopback.parquet(pd.DataFrame({**texts, "label": labels, "idx": range(100)}))
 
 
 def stand_in(path, real_data):
     """For a file that PPCE_DATA does not have as its address does."""
     if path.startswith("glue/"):
-        return glue_stand_in(next(task for task in glue.NAMES if path in glue.files_of(task)))
+        task = next(task for task in glue.NAMES if path in glue.files_of(task))
+        return glue_stand_in(task, "train" in path)
     if path.startswith("lama/TREx/"):
         return loopback.trex_as_published(real_data / path)
     if path.startswith("ud/UD_English-GUM/"):
-        return (
-            real_data / f"edge/gum/gum-{'test' if 'test' in path else 'dev'}.conllu"
-        ).read_bytes()
+        return (real_data / f"edge/gum/gum-{path.rpartition('-')[2]}").read_bytes()
     return None
 
 

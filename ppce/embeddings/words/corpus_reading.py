@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ppce.data.corpora import Corpus
-from ppce.data.formats.sentences import read_files, read_sentences
+from ppce.data.formats.corpus_files import read_files, read_sentences
 from ppce.support import storage
 from ppce.support.checkpoint_timer import CheckpointTimer
 from ppce.support.parallel import processes_for
