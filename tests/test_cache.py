@@ -217,7 +217,7 @@ def test_text_states_have_a_row_a_text(encoder):
 def test_a_shuffled_control_and_the_original_keep_their_own_scores(
     encoder, control_first, monkeypatch
 ):
-    monkeypatch.setattr("ppce.cache.arrays._BYTES_HASHED_AFRESH", 0)
+    monkeypatch.setattr("ppce.cache.sealed_arrays._BYTES_HASHED_AFRESH", 0)
     words = ["cat", "dog"] * 100
     split = np.repeat(["train", "dev", "test"], [100, 80, 20])
     shuffles = {

@@ -22,7 +22,7 @@ from sklearn.pipeline import make_pipeline
 
 import ppce
 from ppce.cache import cached, fingerprint
-from ppce.cache.arrays import sealed
+from ppce.cache.sealed_arrays import sealed
 from ppce.postprocess import transformer
 from ppce.support.files import cache_root
 from ppce.support.storage import DamagedFileError

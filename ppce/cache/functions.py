@@ -9,11 +9,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
-from ppce import __all__ as public_names
+from ppce import __all__ as public_names  # type: ignore[attr-defined]
 from ppce.cache import store
 from ppce.cache.keys import UnknownContentError, fingerprint_with_files
 from ppce.cache.package_code import is_ppce
-from ppce.cache.results import UnstorableError, read_result, write_result
+from ppce.cache.result_files import UnstorableError, read_result, write_result
 from ppce.support.errors import unknown
 
 Result = TypeVar("Result")

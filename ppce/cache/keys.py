@@ -21,12 +21,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ppce.cache.arrays import array_checksum
 from ppce.cache.bytecode import read_code
 from ppce.cache.named_files import UnknownContentError as UnknownContentError
 from ppce.cache.named_files import named_files
 from ppce.cache.package_code import code_behind, is_ppce
-from ppce.cache.results import PLAIN, table_parts, without_memos
+from ppce.cache.result_files import PLAIN, table_parts, without_memos
+from ppce.cache.sealed_arrays import array_checksum
 from ppce.cache.store import content_sha256
 from ppce.support.own_modules import is_installed
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ppce.cache.arrays import sealed
+from ppce.cache.sealed_arrays import sealed
 from ppce.cache.store import checkpoint_of, layers_in, read_json, write_json
 from ppce.support import storage
 from ppce.support.checkpoint_timer import CheckpointTimer

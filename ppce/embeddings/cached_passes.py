@@ -17,8 +17,8 @@ from typing import Any
 import numpy as np
 
 from ppce.cache import cached, fingerprint, token_files
-from ppce.cache.arrays import sealed
 from ppce.cache.keys import UnknownContentError
+from ppce.cache.sealed_arrays import sealed
 from ppce.cache.store import (
     content_sha256,
     from_checkpoint,
@@ -27,8 +27,8 @@ from ppce.cache.store import (
     made_once,
 )
 from ppce.data.corpora import Corpus, CorpusLike, find_corpus
-from ppce.data.formats.neurox import ActivationFiles
-from ppce.data.formats.sentences import read_files
+from ppce.data.formats.corpus_files import read_files
+from ppce.data.neurox import ActivationFiles
 from ppce.embeddings.states.token_states import TokenStates
 from ppce.embeddings.words import extraction, reservoirs, sampling
 from ppce.embeddings.words.contexts import Contexts, Sample

@@ -23,7 +23,7 @@ from ppce.notebook.ledger import Ledger
 from ppce.support.errors import InputError, RunFailedError, first_line
 
 
-def _do(step: Step, out: Path) -> None:
+def _do(step: Step, out: Path, launch: str) -> None:
     if step.action == "report":
         write_report(out)
         return
@@ -35,7 +35,9 @@ def _do(step: Step, out: Path) -> None:
     elif step.action == "extract":
         _slow_step(run, work.pop("name")).extract(**work)
     elif not is_done(run, out):  # Another launcher may have done it meanwhile.
-        execute(run.notebook, run.parameters, out, name=run.name, facts={"key": key_of(run)})
+        # The launch tells this record from an earlier one that is otherwise the same.
+        facts = {"key": key_of(run), "launch": launch}
+        execute(run.notebook, run.parameters, out, name=run.name, facts=facts)
 
 
 def _slow_step(run: PlannedRun, name: str) -> Any:
@@ -65,7 +67,7 @@ def main() -> int:
             for earlier in step.after:
                 if cause := ledger.failure(earlier, launch=launch):
                     raise RunFailedError(cause)
-            _do(step, out)
+            _do(step, out, launch)
         return 0
     except (InputError, RunFailedError, OSError) as error:
         message = str(error)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ppce.cache.arrays import as_bytes, sealed
+from ppce.cache.sealed_arrays import as_bytes, sealed
 from ppce.support import storage
 
 PLAIN = {type(None), bool, int, float, str}
