@@ -5,7 +5,7 @@ import pytest
 from ppce.cli import main as cli
 from ppce.cli.sweeps.grid import read_grid
 from ppce.cli.sweeps.plan import Plan
-from ppce.cli.sweeps.stamps import stamp
+from ppce.cli.sweeps.run_keys import key_of
 from ppce.evaluation.results import read_results
 from ppce.support.files import cache_root
 from tests import tiny
@@ -49,13 +49,13 @@ def test_planning_reads_the_data_once_and_loads_no_model(grid, tmp_path, capsys)
     assert "8 runs: 0 done, 8 to do, after 2 extractions." in capsys.readouterr().out
     assert (tmp_path / "readings").read_text() == "xx"
     assert not list(cache_root().glob("encoders/*")) + list(cache_root().glob("tokens/*"))
-    assert [n.layers_of(3) for n in Plan(read_grid(grid), tmp_path).needs] == [[1, 3], [1, 3]]
+    assert [n.layers for n in Plan(read_grid(grid), tmp_path).needs] == [[[1], [3]]] * 2
 
 
-def test_its_data_is_in_its_stamp_and_missing_data_is_named(grid, tmp_path, capsys):
-    stamps = [stamp(read_grid(grid).runs[0]) for _ in range(2)]
+def test_its_data_is_in_its_key_and_missing_data_is_named(grid, tmp_path, capsys):
+    keys = [key_of(read_grid(grid).runs[0]) for _ in range(2)]
     (tmp_path / "texts.txt").write_text("A cat.")
-    assert stamps[0] == stamps[1] != stamp(read_grid(grid).runs[0])
+    assert keys[0] == keys[1] != key_of(read_grid(grid).runs[0])
     assert cli.main(["sweep", "grid.yaml", "--fetch"]) == 0
     assert "fetched  " in capsys.readouterr().out
     (tmp_path / "texts.txt").unlink()

@@ -9,6 +9,7 @@ from pydantic import Field
 from ppce.cache import fingerprint
 from ppce.cli.notebooks import find_notebook
 from ppce.cli.parameters import assign_parameters, settings_of
+from ppce.embeddings import Lexicon
 from ppce.notebook import types
 from ppce.support.errors import InputError
 from tests.commands import own_notebook
@@ -104,7 +105,8 @@ def test_a_parameter_reads_back_as_itself(tmp_path):
     assert (settings.encoding, settings.sampling, settings.reading) == ("utf-8", 0.5, None)
     settings = lexical(max_contexts=7)
     assert settings.sampling == settings.sampling["sampling"] == "dense"
-    assert dict(**settings.sampling)["max_contexts"] == 7
+    assert dict(**settings.sampling)["max_contexts"] == settings.sampling.get("max_contexts") == 7
+    assert Lexicon(["cat"], "wikipedia", settings.sampling).further_words == []
     assert fingerprint(settings.sampling) != fingerprint(lexical(max_contexts=8).sampling)
 
 

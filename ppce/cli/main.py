@@ -1,7 +1,6 @@
 """The ppce command. Each subcommand imports what it needs, so that --help answers at once."""
 
 import os
-import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -87,7 +86,7 @@ def report(out: Path, parameters: list[list[str]]) -> None:
 @click.option("--jobs", metavar="N", help="Here, N at a time (1).")
 @click.option("--slurm", "on_slurm", is_flag=True, help="As job arrays that requeue.")
 @click.option("--shard", metavar="I/N", help="One share of N, counted from 1.")
-@click.option("--dry-run", "is_dry", is_flag=True, help="Only estimate disk, memory and time.")
+@click.option("--dry-run", "is_dry", is_flag=True, help="Only list what is left, and its size.")
 @click.option("--fetch", is_flag=True, help="Only download its models and data.")
 @click.option("--status", "lists", is_flag=True, help="Only list done, failed and pending runs.")
 @_out
@@ -102,36 +101,15 @@ def sweep(
     out: Path,
 ) -> None:
     """Run a grid of notebooks, and go on where it was."""
-    from ppce.cli.sweeps import dry_run, fetching, launching, slurm, status
-    from ppce.cli.sweeps.grid import read_grid
-    from ppce.notebook import types
-    from ppce.support.resources import gpus, memory_limit
+    from ppce.cli.sweeps import launching
 
     if bool(jobs) + on_slurm + bool(shard) > 1 or is_dry + fetch + lists > 1:
         raise click.UsageError(
             "Give at most one of --jobs, --slurm and --shard, and one of --dry-run, --fetch and "
             "--status."
         )
-    at_once = types.parse("--jobs", types.Count, jobs or 1)
-    share = re.fullmatch(r"(\d+)/(\d+)", shard or "1/1")
-    if not share or not 1 <= int(share[1]) <= int(share[2]):
-        raise InputError(f"--shard counts from 1/N to N/N, and can't be {shard}.")
-    grid, count = read_grid(file), int(share[2])
-    resources = slurm.resources(grid.slurm)
-    if is_dry:
-        memory = slurm.memory_of_a_job(resources) if on_slurm else memory_limit()
-        has_gpu = slurm.asks_for_a_gpu(resources) if on_slurm else bool(gpus())
-        dry_run.dry_run(grid, out, jobs=at_once, memory=memory, shards=count, has_gpu=has_gpu)
-    elif fetch:
-        fetching.fetch(grid)
-    elif lists:
-        status.print_status(grid, out)
-    elif on_slurm:
-        launching.run_on_slurm(grid, out)
-    elif shard:
-        launching.run_shard(grid, out, index=int(share[1]) - 1, count=count)
-    else:
-        launching.run_here(grid, out, jobs=at_once)
+    instead = "dry_run" if is_dry else "fetch" if fetch else "status" if lists else None
+    launching.sweep(file, out, jobs=jobs, shard=shard, on_slurm=on_slurm, instead=instead)
 
 
 @commands.group()

@@ -66,8 +66,3 @@ def quieten() -> None:
     warnings.showwarning = warn
     if shell := get_ipython():
         shell.set_custom_exc((KeyboardInterrupt,), interrupt)
-
-
-def Cell() -> Any:
-    """For cli/opening.py, until it uses `Settings._read`."""
-    return type("Cell", (), {"read": set(), "cost": {}})()

@@ -23,8 +23,9 @@ from IPython.display import display
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from ppce.cache import code_checksum, planning
+from ppce.cache import code_checksum
 from ppce.data.corpora import why_partial
+from ppce.data.treebanks import Treebank
 from ppce.evaluation.results import results_table, write_results
 from ppce.notebook import folders, kernel, plots
 from ppce.notebook.draft import Draft, interactive_folder
@@ -77,20 +78,20 @@ class Run:
         # Run All makes new settings, and so starts afresh. This cell alone goes on with the run.
         draft, own = settings._draft, (notebook, self._parameters)
         settings._begun.append(own)
-        if not draft or (draft.notebook, draft.parameters) != own or draft.gathered("other"):
+        if not draft or (draft.notebook, draft.parameters) != own or draft.gathered("changed"):
             draft = vars(settings)["_draft"] = Draft(notebook, self._parameters)
         self._draft: Draft = draft
         draft.by_cell[kernel.current_cell()] = []
         self._identity = kernel.notebook_identity()
         self.cost: dict[str, Any] = {}
-        if not planning.is_on():
-            plots.use_theme()
-            kernel.quieten()
+        plots.use_theme()
+        kernel.quieten()
 
     def _add(self, kind: str, item: Any) -> None:
         self._draft.add(kind, item)
         if changed := self._changed():
-            self._draft.by_cell["exploring"] = [("other", changed[0])]
+            # Under a name that no cell has, so that only a new run forgets it.
+            self._draft.by_cell["exploring"] = [("changed", changed[0])]
 
     def _changed(self) -> list[str]:
         now = self.settings.as_json()
@@ -99,7 +100,6 @@ class Run:
     @property
     def folder(self) -> Path:
         """Where to write further files of this run."""
-        planning.end()
         return self._draft.folder
 
     def expect(self, *, operations: Any = 0, memory: Any = 0, advice: str = "") -> None:
@@ -108,11 +108,7 @@ class Run:
         `operations` and `memory`, in bytes, are numbers, or functions of the model's width and the
         number of layers asked for. `advice` names the parameters to lower if it does not fit.
         """
-        self.cost = self.settings._cells.current.cost = {
-            "flops": operations,
-            "memory": memory,
-            "advice": advice,
-        }
+        self.cost = {"flops": operations, "memory": memory, "advice": advice}
 
     def locate(self, path: str) -> Path:
         """A relative path starts where `ppce run` did or, in JupyterLab, above notebooks/."""
@@ -129,7 +125,7 @@ class Run:
         if source.get("partial"):
             self.mark_partial(source.get("partial_reason", why_partial(source)))
 
-    def record_treebank(self, bank: Any) -> None:
+    def record_treebank(self, bank: Treebank) -> None:
         """Record a treebank's checksums, and whether it is only a sample."""
         self.record(treebank=bank.checksums)
         if bank.partial:
@@ -287,7 +283,7 @@ class Run:
             if notebook == self.notebook and earlier.get(name, ...) in values
             if self._parameters.get(name) not in values
         )
-        return next(iter([*self._changed(), *self._draft.gathered("other"), *stale]), None)
+        return next(iter([*self._changed(), *self._draft.gathered("changed"), *stale]), None)
 
     def _save_a_copy(self) -> None:
         """A copy, so that cells can be run again after this. It has the outputs, for the report."""

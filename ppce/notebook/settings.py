@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from types import NoneType, SimpleNamespace
+from types import NoneType
 from typing import Any, NamedTuple, get_args
 
 from pydantic_core import to_jsonable_python
@@ -65,12 +65,12 @@ MODEL_OPTIONS = {
 
 
 class _Sampling(str):
-    """The word uniform or dense, which `**` unpacks to all the options that go with it."""
+    """The word uniform or dense, which is also a dict of all the options that go with it."""
 
     options: dict[str, Any]
 
-    def keys(self) -> Any:
-        return self.options.keys()
+    def __getattr__(self, name: str) -> Any:
+        return getattr(vars(self).get("options"), name)  # Such as keys, items and get.
 
     def __getitem__(self, key: Any) -> Any:
         return self.options[key] if isinstance(key, str) else str(self)[key]
@@ -128,8 +128,7 @@ class Settings:
         # Kept with the variables, so that an older Settings sees an edited parameters cell too.
         variables[_DECLARED] = declared
         # A sweep learns from `_read` which runs can share their data.
-        cells = SimpleNamespace(current=SimpleNamespace(read=set()))
-        vars(self).update(_variables=variables, _read=set(), _cells=cells)
+        vars(self).update(_variables=variables, _read=set())
         # The name and the parameters of each run that the notebook has begun.
         vars(self)["_begun"] = variables.setdefault("_ppce_runs", [])
         listed = (f"{name}: {one.meaning}".rstrip(": ") for name, one in self._declared.items())
@@ -179,7 +178,6 @@ class Settings:
 
     def _pick(self, *names: str) -> dict[str, Any]:
         self._read.update(declared := [name for name in names if name in self._declared])
-        self._cells.current.read.update(declared)
         return {name: value for name in declared if (value := self._value(name)) is not None}
 
     @property
