@@ -53,12 +53,6 @@ def why_partial(source: Mapping[str, Any]) -> str:
     return "the sentences come from a small part of Wikipedia"
 
 
-def find_local_corpus(entries: Iterable[str]) -> list[Path]:
-    """The files of those entries that need no download."""
-    local = (entry for entry in entries if not _WIKIPEDIA.fullmatch(entry))
-    return [file for entry in local for file in _find_one(entry).files]
-
-
 def _find_one(entry: PathLike) -> Corpus:
     if entry == EXCERPT:
         return Corpus(EXCERPT, (gensim_file(_EXCERPT_FILE),), partial=True)

@@ -33,7 +33,7 @@ def read_benchmark_file(path: PathLike) -> pd.DataFrame:
     rated = sum(any(parse_number(cell) is not None for cell in cells[1:]) for cells in rows)
     questions = sum(sum(bool(c) and parse_number(c) is None for c in cells) >= 4 for cells in rows)
     if names_four is not None or any(map(_section, rows)) or questions > 2 * rated:
-        return _analogies(grid)
+        return _analogies(path, grid)
     named = next(filter(None, (pair_files.named_columns(cells, 2) for cells in rows[:50])), None)
     words = (grid if named is None else grid.iloc[:, named]).map(clean)
     if (words.map(_SENTENCE.match).notna().sum(axis=1) >= 2).mean() > 0.5:
@@ -64,7 +64,7 @@ def _section(cells: list[str]) -> str | None:
     return match and (match[1] or match[2])
 
 
-def _analogies(grid: pd.DataFrame) -> pd.DataFrame:
+def _analogies(path: PathLike, grid: pd.DataFrame) -> pd.DataFrame:
     sections = pd.Series(
         [_section(trimmed(cells)) for cells in grid.to_numpy()], grid.index, object
     )
@@ -72,7 +72,7 @@ def _analogies(grid: pd.DataFrame) -> pd.DataFrame:
     header = pair_files.named_header(grid, 4)
     body = tables.below(grid if header is not None else _without_titles(grid, category), header)
     if body.empty:
-        raise InputError(f"{grid.index.name} 1 on: no analogies. Each row needs four words.")
+        raise InputError(f"{path} has no analogies. Each row needs four words: a b c d.")
     columns = pair_files.named_columns(body, 4) or pair_files.kinds_of_columns(body, "words")[0]
     refuse(body, [len(columns) != 4], "the words are unclear, unless a header says a, b, c, d")
     words = body.iloc[:, columns].map(clean).set_axis(list("abcd"), axis=1)
@@ -93,9 +93,8 @@ def _without_titles(grid: pd.DataFrame, category: pd.Series) -> pd.DataFrame:
     advice = "a title may start with '# '"
     refuse(grid, sizes[:start] == sizes[-1:], f"this may be a title or an analogy; {advice}")
     start += int(np.argmax(sizes[start:] > 1)) if len(sizes) else 0
-    start += (
-        sum(bool(_NUMBERED_NAME.fullmatch(c)) for c in grid[start:].head(1).to_numpy().flat) >= 3
-    )
+    first_cells = grid.iloc[start : start + 1].to_numpy().flat
+    start += sum(bool(_NUMBERED_NAME.fullmatch(cell)) for cell in first_cells) >= 3
     top = sizes[start : start + 3]
     is_odd = len(top) == 3 and top[0] != top[1] == top[2]
     refuse(grid.iloc[start:], [is_odd], f"unlike the rows below it; {advice}")
