@@ -53,7 +53,6 @@ class SharedPass:
             self._parts.setdefault(plan.readings, set()).update(plan.parts)
         self._texts = {"task": list(texts)} | ({} if corpus is None else {"corpus": list(corpus)})
         self._queries, self._role = list(queries), "document" if len(queries) else "text"
-        self._idfs: dict[tuple[Readings, str], np.ndarray] = {}
         self._states: dict[tuple[Readings, str], dict[tuple[Part, str], np.ndarray]] = {}
 
     def __repr__(self) -> str:
@@ -83,9 +82,7 @@ class SharedPass:
         return plan
 
     def _idf(self, plan: Plan, fit_on: str) -> np.ndarray:
-        if (key := (plan.readings, fit_on)) not in self._idfs:
-            self._idfs[key] = cached(idf_of)(plan.encoder, plan.readings, self._texts[fit_on])
-        return self._idfs[key]
+        return cached(idf_of)(plan.encoder, plan.readings, self._texts[fit_on])
 
     def _blocks(self, plan: Plan, of: str, fit_on: str) -> Iterator[np.ndarray]:
         if (key := (plan.readings, of)) not in self._states:
