@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import ppce
 from ppce.benchmark import peers, timing, workloads
-from ppce.models.batching import by_length
+from ppce.models.batching import padded_batches
 from tests import tiny
 from tests.commands import until
 
@@ -59,7 +59,7 @@ def test_operations_are_two_for_each_piece_and_weight_on_its_way(family, tiny_mo
 
 @given(st.lists(st.integers(1, 300), max_size=200))
 def test_a_batch_has_little_padding(lengths):
-    batches = list(by_length(lengths, "cpu"))
+    batches = list(padded_batches(lengths, 1024))
     assert sorted(place for batch in batches for place in batch) == list(range(len(lengths)))
     for batch in batches:
         own = [lengths[place] for place in batch]

@@ -12,7 +12,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from ppce.data.corpora import CorpusLike, find_corpus
-from ppce.data.formats.sentences import read_files
+from ppce.data.formats.corpus_files import read_files
 from ppce.embeddings.words.contexts import Contexts, Occurrence, Sentence
 from ppce.models.encoder import Encoder
 

@@ -37,8 +37,9 @@ class SentenceScorer:
 
     def __init__(self, task: SentenceTask, *, resamples: int = 1000) -> None:
         self.task, self._row_of = task, {text: row for row, text in enumerate(task.texts)}
-        is_search = isinstance(task, RetrievalTask)
-        self.queries = [task.queries[query] for query in task.grades] if is_search else []
+        self.queries = (
+            [task.queries[q] for q in task.grades] if isinstance(task, RetrievalTask) else []
+        )
         resamples = check_integer("resamples", resamples, minimum=0)
         # Another seed for each size of task, so that a mean over tasks has independent parts.
         self._resampling = {"resamples": resamples, "seed": len(task.texts)}

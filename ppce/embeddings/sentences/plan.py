@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppce.models.model import Model
+from ppce.models.encoder import LazyEncoder
 from ppce.models.recipe import Recipe
 from ppce.models.texts import MASK, POOLINGS, Reading, TextReader, View, template_parts
 from ppce.postprocess.methods import Method, named_methods, parse_method
@@ -47,7 +47,7 @@ class Part(NamedTuple):
 class Plan:
     """All that decides an embedder's vectors, but for what it learns. `label` is the method's."""
 
-    encoder: Model
+    encoder: LazyEncoder
     recipe: Recipe
     readings: Readings
     parts: tuple[Part, ...]
@@ -83,12 +83,12 @@ class Plan:
         return (block[:, layers, places] for block in reader.pooled(texts, self.layers, views))
 
 
-def idf_of(encoder: Model, readings: Readings, texts: Iterable[str]) -> np.ndarray:
+def idf_of(encoder: LazyEncoder, readings: Readings, texts: Iterable[str]) -> np.ndarray:
     """A piece's lowest weight in any role, so that no role's prompt counts as a rare word."""
     return np.min([TextReader(encoder, one).idf(texts) for one in set(readings)], axis=0)
 
 
-def plan_of(embedder: Any, encoder: Model, recipe: Recipe) -> Plan:
+def plan_of(embedder: Any, encoder: LazyEncoder, recipe: Recipe) -> Plan:
     if embedder.mix not in MIXES:
         raise unknown("mix", embedder.mix, MIXES)
     if embedder.weights not in (None, "idf"):
@@ -116,7 +116,7 @@ def plan_of(embedder: Any, encoder: Model, recipe: Recipe) -> Plan:
     return Plan(encoder, recipe, readings, parts, mix, label, method)
 
 
-def _readings(embedder: Any, encoder: Model, recipe: Recipe) -> Readings:
+def _readings(embedder: Any, encoder: LazyEncoder, recipe: Recipe) -> Readings:
     limit = recipe.max_length and min(recipe.max_length, encoder.longest)
     if embedder.max_length is not None:
         limit = check_integer("max_length", embedder.max_length, minimum=1)
@@ -135,7 +135,7 @@ def _readings(embedder: Any, encoder: Model, recipe: Recipe) -> Readings:
     return Readings(*(Reading(before + prompt, after, *rest) for prompt in prompts.values()))
 
 
-def _layers_and_poolings(layers: Any, pooling: Any, encoder: Model) -> list[tuple[int, str]]:
+def _layers_and_poolings(layers: Any, pooling: Any, encoder: LazyEncoder) -> list[tuple[int, str]]:
     if isinstance(pooling, str):
         layers, pooling = ["last" if layers is None else layers], [pooling]
     if (

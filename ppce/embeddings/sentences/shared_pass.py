@@ -13,7 +13,7 @@ from ppce.embeddings.sentences.embedder import Embedder
 from ppce.embeddings.sentences.head import fit_head
 from ppce.embeddings.sentences.plan import Part, Plan, Readings, idf_of
 from ppce.embeddings.states.probe_input import blocks
-from ppce.models.model import Model
+from ppce.models.encoder import LazyEncoder
 from ppce.models.texts import Reading, TextReader, View
 from ppce.support.errors import InputError, unknown
 
@@ -119,7 +119,7 @@ class SharedPass:
 
 
 def _states(
-    encoder: Model, reading: Reading, texts: list[str], entry: Path, views: list[View]
+    encoder: LazyEncoder, reading: Reading, texts: list[str], entry: Path, views: list[View]
 ) -> Iterator[np.ndarray]:
     for block in TextReader(encoder, reading).pooled(texts, layers_in(entry), views):
         yield from block
