@@ -90,7 +90,7 @@ def _layout(
         yield ids, 0, (-np.inf, np.inf)
         return
     span, last, first_owned = width - head - tail, len(ids) - width, -np.inf
-    for shift, following in pairwise([*range(0, last, max(1, span // 2)), last, np.inf]):
+    for shift, following in pairwise([*range(0, last, max(1, span // 2)), last, last]):
         end = head + shift + span
         shown = ids[:head] + ids[head + shift : end] + ids[len(ids) - tail :]
         stop = np.inf if shift == last else end if causal else (end + head + following) // 2

@@ -52,9 +52,9 @@ def load(
     """The model with its language-model head or without; of an encoder-decoder, the encoder."""
     if dtype not in _DTYPES:
         raise unknown("dtype", dtype, _DTYPES)
-    hub = {"revision": revision, "trust_remote_code": bool(trust_remote_code)}
+    hub: dict[str, Any] = {"revision": revision, "trust_remote_code": bool(trust_remote_code)}
     placed = {"dtype": _DTYPES[dtype], "device_map": device_map(device)}
-    config, its_tokenizer = load_config(name, **hub), tokenizer_for(name, tokenizer, **hub)
+    config, its_tokenizer = load_config(name, **hub), _tokenizer(name, tokenizer, **hub)
     has_own_code = _has_own_code(name, config, its_tokenizer, trust_remote_code)
     auto = _class_with_head(name, config, has_own_code) if with_head else AutoModel
     if untrained:
@@ -82,10 +82,10 @@ def load(
 def fetch(model: str, **options: Any) -> None:
     """Download just the files that `load` would read. The weights take no memory."""
     name = canonical_model(model)
-    hub = {"revision": commit_of(name, options.get("revision"))}
-    hub["trust_remote_code"] = bool(options.get("trust_remote_code"))  # type: ignore[assignment]
+    commit, trust = commit_of(name, options.get("revision")), options.get("trust_remote_code")
+    hub: dict[str, Any] = {"revision": commit, "trust_remote_code": bool(trust)}
     _trained(AutoModel, name, config=load_config(name, **hub), device_map="meta", **hub)
-    tokenizer_for(name, options.get("tokenizer"), **hub)
+    _tokenizer(name, options.get("tokenizer"), **hub)
 
 
 def save(model: Any, tokenizer: Any, folder: Path) -> None:
@@ -127,17 +127,20 @@ def _loading(what: str, name: str, advice: str) -> Iterator[None]:
         raise InputError(f"Could not load {what} {name} ({first_line(error)}). {advice}") from error
 
 
-def load_config(name: str, *, revision: str | None = None, **hub: Any) -> Any:
+def load_config(name: str, *, revision: str | None, trust_remote_code: bool | None) -> Any:
     commit, adapter = commit_of(name, revision), None
     with suppress(InputError):  # Without the hub, transformers too goes by the files that it has.
         adapter = model_file(name, "adapter_config.json", commit)
     if adapter:
         raise InputError(f"{name} holds an adapter, which ppce does not apply. {MERGE_ADVICE}")
     with _loading("the model", name, "Check its config.json, and the version of transformers."):
-        return AutoConfig.from_pretrained(name, revision=commit, **hub)
+        # Given None, transformers would ask on the terminal.
+        return AutoConfig.from_pretrained(
+            name, revision=commit, trust_remote_code=bool(trust_remote_code)
+        )
 
 
-def tokenizer_for(name: str, other: str | None, **hub: Any) -> Any:
+def _tokenizer(name: str, other: str | None, **hub: Any) -> Any:
     """The model's own, or that of `other`, to which the model's revision does not apply."""
     if other is not None:
         name, hub = canonical_model(other), hub | {"revision": None}

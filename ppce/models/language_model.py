@@ -202,6 +202,3 @@ class LazyModel(Model):
             return logits, []
         states = network.by_layer(output.hidden_states, inputs)[layer].to(self.device)
         return logits, [states[n, offset : offset + len(one.ids)] for n, one in enumerate(batch)]
-
-
-LanguageModel = LazyModel  # A former name.

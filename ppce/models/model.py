@@ -171,7 +171,7 @@ class Model:
         return [content_id(self._location, self.commit), apart and content_id(apart)]
 
     def _read_from_files(self) -> "Network":
-        options = self.options | {"revision": self.commit}
+        options: dict[str, Any] = self.options | {"revision": self.commit}
         from ppce.models.checkpoints import load
 
         gc.collect()  # A model refers to itself, so the last one may still be there.

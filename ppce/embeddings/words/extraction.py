@@ -69,8 +69,10 @@ def extract_shard(
     from ppce.models.passes import pool
 
     word_count = len(contexts.words)
+    # The sums, every layer's states for one block and for one batch, and the model.
     require_memory(
-        extraction_bytes(word_count, len(encoder.layers), encoder.dim)
+        tally_bytes(word_count, len(encoder.layers), encoder.dim)
+        + 4 * (OCCURRENCES_PER_BLOCK + PIECES_PER_ROW) * len(encoder.layers) * encoder.dim
         + (encoder.model.get_memory_footprint() if encoder.device.type == "cpu" else 0),
         f"Extracting {word_count:,} words at {len(encoder.layers)} layers",
         SHRINK_ADVICE,
@@ -99,12 +101,6 @@ def extract_shard(
                 summing.tally().save(checkpoint)
                 timer.restart()
     return summing.tally()
-
-
-def extraction_bytes(words: int, layers: int, dim: int) -> int:
-    """Besides the model: the sums, and every layer's states for one block and for one batch."""
-    rows = OCCURRENCES_PER_BLOCK + PIECES_PER_ROW
-    return tally_bytes(words, layers, dim) + 4 * rows * layers * dim
 
 
 def _blocks(contexts: Contexts, causal: bool) -> list[list[Sentence]]:
