@@ -55,7 +55,7 @@ def test_the_values_of_a_sweep_are_labelled_and_in_order(tmp_path):
     save_run(tmp_path, cells(0.16), notebook="mine", model="a/m", rank=16, fixed=1)
     save_run(tmp_path, cells(0.8), notebook="mine", model="a/n", rank=8, fixed=1)
     save_run(tmp_path, cells(0.5), model="other")
-    table = collect(tmp_path).select(notebook="mine").table
+    table = collect(tmp_path).select(notebook="mine").rows
     assert table[["label", "value"]].to_numpy().tolist() == [
         ["n, rank=8", 0.8],
         ["m, rank=16", 0.16],

@@ -42,7 +42,10 @@ class Collection:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """`rows`, with only the newest where a setup repeats one. Holm's correction spans runs."""
+        """`rows`, with only the newest where a setup repeats one. Holm's correction spans runs.
+
+        It is sorted by setup and key. `sort_index` gives the order in which the runs wrote it.
+        """
         key, finished = ["setup", *KEY], self.rows["run"].map(self.runs["finished"])
         by_age = self.rows.loc[finished.sort_values(kind="stable").index]
         table = by_age.drop_duplicates(key, keep="last").sort_index()
@@ -50,7 +53,8 @@ class Collection:
         family = tests.groupby(["setup", "model", "task", *SEEDS], dropna=False)["value"]
         adjusted = tests.assign(metric="p_holm", value=family.transform(holm))
         # A run's own correction stays only where it gave no plain p to correct again.
-        return pd.concat([table, adjusted]).drop_duplicates(key, keep="last", ignore_index=True)
+        table = pd.concat([table, adjusted]).drop_duplicates(key, keep="last", ignore_index=True)
+        return table.sort_values(key)
 
     def select(self, **values: str) -> "Collection":
         """Some of the runs, as in `select(notebook="mine")`. A renamed copy keeps its `chapter`."""
@@ -115,7 +119,9 @@ class Collection:
         After a search by `ppce.probe` those are its dev scores. Otherwise they are the rows with
         no `variant`, in the first metric that has a score at several layers, if any has.
         """
-        rows = self.table[~self.table["metric"].isin(_COMPARISONS)].dropna(subset="value")
+        rows = (
+            self.table[~self.table["metric"].isin(_COMPARISONS)].dropna(subset="value").sort_index()
+        )
         searched = tables.chosen_rows(self.table)[["setup", "model", "task", "metric"]]
         main = rows[rows["split"] == "dev"].merge(searched.drop_duplicates())
         if main.empty:
