@@ -123,4 +123,4 @@ def test_glue_runs_to_its_end(tiny_model, corpus, tmp_path):
         "p_holm": 8,
     }
     assert results["partial"].all()
-    assert "sst2 has only part of its rows" in (tmp_path / "outputs/report.html").read_text()
+    assert "sst2 was trained on 54 of" in (tmp_path / "outputs/report.html").read_text()

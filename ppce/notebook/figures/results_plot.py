@@ -155,6 +155,7 @@ def _dots(axes: Axes, table: pd.DataFrame) -> None:
     axes.plot(cells["value"], cells.index, "o", color="#000000", markersize=4)
     axes.hlines(cells.index, cells["ci_low"], cells["ci_high"], color="#000000", linewidth=1)
     axes.set_yticks(cells.index, labels)
+    axes.figure.set(figwidth=max(10, 4 + 0.07 * max(map(len, labels))))  # Labels may be long.
     axes.set(xlabel=_axis_label(table), ylim=(len(cells) - 0.5, -0.5))
     note(axes, {_axis_label(table): cells["value"].set_axis(labels)}, cells["model"].unique())
 

@@ -43,7 +43,7 @@ def table(frame: pd.DataFrame, caption: str) -> str:
     widths = [max(map(len, texts.iloc[:, place]), default=0) for place in range(texts.shape[1])]
     # The columns share the page in proportion to their texts, if those don't fit on one line.
     shares = [
-        min(max(width, len(str(name))), _LONG_TEXT)
+        min(max(width, len(str(name))) + 4, _LONG_TEXT)
         for width, name in zip(widths, texts, strict=True)
     ]
     room = 1 - _GAP * len(shares)

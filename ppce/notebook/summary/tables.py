@@ -105,6 +105,8 @@ def _sizes(counts: pd.Series) -> str:
 def score_table(rows: pd.DataFrame) -> pd.DataFrame:
     """Scores of one metric, with a column for each method, and each row's items and seeds."""
     place = ["label", "task", "variant", "layer"]
+    order = rows.groupby(place[:-1], sort=False).ngroup()
+    rows = rows.assign(order=order).sort_values(["order", "layer"], kind="stable")
     groups = rows.groupby([*place, "method"], sort=False, dropna=False)
     cells = groups["value"].agg(["mean", "std"]).join(groups[["ci_low", "ci_high"]].mean())
     cells["text"] = [_text(*numbers) for numbers in cells.to_numpy(float)]
