@@ -36,6 +36,10 @@ def test_a_ratio_has_the_draws_of_resampling_whole_groups():
     )
 
 
+def test_weights_need_not_be_counts():
+    assert Estimate.of_ratio([0.1, 0], [0.1, 0.3]).value == pytest.approx(0.25)
+
+
 def test_a_better_system_is_found_and_the_same_one_is_not():
     rng = np.random.default_rng(0)
     better, worse = clustered_hits(rng, lowest=0.6), clustered_hits(rng)

@@ -10,7 +10,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.preprocessing import FunctionTransformer, KBinsDiscretizer, StandardScaler
 
 from ppce.cache import fingerprint
-from ppce.data.formats.tagged import spans_of
+from ppce.data.formats.span_tags import spans_of
 from ppce.data.labelled import LabelledData
 from ppce.embeddings.states.probe_input import Features
 from ppce.embeddings.states.token_states import TokenStates

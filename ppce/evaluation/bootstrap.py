@@ -103,13 +103,6 @@ def pearson(x: np.ndarray, y: np.ndarray) -> float:
     return float(_correlation(x - x.mean(), y - y.mean(), np.ones(len(x))))
 
 
-def interval(draws: np.ndarray) -> dict[str, float]:
-    """The central 95% of the resamples in which the statistic is defined."""
-    defined = draws[np.isfinite(draws)]
-    low, high = np.percentile(defined, [2.5, 97.5]) if len(defined) else (np.nan, np.nan)
-    return {"ci_low": float(low), "ci_high": float(high)}
-
-
 def group_sums(groups: ArrayLike, *columns: ArrayLike) -> np.ndarray:
     """(groups, columns), in the order of the groups' names. A column has a number for each item."""
     numbers = np.unique(groups, return_inverse=True)[1]
@@ -118,10 +111,5 @@ def group_sums(groups: ArrayLike, *columns: ArrayLike) -> np.ndarray:
 
 
 def ratio(sums: np.ndarray) -> np.ndarray:
-    """The first column over the second, which is a count."""
-    return sums[..., 0] / sums[..., 1].clip(1)
-
-
-def ratio_by_group(above: np.ndarray, below: np.ndarray, groups: np.ndarray) -> dict[str, Any]:
-    draws = Bootstrap(len(sums := group_sums(groups, above, below)), 1000).sums(sums)
-    return {"n": len(groups), "value": above.sum() / below.sum(), **interval(ratio(draws))}
+    """The first column over the second, which is a count or a weight; 0 if nothing counts."""
+    return sums[..., 0] / np.where(sums[..., 1] > 0, sums[..., 1], np.inf)

@@ -65,18 +65,26 @@ class Choice(NamedTuple):
         `columns` names the parts of a setting, and `usual` is the usual setting's `variant`.
         """
 
-        def row(setting: Any, variant: str, metric: str, **more: Any) -> dict[str, Any]:
+        def row(setting: Any, variant: str) -> dict[str, Any]:
             place = dict(zip(columns, setting, strict=True))
-            return place | {"variant": variant, "metric": metric, "split": "test"} | more
+            return place | {"variant": variant, "metric": metric, "split": "test"}
 
-        gain = dict(self.gain)
-        yield row(self.best, "chosen", metric, **self.score)
-        yield row(self.usual, usual, metric, **self.usual_score)
-        yield row(self.best, f"over-{usual}", "p", value=gain.pop("p"))
-        yield row(self.best, f"over-{usual}", "gain", **gain)
+        yield row(self.best, "chosen") | self.score
+        yield row(self.usual, usual) | self.usual_score
+        yield from (row(self.best, f"over-{usual}") | one for one in gain_rows(self.gain))
         for setting, lead in zip(self.tied[1:], self.leads[1:], strict=True):
-            bounds = {"ci_low": -lead["ci_high"], "ci_high": -lead["ci_low"]}
-            yield row(setting, "tied", "gain", split="", value=-lead["value"], **bounds)
+            behind = {
+                "value": -lead["value"],
+                "ci_low": -lead["ci_high"],
+                "ci_high": -lead["ci_low"],
+            }
+            yield row(setting, "tied") | {"metric": "gain", "split": ""} | behind
+
+
+def gain_rows(gain: Mapping[str, float]) -> list[dict[str, Any]]:
+    """A results table has no column for a p-value, so it is a row of its own."""
+    size = {part: gain[part] for part in ("value", "ci_low", "ci_high")}
+    return [{"metric": "gain", **size}, {"metric": "p", "value": gain["p"]}]
 
 
 def verdict(gain: Mapping[str, float], rival: str) -> str:

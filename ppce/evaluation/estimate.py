@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ppce.evaluation.bootstrap import Bootstrap, group_sums, ratio
-from ppce.evaluation.significance import bootstrap_p_value, swap_test
+from ppce.evaluation.significance import swap_test
 
 _shared_bootstrap = lru_cache(maxsize=4)(Bootstrap)
 
@@ -63,7 +63,7 @@ class Estimate:
         resamples: int = 1000,
         seed: int = 0,
     ) -> "Estimate":
-        """The sum of `above` over that of the counts `below`; by default the mean of `above`.
+        """The sum of `above` over that of `below`, which is not negative; by default a mean.
 
         Each has a number for each item. Whole `groups`, such as sentences, are resampled.
         """
@@ -98,7 +98,9 @@ class Estimate:
         """
         if self._score and other._score:
             return swap_test(self._sums, other._sums, self._score, resamples)
-        return bootstrap_p_value((self - other).draws) if len(self.draws) else np.nan
+        gaps = self.draws - other.draws  # One that is undefined counts for both sides.
+        rarer_side = len(gaps) - max(np.sum(gaps > 0), np.sum(gaps < 0))
+        return float(min(1, 2 * (rarer_side + 1) / (len(gaps) + 1))) if len(gaps) else np.nan
 
     def gain_over(self, other: "Estimate") -> dict[str, float]:
         """How much better it is, on the same items: `value`, `ci_low`, `ci_high` and `p`."""

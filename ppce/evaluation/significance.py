@@ -62,12 +62,6 @@ def paired_p_value(
     return swap_test(own, other, ratio, resamples)
 
 
-def bootstrap_p_value(differences: np.ndarray) -> float:
-    """From a paired bootstrap's differences. It can't fall below 2 / (resamples + 1)."""
-    rarer_side = min(np.sum(~(differences > 0)), np.sum(~(differences < 0)))
-    return float(min(1, 2 * (rarer_side + 1) / (len(differences) + 1)))
-
-
 def holm(p_values: ArrayLike) -> np.ndarray:
     """Holm's adjustment for testing them all."""
     values = np.asarray(p_values, dtype=np.float64)

@@ -1,7 +1,7 @@
 """The search for the best layer and method for a task: fit on train, choose on dev, test once."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, partial
 from itertools import product
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ import pandas as pd
 from ppce.cache import cached
 from ppce.data.labelled import LabelledData
 from ppce.embeddings.states.states import States
-from ppce.evaluation.choice import Choice, choose, ranked
+from ppce.evaluation.choice import Choice, choose, gain_rows, ranked, verdict
 from ppce.evaluation.results import results_table
 from ppce.evaluation.task_scores import TaskScorer, choose_metric, metrics_of
 from ppce.postprocess.methods import Method, named_methods
@@ -89,7 +89,8 @@ def probe(
         "over-" with a rival's name for the `gain` over it and its `p`. Where dev scores tie, the
         method listed first and the later layer win. The rows of one of `test_sets` have its name as
         their `task`, and their probe as their `variant`. `attrs["choice"]` has the `best` setting,
-        those `tied` with it and a `verdict()`; `attrs["notes"]` says what was left out.
+        those `tied` with it and a `verdict()`. `attrs["against_guessing"]` is a sentence on the
+        blind guess, and `attrs["notes"]` says what was left out.
 
     Example:
         >>> results = ppce.probe(states, labels, methods=["raw", "zscore"])
@@ -130,11 +131,12 @@ def probe(
 
     on_dev = {"split": "dev", "metric": criterion, "n": len(dev.rows)}
     rows = [one._asdict() | on_dev | {"value": score.value} for one, score in scores.items()]
-    rows += _test_rows(data, criterion, choice, on_test(choice.best), on_test(usual))
+    tested, against_guessing = _test_rows(data, criterion, choice, on_test)
+    rows += tested
     rows += _rows_of_other_sets(others, criterion, elsewhere, offset=len(states))
     shared = {"task": name, "split": "test", "seed": data.seed, "partial": data.partial}
     table = results_table(rows, model=states.name, **shared)
-    table.attrs = {"choice": choice, "notes": notes}
+    table.attrs = {"choice": choice, "against_guessing": against_guessing, "notes": notes}
     return table
 
 
@@ -193,22 +195,34 @@ def _blind_guesses(data: LabelledData, metric: str) -> dict[str, np.ndarray]:
 
 
 def _test_rows(
-    data: LabelledData, metric: str, choice: Choice, chosen: np.ndarray, usual: np.ndarray
-) -> Iterator[dict[str, Any]]:
-    test, blind = TaskScorer(data, "test"), _blind_guesses(data, metric)
+    data: LabelledData, metric: str, choice: Choice, guessed: Callable[[Setting], np.ndarray]
+) -> tuple[list[dict[str, Any]], str]:
+    """The choice and its rivals on test; and in words, how it does against the blind guess."""
+    test, blind, chosen = (
+        TaskScorer(data, "test"),
+        _blind_guesses(data, metric),
+        guessed(choice.best),
+    )
     if "random" in blind:  # Tagging more words than training does may pay, even blindly.
         shuffled = np.random.default_rng(0).permutation(chosen)
         blind["random"] = max(blind["random"], shuffled, key=partial(test.score, metric))
     places = {"": choice.best._asdict(), "raw-last-layer": choice.usual._asdict()}
-    for variant, guesses in {"": chosen, "raw-last-layer": usual, **blind}.items():
-        for one_metric in metrics_of(data):
-            yield places.get(variant, {}) | {"variant": variant} | test.row(one_metric, guesses)
+    rows = [
+        places.get(variant, {}) | {"variant": variant} | test.row(one_metric, guesses)
+        for variant, guesses in {
+            "": chosen,
+            "raw-last-layer": guessed(choice.usual),
+            **blind,
+        }.items()
+        for one_metric in metrics_of(data)
+    ]
     baseline, guesses = blind.popitem()
-    gains = {"raw-last-layer": dict(choice.gain), baseline: test.gain(metric, chosen, guesses)}
+    gains = {"raw-last-layer": choice.gain, baseline: test.gain(metric, chosen, guesses)}
     for rival, gain in gains.items():
-        over, p = places[""] | {"variant": f"over-{rival}", "n": len(test.rows)}, gain.pop("p")
-        yield over | {"metric": "gain"} | gain
-        yield over | {"metric": "p", "value": p}
+        over = places[""] | {"variant": f"over-{rival}", "n": len(test.rows)}
+        rows += [over | row for row in gain_rows(gain)]
+    words = "guessing at random" if baseline == "random" else f"always guessing the {baseline}"
+    return rows, verdict(gains[baseline], words)
 
 
 def _rows_of_other_sets(
