@@ -73,8 +73,8 @@ def test_parquet_equals_tsv(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("sentence\tlabel\na\t1\nb\t-1\n", "line 3: the label '-1'"),
-        ("sentence\tlabel\na\t1\nb\tc\t0\n", "line 3: 3 cells"),
+        ("sentence\tlabel\na\t1\nb\t-1\n", "line 3: the label must be"),
+        ("sentence\tlabel\na\t1\nb\tc\t0\n", "line 3: over 2 cells"),
         ("sentence,label\na,1\n", "parted by tabs"),
         ("index\tsentence\n0\ta\n", "sentence and label"),
     ],

@@ -7,7 +7,7 @@ import torch
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import FunctionTransformer, RobustScaler
 
-from ppce.data.formats import neurox
+from ppce.data import neurox
 from ppce.data.labelled import LabelledData
 from ppce.data.treebanks import read_conllu, read_treebank
 from ppce.embeddings import imported_token_states

@@ -5,7 +5,7 @@ from sklearn.linear_model import LogisticRegression
 
 import ppce
 from ppce.analyses import LanguageLoss
-from ppce.data.formats.labelled import LabelledData
+from ppce.data.labelled import LabelledData
 from ppce.data.treebanks import Token, Treebank
 from ppce.models import LazyModel
 from ppce.probes.linguistic.objective import ProbeObjective
@@ -105,6 +105,14 @@ def test_an_interrupted_fine_tuning_of_gpt2_ends_as_an_undisturbed_one(
         tune(tiny_lm("gpt2"), tmp_path / "resumed", 1, 1)
     assert torch.equal(weights(tune(tiny_lm("gpt2"), tmp_path / "resumed", 1, 1)), undisturbed)
     assert len(steps) == 9 + 1
+
+
+def test_a_folder_of_the_users_is_not_overwritten(tiny_lm, tmp_path):
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/config.json").write_text("mine")
+    with pytest.raises(ppce.InputError, match="already exists"):
+        tune(tiny_lm("bert"), tmp_path / "mine", 1)
+    assert (tmp_path / "mine/config.json").read_text() == "mine"
 
 
 def test_an_edited_loss_trains_again(tiny_lm, tmp_path):

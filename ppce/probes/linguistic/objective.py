@@ -16,8 +16,10 @@ from ppce.probes.training.adam_probe import zeroed_linear
 from ppce.probes.training.schedule import Schedule
 from ppce.probes.training.trainer import restored, train
 from ppce.support.files import PathLike
+from ppce.support.ownership import check_folder, publish, staging_in
 
 _PROBE_LEARNING_RATE = 1e-3
+_OUTPUT = "fine-tuning"
 
 
 def _weighted_sum(language_loss: Any, probe_loss: Any, alpha: float) -> Any:
@@ -69,13 +71,14 @@ class ProbeObjective:
 
         A linear probe reads `layer`, and Adam minimises `total_loss(language_loss, probe_loss,
         alpha)` in batches of 16. Any alpha meets the same batches, masks and dropout. `options`
-        are those of `LazyModel`.
+        are those of `LazyModel`. `folder` must be new, empty, or that of an earlier fine-tuning.
         """
         import torch
         from torch.nn import functional
 
         from ppce.models.checkpoints import save
 
+        check_folder(target := Path(folder).expanduser(), _OUTPUT)
         # In half precision, Adam's small steps would be rounded away.
         copy, alpha = LazyModel(model, **options | {"dtype": "float32"}), float(alpha)
         pieces = [copy.of_words(words) for words in self.sentences]
@@ -115,7 +118,9 @@ class ProbeObjective:
             device=copy.device,
             label=f"Fine-tuning with alpha {alpha:g}",
         )
-        save(restored(build(), weights)["model"], copy.tokenizer, Path(folder))
+        with staging_in(target if target.is_dir() else target.parent) as staging:
+            save(restored(build(), weights)["model"], copy.tokenizer, staging)
+            publish(staging, target, _OUTPUT, last="config.json")
 
     def __repr__(self) -> str:
         return f"<ProbeObjective: {self.held_out.name}, {len(self.sentences):,} sentences>"

@@ -9,7 +9,7 @@ from scipy.special import log_softmax
 
 from ppce.cache import cached
 from ppce.postprocess.estimators import fresh_copy
-from ppce.probes.linear.names import HIDDEN_LAYERS, Probe, estimator_named, probe_name
+from ppce.probes.linear.estimators import HIDDEN_LAYERS, Probe, estimator_named, probe_name
 from ppce.probes.training.schedule import Schedule
 from ppce.probes.training.trainer import train, usual_loss
 from ppce.support.errors import InputError

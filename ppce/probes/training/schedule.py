@@ -35,13 +35,3 @@ class Schedule:
     decay: float = 1.0
     decay_patience: int = 2
     min_learning_rate: float = 0.0
-
-
-@dataclass(frozen=True, kw_only=True)
-class Capacity:
-    """Of a probe with `hidden_layers` of ReLUs. Dropout is on the input too."""
-
-    hidden_layers: int = 0
-    width: int = 1000
-    dropout: float = 0.0
-    weight_decay: float = 0.0
