@@ -76,5 +76,5 @@ def test_a_pronoun_takes_the_noun_most_like_it(notebook):
     labels = np.array(["different", "same", "different"], object)
     task = EdgeTask(replace(EdgeTask.of_words("toy", np.zeros(5)).data, spans=spans, labels=labels))
     states = np.array([[90, 50], [0.1, 1], [0, 0], [1, 1], [0, 1]])
-    assert notebook.resolution(task, states)["value"] == 1
-    assert notebook.resolution(task, None)["value"] == 0
+    assert notebook.resolved(task, states).tolist() == [True]
+    assert notebook.resolved(task, None).tolist() == [False]

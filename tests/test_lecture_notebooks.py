@@ -1,11 +1,13 @@
-"""The data that the probing notebooks read."""
+"""The data that the probing notebooks read, and what they show of it."""
 
 import pytest
 
 from ppce.cli.notebooks import find_notebook
 from ppce.cli.opening import opening_of
+from ppce.cli.parameters import settings_of
 from ppce.data.span_tasks import FETCHABLE
 from ppce.probes.linguistic.probe_tasks import NAMES
+from tests import tiny
 from tests.commands import results_of
 from tests.notebook_cases.probes import CASES
 
@@ -24,3 +26,21 @@ def test_probing_a_file_at_one_layer_reads_no_treebank(tiny_model, tmp_path):
     given |= {"treebank": "nowhere", "tasks": tmp_path / "mine.txt", "layers": 1}
     results = results_of("11", tmp_path, **given | {"complexity": False})
     assert (set(results["task"]), results["partial"].any()) == ({"mine"}, False)
+
+
+@pytest.mark.parametrize("notebook", ["06", "11", "12", "13", "18"])
+def test_none_is_all_sentences(notebook):
+    assert settings_of(find_notebook(notebook), {"sentences": None}).sentences is None
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("asked", [{}, {"examples": 2}])
+def test_the_neurons_pages_show_a_users_words_only_if_asked(asked, tiny_model, tmp_path):
+    bank = tiny.save_treebank(tmp_path / "bank")
+    for file in bank.iterdir():
+        file.write_text(file.read_text().replace("<b>", "confidential"))
+    given = {"model": tiny_model("bert"), "treebank": bank, "layers": 1, "methods": "raw"}
+    results_of("06", tmp_path, epochs=1, train_seed=0, **given | asked)
+    pages = [file.read_text() for file in tmp_path.rglob("*.html")]
+    assert pages
+    assert any("confidential" in page for page in pages) == bool(asked)
