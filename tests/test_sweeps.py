@@ -68,7 +68,7 @@ def has_ended(pid):
 @pytest.mark.slow
 def test_one_extraction_serves_all_runs_and_a_rerun_does_nothing(undisturbed, lexical_grid):
     folder = lexical_grid.parent
-    assert len(undisturbed) == 2 * 2
+    assert len(undisturbed.query("metric == 'spearman'")) == 2 * 2
     assert len(list(folder.glob("cache/embeddings/*.safetensors"))) == 1
     assert not list(folder.glob("cache/shards/*.safetensors"))
     again = command("sweep", lexical_grid, "--dry-run", cwd=folder, PPCE_CACHE=folder / "cache")
