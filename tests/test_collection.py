@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import ppce
+from ppce.data import paper_values
 from ppce.evaluation import Estimate, choose, read_results
 from ppce.evaluation.results import KEY
 from ppce.notebook import collect
@@ -178,3 +179,8 @@ def test_a_finding_is_listed_once_with_what_sets_its_run_apart(tmp_path):
         "seed=0": "one wins",
         "two, seed=1": "It loses",
     }
+
+
+def test_a_models_folder_has_no_values_in_the_paper(tmp_path):
+    save_run(tmp_path, cells(0.5, ["men"]), model="/home/a-user/bert-base-cased")
+    assert paper_values(collect(tmp_path).table).empty

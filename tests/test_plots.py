@@ -191,3 +191,10 @@ def test_the_numbers_of_bars_and_maps_are_those_that_were_drawn():
 def test_dev_scores_are_called_so():
     (axes,) = ppce.plot(table("m", "raw", [1, 2], split="dev")).axes
     assert "dev" in axes.get_ylabel()
+
+
+def test_a_path_in_a_title_is_hidden_however_long_it_is():
+    task = "/home/a-user/a-long-folder-name/and-one-more-below-it/and-a-third-one/b.csv"
+    figure = ppce.plot([table("m", "raw", [1, 2], task=name) for name in (task, "a", "b")])
+    title = figure.axes[0].get_title()
+    assert ("b.csv" in title, "third" in title, "user" in title) == (True, False, False)

@@ -84,7 +84,9 @@ def report(tmp_path_factory):
     stating = {"findings": [{"topic": "Mine", "text": "It is <u>."}]}
     save_run(out, [], notebook="empty", facts=stating).rename(out / ODD_NAME)
     save_run(out, [], notebook="empty", facts=stating, seed=1)
-    save_run(out, cells(0.5) + cells(0.6, metric="own"), preset="standard")  # An edited copy.
+    save_run(
+        out, cells(0.5) + cells(0.6, metric="own"), preset="standard", model=f"{HOME}/edit"
+    )  # An edited copy.
     for method, shares in {"raw": (0.75, 0.25), "zscore": (0.5, 0.5)}.items():
         rows = [cells(share, layers=[n], methods=[method])[0] for n, share in enumerate(shares)]
         rows = [row | {"metric": "salient_share"} for row in rows]

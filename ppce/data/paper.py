@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from ppce.data.model_names import canonical_model
+from ppce.support.private_paths import HIDDEN
 
 
 @cache
@@ -27,7 +28,9 @@ def values(
     the `methods` that they are to be compared with lack abtt-literal, they are named abtt.
     """
     table = _table()
-    rows = table[(table["model"] == canonical_model(model)) & table["task"].isin(list(tasks))]
+    # A folder is none of the paper's models, and may be on another machine.
+    full_name = model if model.startswith(HIDDEN) else canonical_model(model)
+    rows = table[(table["model"] == full_name) & table["task"].isin(list(tasks))]
     name = "abtt-literal" if "abtt-literal" in methods else "abtt"
     return rows.replace({"method": {"abtt": name}}).reset_index(drop=True)
 

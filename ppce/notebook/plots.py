@@ -1,6 +1,5 @@
 """Parts for a figure of your own. They keep each method's colour the same everywhere."""
 
-import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import cycle
 from typing import Any
@@ -16,7 +15,7 @@ from matplotlib.patches import Rectangle
 from ppce.notebook.figures import by_layer
 from ppce.notebook.figures.by_layer import layer_axis
 from ppce.notebook.figures.numbers import drawn, models_drawn, note
-from ppce.notebook.figures.theme import as_png, literal, model_colour, style, use_theme
+from ppce.notebook.figures.theme import as_png, literal, model_colour, style, use_theme, wrapped
 
 __all__ = [
     "as_png", "attention_map", "bars_by_layer", "bars_by_task", "baseline_levels", "drawn",
@@ -120,7 +119,7 @@ def score_maps(
     figure.set_figwidth(10)
     for axes, (title, table) in zip(grid, maps.items(), strict=True):
         sns.heatmap(
-            table.rename(index=lambda method: literal(textwrap.fill(method, 28))),
+            table.rename(index=lambda method: wrapped(method, 28)),
             ax=axes,
             annot=layers <= _MOST_LAYERS_WITH_NUMBERS,
             fmt=".3f" if np.nanmax(abs(values)) < 10 else ".3g",
@@ -153,7 +152,7 @@ def layer_maps(maps: Mapping[str, pd.DataFrame], *, rows: str, columns: str, lab
         sns.heatmap(
             table, ax=axes, vmin=0, vmax=1, cmap="viridis", fmt=".2f", cbar=False, **numbers
         )
-        x, y = (literal(textwrap.fill(f"Layer of {name}", 45)) for name in (columns, rows))
+        x, y = (wrapped(f"Layer of {name}", 45) for name in (columns, rows))
         axes.set(xlabel=x, ylabel=y, title=literal(title))
         axes.tick_params(rotation=0)
         axes.invert_yaxis()

@@ -1,6 +1,5 @@
 """The one plot by layer. A series is a line, a point at one layer, or a level with no layer."""
 
-import textwrap
 from collections import Counter
 from collections.abc import Sequence
 from itertools import count
@@ -13,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ppce.evaluation.results import KEY, SEEDS, over_seeds
 from ppce.notebook.figures.numbers import note
-from ppce.notebook.figures.theme import literal, model_colour, style
+from ppce.notebook.figures.theme import literal, model_colour, style, wrapped
 from ppce.support.errors import InputError, unknown
 
 SERIES = ["model", "method", "variant", "split"]
@@ -116,5 +115,5 @@ def values_by_layer(rows: pd.DataFrame) -> pd.Series:
 
 def layer_axis(axes: Axes, *, ylabel: str, title: str = "") -> None:
     letters = round(10 * axes.get_position().width * axes.figure.bbox.width / axes.figure.dpi)
-    axes.set(xlabel="Layer", ylabel=ylabel, title=literal(textwrap.fill(title, max(20, letters))))
+    axes.set(xlabel="Layer", ylabel=ylabel, title=wrapped(title, max(20, letters)))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 4, 10], min_n_ticks=1))

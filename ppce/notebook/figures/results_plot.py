@@ -1,6 +1,5 @@
 """`ppce.plot`: a figure of any results table."""
 
-import textwrap
 from collections.abc import Iterable, Sequence
 
 import matplotlib.pyplot as plt
@@ -13,6 +12,7 @@ from ppce.evaluation.results import over_seeds
 from ppce.notebook import plots, terms
 from ppce.notebook.figures import by_layer
 from ppce.notebook.figures.numbers import note
+from ppce.notebook.figures.theme import wrapped
 from ppce.support.errors import InputError
 
 _MOST_PANELS = 120
@@ -77,6 +77,7 @@ def plot(
         ]
     columns = min(columns, 2) if len(drawn) == 4 == columns + 1 or not has_layers else columns
     height = 3.4 if len(drawn) <= columns else 2.7
+    plt.close(plt.figure())  # Starts Jupyter's backend, whose settings must outlast the theme's.
     with plt.rc_context():
         plots.use_theme()
         figure, grid = plots.panels(
@@ -92,7 +93,7 @@ def plot(
             else:
                 _dots(axes, rows)
             title = ", ".join(filter(None, (str(rows[name].iloc[0]) for name in titled)))
-            axes.set_title(plots.literal(textwrap.fill(title, 90 // min(columns, len(drawn)))))
+            axes.set_title(wrapped(title, 90 // min(columns, len(drawn))))
         plots.shared_legend(figure)
     return figure
 

@@ -1,6 +1,7 @@
 """One theme, and one colour for each method, in every figure."""
 
 import io
+import textwrap
 import zlib
 from typing import Any
 
@@ -9,6 +10,8 @@ import seaborn as sns
 from matplotlib.figure import Figure
 from PIL import Image
 from scipy.spatial import KDTree
+
+from ppce.support.private_paths import without_paths
 
 # Okabe and Ito's and Paul Tol's colour-blind-safe palettes; dashes tell close relatives apart.
 _METHOD_STYLES = {
@@ -72,6 +75,11 @@ def literal(text: object) -> str:
     """Text that Matplotlib shows as it is: it takes $ for mathematics, and hides a label at _."""
     escaped = str(text).replace("$", r"\$")
     return f" {escaped}" if escaped.startswith("_") else escaped
+
+
+def wrapped(text: str, letters: int) -> str:
+    """As `literal`, in lines. Paths are hidden first: once broken, they would not be found."""
+    return literal(textwrap.fill(without_paths(text), letters))
 
 
 def style(method: str) -> dict[str, Any]:
