@@ -9,6 +9,7 @@ from ppce.data.span_tasks import FETCHABLE
 from ppce.probes.linguistic.probe_tasks import NAMES
 from tests import tiny
 from tests.commands import results_of
+from tests.notebook_cases import lexical
 from tests.notebook_cases.probes import CASES
 
 
@@ -44,3 +45,9 @@ def test_the_neurons_pages_show_a_users_words_only_if_asked(asked, tiny_model, t
     pages = [file.read_text() for file in tmp_path.rglob("*.html")]
     assert pages
     assert any("confidential" in page for page in pages) == bool(asked)
+
+
+@pytest.mark.slow
+def test_glue_with_no_method_to_compare_makes_no_test(tiny_model, corpus, tmp_path):
+    given = lexical.glue(tmp_path, tiny_model, None, corpus) | {"methods": "raw"}
+    assert set(results_of("05", tmp_path, **given)["metric"]) == {"accuracy", "corr"}

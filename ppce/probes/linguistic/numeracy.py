@@ -111,7 +111,7 @@ class NumeracyTask:
         is_maximum, seen = self.metric == "accuracy", self.targets[self.rows["train"]]
         # Values are standardised, so that one learning rate suits every range.
         centre, scale = seen.mean(), seen.std()
-        targets = self.targets if is_maximum else np.float32((self.targets - centre) / scale)
+        targets = self.targets if is_maximum else ((self.targets - centre) / scale).astype("f")
         table = _spellings(self.numbers) if isinstance(embedder, str) else embedder
 
         def build() -> Any:

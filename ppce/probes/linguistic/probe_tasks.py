@@ -165,12 +165,10 @@ def read_probe_tasks(
         else:
             raise unknown("task", task, NAMES)
     check_distinct_tasks(task.name for task in found)
-    for task in found:
-        if len(task.classes) < 2 or not all(map(len, task.rows.values())):
-            raise InputError(
-                f"Too few sentences suit {task.name}. Raise sentences, or choose other tasks. "
-                f"{task.left_out_note}"
-            )
+    for one in found:
+        if len(one.classes) < 2 or not all(map(len, one.rows.values())):
+            advice = f"Raise sentences, or choose other tasks. {one.left_out_note}".strip()
+            raise InputError(f"Too few sentences suit {one.name}. {advice}")
     return bank, found
 
 
