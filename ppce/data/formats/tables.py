@@ -19,7 +19,6 @@ import pandas as pd
 
 from ppce.data.formats.separated import TOP_ROWS, IsRow, Row, Style, bad_row, separated_rows
 from ppce.data.formats.text import clean, read_text, trimmed
-from ppce.data.formats.text import parse_number as parse_number
 from ppce.support.errors import InputError, unreadable
 from ppce.support.files import COMPRESSED
 

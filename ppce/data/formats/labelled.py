@@ -1,1 +1,0 @@
-from ppce.data.formats.labelled_files import read_labelled as read_labelled

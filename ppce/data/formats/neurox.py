@@ -1,2 +1,0 @@
-from ppce.data.neurox import ActivationFiles as ActivationFiles
-from ppce.data.neurox import write_activations as write_activations
