@@ -42,6 +42,11 @@ SAVED = {
     "dated.csv": lambda f: f.write_text("Pairs, rated twice, 2024\n" + frame().to_csv(index=False)),
     "half-named.csv": lambda f: frame(["text", "text2", "score"]).to_csv(f, index=False),
     "wide.csv": lambda f: frame(["Text 1", "Text 2", "SCORE"]).assign(genre="x", n=3).to_csv(f),
+    "mrpc.tsv": lambda f: (
+        frame(["#1 String", "#2 String", "Quality"])
+        .assign(**{"#1 ID": range(15)})
+        .to_csv(f, sep="\t", index=False)
+    ),
     "plain.xlsx": lambda f: frame().to_excel(f, startrow=2, startcol=1, index=False),
     "bare.xlsx": lambda f: frame().to_excel(f, index=False, header=False),
     "plain.jsonl": lambda f: (

@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 from xml.etree import ElementTree
 
 import pandas as pd
@@ -40,7 +40,7 @@ def files_of(name: str) -> list[str]:
     return [path for path in sources() if path.startswith(f"sentences/{folder}/")]
 
 
-def _listed(tasks: TaskLike | Iterable[TaskLike]) -> list[TaskLike]:
+def _listed(tasks: Any) -> list[TaskLike]:
     kinds = str | os.PathLike | pd.DataFrame | SentenceTask
     listed = [tasks] if isinstance(tasks, kinds) else list(tasks)
     if not listed or not all(isinstance(one, kinds) for one in listed):

@@ -26,7 +26,7 @@ _SCORE_NAME = re.compile(
 _ID_NAME = re.compile(r"(unnamed: 0|#|no\.?|nr\.?|index|idx|row|line|(.*[ _]|q|pair|gu|u)?id ?\d?)")
 _NUMBERED = re.compile(r"(.*?)(\d+|\b[ab])")
 _NO_VALUE = re.compile(
-    r"|#.*|n/?a|nan|null|none|[+-]?inf|\W+|.*\d[.,]\d.*|[+-]?\d+\D{0,3}", re.IGNORECASE
+    r"|#\S*|n/?a|nan|null|none|[+-]?inf|\W+|.*\d[.,]\d.*|[+-]?\d+\D{0,3}", re.IGNORECASE
 )
 _YEAR = re.compile(r"(19|20)\d\d")
 _YES_OR_NO = dict.fromkeys(["yes", "y", "true"], "1") | dict.fromkeys(["no", "n", "false"], "0")
