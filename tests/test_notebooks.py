@@ -222,7 +222,7 @@ def test_probing(live):
         for key in [("knn", "accuracy"), ("knn-control", "accuracy"), ("knn", "selectivity")]
     )
     assert selectivity == pytest.approx(real - control)
-    assert {"mlp1-width-10", "untrained", "untrained-linear-control"} <= set(results["variant"])
+    assert {"adam-mlp1-width-10", "untrained-adam-linear-control"} <= set(results["variant"])
 
 
 def test_edge_probing(live):
