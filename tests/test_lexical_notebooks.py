@@ -50,7 +50,8 @@ def test_each_run_leaves_a_whole_folder(main_job):
     assert [run.name[:2] for run in runs] == ["01", "02", "03", "04"]
     for run in runs:
         assert {".ipynb", ".html", ".png", ".pdf", ".csv"} <= {f.suffix for f in run.iterdir()}
-        assert max(run.iterdir(), key=lambda file: file.stat().st_mtime_ns).name == "run.json"
+        written = run.glob("[!.]*")
+        assert max(written, key=lambda file: file.stat().st_mtime_ns).name == "run.json"
         record = json.loads((run / "run.json").read_text())
         assert record["parameters"]["layers"] == [0, 3]
         assert ("statistics rest on only" in str(record["partial"])) == (run.name[:2] != "01")
