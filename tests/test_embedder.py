@@ -283,6 +283,16 @@ def test_a_search_takes_the_models_prompts_and_similarity_and_an_export_keeps_th
     np.testing.assert_allclose(again.encode_query(ODD), theirs.encode_query(ODD), atol=1e-5)
 
 
+@pytest.mark.parametrize("name", ["passage", "corpus"])
+def test_each_role_has_the_prompt_that_the_library_gives_it(name, tiny_model, tmp_path):
+    options = {"prompts": {name: "old dog: ", "p": "cat: "}, "default_prompt_name": "p"}
+    theirs = sentence_model(tiny_model("bert"), tmp_path / "model", **options)()
+    ways = {"text": theirs.encode, "query": theirs.encode_query, "document": theirs.encode_document}
+    for role, encode in ways.items():
+        found = ppce.Embedder(tmp_path / "model").encode(ODD, role=role)
+        np.testing.assert_allclose(found, encode(ODD), atol=1e-5)
+
+
 def test_given_prompts_equal_prefixes_on_the_texts(encoder, tmp_path):
     plain, texts = ppce.Embedder(encoder), [text[:20] for text in TEXTS[:30]]
     prompted = plain.with_options(query_prompt="cat: ", document_prompt="dog: ")

@@ -83,6 +83,16 @@ def test_a_refused_chain_can_be_fitted_on_words(embeddings):
     np.testing.assert_allclose(result, expected, atol=1e-5)
 
 
+def test_abtt_is_refused_with_words_too_few_to_keep_them_apart():
+    matrix = np.random.default_rng(0).normal(size=(30, 8))
+    few = ppce.Embeddings.from_vectors(map(str, range(29)), matrix[:29])
+    with pytest.raises(ppce.InputError, match="at least 30 words"):
+        few.vectors(method="abtt:3")
+    enough = ppce.Embeddings.from_vectors(map(str, range(30)), matrix)
+    expected = the_obvious_way("abtt:3", matrix)
+    np.testing.assert_allclose(enough.vectors(method="abtt:3"), expected, atol=1e-5)
+
+
 def test_a_transformer_of_the_users_own_is_fitted_on_words(embeddings):
     own = PCA(3)
     expected = PCA(3).fit_transform(embeddings.vectors(layer=1))

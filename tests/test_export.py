@@ -42,9 +42,10 @@ print(json.dumps(SentenceTransformer(sys.argv[1]).encode(json.loads(sys.argv[2])
         ("bert", {"layers": 2, "pooling": "cls", "method": "ulen", "template": "old: {text}"}),
         ("roberta", {"layers": 1, "pooling": "max"}),
         ("gpt2", {"layers": 1, "method": "zscore"}),
-        ("gpt2", {"layers": [0, 3], "bos": True, "special_tokens": False, "max_length": 12}),
+        ("gpt2", {"layers": [0, 3], "bos": True, "max_length": 12}),
         ("llama", {"layers": 2, "pooling": "last", "method": "pca:4"}),
         ("modernbert", {"layers": 2}),
+        ("gpt2", {"special_tokens": False}),  # It has none to leave out.
         ("t5", {"layers": 2}),
         ("bloom", {"layers": 1, "max_length": 40}),
     ],
@@ -58,6 +59,8 @@ def test_the_folder_gives_the_same_vectors_from_fewer_blocks(
     embedder.export(tmp_path / "out")
     theirs = st.SentenceTransformer(str(tmp_path / "out"))
     np.testing.assert_allclose(theirs.encode(NEW), embedder.encode(NEW), atol=1e-3)
+    typed = [f"the old cat {theirs.tokenizer.sep_token or theirs.tokenizer.eos_token} a river bank"]
+    np.testing.assert_allclose(theirs.encode(typed), embedder.encode(typed), atol=1e-2)
     assert theirs[0].config.num_hidden_layers == max(1, *embedder.source["layers"]) + spare
     assert all(type(module).__module__.startswith("sentence_transformers.") for module in theirs)
     card = (tmp_path / "out/README.md").read_text()
@@ -74,6 +77,7 @@ def test_the_folder_gives_the_same_vectors_from_fewer_blocks(
         ({"template": "{text} is"}, "words after the text"),
         ({"pooling": "first"}, 'pooling="first"'),
         ({"pooling": "last"}, 'pooling="last"'),
+        ({"special_tokens": False}, "special_tokens=True"),
         ({"pooling": "max", "layers": [1, 2]}, "several layers"),
         ({"method": PCA(2)}, "your own code"),
     ],

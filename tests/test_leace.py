@@ -25,7 +25,7 @@ def cloud(rows, dim, classes, seed=0):
 
 @pytest.mark.parametrize("kind", ["classes", "numbers", "columns"])
 def test_it_agrees_with_concept_erasure(kind):
-    X, y = cloud(400, 12, 3)
+    X, y = cloud(1200, 12, 3)
     columns = np.column_stack([y * 1.5, X[:, 0] ** 2])
     labels, Z = {
         "classes": (np.array(["a", "b", "c"])[y], np.eye(3)[y]),
@@ -41,8 +41,8 @@ def test_it_agrees_with_concept_erasure(kind):
 
 
 @given(
-    st.integers(400, 500),
-    st.integers(2, 20),
+    st.integers(1000, 1100),
+    st.integers(2, 8),
     st.integers(2, 4),
     st.integers(0, 99),
     st.sampled_from(["leace", "zscore+leace", "leace+center"]),
@@ -70,8 +70,8 @@ def test_it_leaves_linear_probes_at_chance_and_is_saved_like_any_transform(tmp_p
 
 
 def test_an_embedder_erases_the_labels_that_it_is_fitted_with(tiny_model):
-    texts, y = tiny.sentences(160), np.arange(160) % 2
-    vectors = ppce.Embedder(tiny_model("bert"), method="leace").fit(texts, y).encode(texts)
+    texts, y = tiny.sentences(240), np.arange(240) % 2
+    vectors = ppce.Embedder(tiny_model("bert"), method="pca:4+leace").fit(texts, y).encode(texts)
     np.testing.assert_allclose(
         vectors[y == 0].mean(axis=0), vectors[y == 1].mean(axis=0), atol=1e-5
     )
@@ -105,12 +105,14 @@ def test_rows_too_few_to_erase_the_label_from_new_ones_are_refused(labels, metho
         ppce.States.of(X).vectors(method=method, labels=labels)
 
 
-@pytest.mark.parametrize(("method", "rows"), [("leace", 640), ("pca:10+leace", 100)])
+@pytest.mark.parametrize(("method", "rows"), [("leace", 3840), ("pca:10+leace", 600)])
 def test_the_fewest_rows_that_are_taken_leave_little_in_new_ones(method, rows):
-    X, y = cloud(rows + 2600, 64, 2)
+    X, y = cloud(rows + 40_000, 64, 2)
+    with pytest.raises(ppce.InputError, match="readable"):
+        ppce.postprocessor(method).fit(X[: rows - 2], y[: rows - 2])
     new = ppce.postprocessor(method).fit(X[:rows], y[:rows]).transform(X[rows:])
-    probe = LinearDiscriminantAnalysis().fit(new[:600], y[rows:][:600])
-    assert probe.score(new[600:], y[rows:][600:]) < 0.65
+    probe = LinearDiscriminantAnalysis().fit(new[:20_000], y[rows:][:20_000])
+    assert probe.score(new[20_000:], y[rows:][20_000:]) < 0.57
 
 
 @pytest.mark.parametrize("scale", [1e-8, 1e-33])  # MiniLM has such neurons.

@@ -122,13 +122,22 @@ def test_whitening_few_rows_keeps_the_cosines_of_new_ones(method, rows, loudness
 
 
 @pytest.mark.parametrize("method", ["zscore", "minmax"])
-def test_a_spread_from_a_handful_of_rows_is_warned_of_when_it_is_used(method, recwarn):
-    X = cloud(rows=10, dim=32)
+def test_a_spread_from_a_handful_of_rows_is_applied_to_them_alone(method):
+    X = cloud(rows=20, dim=32)
     streamed = ppce.postprocessor(method).partial_fit(X[:9])
-    with pytest.warns(UserWarning, match="only 9 vectors"):
+    np.testing.assert_allclose(streamed.transform(X[:9]), the_obvious_way(method, X[:9]), atol=1e-9)
+    with pytest.raises(ppce.InputError, match="only 9 vectors"):
         streamed.transform(X)
-    streamed.partial_fit(X[9:]).transform(X)
-    assert not recwarn
+    assert streamed.partial_fit(X[9:10]).transform(X).shape == X.shape
+
+
+def test_directions_that_repeated_rows_lack_become_zeros():
+    X = np.tile(cloud(rows=3), (20, 1))
+    found = ppce.postprocessor("pca:5").fit_transform(X)
+    np.testing.assert_allclose(found[:, :2], PCA(2).fit_transform(X), atol=1e-9)
+    assert not found[:, 2:].any()
+    assert not ppce.postprocessor("abtt:3").fit_transform(X).any()
+    assert not ppce.postprocessor("abtt:12").fit_transform(cloud()).any()
 
 
 def test_huge_half_precision_values_do_not_overflow():

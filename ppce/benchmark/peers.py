@@ -5,13 +5,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import redirect_stderr, redirect_stdout
 from importlib import import_module
 from itertools import accumulate
-from typing import Any
 
 import numpy as np
 import torch
 
 from ppce.embeddings.words.contexts import Contexts
-from ppce.models.checkpoints import quietly
 from ppce.models.encoder import Encoder
 from ppce.support.errors import InputError, first_line
 
@@ -23,20 +21,17 @@ _MINICONS_BATCH = 32
 
 def require_peers() -> None:
     try:
-        for name in (_NEUROX, _MINICONS):
+        for name in (_NEUROX, _MINICONS, "sentence_transformers"):
             import_module(name)
     except ImportError as error:
         raise InputError(
-            f"The benchmark needs the tools that it compares ({first_line(error)}). Run: {INSTALL}"
+            f"The benchmark needs the tools that it compares ({first_line(error)}). Run: {INSTALL} "
+            "&& pip install sentence-transformers"
         ) from error
 
 
 class Peer:
-    """Loads its own copy of the encoder's model, and reads the same text."""
-
-    def __init__(self, like: Encoder) -> None:
-        self._prefix: str = like.source["prefix"]
-        self._device = str(like.device)
+    """Loads its own copy of an encoder's model, and reads the same text."""
 
     def iter_encode(self, sentences: Sequence[Sequence[str]]) -> Iterator[np.ndarray]:
         """For each sentence (layers, words, dim): the mean of each word's pieces."""
@@ -57,7 +52,7 @@ class NeuroX(Peer):
     """One sentence a pass, as its `extract_representations` goes, less the writing of a file."""
 
     def __init__(self, like: Encoder) -> None:
-        super().__init__(like)
+        self._prefix, self._device = like.source["prefix"], str(like.device)
         self._tool = import_module(_NEUROX)
         self._loaded = self._tool.get_model_and_tokenizer(like.name, device=self._device)
 
@@ -76,8 +71,8 @@ class Minicons(Peer):
     """Batches in the order given. It pools one word a sentence, so the pooling here is ours."""
 
     def __init__(self, like: Encoder) -> None:
-        super().__init__(like)
-        self._tool = import_module(_MINICONS).CWE(like.name, device=self._device)
+        self._prefix = like.source["prefix"]
+        self._tool = import_module(_MINICONS).CWE(like.name, device=str(like.device))
 
     def iter_encode(self, sentences: Sequence[Sequence[str]]) -> Iterator[np.ndarray]:
         for start in range(0, len(sentences), _MINICONS_BATCH):
@@ -99,13 +94,8 @@ class Minicons(Peer):
         return np.asarray(owns / owns.sum(axis=1, keepdims=True).clip(1), dtype=np.float32)
 
 
-def sentence_transformer(model: str, device: object) -> Any:
-    try:
-        from sentence_transformers import SentenceTransformer
-    except ImportError as error:
-        raise InputError("The benchmark needs: pip install sentence-transformers") from error
-    with quietly():
-        return SentenceTransformer(model, device=str(device))
+def sentence_transformer(model: str, device: object) -> object:
+    return import_module("sentence_transformers").SentenceTransformer(model, device=str(device))
 
 
 PEERS = {"NeuroX": NeuroX, "minicons": Minicons}

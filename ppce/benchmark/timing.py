@@ -5,15 +5,12 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import wait
 from functools import partial
 from statistics import median
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import psutil
 
 from ppce.support.parallel import cores as cores
 from ppce.support.progress import progress
-
-if TYPE_CHECKING:
-    import torch
 
 _SECONDS_BETWEEN_LOOKS = 0.05
 
@@ -37,13 +34,12 @@ def timed(work: Callable[[], Any]) -> Timed:
 
 def side_by_side(ways: Mapping[str, Callable[[], Any]], *, rounds: int) -> dict[str, Timed]:
     """The ways take turns, so that a slow spell of the machine falls on them all."""
-    found = {name: Timed([], None) for name in ways}
+    found = dict.fromkeys(ways, Timed([], None))
     with progress("Timing", unit="turns", total=rounds * len(ways)) as advance:
-        for _ in range(rounds):
-            for name, work in ways.items():
-                turn = timed(work)
-                found[name] = Timed(found[name].rounds + turn.rounds, turn.result)
-                advance(1)
+        for name in list(ways) * rounds:
+            turn = timed(ways[name])
+            found[name] = Timed(found[name].rounds + turn.rounds, turn.result)
+            advance(1)
     return found
 
 
@@ -60,11 +56,11 @@ def on_one_core(work: Callable[[], Any]) -> tuple[float, int]:
         return running.result(), max(peak, process.memory_info().rss)
 
 
-def matrix_product_rate(device: "torch.device", *, tries: int = 10) -> float:
+def matrix_product_rate(device: Any, *, tries: int = 10) -> float:
     """Operations a second of the fastest bare float32 product: torch's own, or oneDNN's with
     plain or packed weights. Each counts by the median of some tries.
     """
-    import torch
+    import torch  # Here, as it would add to the memory that on_one_core measures.
 
     from ppce.support import kernels
 

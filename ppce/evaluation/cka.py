@@ -1,7 +1,5 @@
 """How alike two models' layers are, by linear centred kernel alignment (Kornblith et al., 2019)."""
 
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
 
@@ -39,18 +37,13 @@ def compare(states: States, other_states: States, *, method: Method = "raw") -> 
         f"Comparing {rows:,} rows at {len(other_states.layers)} layers",
         "Give fewer texts or layers; a few thousand rows are enough.",
     )
+    others = [_prepared(other_states.vectors(layer=n, method=method)) for n in other_states.layers]
     table = []
-    total = len(states.layers) + len(other_states.layers)
-    with progress("Comparing", unit="layers", total=total) as advance:
-
-        def prepared(one: States, layer: int) -> _Layer:
-            advance(1)
-            return _Layer.of(one.vectors(layer=layer, method=method))
-
-        others = [prepared(other_states, layer) for layer in other_states.layers]
+    with progress("Comparing", unit="layers", total=len(states.layers)) as advance:
         for layer in states.layers:
-            own = prepared(states, layer)
+            own = _prepared(states.vectors(layer=layer, method=method))
             table.append([_hsic(own, other) for other in others])
+            advance(1)
     return pd.DataFrame(
         np.clip(table, -1, 1),
         index=pd.Index(states.layers, name=states.name),
@@ -71,29 +64,21 @@ def _check_same_rows(states: States, others: States) -> None:
         raise InputError("CKA needs at least four rows. Give more texts; thousands are best.")
 
 
-class _Layer(NamedTuple):
-    """Centred rows X, and their squared lengths: the diagonal of the kernel XX'."""
-
-    rows: np.ndarray
-    squares: np.ndarray
-
-    @classmethod
-    def of(cls, vectors: np.ndarray) -> "_Layer":
-        """With no more columns than rows, and scaled so that its HSIC with itself is 1."""
-        X = vectors - vectors.mean(axis=0, dtype=np.float64)
-        # Copies of one vector may differ by rounding, which is no likeness to measure.
-        varies = np.abs(X).max() > 1e-5 * np.abs(vectors).max()
-        if len(X) < X.shape[1]:  # CKA depends on XX' alone, which this keeps.
-            X = np.transpose(np.linalg.qr(X.T, mode="r"))
-        layer = cls(X, np.vecdot(X, X))
-        own = _hsic(layer, layer)
-        # Rows that are all equally far apart have no shape either.
-        scale = own**-0.5 if varies and own > 1e-6 * layer.squares @ layer.squares else np.nan
-        return cls((X * scale**0.5).astype(np.float32), layer.squares * scale)
+def _prepared(vectors: np.ndarray) -> np.ndarray:
+    """Centred, with no more columns than rows, and scaled so that its HSIC with itself is 1."""
+    X = vectors - vectors.mean(axis=0, dtype=np.float64)
+    # Copies of one vector may differ by rounding, which is no likeness to measure.
+    varies = np.abs(X).max() > 1e-5 * np.abs(vectors).max()
+    if len(X) < X.shape[1]:  # CKA depends on XX' alone, which this keeps.
+        X = np.transpose(np.linalg.qr(X.T, mode="r"))
+    own = _hsic(X, X)
+    # Rows that are all equally far apart have no shape either.
+    has_shape = varies and own > 1e-6 * np.sum(np.vecdot(X, X) ** 2)
+    return (X * (own**-0.25 if has_shape else np.nan)).astype(np.float32)
 
 
-def _hsic(a: _Layer, b: _Layer) -> float:
+def _hsic(X: np.ndarray, Y: np.ndarray) -> float:
     """n (n - 3) times the unbiased HSIC: |Y'X|^2, less what each row's product with itself adds."""
-    n, biased = len(a.rows), np.square(b.rows.T @ a.rows).sum(dtype=np.float64)
-    of_totals = a.squares.sum() * b.squares.sum() / ((n - 1) * (n - 2))
-    return float(biased - n / (n - 2) * a.squares @ b.squares + of_totals)
+    n, biased = len(X), np.square(Y.T @ X).sum(dtype=np.float64)
+    x, y = (np.vecdot(rows, rows).astype(np.float64) for rows in (X, Y))
+    return float(biased - n / (n - 2) * x @ y + x.sum() * y.sum() / ((n - 1) * (n - 2)))

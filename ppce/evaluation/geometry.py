@@ -1,6 +1,6 @@
 """The shape of a cloud of vectors. `rows` is always (n, dim)."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import product
 from typing import Any
 
@@ -60,29 +60,25 @@ def geometry(
         model, task, sentence = states.name, "geometry", states.sentence
     else:
         model, task, sentence = states.source["model"], "word-geometry", None
+    measures: dict[str, Callable[[np.ndarray], float]] = {
+        "variance": variance,
+        "anisotropy": lambda rows: anisotropy(rows, sentence),
+        "isoscore": isoscore,
+        "rogue_cosine": lambda rows: float(cosine_by_dimension(rows, sentence).max()),
+        "effective_rank": effective_rank,
+        "matrix_entropy": matrix_entropy,
+    }
     options = {} if fit_on is None else {"fit_on": fit_on}
     cells, rows = list(product(states.layers, named_methods(methods).items())), []
     with progress("Measuring", unit="cells", total=len(cells)) as advance:
         for layer, (label, method) in cells:
             vectors = states.vectors(layer=layer, method=method, **options)
             cell = {"layer": layer, "method": label, "n": len(vectors)}
-            rows += [cell | {"metric": m, "value": _measure(m, vectors, sentence)} for m in asked]
+            rows += [cell | {"metric": m, "value": measures[m](vectors)} for m in asked]
             advance(1)
     seed = states.source.get("seed")
     partial = states.source.get("partial", False) or getattr(states, "partial", False)
     return results_table(rows, model=model, task=task, seed=seed, partial=partial)
-
-
-def _measure(metric: str, rows: np.ndarray, sentence: np.ndarray | None) -> float:
-    measures = {
-        "variance": variance,
-        "anisotropy": lambda rows: anisotropy(rows, sentence),
-        "isoscore": isoscore,
-        "rogue_cosine": lambda rows: cosine_by_dimension(rows, sentence).max(),
-        "effective_rank": effective_rank,
-        "matrix_entropy": matrix_entropy,
-    }
-    return float(measures[metric](rows))
 
 
 def _centred(rows: np.ndarray) -> np.ndarray:
@@ -95,8 +91,9 @@ def _gram(rows: np.ndarray) -> np.ndarray:
     return (rows @ rows.T if len(rows) < rows.shape[1] else rows.T @ rows).astype(np.float64)
 
 
-def _eigenvalues(gram: np.ndarray) -> np.ndarray:
-    return np.linalg.eigvalsh(gram)[::-1].clip(0)
+def _eigenvalues(rows: np.ndarray) -> np.ndarray:
+    """Those of X'X, largest first."""
+    return np.linalg.eigvalsh(_gram(rows))[::-1].clip(0)
 
 
 def variance(rows: np.ndarray) -> float:
@@ -141,22 +138,19 @@ def isoscore(rows: np.ndarray) -> float:
 def effective_rank(rows: np.ndarray) -> float:
     """exp of the entropy of the centred rows' singular values (Roy and Vetterli, 2007)."""
     # In float64, as a square root would magnify the rounding error of the unused directions.
-    moments = Moments.of(rows)
-    singular = np.sqrt(
-        _eigenvalues(moments.scatter if moments.factor is None else _gram(moments.factor))
-    )
+    singular = np.sqrt(Moments.of(rows).spectrum[0])
     return float(np.exp(stats.entropy(singular))) if singular.any() else float("nan")
 
 
 def matrix_entropy(rows: np.ndarray) -> float:
     """The entropy of the eigenvalues of U'U, for centred rows U of length 1 (Wei et al., 2024)."""
-    values = _eigenvalues(_gram(unit_rows(_centred(rows))))
+    values = _eigenvalues(unit_rows(_centred(rows)))
     return float(stats.entropy(values)) if values.any() else float("nan")
 
 
 def variance_shares(rows: np.ndarray) -> np.ndarray:
     """Each principal component's share of the variance, largest first."""
-    values = _eigenvalues(_gram(_centred(rows)))
+    values = _eigenvalues(_centred(rows))
     return np.pad(values / values.sum(), (0, rows.shape[1] - len(values)))
 
 

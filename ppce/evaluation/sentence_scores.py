@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.metrics.pairwise import paired_distances, pairwise_distances
+from sklearn.utils import gen_batches
 
 from ppce.data.sentence_sets import read_tests
 from ppce.data.sentence_tasks import PairTask, RetrievalTask, SentenceTask
-from ppce.embeddings.states.probe_input import blocks
 from ppce.evaluation.bootstrap import Bootstrap, average_precision, spearman
 from ppce.evaluation.estimate import Estimate
 from ppce.evaluation.results import results_table
@@ -19,6 +19,7 @@ from ppce.postprocess.stages import unit_rows
 from ppce.support.errors import InputError, check_integer, unknown
 
 _RANKS = 10
+_PAIRS_AT_ONCE = 4096
 _SIMILARITIES_AT_ONCE = 1 << 24
 _PRODUCTS = ("cosine", "dot")
 # Or rounding would rank identical texts among themselves.
@@ -40,13 +41,12 @@ class SentenceScorer:
         self.queries = (
             [task.queries[q] for q in task.grades] if isinstance(task, RetrievalTask) else []
         )
-        resamples = check_integer("resamples", resamples, minimum=0)
         # Another seed for each size of task, so that a mean over tasks has independent parts.
-        self._resampling = {"resamples": resamples, "seed": len(task.texts)}
+        self._resampling = {
+            "resamples": check_integer("resamples", resamples, minimum=0),
+            "seed": len(task.texts),
+        }
         self._bootstrap = Bootstrap(len(task), **self._resampling)
-
-    def __repr__(self) -> str:
-        return f"<SentenceScorer: {self.task.name}, {self.task.metric}>"
 
     def score(self, vectors: np.ndarray, *, similarity: str = "cosine") -> Estimate:
         """The task's `metric`, from a vector for each of `task.texts`.
@@ -71,12 +71,15 @@ class SentenceScorer:
         return [self._row_of[text] for text in texts]
 
     def _of_pairs(self, task: PairTask, vectors: np.ndarray, similarity: str) -> np.ndarray:
-        parts = []
-        for block in blocks(np.array(list(map(self._rows, task.pairs)))):
-            a, b = (_prepared(vectors[rows], similarity) for rows in block.T)
+        found = np.empty(len(task))
+        for block in gen_batches(len(task), _PAIRS_AT_ONCE):
+            sides = zip(*task.pairs[block], strict=True)
+            a, b = (_prepared(vectors[self._rows(side)], similarity) for side in sides)
             is_product = similarity in _PRODUCTS
-            parts += [np.vecdot(a, b) if is_product else -paired_distances(a, b, metric=similarity)]
-        return np.concatenate(parts).round(_DIGITS)
+            found[block] = (
+                np.vecdot(a, b) if is_product else -paired_distances(a, b, metric=similarity)
+            )
+        return found.round(_DIGITS)
 
     def _ndcg(self, task: RetrievalTask, vectors: np.ndarray, similarity: str) -> np.ndarray:
         """For each query, as trec_eval's ndcg_cut_10: a tie goes to the id that sorts later."""
@@ -84,21 +87,24 @@ class SentenceScorer:
         documents = _prepared(vectors[self._rows(task.documents[one] for one in ids)], similarity)
         own = vectors[len(task.texts) :]
         queries = _prepared(own if len(own) else vectors[self._rows(self.queries)], similarity)
-        discounts = 1 / np.log2(np.arange(_RANKS) + 2)
-        for block in blocks(np.arange(len(judged)), max(1, _SIMILARITIES_AT_ONCE // len(ids))):
+        for block in gen_batches(len(judged), max(1, _SIMILARITIES_AT_ONCE // len(ids))):
             table = (
                 queries[block] @ documents.T
                 if similarity in _PRODUCTS
                 else -pairwise_distances(queries[block], documents, metric=similarity)
             )
-            for query, row in zip((judged[n] for n in block), table.round(_DIGITS), strict=True):
+            for query, row in zip(judged[block], table.round(_DIGITS), strict=True):
                 ranked = [ids[place] for place in _highest(row, _RANKS + 1)]
                 ranked = [one for one in ranked if one != query or not _is_itself(task, query)]
-                gains = {one: max(grade, 0) for one, grade in task.grades[query].items()}
-                got, ideal = [gains.get(one, 0) for one in ranked], sorted(gains.values())[::-1]
-                dcg, best = (np.dot(g[:_RANKS], discounts[: len(g)]) for g in (got, ideal))
-                found.append(dcg / best if best else 0.0)
+                grades = task.grades[query]
+                ideal = _dcg(sorted(grades.values(), reverse=True))
+                found.append(_dcg([grades.get(one, 0) for one in ranked]) / ideal if ideal else 0.0)
         return np.array(found)
+
+
+def _dcg(grades: list[float]) -> float:
+    """Discounted cumulative gain, of the grades of some results in their order."""
+    return sum(max(grade, 0) / np.log2(rank + 2) for rank, grade in enumerate(grades[:_RANKS]))
 
 
 def _prepared(vectors: np.ndarray, similarity: str) -> np.ndarray:
@@ -159,11 +165,9 @@ def evaluate_sts(
         task = scorer.task
         if isinstance(task, RetrievalTask) and task.notes:  # Judged documents are missing.
             warnings.warn(" ".join(task.notes), stacklevel=2)
-        role, own = "document" if scorer.queries else "text", embedder
-        if fit_on:
-            vectors = (own := embedder.with_options()).fit_transform(task.texts, role=role)
-        else:
-            vectors = own.encode(task.texts, role=role)
+        role = "document" if scorer.queries else "text"
+        own = embedder.with_options() if fit_on else embedder
+        vectors = (own.fit_transform if fit_on else own.encode)(task.texts, role=role)
         vectors = np.concatenate([vectors, own.encode(scorer.queries, role="query")])
         about = {"task": task.name, "metric": task.metric, "n": len(task), "split": task.split}
         rows.append(about | scorer.score(vectors, similarity=source["similarity"]).row())

@@ -37,12 +37,12 @@ class Step(NamedTuple):
     strength: float = 1
 
     def __str__(self) -> str:
-        strength = f"@{self.strength:g}" * (self.strength != 1)
-        return self.name + strength + f":{self.components}" * bool(self.components)
+        strength = "" if self.strength == 1 else f"@{self.strength:g}"
+        return self.name + strength + (f":{self.components}" if self.components else "")
 
     def removes(self, dim: int) -> int:
         """How many principal components it takes out."""
-        return self.components or max(1, dim // 100) if self.name in _ABTT else 0
+        return (self.components or max(1, dim // 100)) if self.name in _ABTT else 0
 
 
 def parse_method(method: str) -> list[Step]:
@@ -107,24 +107,20 @@ def no_labels() -> InputError:
     )
 
 
-def needs_rows(steps: list[Step]) -> bool:
-    """Whether the chain's result does not follow from moments and per-word sums."""
-    names = [step.name for step in steps]
-    range_of_mixed_columns = any(
-        name == "minmax" and needs_covariance(steps[:index]) for index, name in enumerate(names)
-    )
-    return range_of_mixed_columns or needs_labels(steps) or ("ulen" in names and len(names) > 1)
-
-
 def erases_geometry(steps: list[Step], *, rows: int, dim: int) -> bool:
     """Whether abtt removes all the directions of `rows` vectors, and leaves rounding error."""
     return 0 < min(rows - 1, dim) <= sum(step.removes(dim) for step in steps)
 
 
 def check_follows_from_sums(method: str) -> None:
-    if needs_labels(parse_method(method)):
+    """Refuse a chain whose result does not follow from a layer's moments and its words' sums."""
+    if needs_labels(steps := parse_method(method)):
         raise no_labels()
-    if needs_rows(parse_method(method)):
+    needs_range_of_mixed_columns = any(
+        step.name == "minmax" and needs_covariance(steps[:index])
+        for index, step in enumerate(steps)
+    )
+    if needs_range_of_mixed_columns or (Step("ulen") in steps and len(steps) > 1):
         raise InputError(
             f"{method!r} can't be computed exactly without the occurrences, which are not stored. "
             'Set fit_on="words" to fit and apply it on the pooled word vectors.'

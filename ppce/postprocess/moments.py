@@ -1,7 +1,8 @@
 """The statistics of a set of vectors that every affine method needs, mergeable block by block."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import numpy as np
 
@@ -37,10 +38,13 @@ class Moments:
             few = cls.of(rows, covariance=False)
             return replace(few, factor=rows - few.mean)
         size = _BLOCK_ROWS if covariance else max(32, _BLOCK_VALUES // max(1, rows.shape[1]))
-        total = cls._of_block(rows[:size], covariance)
-        for start in range(size, len(rows), size):
-            total += cls._of_block(rows[start : start + size], covariance)
-        return total
+        starts = range(0, len(rows), size)
+        return reduce(cls.__add__, (cls._of_block(rows[n : n + size], covariance) for n in starts))
+
+    @classmethod
+    def of_blocks(cls, blocks: Iterable[np.ndarray], *, covariance: bool) -> "Moments":
+        """The moments of all the blocks' rows, with one block in memory at a time."""
+        return reduce(cls.__add__, (cls.of(block, covariance=covariance) for block in blocks))
 
     @classmethod
     def _of_block(cls, rows: np.ndarray, covariance: bool) -> "Moments":
@@ -77,22 +81,18 @@ class Moments:
         diagonal = np.diagonal(self.scatter) if self.scatter.ndim == 2 else self.scatter
         return np.maximum(diagonal, 0) / self.count
 
+    # Several methods in a row ask for one layer's. Kept for each layer, it would double the memory.
     @property
+    @lru_cache(maxsize=2)  # noqa: B019
     def spectrum(self) -> tuple[np.ndarray, np.ndarray]:
         """The covariance's eigenvalues, largest first, and its eigenvectors as columns.
 
         With a `factor`, those of eigenvalue 0 are left out.
         """
-        return _spectrum(self)
-
-
-# Several methods in a row ask for one layer's. Kept for every layer, they would double the memory.
-@lru_cache(maxsize=2)
-def _spectrum(moments: Moments) -> tuple[np.ndarray, np.ndarray]:
-    factor = moments.factor
-    values, vectors = np.linalg.eigh(moments.scatter if factor is None else factor @ factor.T)
-    values, vectors = np.maximum(values[::-1], 0), np.ascontiguousarray(vectors[:, ::-1])
-    if factor is not None:
-        real = values > EIGENVALUE_FLOOR * values[0]
-        values, vectors = values[real], factor.T @ vectors[:, real] / np.sqrt(values[real])
-    return values / moments.count, vectors
+        factor = self.factor
+        values, vectors = np.linalg.eigh(self.scatter if factor is None else factor @ factor.T)
+        values, vectors = np.maximum(values[::-1], 0), np.ascontiguousarray(vectors[:, ::-1])
+        if factor is not None:
+            real = values > EIGENVALUE_FLOOR * values[0]
+            values, vectors = values[real], factor.T @ vectors[:, real] / np.sqrt(values[real])
+        return values / self.count, vectors

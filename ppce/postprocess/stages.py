@@ -1,5 +1,6 @@
 """The two kinds of fitted step: an affine map, and scaling each row to unit length."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,11 +12,6 @@ def unit_rows(rows: np.ndarray) -> np.ndarray:
     """Each vector on the last axis divided by its length. A zero vector stays zero."""
     lengths = np.sqrt(np.vecdot(rows, rows))[..., None]
     return rows / np.where(lengths > 0, lengths, 1)
-
-
-class UnitLength:
-    def __call__(self, rows: np.ndarray) -> np.ndarray:
-        return unit_rows(rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +31,7 @@ class Affine:
     @classmethod
     def per_column(cls, origin: np.ndarray, scale: np.ndarray) -> "Affine":
         """(x - origin) * scale."""
-        dim = len(origin)
-        return cls(scale, np.empty((dim, 0)), np.empty((0, dim)), -origin * scale)
+        return cls(scale, np.empty((len(scale), 0)), np.empty((0, len(scale))), -origin * scale)
 
     @property
     def mixes_columns(self) -> bool:
@@ -75,4 +70,11 @@ class Affine:
         return mixed if self.reduces else mixed + error * np.abs(self.scale)
 
 
-Stage = Affine | UnitLength
+Stage = Callable[[np.ndarray], np.ndarray]  # An Affine, or unit_rows.
+
+
+def through(stages: list[Stage], rows: np.ndarray) -> np.ndarray:
+    """The rows after each stage in turn, computed in float64."""
+    for stage in stages:
+        rows = stage(np.asarray(rows, np.float64))
+    return rows

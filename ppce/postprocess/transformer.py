@@ -1,10 +1,7 @@
 """A chain of methods as a scikit-learn transformer, and its file."""
 
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields
-from functools import reduce
-from operator import add
 from statistics import median_low
 from typing import Any, Self
 
@@ -12,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ppce.postprocess.estimators import fresh_copy
@@ -19,15 +17,13 @@ from ppce.postprocess.fitting import fit_chain
 from ppce.postprocess.methods import (
     Method,
     Step,
-    method_name,
     named_methods,
     needs_covariance,
     needs_labels,
-    needs_rows,
     parse_method,
 )
 from ppce.postprocess.moments import Moments
-from ppce.postprocess.stages import Affine, Stage, UnitLength
+from ppce.postprocess.stages import Affine, Stage, through, unit_rows
 from ppce.support import storage
 from ppce.support.errors import InputError
 from ppce.support.files import PathLike
@@ -37,7 +33,7 @@ _FLOATS = [np.float64, np.float32]
 _AFFINE_PARTS = [part.name for part in fields(Affine)]
 _BLOCK_ROWS = 256  # A block's float64 copies stay in the processor's cache.
 _ROWS_FOR_A_SPREAD = 10
-_ROWS_TO_ERASE = 5  # Of each class, for each dimension.
+_ROWS_TO_ERASE = 30  # Of each class, for each dimension.
 
 
 class Postprocessor(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -58,30 +54,40 @@ class Postprocessor(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         They are classes or, if they are floats, numbers. Several columns are erased together.
         leace refuses rows that are too few to erase the labels from other rows too.
         """
-        for learned in ("stages_", "_moments"):
-            self.__dict__.pop(learned, None)
-        return self.partial_fit(X, y)
+        self._moments = self._fit_rows(X, y, for_new_rows=True)
+        return self
 
     def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
         """Fit to the rows of X and of all earlier calls together."""
-        return self._add(X, y, erases_from_others=True)
-
-    def _add(self, X: ArrayLike, y: Any, *, erases_from_others: bool) -> Self:
-        steps = parse_method(self.method)
-        first_call = not hasattr(self, "stages_")
-        earlier: Moments | None = getattr(self, "_moments", None)
-        if not first_call and (earlier is None or needs_rows(steps)):
+        if not hasattr(self, "stages_"):
+            return self.fit(X, y)
+        if not hasattr(self, "_moments"):
             raise InputError(f"This {self.method!r} can't take more rows. Call fit on all of them.")
-        rows = validate_data(self, X, dtype=_FLOATS, reset=first_call)
+        rows = validate_data(self, X, dtype=_FLOATS, reset=False)
+        added = Moments.of(rows, covariance=needs_covariance(parse_method(self.method)))
+        self._fit_moments(moments := self._moments + added, rows.dtype)
+        self._moments = moments
+        return self
+
+    def _fit_rows(self, X: ArrayLike, y: Any, *, for_new_rows: bool) -> Moments:
+        steps, rows = parse_method(self.method), validate_data(self, X, dtype=_FLOATS)
         moments = Moments.of(rows, covariance=needs_covariance(steps))
-        if earlier is not None:
-            moments = earlier + moments
-        kept = rows if needs_rows(steps) else None
         concept = _concept(y, len(rows)) if needs_labels(steps) and y is not None else None
-        stages = fit_chain(steps, moments, dtype=rows.dtype, rows=kept, concept=concept)
-        if concept is not None and erases_from_others:
-            _check_enough_to_erase(concept, steps, stages)
-        self.stages_, self._moments, self.source_ = stages, moments, {"rows": moments.count}
+        if concept is not None and for_new_rows:
+            _check_enough_to_erase(concept, steps, rows.shape[1])
+        self._fit_moments(moments, rows.dtype, lambda: [rows], concept)
+        return moments
+
+    def _fit_moments(
+        self,
+        moments: Moments,
+        dtype: np.dtype,
+        blocks: Callable[[], Iterable[np.ndarray]] | None = None,
+        concept: np.ndarray | None = None,
+    ) -> Self:
+        """Every way of fitting ends here. The arguments are those of `fit_chain`."""
+        self.stages_ = fit_chain(parse_method(self.method), moments, dtype, blocks, concept)
+        self.n_features_in_, self.source_ = len(moments.mean), {"rows": moments.count}
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:
@@ -89,13 +95,10 @@ class Postprocessor(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         check_is_fitted(self, "stages_")
         rows = validate_data(self, X, dtype=_FLOATS, reset=False)
         if hasattr(self, "_moments"):  # Only now is it known that no more rows will come.
-            _warn_of_too_few_rows(parse_method(self.method), self._moments)
+            _check_enough_to_scale(rows, parse_method(self.method), self._moments)
         result = np.empty((len(rows), self._n_features_out), rows.dtype)
-        for start in range(0, len(rows), _BLOCK_ROWS):
-            block = rows[start : start + _BLOCK_ROWS].astype(np.float64)
-            for stage in self.stages_:
-                block = stage(block)
-            result[start : start + _BLOCK_ROWS] = block
+        for block in gen_batches(len(rows), _BLOCK_ROWS):
+            result[block] = through(self.stages_, rows[block])
         return result
 
     @property
@@ -137,41 +140,41 @@ class Postprocessor(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         storage.write(path, header, tensors)
 
     @classmethod
-    def _from_stages(
-        cls, method: str, stages: list[Stage], dim: int, source: dict[str, Any]
-    ) -> Self:
-        fitted = cls(method)
-        fitted.stages_, fitted.n_features_in_, fitted.source_ = stages, dim, source
-        return fitted
-
-    @classmethod
     def _from_stored(cls, header: dict[str, Any], tensors: dict[str, np.ndarray]) -> Self:
-        stages: list[Stage] = [
+        fitted = cls(header["method"])
+        fitted.n_features_in_, fitted.source_ = header["dim"], header["source"]
+        fitted.stages_ = [
             Affine(*(tensors[f"{index}.{part}"] for part in _AFFINE_PARTS))
             if kind == "affine"
-            else UnitLength()
+            else unit_rows
             for index, kind in enumerate(header["stages"])
         ]
-        return cls._from_stages(header["method"], stages, header["dim"], header["source"])
+        return fitted
 
 
-def _warn_of_too_few_rows(steps: list[Step], moments: Moments) -> None:
-    is_scaled = any(step.name in ("zscore", "minmax") for step in steps)
-    if is_scaled and moments.count < min(len(moments.mean), _ROWS_FOR_A_SPREAD):
-        warnings.warn(
-            f"zscore or minmax is fitted on only {moments.count} vectors, too few to tell how much "
-            f"each dimension varies in others. Fit it on at least {_ROWS_FOR_A_SPREAD} vectors.",
-            stacklevel=3,
+def _check_enough_to_scale(rows: np.ndarray, steps: list[Step], fitted: Moments) -> None:
+    """Among a handful of vectors some neuron barely varies by chance. Those vectors themselves
+    are scaled rightly, but in one outside their range that neuron would be magnified hugely.
+    """
+    if (
+        fitted.count < min(len(fitted.mean), _ROWS_FOR_A_SPREAD)
+        and any(step.name in ("zscore", "minmax") for step in steps)
+        and ((rows < fitted.minimum) | (rows > fitted.maximum)).any()
+    ):
+        raise InputError(
+            f"zscore or minmax is fitted on only {fitted.count} vectors, too few to tell how much "
+            f"each dimension varies in others. Fit it on at least {_ROWS_FOR_A_SPREAD} vectors."
         )
 
 
-def _check_enough_to_erase(concept: np.ndarray, steps: list[Step], stages: list[Stage]) -> None:
+def _check_enough_to_erase(concept: np.ndarray, steps: list[Step], dim: int) -> None:
     """leace removes the measured difference of the classes' means, so its error stays in new rows.
 
-    In whitened units, a class's mean is off by the root of dimensions over rows.
+    In whitened units, a class's mean is off by the root of dimensions over rows. At the limit,
+    the best linear probe gets 55% of two even classes right.
     """
-    pairs = zip(steps, stages, strict=True)
-    dim = max(len(one.offset) for s, one in pairs if s.name == "leace" and isinstance(one, Affine))
+    before = steps[: steps.index(Step("leace"))]
+    dim = min([dim, *(s.components or dim for s in before if s.name in ("pca", "whiten"))])
     is_class = np.isin(concept, (0, 1)).all(axis=0)
     size = median_low(np.where(is_class, concept.sum(axis=0), len(concept) / 2))
     if size < _ROWS_TO_ERASE * dim:
@@ -187,11 +190,7 @@ def _check_enough_to_erase(concept: np.ndarray, steps: list[Step], stages: list[
 def _concept(labels: Any, rows: int) -> np.ndarray:
     """(rows, k): a column for each class, or a column of numbers as it is."""
     table = pd.DataFrame(labels).infer_objects() if np.ndim(labels) in (1, 2) else pd.DataFrame()
-    if (
-        len(table) != rows
-        or table.isna().any(axis=None)
-        or table.isin([-np.inf, np.inf]).any(axis=None)
-    ):
+    if len(table) != rows or (table.isna() | table.isin([-np.inf, np.inf])).any(axis=None):
         raise InputError(f"leace needs a label for each of the {rows:,} vectors, none missing.")
     table = table.loc[:, table.nunique() > 1].set_axis(range(sum(table.nunique() > 1)), axis=1)
     if table.empty:
@@ -215,51 +214,36 @@ def postprocessor(method: str) -> Postprocessor:
     return Postprocessor(method)
 
 
-def fit_in_blocks(
-    method: Method, blocks: Callable[[], Iterable[np.ndarray]], labels: Any = None
-) -> Any:
-    """A fitted transformer, holding one block of rows at a time. `blocks()` gives them all.
-
-    It is called once, and again for each later step that `needs_rows`. A transformer of the
-    user's own gets all rows at once, and so does leace, with their `labels`.
-    """
-    if not isinstance(method, str) or needs_labels(parse_method(method)):
-        given = [labels] if isinstance(method, str) else []
-        (transform := make_transformer(method)).fit(np.concatenate(list(blocks())), *given)
-        return transform
-    steps, stages, facts = parse_method(method), list[Stage](), dict[str, int]()
-
-    def moments_of(block: np.ndarray, steps: list[Step]) -> Moments:
-        facts["dim"] = block.shape[1]
-        for stage in stages:
-            block = stage(block)
-        return Moments.of(block, covariance=needs_covariance(steps))
-
-    while not facts or steps:
-        if facts and steps[0].name == "ulen":
-            stages, steps = [*stages, UnitLength()], steps[1:]
-            continue
-        count = max(n for n in range(len(steps) + 1) if not needs_rows(steps[:n]))
-        moments = reduce(add, (moments_of(block, steps[:count]) for block in blocks()))
-        stages += fit_chain(steps[:count], moments, dtype=np.dtype(np.float32))
-        steps, facts["rows"] = steps[count:], moments.count
-    return Postprocessor._from_stages(method_name(method), stages, facts.pop("dim"), facts)
-
-
 def make_transformer(method: Method) -> Any:
     """An unfitted transformer for a method's name, or a fresh copy of the user's own."""
     (checked,) = named_methods([method]).values()
-    return postprocessor(checked) if isinstance(checked, str) else fresh_copy(checked)
+    return Postprocessor(checked) if isinstance(checked, str) else fresh_copy(checked)
 
 
 def fit_method(method: Method, rows: np.ndarray, labels: Any) -> Any:
-    """A transformer for a probe that is then trained on the same rows.
+    """A transformer for a probe that is then trained on the same rows, however few they are.
 
-    `labels` are for leace, which takes any number of rows here: it hides the label from such a
-    probe exactly. A transformer of the user's own gets the rows alone.
+    `labels` are for leace, which hides them from such a probe exactly. A transformer of the
+    user's own gets the rows alone.
     """
     transform = make_transformer(method)
     if isinstance(method, str):
-        return transform._add(rows, labels, erases_from_others=False)
-    transform.fit(rows)
+        transform._fit_rows(rows, labels, for_new_rows=False)
+    else:
+        transform.fit(rows)
     return transform
+
+
+def fit_in_blocks(
+    method: Method, blocks: Callable[[], Iterable[np.ndarray]], labels: Any = None
+) -> Any:
+    """A fitted transformer, from one block of float32 rows at a time. `blocks()` gives them all.
+
+    A transformer of the user's own gets all rows at once, and so does leace, with their `labels`.
+    """
+    if not isinstance(method, str):
+        return fit_method(method, np.concatenate(list(blocks())), None)
+    if needs_labels(steps := parse_method(method)):
+        return Postprocessor(method).fit(np.concatenate(list(blocks())), labels)
+    moments = Moments.of_blocks(blocks(), covariance=needs_covariance(steps))
+    return Postprocessor(method)._fit_moments(moments, np.dtype(np.float32), blocks)

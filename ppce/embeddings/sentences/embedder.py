@@ -4,20 +4,19 @@ import copy
 import json
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sized
+from importlib.util import find_spec
 from itertools import chain
-from typing import Any, Self
+from typing import IO, Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from ppce.embeddings.sentences import export
-from ppce.embeddings.sentences.head import Head, fit_head
-from ppce.embeddings.sentences.plan import Plan, idf_of, plan_of
+from ppce.embeddings.sentences.options import plan_of
+from ppce.embeddings.sentences.plan import Plan
 from ppce.models.encoder import encoder_of
 from ppce.models.recipe import read_recipe
 from ppce.postprocess.methods import Method
-from ppce.support.cards import card
 from ppce.support.errors import InputError
 from ppce.support.files import PathLike
 
@@ -97,20 +96,21 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         """An unfitted copy with some options changed. The two share one loaded model."""
         self._open()
         other = copy.copy(self)
-        other.__dict__.pop("head_", None)
+        vars(other).pop("plan_", None)
         return other.set_params(**options)
 
     def _open(self) -> None:
         """Find the model and its recipe, again only if their options have changed."""
         given = {name: getattr(self, name) for name in _OF_THE_ENCODER}
-        options = {name: value for name, value in given.items() if value != _OF_THE_ENCODER[name]}
-        if getattr(self, "_opened", None) != (self.model, options):
-            self._encoder = encoder = encoder_of(self.model, **options)
-            self._recipe = read_recipe(encoder._location, encoder.commit)
-            self._opened = (self.model, options)
+        if getattr(self, "_opened", None) != (self.model, *given.values()):
+            changed = {name: one for name, one in given.items() if one != _OF_THE_ENCODER[name]}
+            self._encoder = encoder_of(self.model, **changed)
+            self._recipe = read_recipe(self._encoder._location, self._encoder.commit)
+            self._opened = (self.model, *given.values())
 
     @property
     def _plan(self) -> Plan:
+        """That of the present options, not yet fitted."""
         self._open()
         return plan_of(self, self._encoder, self._recipe)
 
@@ -118,17 +118,17 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
     def source(self) -> dict[str, Any]:
         """The model and every choice, with the defaults filled in, to record with results."""
         plan = self._plan
-        poolings, own = [part.pooling for part in plan.parts], plan.readings.text
+        poolings, own = [pooling.name for pooling in plan.poolings], plan.readings["text"]
         templates = {
-            f"{role}_template".removeprefix("text_"): f"{reading.before}{{text}}{reading.after}"
-            for role, reading in plan.readings._asdict().items()
-            if role == "text" or reading != own
+            "template" if role == "text" else f"{role}_template": f"{r.before}{{text}}{r.after}"
+            for role, r in plan.readings.items()
+            if role == "text" or r != own
         }
         return {
             **{name: value for name, value in plan.encoder.source.items() if name != "prefix"},
-            "layers": [part.layer for part in plan.parts],
+            "layers": list(plan.layers),
             "pooling": poolings if len(set(poolings)) > 1 else poolings[0],
-            "special_tokens": plan.parts[0].special_tokens,
+            "special_tokens": plan.poolings[0].special_tokens,
             "piece_weights": self.weights,
             **templates,
             **({"chat": True} if own.chat else {}),
@@ -143,32 +143,31 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         The texts may be a generator, and memory does not grow with their number. The exception is
         the method "leace": it alone needs a label `y` for each text, and it holds their vectors.
         """
-        plan, texts = self._plan, _checked(texts)
         with tempfile.TemporaryFile("w+") as file:
-            texts = _Spooled(texts, file) if isinstance(texts, Iterator) else texts
-            idf = idf_of(plan.encoder, plan.readings, texts) if plan.is_weighted else None
-            self.head_ = fit_head(plan, idf, lambda: plan.pooled(texts, role, idf), y)
+            kept = _Spooled(texts, file) if isinstance(texts, Iterator) else _checked(texts)
+            plan = self._plan.with_idf(kept)
+            self.plan_ = plan.fitted(lambda: plan.pooled(kept, role), y)
         return self
 
     def fit_transform(
         self, texts: Iterable[str], y: object = None, *, role: str = "text"
     ) -> np.ndarray:
         """`fit` and then `encode`, with one pass of the model. It holds the pooled states."""
-        plan, listed = self._plan, list(_checked(texts))
-        idf = idf_of(plan.encoder, plan.readings, listed) if plan.is_weighted else None
-        blocks = list(plan.pooled(listed, role, idf))
-        self.head_ = fit_head(plan, idf, lambda: blocks, y)
-        return np.concatenate(list(map(self.head_, blocks)))
+        plan = self._plan.with_idf(listed := list(_checked(texts)))
+        blocks = list(plan.pooled(listed, role))
+        self.plan_ = plan.fitted(lambda: blocks, y)
+        return np.concatenate(list(map(self.plan_.vectors, blocks)))
 
     def encode(self, texts: Iterable[str], *, role: str = "text") -> np.ndarray:
         """A float32 array (texts, dim). For a search, `role` is "query" or "document".
 
         Compare its rows by `source["similarity"]`: the cosine, unless the model names another.
         """
-        head, texts = self._head(), _checked(texts)
-        blocks = map(head, head.plan.pooled(texts, role, head.idf))
+        plan = self._fitted_plan()
+        blocks = map(plan.vectors, plan.pooled(_checked(texts), role))
         if (first := next(blocks, None)) is None:
             return self.encode(["a"])[:0]
+        # Row by row into the result, as joining the blocks would hold every vector twice.
         rows = chain(first, chain.from_iterable(blocks))
         count = len(texts) if isinstance(texts, Sized) else -1
         return np.fromiter(rows, np.dtype((np.float32, first.shape[1:])), count)
@@ -180,7 +179,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
     @property
     def obstacle_to_export(self) -> str | None:
         """The choice that the stock modules of sentence-transformers can't express, if any."""
-        return export.obstacle(self._plan)
+        return self._plan.obstacle_to_export
 
     def export(self, folder: PathLike) -> None:
         """Write a folder that `SentenceTransformer(folder)` loads, with no need of ppce.
@@ -189,32 +188,31 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         vectors are checked against `encode`'s. It needs sentence-transformers to be installed.
         The folder must be new, empty, or an earlier export.
         """
-        export.write(self, folder)
+        if obstacle := self.obstacle_to_export:
+            raise InputError(
+                f"The stock modules of sentence-transformers can't express {obstacle}. Export an "
+                "embedder without it."
+            )
+        if not find_spec("sentence_transformers"):
+            raise InputError("Exporting needs: pip install 'sentence-transformers>=6.3'")
+        from ppce.embeddings.sentences.export import write
+
+        write(self, folder)
 
     @property
     def _n_features_out(self) -> int:
         return int(self.encode([]).shape[1])
 
-    def _head(self) -> Head:
+    def _fitted_plan(self) -> Plan:
         plan = self._plan
-        if hasattr(self, "head_") and self.head_.plan == plan:
-            return self.head_
-        if plan.is_weighted or plan.mix == "zscore" or plan.learns_its_method:
-            again = " again, as its options have changed" * hasattr(self, "head_")
+        if plan == getattr(self, "plan_", None):
+            return self.plan_
+        if plan.learns:
             raise InputError(
-                f"This Embedder learns from texts. Call fit(texts){again}; a few thousand will do."
+                "This Embedder learns from texts. Call fit(texts), and again after any change of "
+                "its options; a few thousand texts will do."
             )
-        return Head(plan, None)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.string, tags.input_tags.two_d_array = True, False
-        return tags
-
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
-        given = {name: str(value) for name, value in self.get_params(deep=False).items() if value}
-        fitted = {"Fitted": "yes" if hasattr(self, "head_") else "no"}
-        return {"text/plain": repr(self), "text/html": card("Embedder", given | fitted)}
+        return plan
 
 
 def _checked(texts: Any) -> Iterable[str]:
@@ -228,7 +226,7 @@ def _checked(texts: Any) -> Iterable[str]:
 class _Spooled:
     """A generator's texts in a file, as fitting may read them more than once."""
 
-    def __init__(self, texts: Iterable[str], file: Any) -> None:
+    def __init__(self, texts: Iterable[str], file: IO[str]) -> None:
         self._file = file
         file.writelines(json.dumps(text, default=lambda odd: [str(odd)]) + "\n" for text in texts)
 

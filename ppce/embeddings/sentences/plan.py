@@ -1,163 +1,136 @@
-"""An embedder's options, checked against its model and filled in from the model's own recipe."""
+"""From a text to its vector: pool each layer's states, mix the layers, and apply the method."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ppce.models.encoder import LazyEncoder
-from ppce.models.recipe import Recipe
-from ppce.models.texts import MASK, POOLINGS, Reading, TextReader, View, template_parts
-from ppce.postprocess.methods import Method, named_methods, parse_method
-from ppce.support.errors import InputError, check_integer, unknown
-from ppce.support.layers import choose_layers
+from ppce.models.recipe import Dense, Recipe
+from ppce.models.texts import Reading, TextReader, View
+from ppce.postprocess.estimators import applied
+from ppce.postprocess.methods import Method
+from ppce.postprocess.stages import unit_rows
+from ppce.postprocess.transformer import fit_in_blocks
+from ppce.support.errors import InputError, unknown
 
-MIXES = ("mean", "zscore")
-# The names under which sentence-transformers looks for each role's prompt.
-_PROMPT_NAMES = {"query": ["query"], "document": ["document", "passage", "corpus"]}
-
-
-class Readings(NamedTuple):
-    """How a text is read in each role. They differ only in their prompts."""
-
-    text: Reading
-    query: Reading
-    document: Reading
-
-    def of(self, role: str) -> Reading:
-        if role not in self._fields:
-            raise unknown("role", role, self._fields)
-        return self[self._fields.index(role)]
+_FEWEST_TEXTS = 10  # Fewer can't tell even how much a neuron varies.
 
 
-class Part(NamedTuple):
-    """One of the pooled vectors that an embedder mixes."""
+class Pooling(NamedTuple):
+    """How a layer's states become one vector. `is_weighted` is for a mean that uses idf."""
 
-    layer: int
-    pooling: str
+    name: str
     special_tokens: bool
     is_weighted: bool
 
     def view(self, idf: np.ndarray | None) -> View:
-        return View(self.pooling, self.special_tokens, idf if self.is_weighted else None)
+        return View(self.name, self.special_tokens, idf if self.is_weighted else None)
+
+
+def idf_of(encoder: LazyEncoder, readings: dict[str, Reading], texts: Iterable[str]) -> np.ndarray:
+    """A piece's lowest weight in any role, so that no role's prompt counts as a rare word."""
+    return np.min([TextReader(encoder, one).idf(texts) for one in set(readings.values())], axis=0)
 
 
 @dataclass(frozen=True)
 class Plan:
-    """All that decides an embedder's vectors, but for what it learns. `label` is the method's."""
+    """An embedder with every option filled in. Two plans are equal if their options are.
+
+    Attributes:
+        readings: How a text is read in each role. They differ only in their prompts.
+        layers, poolings: Side by side, the parts that are mixed.
+        label: The method's name in results.
+        idf, scaler, transform: What has been learnt from texts, or None: the pieces' weights, the
+            z-score of the parts before they are mixed, and the method.
+    """
 
     encoder: LazyEncoder
     recipe: Recipe
-    readings: Readings
-    parts: tuple[Part, ...]
+    readings: dict[str, Reading]
+    layers: tuple[int, ...]
+    poolings: tuple[Pooling, ...]
     mix: str
     label: str
     method: Method
+    idf: np.ndarray | None = field(default=None, compare=False)
+    scaler: Any = field(default=None, compare=False)
+    transform: Any = field(default=None, compare=False)
 
     @property
-    def layers(self) -> list[int]:
-        return sorted({part.layer for part in self.parts})
-
-    @property
-    def is_last_layer(self) -> bool:
-        """Only then do the model's own dense layers apply."""
-        return [part.layer for part in self.parts] == [self.encoder.depth]
+    def dense(self) -> tuple[Dense, ...]:
+        """The model's own dense layers, which were trained for its last layer alone."""
+        return self.recipe.dense if self.layers == (self.encoder.depth,) else ()
 
     @property
     def is_weighted(self) -> bool:
-        return any(part.is_weighted for part in self.parts)
+        return any(pooling.is_weighted for pooling in self.poolings)
 
     @property
-    def learns_its_method(self) -> bool:
-        steps = parse_method(self.method) if isinstance(self.method, str) else None
-        return steps is None or any(step.name != "ulen" for step in steps)
+    def learns(self) -> bool:
+        return self.is_weighted or self.mix == "zscore" or self.label not in ("raw", "ulen")
 
-    def pooled(self, texts: Iterable[str], role: str, idf: Any) -> Iterator[np.ndarray]:
+    def pooled(self, texts: Iterable[str], role: str) -> Iterator[np.ndarray]:
         """Blocks of (texts, parts, dim), from one pass of the model."""
-        views, places = [part.view(idf) for part in self.parts], range(len(self.parts))
-        if len({part[1:] for part in self.parts}) == 1:  # One pooling serves all the layers.
-            views, places = views[:1], range(1)
-        layers = [self.layers.index(part.layer) for part in self.parts]
-        reader = TextReader(self.encoder, self.readings.of(role))
-        return (block[:, layers, places] for block in reader.pooled(texts, self.layers, views))
+        if role not in self.readings:
+            raise unknown("role", role, self.readings)
+        layers, poolings = sorted(set(self.layers)), sorted(set(self.poolings))
+        reader = TextReader(self.encoder, self.readings[role])
+        blocks = reader.pooled(texts, layers, [pooling.view(self.idf) for pooling in poolings])
+        parts = list(map(layers.index, self.layers)), list(map(poolings.index, self.poolings))
+        return (block[:, *parts] for block in blocks)
 
+    def mixed(self, pooled: np.ndarray) -> np.ndarray:
+        """(texts, dim), as the model itself would finish them."""
+        if self.scaler is not None:
+            pooled = applied(self.scaler, pooled.reshape(len(pooled), -1)).reshape(pooled.shape)
+        vectors = pooled.mean(axis=1)
+        for dense in self.dense:
+            vectors = dense(vectors)
+        return unit_rows(vectors) if self.recipe.normalises else vectors
 
-def idf_of(encoder: LazyEncoder, readings: Readings, texts: Iterable[str]) -> np.ndarray:
-    """A piece's lowest weight in any role, so that no role's prompt counts as a rare word."""
-    return np.min([TextReader(encoder, one).idf(texts) for one in set(readings)], axis=0)
+    def vectors(self, pooled: np.ndarray) -> np.ndarray:
+        if self.transform is not None:
+            return applied(self.transform, self.mixed(pooled))
+        return unit_rows(self.mixed(pooled)) if self.label == "ulen" else self.mixed(pooled)
 
+    def with_idf(self, texts: Iterable[str], count_idf: Callable[..., Any] = idf_of) -> "Plan":
+        """The first step of fitting, which decides how the texts are pooled."""
+        if self.learns and (count := len([*islice(texts, _FEWEST_TEXTS)])) < _FEWEST_TEXTS:
+            raise InputError(f"There are {count} texts to fit on. Give a few thousand.")
+        idf = count_idf(self.encoder, self.readings, texts) if self.is_weighted else None
+        return replace(self, idf=idf)
 
-def plan_of(embedder: Any, encoder: LazyEncoder, recipe: Recipe) -> Plan:
-    if embedder.mix not in MIXES:
-        raise unknown("mix", embedder.mix, MIXES)
-    if embedder.weights not in (None, "idf"):
-        raise unknown("weights", embedder.weights, ["idf"])
-    ((label, method),) = named_methods([embedder.method]).items()
-    readings = _readings(embedder, encoder, recipe)
-    pooled = _layers_and_poolings(embedder.layers, embedder.pooling or recipe.pooling, encoder)
-    poolings = {pooling for _, pooling in pooled}
-    if strangers := sorted(poolings - {*POOLINGS}, key=str):
-        raise unknown("pooling", strangers[0], POOLINGS)
-    if "mask" in poolings and MASK not in readings.text.before + readings.text.after:
-        raise InputError(
-            f'The pooling "mask" needs a template with {MASK}, as in '
-            f"'This sentence : \"{{text}}\" means {MASK} .'"
-        )
-    if "cls" in poolings and encoder.causal and recipe.pooling != "cls":
-        raise InputError(
-            f'{encoder.name} reads left to right, so it has no "cls" token that sees the text. '
-            'Use pooling "last" or "mean".'
-        )
-    if embedder.weights and "mean" not in poolings:
-        raise InputError('idf weights are for the pooling "mean" alone. Leave one of them out.')
-    parts = tuple(_part(layer, pooling, embedder, recipe) for layer, pooling in pooled)
-    mix = embedder.mix if len(parts) > 1 else "mean"
-    return Plan(encoder, recipe, readings, parts, mix, label, method)
+    def fitted(self, blocks: Callable[[], Iterable[np.ndarray]], labels: Any = None) -> "Plan":
+        """The second step. `blocks()` gives the pooled states, once for each thing to learn."""
+        plan = self
+        if self.mix == "zscore":
+            scaler = fit_in_blocks("zscore", lambda: (b.reshape(len(b), -1) for b in blocks()))
+            plan = replace(self, scaler=scaler)
+        if self.label in ("raw", "ulen"):
+            return plan
+        transform = fit_in_blocks(self.method, lambda: map(plan.mixed, blocks()), labels)
+        return replace(plan, transform=transform)
 
-
-def _readings(embedder: Any, encoder: LazyEncoder, recipe: Recipe) -> Readings:
-    limit = recipe.max_length and min(recipe.max_length, encoder.longest)
-    if embedder.max_length is not None:
-        limit = check_integer("max_length", embedder.max_length, minimum=1)
-    before, after = template_parts(embedder.template)
-    prompts = {"text": recipe.prompt} | {
-        role: next(filter(None, map(recipe.prompts.get, names)), "")
-        for role, names in _PROMPT_NAMES.items()
-    }
-    if embedder.template is not None:
-        prompts = dict.fromkeys(prompts, "")
-    given = {"query": embedder.query_prompt, "document": embedder.document_prompt}
-    prompts |= {role: prompt for role, prompt in given.items() if prompt is not None}
-    if not all(isinstance(one, str) and "{text}" not in one for one in prompts.values()):
-        raise InputError('A prompt is a string that is put before the text, such as "query: ".')
-    rest = limit, recipe.lower_case, recipe.pools_prompt, bool(embedder.chat)
-    return Readings(*(Reading(before + prompt, after, *rest) for prompt in prompts.values()))
-
-
-def _layers_and_poolings(layers: Any, pooling: Any, encoder: LazyEncoder) -> list[tuple[int, str]]:
-    if isinstance(pooling, str):
-        layers, pooling = ["last" if layers is None else layers], [pooling]
-    if (
-        isinstance(layers, str)
-        or not isinstance(layers, Iterable)
-        or len([*layers]) != len(pooling)
-    ):
-        raise InputError(
-            "A list of poolings needs as many layers, as in layers=[1, 12], "
-            'pooling=["mean", "mask"].'
-        )
-    return [
-        (layer, its_pooling)
-        for some, its_pooling in zip(layers, pooling, strict=True)
-        for layer in choose_layers(some, range(encoder.depth + 1))
-    ]
-
-
-def _part(layer: int, pooling: str, embedder: Any, recipe: Recipe) -> Part:
-    special_tokens = embedder.special_tokens
-    if pooling in ("cls", "mask", "first"):
-        special_tokens = pooling != "first"
-    elif special_tokens is None:
-        special_tokens = pooling != "last" or recipe.pooling == "last"
-    return Part(layer, pooling, bool(special_tokens), bool(embedder.weights) and pooling == "mean")
+    @property
+    def obstacle_to_export(self) -> str | None:
+        """The first choice for which sentence-transformers has no stock module."""
+        (name, special_tokens, is_weighted), reading = self.poolings[0], self.readings["text"]
+        frame = TextReader(self.encoder, reading).frame
+        # That library could only leave special tokens out by their ids, and so one that is typed
+        # in a text too. With idf that makes no difference, as they have next to no weight anyway.
+        skipped = frame.after if name == "last" else [*frame.before, *frame.after]
+        obstacles = {
+            "a chat template": reading.chat,
+            "a template with words after the text": reading.after,
+            "a list of poolings": len(set(self.poolings)) > 1,
+            f'pooling="{name}"': name in ("first", "mask"),
+            'pooling="max" over several layers': name == "max" and len(self.layers) > 1,
+            f'pooling="{name}" without special_tokens=True': skipped
+            and not (special_tokens or is_weighted),
+            'mix="zscore"': self.mix == "zscore",
+            f"the method {self.label}, which is your own code": not isinstance(self.method, str),
+        }
+        return next((obstacle for obstacle, is_there in obstacles.items() if is_there), None)

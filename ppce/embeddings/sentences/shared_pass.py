@@ -1,18 +1,16 @@
 """One cached pass of a model that serves many embedders."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
 from pathlib import Path
 
 import numpy as np
+from sklearn.utils import gen_batches
 
 from ppce.cache import cached
 from ppce.cache.store import layers_in
 from ppce.embeddings import cached_passes
 from ppce.embeddings.sentences.embedder import Embedder
-from ppce.embeddings.sentences.head import fit_head
-from ppce.embeddings.sentences.plan import Part, Plan, Readings, idf_of
-from ppce.embeddings.states.probe_input import blocks
+from ppce.embeddings.sentences.plan import Plan, Pooling, idf_of
 from ppce.models.encoder import LazyEncoder
 from ppce.models.texts import Reading, TextReader, View
 from ppce.support.errors import InputError, unknown
@@ -28,7 +26,7 @@ class SharedPass:
     template, when that is first needed, and the states stay in the cache.
 
     Args:
-        embedders: All of one model.
+        embedders: Those whose states are kept.
         texts: The texts to encode.
         corpus: Other texts, which the embedders can be fitted on in place of `texts`.
         queries: For a search. The other texts are then read as documents.
@@ -47,75 +45,86 @@ class SharedPass:
         corpus: Sequence[str] | None = None,
         queries: Sequence[str] = (),
     ) -> None:
-        served = list(embedders)
-        self._first, self._parts = served[0], dict[Readings, set[Part]]()
-        for plan in map(self._plan_of, served):
-            self._parts.setdefault(plan.readings, set()).update(plan.parts)
-        self._texts = {"task": list(texts)} | ({} if corpus is None else {"corpus": list(corpus)})
-        self._queries, self._role = list(queries), "document" if len(queries) else "text"
-        self._states: dict[tuple[Readings, str], dict[tuple[Part, str], np.ndarray]] = {}
-
-    def __repr__(self) -> str:
-        return f"<SharedPass: {len(self._texts['task']):,} texts, {self._first._encoder.name}>"
+        self._served = [(_model_and_prompts(one), one._plan) for one in embedders]
+        self._to_fit = {"task": list(texts)} | ({} if corpus is None else {"corpus": list(corpus)})
+        self._queries = list(queries)
+        self._passes: dict[object, dict[tuple[int, Pooling, str], np.ndarray]] = {}
 
     def fit(self, embedder: Embedder, *, fit_on: str = "task") -> Embedder:
         """A fitted copy of the embedder. `fit_on` is "task" for the `texts`, or "corpus"."""
-        if fit_on not in self._texts:
-            raise unknown("fit_on", fit_on, self._texts)
-        plan, fitted = self._plan_of(embedder), embedder.with_options()
-        if not self._parts.get(plan.readings, set()).issuperset(plan.parts):
-            raise InputError(f"This pass lacks the states of {embedder}. Add it to the embedders.")
-        idf = self._idf(plan, fit_on) if plan.is_weighted else None
-        fitted.head_ = fit_head(plan, idf, partial(self._blocks, plan, fit_on, fit_on))
+        if fit_on not in self._to_fit:
+            raise unknown("fit_on", fit_on, self._to_fit)
+        fitted, plan = embedder.with_options(), embedder._plan
+        plan = plan.with_idf(self._to_fit[fit_on], cached(idf_of))
+        fitted.plan_ = plan.fitted(lambda: self._pooled(embedder, fit_on, fit_on))
         return fitted
 
     def encode(self, embedder: Embedder, *, fit_on: str = "task") -> np.ndarray:
         """The fitted embedder's vectors of the texts, and below them those of any queries."""
-        head, sets = self.fit(embedder, fit_on=fit_on).head_, ["task"]
-        sets += ["queries"] * bool(self._queries)
-        return np.concatenate([head(b) for of in sets for b in self._blocks(head.plan, of, fit_on)])
+        plan = self.fit(embedder, fit_on=fit_on).plan_
+        names = ["task", "queries"] if self._queries else ["task"]
+        blocks = (block for name in names for block in self._pooled(embedder, name, fit_on))
+        return np.concatenate(list(map(plan.vectors, blocks)))
 
-    def _plan_of(self, embedder: Embedder) -> Plan:
-        plan = embedder._plan
-        if embedder._opened != self._first._opened:
-            raise InputError("A SharedPass serves one model. Make another for this embedder.")
-        return plan
+    def _pooled(self, embedder: Embedder, name: str, fit_on: str) -> Iterator[np.ndarray]:
+        """As `Plan.pooled`, for the texts of that `name`, with the idf of the texts `fit_on`."""
+        key, plan = _model_and_prompts(embedder), embedder._plan
+        alike = [served for its_key, served in self._served if its_key == key]
+        if alike and (key, name) not in self._passes:
+            self._passes[key, name] = self._run(alike, name)
+        states = self._passes.get((key, name), {})
+        wanted = [(*part, fit_on) for part in zip(plan.layers, plan.poolings, strict=True)]
+        if not states.keys() >= set(wanted):
+            raise InputError(f"This pass lacks the states of {embedder}. Add it to the embedders.")
+        for rows in gen_batches(len(states[wanted[0]]), _TEXTS_PER_BLOCK):
+            yield np.stack([states[part][rows] for part in wanted], axis=1)
 
-    def _idf(self, plan: Plan, fit_on: str) -> np.ndarray:
-        return cached(idf_of)(plan.encoder, plan.readings, self._texts[fit_on])
-
-    def _blocks(self, plan: Plan, of: str, fit_on: str) -> Iterator[np.ndarray]:
-        if (key := (plan.readings, of)) not in self._states:
-            self._states[key] = self._run(plan, of)
-        parts = [self._states[key][part, fit_on * part.is_weighted] for part in plan.parts]
-        for rows in blocks(np.arange(len(parts[0])), _TEXTS_PER_BLOCK):
-            yield np.stack([part[rows] for part in parts], axis=1)
-
-    def _run(self, plan: Plan, of: str) -> dict[tuple[Part, str], np.ndarray]:
-        """(texts, dim) by part, and by the texts that gave its idf weights."""
-        encoder, parts = plan.encoder, self._parts[plan.readings]
-        texts = self._texts.get(of, self._queries)
-        reading = plan.readings.of("query" if of == "queries" else self._role)
-        layers, sources = sorted({p.layer for p in parts}), [of] if of == "corpus" else self._texts
-        kinds = sorted(
-            {(p._replace(layer=0), source * p.is_weighted) for p in parts for source in sources}
-        )
-        views = [part.view(self._idf(plan, source) if source else None) for part, source in kinds]
-        model = cached_passes.model_key(encoder)
-        entry = cached_passes.entry_for("tokens", layers, _states, model, texts, reading, views)
-
-        def states_from(start: int) -> Iterable[np.ndarray]:
-            return _states(encoder, reading, texts[start:], entry, views)
-
-        lengths = [len(views)] * len(texts)
-        found = cached_passes.mapped_states(
-            entry, states_from, lengths, layers, encoder.dim, encoder.name
-        )
+    def _run(self, plans: list[Plan], name: str) -> dict[tuple[int, Pooling, str], np.ndarray]:
+        """One pass over the texts of that `name`: (texts, dim) by layer, pooling and `fit_on`."""
+        encoder, readings = plans[0].encoder, plans[0].readings
+        texts = self._to_fit.get(name, self._queries)
+        role = "query" if name == "queries" else "document" if self._queries else "text"
+        layers = sorted({layer for plan in plans for layer in plan.layers})
+        # A weighted mean is kept once for each set of texts that may give its weights.
+        fits = [name] if name == "corpus" else self._to_fit
+        kept_as = {
+            (pooling, fit_on): (pooling, fit_on if pooling.is_weighted else "")
+            for plan in plans
+            for pooling in plan.poolings
+            for fit_on in fits
+        }
+        kept = sorted(set(kept_as.values()))
+        views = [
+            pooling.view(cached(idf_of)(encoder, readings, self._to_fit[fit]) if fit else None)
+            for pooling, fit in kept
+        ]
+        by_layer = _cached_states(encoder, readings[role], texts, layers, views)
         return {
-            (part._replace(layer=layer), source): found.by_layer[layer][place :: len(views)]
-            for place, (part, source) in enumerate(kinds)
+            (layer, *asked): by_layer[layer][kept.index(stored) :: len(kept)]
+            for asked, stored in kept_as.items()
             for layer in layers
         }
+
+
+def _model_and_prompts(embedder: Embedder) -> tuple[object, ...]:
+    """What embedders must have in common to share a pass."""
+    return *embedder._plan.readings.values(), embedder._opened
+
+
+def _cached_states(
+    encoder: LazyEncoder, reading: Reading, texts: list[str], layers: list[int], views: list[View]
+) -> dict[int, np.ndarray]:
+    """For each layer (texts x views, dim), mapped from the disk."""
+    model = cached_passes.model_key(encoder)
+    entry = cached_passes.entry_for("tokens", layers, _states, model, texts, reading, views)
+    return cached_passes.mapped_states(
+        entry,
+        lambda start: _states(encoder, reading, texts[start:], entry, views),
+        [len(views)] * len(texts),
+        layers,
+        encoder.dim,
+        encoder.name,
+    ).by_layer
 
 
 def _states(

@@ -1,6 +1,5 @@
 """Word embeddings at every layer, under any post-processing method, and their file."""
 
-import warnings
 from collections import Counter
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -15,11 +14,10 @@ from ppce.data.formats.text import lookup_key
 from ppce.embeddings.words.segmentation import language_code
 from ppce.embeddings.words.tally import LayerSums
 from ppce.postprocess.estimators import applied
-from ppce.postprocess.fitting import fit_chain
 from ppce.postprocess.methods import Method, check_follows_from_sums, method_name, parse_method
 from ppce.postprocess.moments import Moments
 from ppce.postprocess.stages import unit_rows
-from ppce.postprocess.transformer import Postprocessor, make_transformer
+from ppce.postprocess.transformer import fit_method, make_transformer
 from ppce.support import storage
 from ppce.support.cards import card, layers_text, some_of
 from ppce.support.errors import InputError, check_integer, check_layers, unknown
@@ -44,6 +42,12 @@ _WORDS_SEARCHED_FOR_A_HINT = 50_000
 def static_spelling(word: str) -> str:
     """Files of static vectors write "ice cream" as ice_cream."""
     return "_".join(word.split())
+
+
+def _check_distinct(words: list[str]) -> None:
+    word, times = Counter(words).most_common(1)[0]
+    if times > 1:
+        raise InputError(f"{word!r} is among the words {times} times. Keep one.")
 
 
 class Embeddings:
@@ -96,12 +100,14 @@ class Embeddings:
             raise InputError("Every word must be a string. Was 'null' or 'nan' read as missing?")
         if not np.isfinite(rows).all():
             raise InputError("matrix holds NaN or infinite values. Remove those words.")
-        word, times = Counter(listed).most_common(1)[0]
-        if times > 1:
-            raise InputError(f"{word!r} is among the words {times} times. Keep one.")
+        _check_distinct(listed)
         layer = LayerSums(rows, unit_rows(rows), Moments.of(rows).multiplied_out())
-        source = {"model": name, "static": True, "case_sensitive": case_sensitive}
-        source["language"] = language_code(language)
+        source = {
+            "model": name,
+            "static": True,
+            "case_sensitive": case_sensitive,
+            "language": language_code(language),
+        }
         return cls(list(map(str, listed)), np.ones(len(listed), np.int64), {0: layer}, source)
 
     @property
@@ -119,19 +125,17 @@ class Embeddings:
         )
 
     def _repr_html_(self) -> str:
-        source, occurrences = self.source, self.counts.sum()
+        contexts = f"{self.counts.sum():,}; {self.counts.min()} to {self.counts.max()} a word"
         facts = {
-            "Model": source["model"],
-            "Revision": source.get("revision"),
+            "Model": self.source["model"],
+            "Revision": self.source.get("revision"),
             "Words": some_of(self.words),
             "Layers": f"{layers_text(self.layers)}, of {self.dim} neurons",
+            "Contexts": None if self.source.get("static") else contexts,
+            "Corpus": self.source.get("corpus"),
+            "Partial": "yes" if self.source.get("partial") else None,
+            "Pooling": self.source.get("pooling"),
         }
-        if not source.get("static"):
-            facts |= {
-                "Contexts": f"{occurrences:,}; {self.counts.min()} to {self.counts.max()} a word",
-                "Corpus": source["corpus"] + " (partial)" * source["partial"],
-                "Pooling": source["pooling"],
-            }
         example = f"neighbours({self.words[0]!r}, layer={self.layers[-1]}, method='zscore')"
         return card("Embeddings", facts | {"Try": example})
 
@@ -174,23 +178,22 @@ class Embeddings:
             raise unknown("fit_on", fit_on, _FIT_ON)
         sums = self._layers[layer]
         if not isinstance(method, str):
-            own = make_transformer(method)
-            own.fit(self._means(sums)[: self.vocabulary_size])
-            return own
+            return fit_method(method, self._means(sums)[: self.vocabulary_size], None)
         removed = sum(step.removes(self.dim) for step in parse_method(method))
         if self.vocabulary_size < _WORDS_PER_COMPONENT * removed:
-            warnings.warn(
-                f"{method} removes {removed} components of only {self.vocabulary_size} words, and "
-                "with them much of what tells those words apart. Extract hundreds of words.",
-                stacklevel=3,
+            raise InputError(
+                f"{method} would remove {removed} components of only {self.vocabulary_size} words, "
+                "and with them much of what tells those words apart. It needs at least "
+                f"{_WORDS_PER_COMPONENT * removed} words. Give more, or leave that method out."
             )
+        step = make_transformer(method)
         if fit_on == "words" or self.source.get("static"):
-            stages = Postprocessor(method).fit(self._means(sums)[: self.vocabulary_size]).stages_
+            step.fit(self._means(sums)[: self.vocabulary_size])
         else:
             check_follows_from_sums(method)
-            stages = fit_chain(parse_method(method), sums.moments, dtype=sums.sums.dtype)
-        source = {**self.source, "layer": layer, "fit_on": fit_on}
-        return Postprocessor._from_stages(method_name(method), stages, self.dim, source)
+            step._fit_moments(sums.moments, sums.sums.dtype)
+        step.source_ = {**self.source, "layer": layer, "fit_on": fit_on}
+        return step
 
     def _means(self, sums: LayerSums) -> np.ndarray:
         return sums.sums / self.counts[:, None].astype(np.float32)
@@ -259,10 +262,7 @@ class Embeddings:
         from gensim.models import KeyedVectors
 
         vectors = self.vectors(layer=layer, method=method, fit_on=fit_on)
-        names = list(map(static_spelling, self.words))
-        name, times = Counter(names).most_common(1)[0]
-        if times > 1:
-            raise InputError(f"Two words would both be written as {name!r}. Keep one of them.")
+        _check_distinct(names := list(map(static_spelling, self.words)))
         keyed = KeyedVectors(vectors.shape[1])
         keyed.add_vectors(names, vectors)
         with replacing(path) as temporary:
@@ -270,21 +270,17 @@ class Embeddings:
 
     def save(self, path: PathLike) -> None:
         """Write one safetensors file, which `ppce.load` reads. docs/formats.md describes it."""
-        header, tensors = self._stored()
-        storage.write(path, header | {"source": without_paths(self.source)}, tensors)
-
-    def _stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         header = {
             "kind": "embeddings",
             "words": self.words,
             "layers": self.layers,
             "vocabulary_size": self.vocabulary_size,
-            "source": self.source,
+            "source": without_paths(self.source),
         }
         tensors = {"counts": self.counts}
         for number, layer in self._layers.items():
             tensors |= layer.tensors(str(number))
-        return header, tensors
+        storage.write(path, header, tensors)
 
     @classmethod
     def _from_stored(cls, header: dict[str, Any], tensors: dict[str, np.ndarray]) -> "Embeddings":
