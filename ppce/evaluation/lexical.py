@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -58,7 +59,7 @@ def evaluate_lexical(
         for benchmark in load_benchmarks(benchmarks)
     ]
 
-    source, rows = embeddings.source, []
+    source, rows = embeddings.source, list[dict[str, Any]]()
     no_score = {"estimate": Estimate(np.nan, np.full(resamples, np.nan))}
     blanks = dict.fromkeys(_too_few_vectors(methods, embeddings, fit_on), no_score)
     with progress("Scoring", unit="cells", total=len(layers) * len(methods)) as advance:

@@ -207,8 +207,8 @@ def fit_probe(
     as_given = dict(zip(data.labels, label_of_each_row(states, labels), strict=True))
     source = states.source | fitted.source | {"layer": layer, "dim": states.dim, "task": data.name}
     for name in ("model", "folder", "tokenizer"):  # The source goes into files that are sent.
-        if Path(source.get(name) or "").is_absolute():
-            source[name] = remember_path(source[name])
+        if (path := Path(str(source.get(name)))).is_absolute():
+            source[name] = remember_path(path)
     classes = [as_given[name] for name in data.classes]
     return replace(fitted, method=method_label, probe=probe_label, classes=classes, source=source)
 

@@ -87,7 +87,7 @@ def with_other_test(data: LabelledData, states: States, name: str, test_set: Any
     # Rows without texts are only numbered, and another set's groups are its own.
     has_texts = isinstance(labels, LabelledData) or theirs.source.get("has_texts", True)
     sentences = other.sentences if has_texts else [[name + row] for (row,) in other.sentences]
-    groups = None if other.groups is None else [f"{name}: {group}" for group in other.groups]
+    groups = [] if other.groups is None else [f"{name}: {group}" for group in other.groups]
     joined = replace(
         data,
         sentences=data.sentences + sentences,
@@ -95,7 +95,7 @@ def with_other_test(data: LabelledData, states: States, name: str, test_set: Any
         split=np.array(
             [*np.where(data.split == "test", "", data.split), *["test"] * len(sentences)]
         ),
-        groups=groups and np.array([*data.keys, *groups], object),
+        groups=np.array([*data.keys, *groups], object) if groups else None,
         partial=data.partial or other.partial or theirs.partial,
     )
     if not len(joined.rows("test")):
