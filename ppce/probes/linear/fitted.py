@@ -32,7 +32,7 @@ _PENALTIES_WITHOUT_GAIN = 2
 _COPIES_OF_A_LAYER = 3
 # What makes the same features again. A file never decides trust_remote_code.
 _OPTIONS = ("model", "revision", "tokenizer", "bos", "dtype", "untrained")
-_OF_THE_TEXTS = ("pooling", "template", "chat", "spaced", "pairs")
+_OF_THE_TEXTS = ("pooling", "template", "chat", "spaced")
 _DECIDE_THE_STATES = ("pooling", "template", "chat", "bos", "untrained")
 
 
@@ -96,7 +96,8 @@ class FittedProbe:
             own["model"] = _folder("model", self.source.get("folder", ""), own["model"])
         if "tokenizer" not in options and own.get("tokenizer", "").startswith(HIDDEN):
             own["tokenizer"] = _folder("tokenizer", own["tokenizer"])
-        return states_of(texts=texts, layers=self.source["layer"], **own | options)
+        own |= {"layers": self.source["layer"], "pairs": self.source["unit"] == "pair"}
+        return states_of(texts=texts, **own | options)
 
     def _check_made_alike(self, states: States) -> None:
         ours, found = self.source, states.source | {"unit": states.unit, "dim": states.dim}
