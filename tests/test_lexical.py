@@ -247,13 +247,8 @@ def test_the_papers_values_join_under_the_short_name():
     assert means.loc[("abtt-literal", 12), "value"] == pytest.approx(0.698, abs=6e-4)
 
 
-def test_a_method_that_leaves_only_rounding_error_gets_no_score():
+def test_a_method_that_would_leave_little_of_few_words_is_refused():
     embeddings = ppce.Embeddings.from_vectors(WORDS[:5], MATRIX[:5])
     benchmark = pairs([("w0", "w1", 1), ("w1", "w2", 2), ("w3", "w4", 3)])
-    with pytest.warns(UserWarning) as warned:
-        table = ppce.evaluate_lexical(
-            embeddings, benchmarks=[benchmark], methods=["zscore", "whiten", "abtt:4"]
-        )
-    assert table["value"].isna().tolist() == [False, False, True]
-    assert "No score for abtt:4" in str(warned[0].message)
-    assert "removes 4 components of only 5 words" in str(warned[-1].message)
+    with pytest.raises(ppce.InputError, match="only 5 words"):
+        ppce.evaluate_lexical(embeddings, benchmarks=[benchmark], methods=["zscore", "abtt:4"])

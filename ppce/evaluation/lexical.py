@@ -1,6 +1,5 @@
 """Score word embeddings on similarity and analogy benchmarks, by layer and method."""
 
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
@@ -11,10 +10,9 @@ import pandas as pd
 from ppce.data.benchmarks import EMBEDDED, BenchmarkLike, load_benchmarks
 from ppce.embeddings.words.word_embeddings import Embeddings
 from ppce.evaluation.analogy import RULES
-from ppce.evaluation.estimate import Estimate
 from ppce.evaluation.lexical_scorers import Items, Scorer, analogies, relations, similarity
 from ppce.evaluation.results import results_table
-from ppce.postprocess.methods import Method, erases_geometry, named_methods, parse_method
+from ppce.postprocess.methods import Method, named_methods
 from ppce.postprocess.stages import unit_rows
 from ppce.support.errors import check_integer, check_layers, unknown
 from ppce.support.progress import progress
@@ -60,8 +58,6 @@ def evaluate_lexical(
     ]
 
     source, rows = embeddings.source, list[dict[str, Any]]()
-    no_score = {"estimate": Estimate(np.nan, np.full(resamples, np.nan))}
-    blanks = dict.fromkeys(_too_few_vectors(methods, embeddings, fit_on), no_score)
     with progress("Scoring", unit="cells", total=len(layers) * len(methods)) as advance:
         for layer in layers:
             for name, method in methods.items():
@@ -74,30 +70,12 @@ def evaluate_lexical(
                         "method": name,
                         "partial": benchmark.partial or source.get("partial", False),
                     }
-                    rows += [cell | row | blanks.get(name, {}) for row in scorer(unit)]
+                    rows += [cell | row for row in scorer(unit)]
                 advance(1)
     scores = [row.pop("estimate") for row in rows]
     rows = [row | score.row() for row, score in zip(rows, scores, strict=True)]
     table = results_table(rows, model=source["model"], split="test", seed=source.get("seed"))
     return table.assign(estimate=scores) if estimates else table
-
-
-def _too_few_vectors(methods: dict[str, Method], embeddings: Embeddings, fit_on: str) -> list[str]:
-    counts = embeddings.counts[: embeddings.vocabulary_size]
-    rows = len(counts) if fit_on == "words" else int(counts.sum())
-    names = [
-        name
-        for name, method in methods.items()
-        if isinstance(method, str)
-        and erases_geometry(parse_method(method), rows=rows, dim=embeddings.dim)
-    ]
-    if names:
-        warnings.warn(
-            f"No score for {', '.join(names)}: fitted on {rows} vectors of {embeddings.dim} "
-            "dimensions, it leaves only rounding error. Use more words or contexts.",
-            stacklevel=3,
-        )
-    return names
 
 
 def _unit_with_stand_in(vectors: np.ndarray, vocabulary_size: int) -> np.ndarray:
