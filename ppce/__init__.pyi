@@ -6,6 +6,7 @@ from .embeddings.states.states import States as States
 from .embeddings.states.states import states as states
 from .embeddings.words.extraction import extract as extract
 from .embeddings.words.sampling import sample_contexts as sample_contexts
+from .embeddings.words.static_vectors import read_vectors as read_vectors
 from .embeddings.words.word_embeddings import Embeddings as Embeddings
 from .evaluation.cka import compare as compare
 from .evaluation.geometry import geometry as geometry
@@ -13,7 +14,6 @@ from .evaluation.lexical import evaluate_lexical as evaluate_lexical
 from .evaluation.results import results_table as results_table
 from .evaluation.sentence_scores import evaluate_sts as evaluate_sts
 from .loading import load as load
-from .loading import read_vectors as read_vectors
 from .models.encoder import Encoder as Encoder
 from .notebook.figures.results_plot import plot as plot
 from .postprocess.transformer import postprocessor as postprocessor

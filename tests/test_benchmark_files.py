@@ -72,6 +72,11 @@ def test_a_dataframe():
         assert ppce.read_similarity(pd.DataFrame(PAIRS, columns=names)).values.tolist() == PAIRS
 
 
+def test_a_pair_that_pandas_took_for_the_header_is_not_lost(tmp_path):
+    with pytest.raises(ValueError, match="header=None"):
+        ppce.read_similarity(pd.read_csv(saved(tmp_path, "cat,dog,7.5\ncup,mug,9\ncar,sea,1\n")))
+
+
 def test_a_workbook(tmp_path):
     book = openpyxl.Workbook()
     for row in [

@@ -40,7 +40,7 @@ def test_a_file_is_fetched_once_and_again_if_damaged(server):
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"), [(None, "HTTP 404 Not Found"), (b"something else", "sha256 is not")]
+    ("content", "cause"), [(None, "404 .*Not Found"), (b"something else", "sha256 is not")]
 )
 def test_a_failed_download_says_why_and_where_to_get_and_put_the_file(content, cause, server):
     if content:
@@ -62,7 +62,7 @@ def test_a_busy_server_is_asked_again_after_the_wait_that_it_names(server, monke
 def test_a_server_that_stays_busy_has_its_status_in_the_message(server, monkeypatch):
     monkeypatch.setattr(time, "sleep", lambda seconds: None)
     server.refusals += [(429, {})] * 10
-    with pytest.raises(FileNotFoundError, match="HTTP 429 Too Many Requests"):
+    with pytest.raises(FileNotFoundError, match=r"429 .*Too Many Requests"):
         sources.fetch(RG65)
     assert len(server.requests) == 6
 
@@ -114,7 +114,7 @@ def test_sources_of_ones_own_replace_only_their_lines(tmp_path, monkeypatch):
 
 def test_the_downloaded_trex_has_the_facts_of_lamas_own(server, real_data, monkeypatch):
     local = lama.load_facts("trex")
-    for path in lama.files_of("trex"):
+    for path in catalogue.files_of("trex"):
         read = loopback.trex_as_published if "TREx" in path else lambda file: file.read_bytes()
         server.files[f"/{path}"] = read(real_data / path)
     monkeypatch.delenv("PPCE_DATA")
@@ -151,8 +151,24 @@ def test_coreference_is_downloaded_unless_a_gum_made_by_hand_is_there(
     assert (by_hand.notes[0], len(by_hand.sentences)) == ("GUM", 60)
 
 
+def test_a_users_copy_under_another_name_stands_for_the_download(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("PPCE_DATA", str(tmp_path))
+    for name in ("train_subset.tsv", "train.tsv", "dev_matched.tsv"):
+        write_text(tmp_path / "glue/MNLI" / name, "")
+    assert [file.name for file in catalogue.fetch_data_set("MNLI")] == [
+        "train.tsv",
+        "dev_matched.tsv",
+    ]
+    assert (dict(catalogue.listing())["mnli"], server.requests) == ("PPCE_DATA", [])
+
+
+def test_every_file_with_an_address_belongs_to_a_named_data_set():
+    names = list(dict(catalogue.listing()))[2:]  # After the two corpora.
+    assert {path for name in names for path in catalogue.files_of(name)} >= set(sources.sources())
+
+
 def test_the_fetchable_span_tasks_are_those_whose_files_have_addresses():
-    addressed = [n for n in span_tasks.NAMES if set(span_tasks.files_of(n)) <= {*sources.sources()}]
+    addressed = [n for n in span_tasks.NAMES if set(catalogue.files_of(n)) <= {*sources.sources()}]
     assert list(span_tasks.FETCHABLE) == addressed
     assert {*span_tasks.NAMES} - {*addressed} == {"constituents", "srl"}
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ppce.data import glue, lama, span_tasks
+from ppce.data import glue, span_tasks
 from ppce.data.treebanks import read_treebank
 from ppce.support.errors import InputError
 
@@ -43,20 +43,12 @@ def test_a_treebank_is_sampled_as_it_is_read(folder):
         read_treebank(folder, sentences=0)
 
 
-def test_a_treebanks_card_counts_words_and_keeps_tags_as_text(folder):
-    page = read_treebank(folder)._repr_html_()
-    assert "3 sentences, 4 words" in page
-    assert "3: &lt;b&gt;, NOUN, VERB" in page
-
-
 def test_tasks_show_themselves_in_one_line(folder, real_data):
     records = [
         span_tasks.read_span_task(f"pos:{folder}"),
         glue.read_task("rte"),
-        lama.load_facts("squad"),
     ]
     assert list(map(repr, records)) == [
         "LabelledData('pos', 6 spans, 2 classes)",
         "LabelledData('rte', 2,767 pairs, 2 classes)",
-        "<FactSet squad: 305 facts, 1 relations>",
     ]

@@ -1,4 +1,5 @@
 import gzip
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -24,6 +25,21 @@ def test_what_gensim_writes_comes_back(name, tmp_path):
     assert ppce.read_vectors(tmp_path / name, limit=2).words == WORDS[:2]
     some = ppce.read_vectors(tmp_path / name, words=["THE", "Ice cream", "absent"])
     assert (some.words, some.rows(["ice cream"]).tolist()) == (["the", "ice_cream"], [1])
+
+
+@pytest.mark.parametrize("line_end", [b"", b"\n"])
+def test_a_binary_file_is_streamed_when_few_words_are_wanted(line_end, tmp_path):
+    matrix = np.random.default_rng(0).normal(size=(20_000, 300)).astype("<f4")
+    entries = (b"w%d %b%b" % (n, row.tobytes(), line_end) for n, row in enumerate(matrix))
+    (file := tmp_path / "a.bin").write_bytes(b"20000 300\n" + b"".join(entries))
+    expected = KeyedVectors.load_word2vec_format(str(file), binary=True)
+    np.testing.assert_array_equal(ppce.read_vectors(file).vectors(), expected.vectors)
+    tracemalloc.start()
+    some = ppce.read_vectors(file, words=["w7", "w19999"])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    np.testing.assert_array_equal(some.vectors(), matrix[[7, -1]])
+    assert peak < file.stat().st_size / 4
 
 
 @pytest.mark.parametrize(

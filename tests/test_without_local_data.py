@@ -12,7 +12,7 @@ import torch
 import transformers as hf
 
 from ppce.cli.notebooks import SUMMARY, find_notebook, shipped_folder
-from ppce.data import glue
+from ppce.data import catalogue, glue
 from ppce.data.sources import sources
 from ppce.evaluation.results import read_results
 from tests import loopback, tiny
@@ -59,7 +59,7 @@ def glue_stand_in(task, is_train):
 def stand_in(path, real_data):
     """For a file that PPCE_DATA does not have as its address does."""
     if path.startswith("glue/"):
-        task = next(task for task in glue.NAMES if path in glue.files_of(task))
+        task = next(task for task in glue.NAMES if path in catalogue.files_of(task))
         return glue_stand_in(task, "train" in path)
     if path.startswith("lama/TREx/"):
         return loopback.trex_as_published(real_data / path)

@@ -5,51 +5,48 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, NamedTuple
 
 import pandas as pd
 
+from ppce.data.catalogue import fetch_data_set
 from ppce.data.formats.benchmark_files import read_benchmark_file
 from ppce.data.formats.text import lower_case
-from ppce.data.sources import fetch, sources
 from ppce.support.errors import InputError, unknown
 from ppce.support.files import PathLike, json_sha256
 
-Kind = Literal["similarity", "analogy", "relations"]
-
-
-class _Published(NamedTuple):
-    path: str
-    items: int
-
-
+# How many items each was published with.
 _PUBLISHED = {
-    "men": _Published("men/MEN_dataset_lemma_form_full", 3000),
-    "ws353": _Published("wordsim353/combined.tab", 353),
-    "ws353-rel": _Published("wordsim353/wordsim_relatedness_goldstandard.txt", 252),
-    "ws353-sim": _Published("wordsim353/wordsim_similarity_goldstandard.txt", 203),
-    "simlex999": _Published("simlex999/SimLex-999.txt", 999),
-    "rw": _Published("rw/EN-RW-STANFORD.txt", 2034),
-    "rg65": _Published("rg65/EN-RG-65.txt", 65),
-    "mturk287": _Published("mturk/EN-MTurk-287.txt", 287),
-    "google": _Published("google/questions-words.txt", 19544),
-    "msr": _Published("msr/msr.csv", 8000),
-    "semeval2012": _Published("semeval2012/", 3218),
-    "simverb3500": _Published("simverb3500/SimVerb-3500.txt", 3500),
-    "mturk771": _Published("mturk/EN-MTurk-771.txt", 771),
+    "men": 3000,
+    "ws353": 353,
+    "ws353-rel": 252,
+    "ws353-sim": 203,
+    "simlex999": 999,
+    "rw": 2034,
+    "rg65": 65,
+    "mturk287": 287,
+    "google": 19544,
+    "msr": 8000,
+    "semeval2012": 3218,
+    "simverb3500": 3500,
+    "mturk771": 771,
 }
 NAMES = tuple(_PUBLISHED)
 EMBEDDED = ("ws353", "simlex999", "google")
+# By the last column of the items.
+_KINDS = {"score": "similarity", "category": "analogy", "relation": "relations"}
 
 
 @dataclass(frozen=True, eq=False)
 class Benchmark:
-    """`items` has, by kind: word1, word2, score; or a, b, c, d, category; or word1, word2,
-    score, relation, where a relation's prototypes are the rows with no score.
+    """The columns of `items` depend on `kind`.
+
+    - "similarity": word1, word2, score.
+    - "analogy": a, b, c, d, category.
+    - "relations": word1, word2, score, relation. A relation's prototypes have no score.
     """
 
     name: str
-    kind: Kind
+    kind: str
     items: pd.DataFrame
     partial: bool = False
 
@@ -78,17 +75,12 @@ class Benchmark:
 BenchmarkLike = PathLike | Benchmark
 
 
-def files_of(name: str) -> list[str]:
-    """A named benchmark's paths under PPCE_DATA."""
-    return [path for path in sources() if path.startswith(f"lexical/{_PUBLISHED[name].path}")]
-
-
 def load_benchmarks(benchmarks: BenchmarkLike | Iterable[BenchmarkLike]) -> list[Benchmark]:
     entries = [benchmarks] if isinstance(benchmarks, str | os.PathLike | Benchmark) else benchmarks
-    # The user's own come first, so that a slip in one is named before anything is downloaded.
-    own = [entry if _is_published(entry) else _load(entry) for entry in entries]
+    # The user's own are read first, so that a slip in one is named before anything is downloaded.
+    found = list(map(_own_or_name, entries))
     loaded: dict[str, Benchmark] = {}
-    for benchmark in map(_load, own):
+    for benchmark in (_published(one) if isinstance(one, str) else one for one in found):
         if loaded.setdefault(benchmark.name, benchmark).checksum != benchmark.checksum:
             raise InputError(f"Two different benchmarks are called {benchmark.name}. Rename one.")
     if not loaded:
@@ -96,37 +88,27 @@ def load_benchmarks(benchmarks: BenchmarkLike | Iterable[BenchmarkLike]) -> list
     return list(loaded.values())
 
 
-def _is_published(entry: BenchmarkLike) -> bool:
-    return isinstance(entry, str) and entry.lower() in _PUBLISHED
-
-
-def _load(entry: BenchmarkLike) -> Benchmark:
+def _own_or_name(entry: BenchmarkLike) -> Benchmark | str:
     if isinstance(entry, Benchmark):
         return entry
-    if _is_published(entry):
-        return _load_named(str(entry).lower())
+    if isinstance(entry, str) and entry.lower() in _PUBLISHED:
+        return entry.lower()
     path = Path(entry).expanduser()
     if not path.exists() and not path.suffix and len(path.parts) <= 1:
         raise unknown("benchmark", str(entry), NAMES)
     # A user's men.csv must not pass for the published MEN beside the paper's values.
     name = f"{path.stem} (file)" if path.stem.lower() in _PUBLISHED else path.stem
-    return _from_items(name, read_benchmark_file(path))
+    items = read_benchmark_file(path)
+    return Benchmark(name, _KINDS[items.columns[-1]], items)
 
 
-def _from_items(name: str, items: pd.DataFrame) -> Benchmark:
-    return Benchmark(name, "similarity" if "score" in items else "analogy", items)
-
-
-def _load_named(name: str) -> Benchmark:
-    files = [fetch(path) for path in files_of(name)]
-    if name == "semeval2012":
-        benchmark = Benchmark(name, "relations", _read_semeval(files))
-    else:
-        items = read_benchmark_file(files[0])
-        if name == "men":
-            items = items.replace(r"-[nvj]$", "", regex=True)
-        benchmark = _from_items(name, items)
-    return replace(benchmark, partial=len(benchmark.scored_items) < _PUBLISHED[name].items)
+def _published(name: str) -> Benchmark:
+    files = fetch_data_set(name)
+    items = _read_semeval(files) if name == "semeval2012" else read_benchmark_file(files[0])
+    if name == "men":  # Its words end in their part of speech.
+        items = items.replace(r"-[nvj]$", "", regex=True)
+    is_partial = len(items.dropna()) < _PUBLISHED[name]
+    return Benchmark(name, _KINDS[items.columns[-1]], items, is_partial)
 
 
 def _read_semeval(files: list[Path]) -> pd.DataFrame:

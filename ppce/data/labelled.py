@@ -167,6 +167,15 @@ def units_in_each(unit: str, sentences: list[list[str]]) -> np.ndarray:
     return np.array([len(one) if unit == "word" else 1 for one in sentences], dtype=int)
 
 
+def with_rows_in_every_split(data: LabelledData, source: str, lacking: str) -> LabelledData:
+    """`data`, unless a split has nothing to train on or score. `lacking` ends the message."""
+    for split in SPLITS:
+        if not len(data.rows(split)):
+            problem = f"The {split} split of {source} has no {lacking}."
+            raise InputError(f"{problem} {data.left_out_note}" if data.left_out(split) else problem)
+    return data
+
+
 def checked(data: LabelledData) -> LabelledData:
     """`data`, unless nothing could be learnt from it or scored on it."""
     train, classes = data.labels[data.rows("train")], len(data.classes)

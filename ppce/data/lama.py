@@ -1,18 +1,18 @@
 """LAMA's sets of facts (Petroni et al., 2019), and a user's own, as cloze queries."""
 
-import json
 import random
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ppce.data.formats.tables import RUN, read_columns, refuse
+from ppce.data.catalogue import CANDIDATES, files_of
+from ppce.data.formats.tables import RUN, read_columns, read_json_objects, refuse
 from ppce.data.formats.targets import as_classes
-from ppce.data.formats.text import clean, read_lines, read_text
+from ppce.data.formats.text import clean, read_text
 from ppce.data.queries import BLANK, with_one_blank
-from ppce.data.sources import data_root, fetch, find_local, is_under_data_root, sources
+from ppce.data.sources import data_root, fetch, find_local
 from ppce.support.errors import (
     InputError,
     MissingFileError,
@@ -43,13 +43,6 @@ _GOOGLE_TEMPLATES = {
     "date_of_birth": "[X] (born [Y]).",
     "place_of_death": "[X] died in [Y] .",
 }
-_CANDIDATES = "lama/common_vocab_cased.txt"
-_FILES = {
-    "google-re": [f"lama/Google_RE/{name}_test.jsonl" for name in _GOOGLE_TEMPLATES],
-    "trex": ["lama/relations.jsonl"],
-    "squad": ["lama/Squad/test.jsonl"],
-    "conceptnet": ["lama/ConceptNet/test_subset.jsonl"],
-}
 
 
 class Fact(NamedTuple):
@@ -67,14 +60,10 @@ class FactSet:
     """`checksum` is of the facts before any draw; `partial` says how they fall short, if so."""
 
     name: str
-    facts: list[Fact]
+    facts: list[Fact] = field(repr=False)
     checksum: str = ""
     partial: str = ""
     is_own: bool = False
-
-    def __repr__(self) -> str:
-        relations = len(self.by_relation)
-        return f"<FactSet {self.name}: {len(self.facts):,} facts, {relations:,} relations>"
 
     @property
     def by_relation(self) -> dict[str, list[Fact]]:
@@ -84,14 +73,8 @@ class FactSet:
         return groups
 
 
-def files_of(name: str) -> list[str]:
-    """A set's paths under PPCE_DATA. If that has some of T-REx's relations, they are all."""
-    relations = [path for path in sources() if name == "trex" and path.startswith("lama/TREx/")]
-    return [_CANDIDATES, *_FILES[name], *(list(filter(is_under_data_root, relations)) or relations)]
-
-
 def candidates() -> list[str]:
-    return read_text(fetch(_CANDIDATES)).split()
+    return read_text(fetch(CANDIDATES)).split()
 
 
 def load_sets(tasks: Iterable[str], **options: Any) -> list[FactSet]:
@@ -116,8 +99,13 @@ def load_facts(
         # Never a published set's name, or it would be compared with that set's scores.
         name, facts = file.name if file.suffix else f"./{file.name}", _own(file)
         return FactSet(name, facts, json_sha256(facts), is_own=True)
-    readers = {"google-re": _google_re, "trex": _trex, "squad": _squad, "conceptnet": _conceptnet}
-    facts, published = list(readers[name](evidence)), _PUBLISHED_FACTS[name]
+    try:
+        facts, published = _published(name, evidence), _PUBLISHED_FACTS[name]
+    except (KeyError, TypeError) as error:
+        raise InputError(
+            f"A file of {name} has a record that is not LAMA's ({first_line(error)}). Take the "
+            f"files from {_ARCHIVE} again."
+        ) from error
     relations = FactSet(name, facts).by_relation.values()
     drawn = [fact for some in relations for fact in _sample(some, most, seed)]
     is_whole = len(drawn) == len(facts) >= published
@@ -126,21 +114,12 @@ def load_facts(
 
 
 def _sample(facts: list[Fact], most: int | None, seed: int) -> list[Fact]:
-    if most is None or len(facts) <= most:
-        return facts
-    return [facts[n] for n in sorted(random.Random(seed).sample(range(len(facts)), most))]
+    count = len(facts) if most is None else min(most, len(facts))
+    return [facts[n] for n in sorted(random.Random(seed).sample(range(len(facts)), count))]
 
 
-def _records(file: Path, read: Callable[[Any], Any]) -> Iterator[Any]:
-    for number, line in enumerate(read_lines(file), start=1):
-        try:
-            if line.strip():
-                yield read(json.loads(line))
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(
-                f"{file}, line {number}: not one of LAMA's records ({first_line(error)}). "
-                f"Take the file from {_ARCHIVE} again."
-            ) from error
+def _records(file: Path) -> Iterator[dict[str, Any]]:
+    return (record for _, record in read_json_objects(file) if record)
 
 
 def _from_sentences(relation: str, record: Any, kind: str = "") -> Fact:
@@ -154,11 +133,11 @@ def _from_sentences(relation: str, record: Any, kind: str = "") -> Fact:
 
 
 def _relation(file: Path, name: str, template: str | None, kind: str = "") -> Iterator[Fact]:
+    """Its facts, asked by the template or, for None, by a sentence that states each."""
     seen = set()
-
-    def read(record: Any) -> Fact:
+    for record in _records(file):
         if "sub" in record and "sub_label" not in record:  # The keys of the downloaded T-REx.
-            record = {"sub_label": record["sub"], "obj_label": record["obj"]}
+            record.update(sub_label=record["sub"], obj_label=record["obj"])
         subject, answer = record["sub_label"].strip(), record["obj_label"]
         if template is None:
             fact = _from_sentences(name, record, kind)
@@ -166,48 +145,45 @@ def _relation(file: Path, name: str, template: str | None, kind: str = "") -> It
             fact = Fact(name, template.replace("[Y]", BLANK).replace("[X]", subject), answer, kind)
         votes = Counter(one["judgment"] == "yes" for one in record.get("judgments", []))
         if votes[False] > votes[True]:
-            return fact._replace(flaw="judged false")
-        is_repeat = (subject, answer) in seen
-        seen.add((subject, answer))
-        return fact._replace(flaw="a repeat") if is_repeat else fact
-
-    return _records(file, read)
+            yield fact._replace(flaw="judged false")
+        else:
+            yield fact._replace(flaw="a repeat") if (subject, answer) in seen else fact
+            seen.add((subject, answer))
 
 
-def _google_re(evidence: bool) -> Iterator[Fact]:
-    for (name, template), path in zip(_GOOGLE_TEMPLATES.items(), _FILES["google-re"], strict=True):
-        yield from _relation(fetch(path), name, None if evidence else template)
+def _published(name: str, evidence: bool) -> list[Fact]:
+    if name == "trex":
+        return _trex(evidence)
+    if name == "google-re":
+        facts: list[Fact] = []
+        for relation, template in _GOOGLE_TEMPLATES.items():
+            file = fetch(f"lama/Google_RE/{relation}_test.jsonl")
+            facts += _relation(file, relation, None if evidence else template)
+        return facts
+    # SQuAD is one relation, and each of ConceptNet's records names its own.
+    records = _records(fetch(files_of(name)[-1]))
+    return [_from_sentences(name if name == "squad" else one["pred"], one) for one in records]
 
 
-def _trex(evidence: bool) -> Iterator[Fact]:
-    relations = _records(
-        fetch(*_FILES["trex"]), lambda r: (r["relation"], r["template"], r["type"])
-    )
-    paths, has_any = files_of("trex"), False
-    for name, template, kind in relations:
-        file = find_local(f"lama/TREx_with_evidence/{name}.jsonl") if evidence else None
-        if not file and (path := f"lama/TREx/{name}.jsonl") in paths:
-            # What is downloaded has no evidence, so it is not downloaded for that.
-            file = find_local(path) if evidence else fetch(path)
+def _trex(evidence: bool) -> list[Fact]:
+    paths, found = files_of("trex"), []
+    for relation in _records(fetch("lama/relations.jsonl")):
+        name, template, kind = relation["relation"], relation["template"], relation["type"]
+        path = f"lama/TREx/{name}.jsonl"
+        if evidence:  # What is downloaded has no evidence, so it is not downloaded for that.
+            file = find_local(f"lama/TREx_with_evidence/{name}.jsonl") or find_local(path)
+        else:
+            file = fetch(path) if path in paths else None
         facts = list(_relation(file, name, None if evidence else template, kind)) if file else []
         if any(fact.query for fact in facts):
-            has_any = True
-            yield from facts
-    if not has_any:
+            found += facts
+    if not found:
         raise MissingFileError(
-            f"trex has no facts{' with evidence' * evidence} here. Unpack data/TREx from "
+            f"trex has no facts{' with evidence' if evidence else ''} here. Unpack data/TREx from "
             f"{_ARCHIVE} as lama/TREx under {data_root() or 'the folder that PPCE_DATA names'}, "
             "or leave it out: -p tasks google-re,squad,conceptnet"
         )
-
-
-def _squad(_: bool) -> Iterator[Fact]:
-    return _records(fetch(*_FILES["squad"]), lambda record: _from_sentences("squad", record))
-
-
-def _conceptnet(_: bool) -> Iterator[Fact]:
-    file = find_local("lama/ConceptNet/test.jsonl") or fetch(*_FILES["conceptnet"])
-    return _records(file, lambda record: _from_sentences(record["pred"], record))
+    return found
 
 
 def _own(file: Path) -> list[Fact]:

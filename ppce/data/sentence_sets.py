@@ -13,12 +13,13 @@ from xml.etree import ElementTree
 
 import pandas as pd
 
+from ppce.data.catalogue import files_of
 from ppce.data.formats import tables
 from ppce.data.formats.pair_files import read_pairs
 from ppce.data.formats.retrieval_files import read_retrieval
 from ppce.data.formats.text import read_lines, read_text
 from ppce.data.sentence_tasks import PairTask, RetrievalTask, SentenceTask, apart_from, dev_and_test
-from ppce.data.sources import fetch, sources
+from ppce.data.sources import fetch
 from ppce.data.splits import split_in_name, split_named
 from ppce.support.errors import InputError, check_distinct_tasks, unknown, unreadable
 from ppce.support.files import PathLike, existing_file
@@ -33,11 +34,6 @@ _FILES = {
 _COLUMNS = {"stsb": [5, 6, 4], "sickr": [1, 2, 3]}
 
 TaskLike: TypeAlias = PathLike | pd.DataFrame | SentenceTask
-
-
-def files_of(name: str) -> list[str]:
-    folder = "sick" if name == "sickr" else name
-    return [path for path in sources() if path.startswith(f"sentences/{folder}/")]
 
 
 def _listed(tasks: Any) -> list[TaskLike]:
@@ -112,7 +108,9 @@ def _read(task: TaskLike, split: str) -> SentenceTask:
         return _cranfield()
     if not (path.exists() or path.suffix or "/" in str(task)):
         raise unknown("task", str(task), NAMES)
-    own = f"{path.resolve().stem}{' (file)' * (_name(path.resolve().stem) in NAMES)}"
+    # A user's stsb.csv must not pass for the published set.
+    stem = path.resolve().stem
+    own = f"{stem} (file)" if _name(stem) in NAMES else stem
     if path.is_dir():
         return read_retrieval(path, own, split)
     return _own_pairs(existing_file(path), own, split)
@@ -152,13 +150,12 @@ def _published(name: str, table: pd.DataFrame) -> PairTask:
 
 
 def _cranfield() -> RetrievalTask:
-    def elements(name: str, tag: str) -> list[ElementTree.Element]:
+    def elements(name: str, tag: str) -> Iterable[ElementTree.Element]:
         file = fetch(f"sentences/cranfield/{name}")
         try:  # The documents have no root element.
-            root = ElementTree.fromstring(f"<all>{read_text(file).rpartition('?>')[2]}</all>")
+            return ElementTree.XML(f"<all>{read_text(file).rpartition('?>')[2]}</all>").iter(tag)
         except ElementTree.ParseError as error:
             raise unreadable(file, error) from error
-        return list(root.iter(tag))
 
     def text(element: ElementTree.Element, tag: str) -> str:
         return " ".join(element.findtext(tag, "").split())

@@ -16,7 +16,7 @@ _DEV_SHARE = 1 / 3
 _FEWEST_ITEMS = 3
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False)
 class PairTask:
     """Pairs of texts, each with a score. Of only two scores, the higher marks duplicates.
 
@@ -29,8 +29,8 @@ class PairTask:
     """
 
     name: str
-    pairs: Sequence[tuple[str, str]]
-    scores: np.ndarray
+    pairs: Sequence[tuple[str, str]] = field(repr=False)
+    scores: np.ndarray = field(repr=False)
     notes: tuple[str, ...] = ()
     split: str = "test"
     has_dev: bool = False
@@ -44,9 +44,6 @@ class PairTask:
 
     def __len__(self) -> int:
         return len(self.pairs)
-
-    def __repr__(self) -> str:
-        return f"<PairTask {self.name}: {len(self):,} pairs, {self.metric}>"
 
     @property
     def metric(self) -> str:
@@ -69,7 +66,7 @@ class PairTask:
         return replace(self, pairs=list(compress(self.pairs, kept)), scores=self.scores[kept])
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False)
 class RetrievalTask:
     """Queries, the documents to search, and how relevant each judged document is to a query.
 
@@ -83,9 +80,9 @@ class RetrievalTask:
     """
 
     name: str
-    documents: dict[str, str]
-    queries: dict[str, str]
-    grades: dict[str, dict[str, float]]
+    documents: dict[str, str] = field(repr=False)
+    queries: dict[str, str] = field(repr=False)
+    grades: dict[str, dict[str, float]] = field(repr=False)
     notes: tuple[str, ...] = ()
     split: str = "test"
     has_dev: bool = False
@@ -97,10 +94,6 @@ class RetrievalTask:
 
     def __len__(self) -> int:
         return len(self.grades)
-
-    def __repr__(self) -> str:
-        sizes = f"{len(self):,} queries, {len(self.documents):,} documents"
-        return f"<RetrievalTask {self.name}: {sizes}>"
 
     @cached_property
     def texts(self) -> list[str]:

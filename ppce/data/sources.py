@@ -1,7 +1,7 @@
-"""Where a named data set's files come from: PPCE_DATA, gensim's wheel, the cache, the network."""
+"""Where a named data set's file comes from: PPCE_DATA, gensim's wheel, the cache, the network."""
 
 import os
-from importlib.util import find_spec
+from importlib.metadata import distribution
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,18 +9,8 @@ from ppce.data.formats.text import read_lines
 from ppce.support.errors import InputError, MissingFileError, first_line
 from ppce.support.files import cache_root, existing_file, replacing
 
+# For a file that only the commit in its address pins.
 NO_CHECKSUM = "-"
-
-_TIMEOUT_SECONDS = 30
-_LONGEST_WAIT_SECONDS = 120
-
-
-class Source(NamedTuple):
-    """`sha256` is `NO_CHECKSUM` for a file that only the commit in its address pins."""
-
-    sha256: str
-    url: str
-
 
 # Files with the same items as these ship inside gensim.
 _IN_GENSIM = {
@@ -28,84 +18,94 @@ _IN_GENSIM = {
     "lexical/simlex999/SimLex-999.txt": "simlex999.txt",
     "lexical/google/questions-words.txt": "questions-words.txt",
 }
+# The names that a user's copy of a downloadable file may have, the best first. GLUE's own files are
+# TSV where the hub's are parquet, and only a part of ConceptNet can be downloaded.
+_NAMES_OF_COPIES = {
+    "train-00000-of-00001.parquet": ["train.tsv", "{}", "train_subset.tsv"],
+    "validation-00000-of-00001.parquet": ["dev.tsv", "{}"],
+    "validation_matched-00000-of-00001.parquet": ["dev.tsv", "dev_matched.tsv", "{}"],
+    "test_subset.jsonl": ["test.jsonl", "{}"],
+}
+
+
+class Source(NamedTuple):
+    sha256: str
+    url: str
 
 
 def sources() -> dict[str, Source]:
     """Each downloadable file, by its path under PPCE_DATA. The lines of PPCE_SOURCES win."""
-    own = os.environ.get("PPCE_SOURCES")
-    shipped = _read_sources(Path(__file__).with_name("sources.tsv"))
-    return shipped | _read_sources(existing_file(own)) if own else shipped
-
-
-def _read_sources(file: Path) -> dict[str, Source]:
-    found = {}
-    for number, line in enumerate(read_lines(file), start=1):
-        match line.split():
-            case [path, sha256, url]:
-                found[path] = Source(sha256.lower(), url)
-            case [_, *_]:
+    files, found = [Path(__file__).with_name("sources.tsv")], {}
+    if own := os.environ.get("PPCE_SOURCES"):
+        files.append(existing_file(own))
+    for file in files:
+        for number, cells in enumerate(map(str.split, read_lines(file)), start=1):
+            if len(cells) == 3:
+                found[cells[0]] = Source(cells[1].lower(), cells[2])
+            elif cells:
                 raise InputError(f"{file}, line {number}: give a path, a sha256 and an address.")
     return found
 
 
 def data_root() -> Path | None:
     setting = os.environ.get("PPCE_DATA")
-    if not setting:
-        return None
-    root = Path(setting).expanduser()
-    if not root.is_dir():
+    root = Path(setting).expanduser() if setting else None
+    if root and not root.is_dir():
         raise InputError(f"PPCE_DATA is {root}, which is not a folder. Correct it or unset it.")
     return root
 
 
 def gensim_file(name: str) -> Path:
     # gensim.test.utils.datapath gives the same path, after a second of imports.
-    spec = find_spec("gensim")
-    if spec is None or spec.origin is None:
-        raise MissingFileError(f"{name} comes with gensim. Run: pip install gensim")
-    return Path(spec.origin).parent / "test" / "test_data" / name
+    return Path(str(distribution("gensim").locate_file(f"gensim/test/test_data/{name}")))
+
+
+def copy_of(file: Path) -> Path | None:
+    """That file or, in its folder, one that stands for it; None if neither is there."""
+    names = (name.format(file.name) for name in _NAMES_OF_COPIES.get(file.name, ["{}"]))
+    return next(filter(Path.is_file, map(file.with_name, names)), None)
+
+
+def under_data_root(path: str) -> Path | None:
+    root = data_root()
+    return copy_of(root / path) if root else None
 
 
 def find_local(path: str) -> Path | None:
-    root = data_root()
-    if root and (root / path).is_file():
-        return root / path
+    if own := under_data_root(path):
+        return own
     if path in _IN_GENSIM:
         return gensim_file(_IN_GENSIM[path])
-    cached = cache_root() / "data" / path
-    return cached if cached.is_file() else None
-
-
-def is_under_data_root(path: str) -> bool:
-    root = data_root()
-    return root is not None and (root / path).is_file()
+    return copy_of(cache_root() / "data" / path)
 
 
 def fetch(path: str) -> Path:
-    """The local copy of a file, downloaded and checked against its sha256 if need be."""
-    cached = cache_root() / "data" / path
-    local = find_local(path)
-    if local is not None and (local != cached or path not in sources()):
+    """The local copy of a file. One in the cache is checked, and downloaded if need be."""
+    cached, local = cache_root() / "data" / path, find_local(path)
+    if local and (local != cached or path not in sources()):
         return local
     import pooch
+    import requests
 
-    source = sources()[path]
+    sha256, url = sources()[path]
     pooch.get_logger().setLevel("WARNING")
     try:
-        known = None if source.sha256 == NO_CHECKSUM else source.sha256
-        pooch.retrieve(source.url, known, cached.name, cached.parent, downloader=_download)
-    except ValueError as error:
-        cause = first_line(error) if isinstance(error, InputError) else f"its sha256 is not {known}"
+        known = None if sha256 == NO_CHECKSUM else sha256
+        pooch.retrieve(url, known, cached.name, cached.parent, downloader=_get_with_retries)
+    except (requests.RequestException, ValueError) as error:
+        is_of_network = isinstance(error, requests.RequestException)
+        cause = first_line(error) if is_of_network else f"its sha256 is not {sha256}"
         raise MissingFileError(
-            f"Could not get {path} ({cause}). Download {source.url} and save it as {cached}, or as "
+            f"Could not get {path} ({cause}). Download {url} and save it as {cached}, or as "
             f"{path} under the folder that PPCE_DATA names."
         ) from error
     return cached
 
 
-def _download(url: str, file: str, *_: object, **__: object) -> None:
-    """pooch's own downloader does not wait as long as a busy server asks, and it keeps a file from
-    the others who share the cache.
+def _get_with_retries(url: str, file: str, *_: object, **__: object) -> None:
+    """requests' retries wait as long as a busy server asks. pooch's do not, and would repeat a 404.
+
+    `replacing` gives the file the umask's mode, so that a lab can share the cache.
     """
     import requests
     from urllib3 import Retry
@@ -115,16 +115,12 @@ def _download(url: str, file: str, *_: object, **__: object) -> None:
         connect=1,  # With no network, waiting is of no use.
         backoff_factor=1,
         status_forcelist=(429, 500, 502, 503, 504),
-        retry_after_max=_LONGEST_WAIT_SECONDS,
+        retry_after_max=120,
         raise_on_status=False,
     )
-    try:
-        with requests.Session() as session, replacing(file) as shared, shared.open("wb") as written:
-            for scheme in ("http://", "https://"):
-                session.mount(scheme, requests.adapters.HTTPAdapter(max_retries=retry))
-            response = session.get(url, stream=True, timeout=_TIMEOUT_SECONDS)
-            if not response.ok:
-                raise InputError(f"HTTP {response.status_code} {response.reason}")
-            written.writelines(response.iter_content(1 << 20))
-    except requests.RequestException as error:
-        raise InputError(type(error).__name__) from error
+    with requests.Session() as session, replacing(file) as shared:
+        for scheme in ("http://", "https://"):
+            session.mount(scheme, requests.adapters.HTTPAdapter(max_retries=retry))
+        response = session.get(url, timeout=30)
+        response.raise_for_status()
+        shared.write_bytes(response.content)

@@ -1,6 +1,7 @@
 """Train, dev and test: as the user has them, or drawn by seed."""
 
 import hashlib
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -91,7 +92,7 @@ def _splits_of(files: Sequence[Path]) -> list[str]:
 
 def sample_size(split: str, sentences: int | None) -> int | None:
     """That many for training, and a quarter as many for each other split."""
-    return sentences if split == "train" or sentences is None else -(-sentences // 4)
+    return sentences if split == "train" or sentences is None else math.ceil(sentences / 4)
 
 
 def in_an_earlier_split(keys: np.ndarray, split: np.ndarray) -> np.ndarray:
@@ -129,10 +130,8 @@ def completed(
     pool = split == "train"
     split[pool] = (_draw_groups if by_group else _draw)(keys[pool], strata[pool], lacking, seed)
     drawn = "Dev and test were drawn" if lacking[1:] else "Dev was drawn from train"
-    return split, [
-        *notes,
-        f"{drawn}, stratified and with seed {seed}{', by whole groups' * by_group}.",
-    ]
+    how = f"stratified and with seed {seed}{', by whole groups' if by_group else ''}"
+    return split, [*notes, f"{drawn}, {how}."]
 
 
 def _draw(keys: np.ndarray, strata: np.ndarray, held_out: Sequence[str], seed: int) -> np.ndarray:

@@ -8,16 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ppce.data.catalogue import fetch_data_set
 from ppce.data.formats.targets import read_targets
 from ppce.data.formats.text import read_text
-from ppce.data.labelled import LabelledData
-from ppce.data.sources import fetch
+from ppce.data.labelled import LabelledData, with_rows_in_every_split
 from ppce.data.splits import SPLITS, sample_size, three_files
-from ppce.support.cards import card, some_of
 from ppce.support.errors import InputError, check_integer, unknown
 from ppce.support.files import PathLike, file_sha256
-
-EWT_FILES = [f"ud/UD_English-EWT/en_ewt-ud-{split}.conllu" for split in SPLITS]
 
 _EWT_SENTENCES = (12_544, 2_001, 2_077)
 _COLUMNS = 10
@@ -49,15 +46,7 @@ class Treebank:
 
     def __repr__(self) -> str:
         sizes = ", ".join(f"{len(split):,} {name}" for name, split in self.splits.items())
-        return f"<Treebank {self.name}: {sizes} sentences{', partial' * self.partial}>"
-
-    def _repr_html_(self) -> str:
-        sizes = {
-            name: f"{len(split):,} sentences, {sum(map(len, split)):,} words"
-            for name, split in self.splits.items()
-        }
-        tags = some_of(sorted(set(self.column("upos")) - {"_"}))
-        return card(f"Treebank {self.name}{' (partial)' * self.partial}", sizes | {"upos": tags})
+        return f"<Treebank {self.name}: {sizes} sentences{', partial' if self.partial else ''}>"
 
     @property
     def annotated(self) -> list[list[Token]]:
@@ -94,17 +83,11 @@ class Treebank:
         """The words, with their tags in `column`. Tags are classes as they are written; or, with
         a `target`, they are read as `read_labelled` reads a file's.
         """
-
-        def where(word: int) -> str:
-            split = self.split_of_words[word]
-            ends = np.cumsum(list(map(len, self.annotated)))
-            sentences = self.split_of_sentences[: np.searchsorted(ends, word, side="right") + 1]
-            place = "" if self.partial else f", sentence {(sentences == split).sum()}"
-            return f"The {split} file of {self.name}{place}"
-
-        tags, notes = self.tags(column), list[str]()
+        tags, notes, splits = self.tags(column), list[str](), self.split_of_words
         if target:
-            tags, notes = read_targets(list(tags), target, where, are_tags=True)
+            tags, notes = read_targets(
+                list(tags), target, lambda n: f"The {splits[n]} file of {self.name}", are_tags=True
+            )
         data = LabelledData(
             column,
             "word",
@@ -115,11 +98,7 @@ class Treebank:
             self.partial,
             checksums=self.checksums,
         )
-        for split in SPLITS:
-            if not len(data.rows(split)):
-                advice = data.left_out_note if data.left_out(split) else "Choose other tags."
-                raise InputError(f"The {split} split of {self.name} has no {column} tags. {advice}")
-        return data
+        return with_rows_in_every_split(data, self.name, f"{column} tags. Choose other tags")
 
     def sample(self, sentences: int | None, *, seed: int) -> "Treebank":
         """`sample_size` sentences of each split, at random."""
@@ -150,7 +129,7 @@ def read_treebank(
         check_integer("sentences", sentences, minimum=1)
     is_ewt = str(name_or_path).lower() == "ewt"
     folder = Path(name_or_path).expanduser()
-    files = list(map(fetch, EWT_FILES)) if is_ewt else three_files(folder, ".conllu")
+    files = fetch_data_set("ewt") if is_ewt else three_files(folder, ".conllu")
     splits = dict(zip(SPLITS, map(read_conllu, files), strict=True))
     sizes = zip(map(len, splits.values()), _EWT_SENTENCES, strict=True)
     return Treebank(

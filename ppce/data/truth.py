@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from ppce.data.catalogue import fetch_data_set
 from ppce.data.formats.tables import read_columns
 from ppce.data.formats.text import clean
 from ppce.data.labelled import LabelledData
-from ppce.data.sources import fetch
 from ppce.support.errors import unknown
 
 PREFIX = "truth:"
@@ -20,15 +20,11 @@ _SUBJECTS = {
 NAMES = tuple(PREFIX + name for name in _SUBJECTS)
 
 
-def files_of(name: str) -> list[str]:
-    return [f"sentences/truth/{name.removeprefix(PREFIX)}.csv"]
-
-
 def statements(name: str) -> LabelledData:
     """With no splits yet."""
     if name not in NAMES:
         raise unknown("data set", name, NAMES)
-    table = read_columns(fetch(files_of(name)[0]), ["statement", "label"]).iloc[:, :2].map(clean)
+    table = read_columns(fetch_data_set(name)[0], ["statement", "label"]).iloc[:, :2].map(clean)
     parts = table["statement"].str.extract(_SUBJECTS[name.removeprefix(PREFIX)]).astype(str)
     return LabelledData(
         name,

@@ -1,18 +1,16 @@
 """The sentences of a corpus file: text, a Wikipedia dump, a table or a treebank."""
 
-import io
 import re
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import IO
 from xml.etree.ElementTree import ParseError
 
 import sentencex
 
 from ppce.cache import cached
 from ppce.data.formats import tables, wikitext
-from ppce.data.formats.text import clean, unpacked
+from ppce.data.formats.text import clean, read_lines, unpacked
 from ppce.support.errors import InputError, unreadable
 from ppce.support.files import COMPRESSED
 
@@ -30,39 +28,33 @@ _PIECE_OF_RUN_ON = re.compile(
 
 
 def read_files(paths: Iterable[Path], language: str) -> Iterator[str]:
-    for path in paths:
-        yield from read_sentences(path, language)
+    return (sentence for path in paths for sentence in read_sentences(path, language))
 
 
 def read_sentences(path: Path, language: str) -> Iterator[str]:
     suffix = path.suffix.lower()
-    content = Path(path.stem).suffix.lower() if suffix in COMPRESSED else suffix
     if suffix == ".parquet":
-        for article in _articles(path):
-            yield from _split(article, language)
-        return
+        return (one for article in _articles(path) for one in _split(article, language))
     if suffix in tables.SUFFIXES:
-        for cell in tables.read_columns(path, ["text"])["text"]:
-            yield from _whole_or_split(cell, language)
-        return
+        cells = tables.read_columns(path, ["text"])["text"]
+        return (one for cell in cells for one in _whole_or_split(cell, language))
+    content = Path(path.stem).suffix.lower() if suffix in COMPRESSED else suffix
+    if content == ".conllu":
+        return _treebank_sentences(path)
     with unpacked(path) as file:
-        start = file.peek(200)[:200].lower()  # type: ignore[attr-defined]
-        if content == ".conllu":
-            yield from _treebank_sentences(file, path)
-        elif b"<mediawiki" in start:
-            is_small = path.stat().st_size <= _LARGEST_KEPT_DUMP
-            yield from (_kept_sentences if is_small else _dump_sentences)(path, language)
-        elif (
-            content in tables.SUFFIXES
-            or _MARKUP.fullmatch(content)
-            or _START_OF_MARKUP.match(start)
-        ):
-            raise InputError(
-                f"{path} is not plain text, and its markup would be taken for words. Save its "
-                "sentences as .txt, one a line, or as an unpacked table with a column named text."
-            )
-        else:
-            yield from _text_sentences(file, path, language)
+        start = file.read(200).lower()
+    if b"<mediawiki" in start:
+        # Stripping the markup is most of the time that sampling from the excerpt takes.
+        is_small = path.stat().st_size <= _LARGEST_KEPT_DUMP
+        return (
+            iter(_kept_sentences(path, language)) if is_small else _dump_sentences(path, language)
+        )
+    if content in tables.SUFFIXES or _MARKUP.fullmatch(content) or _START_OF_MARKUP.match(start):
+        raise InputError(
+            f"{path} is not plain text, and its markup would be taken for words. Save its "
+            "sentences as .txt, one a line, or as an unpacked table with a column named text."
+        )
+    return _text_sentences(path, language)
 
 
 def _articles(path: Path) -> Iterator[str]:
@@ -96,9 +88,8 @@ def _whole_or_split(text: str, language: str) -> Iterator[str]:
         yield sentence
 
 
-def _text_sentences(file: IO[bytes], path: Path, language: str) -> Iterator[str]:
-    text = io.TextIOWrapper(file, encoding="utf-8-sig")
-    while line := text.readline(MAX_LINE_CHARS + 1):
+def _text_sentences(path: Path, language: str) -> Iterator[str]:
+    for line in read_lines(path, most_chars=MAX_LINE_CHARS + 1):
         if len(line) > MAX_LINE_CHARS:
             raise InputError(
                 f"{path} has a line of over {MAX_LINE_CHARS:,} characters. "
@@ -107,10 +98,10 @@ def _text_sentences(file: IO[bytes], path: Path, language: str) -> Iterator[str]
         yield from _whole_or_split(line, language)
 
 
-def _treebank_sentences(file: IO[bytes], path: Path) -> Iterator[str]:
+def _treebank_sentences(path: Path) -> Iterator[str]:
     """As they were written. The annotated words may differ: French "du" is "de" and "le"."""
     text = ""
-    for number, line in enumerate(io.TextIOWrapper(file, encoding="utf-8-sig"), start=1):
+    for number, line in enumerate(read_lines(path), start=1):
         if match := _SENTENCE_TEXT.match(line):
             text = clean(match[1])
         elif line.startswith("1\t"):
@@ -134,5 +125,4 @@ def _dump_sentences(path: Path, language: str) -> Iterator[str]:
 
 @partial(cached, kind="contexts")
 def _kept_sentences(path: Path, language: str) -> list[str]:
-    """Stripping the markup is most of the time that sampling from the excerpt takes."""
     return list(_dump_sentences(path, language))

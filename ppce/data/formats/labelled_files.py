@@ -177,7 +177,7 @@ def _of_table(
         return "word", table, ["Each row is taken for a word, and an empty row ends a sentence."]
     targets.refuse_a_total(table, "text", "label")
     note = "Empty rows were passed over. If they end sentences, name the column word."
-    return "pair" if "pair" in table else "text", table, [note] * are_sentences
+    return "pair" if "pair" in table else "text", table, [note] if are_sentences else []
 
 
 def _are_words(table: pd.DataFrame) -> bool:

@@ -23,8 +23,13 @@ _SCORE_NAME = re.compile(
     r".*(score|label|rating|similarity)|sim|relatedness|gold|(human)?mean|average|avg|simlex999"
     r"|value|strength|judge?ment|wert"
 )
+# Usual names for a column of sentences. In a file of word pairs they may be words.
+_SENTENCE_NAME = re.compile(
+    r"premise|hypothesis|left|right|source|target|query|question|answer|passage|document|anchor"
+    r"|original|paraphrase|reference|candidate|text|sentence|x|y"
+)
 _ID_NAME = re.compile(r"(unnamed: 0|#|no\.?|nr\.?|index|idx|row|line|(.*[ _]|q|pair|gu|u)?id ?\d?)")
-_NUMBERED = re.compile(r"(.*?)(\d+|\b[ab])")
+_NUMBERED = re.compile(r"(.*?)(\d+|(\b|_)[ab])")
 _NO_VALUE = re.compile(
     r"|#\S*|n/?a|nan|null|none|[+-]?inf|\W+|.*\d[.,]\d.*|[+-]?\d+\D{0,3}", re.IGNORECASE
 )
@@ -134,6 +139,10 @@ def _from_the_header(grid: pd.DataFrame, style: Style) -> tuple[pd.DataFrame, in
     """
     start = trimmed(grid.iloc[0])
     numbered = [cell for cell in start if cell]
+    if grid.index[0] == 0 and len(numbered) == 3 and _is_pair(numbered, "words"):
+        refuse(
+            grid, [True], "these names look like a pair; with no header, pandas needs header=None"
+        )
     if grid.index[0] == 0 or numbered == [*map(str, range(max(3, len(numbered))))]:
         return grid, grid.index[0]  # Names of fields, or the numbers that pandas gives them.
     pairs = grid[[_is_pair(cells, style) for cells in map(trimmed, grid.to_numpy())]]
@@ -153,18 +162,24 @@ def _from_the_header(grid: pd.DataFrame, style: Style) -> tuple[pd.DataFrame, in
         is_dated = years.any(axis=1).tolist() == [True, False]
         refuse(body, [is_dated], "this may be a title; if so, put a header below it")
         return body, None  # Where spaces part a header's names too, they name no column.
-    cells = [clean(cell).lower() for cell in above.iloc[-1]]
-    stems = [match and match[1] for match in (_NUMBERED.fullmatch(cells[n]) for n in texts[:2])]
-    have_spaces = body.iloc[:, texts[:2]].map(lambda cell: " " in cell).to_numpy().mean() > 0.5
-    is_header = not any(_NO_VALUE.fullmatch(cells[n]) for n in numbers if n > 0) and (
-        any(map(_SCORE_NAME.fullmatch, plain_names(cells[n] for n in numbers)))
-        or (len(numbers) > 1 and not _is_score(cells[numbers[0]], style))
-        or (len(stems) == 2 and stems[0] == stems[1] is not None)
-        or (have_spaces and not any(" " in cells[n] for n in texts[:2]))
-    )
+    is_header = _names_columns(list(above.iloc[-1]), texts[:2], numbers, style)
     problem = f"this may be a pair with no score; a header names {_usual_names(style)}"
     refuse(above.tail(1), [not is_header], problem)
     return grid, above.index[-1]
+
+
+def _names_columns(row: list[str], texts: list[int], numbers: list[int], style: Style) -> bool:
+    """Whether this row above the pairs, whose columns those are, can only be a header."""
+    cells = [clean(cell).lower() for cell in row]
+    stems = [match and match[1] for match in (_NUMBERED.fullmatch(cells[n]) for n in texts)]
+    return not any(_NO_VALUE.fullmatch(cells[n]) for n in numbers if n > 0) and (
+        any(map(_SCORE_NAME.fullmatch, plain_names(cells[n] for n in numbers)))
+        # A pair with a mistyped score would still have its id.
+        or (len(numbers) > 1 and not _is_score(cells[numbers[0]], style))
+        # As in "Satz 1" and "Satz 2".
+        or (len(stems) == 2 and stems[0] == stems[1] is not None)
+        or (style != "words" and all(_SENTENCE_NAME.fullmatch(cells[n]) for n in texts))
+    )
 
 
 def _usual_names(style: Style) -> str:

@@ -43,7 +43,7 @@ def read_retrieval(folder: Path, name: str, split: str) -> RetrievalTask:
         grades[query][document] = grade
     asked = {query: queries[query] for query in grades}  # BEIR has all splits' in one file.
     has_dev = any(folder.glob("qrels/dev.*"))
-    return RetrievalTask(name, documents, asked, grades, (note,) * bool(absent), has_dev=has_dev)
+    return RetrievalTask(name, documents, asked, grades, (note,) if absent else (), has_dev=has_dev)
 
 
 def _table_named(folder: Path, stem: str) -> Path:

@@ -77,12 +77,11 @@ def constituents(file: Path) -> list[Annotated]:
         words, targets = trees[-1]
         if label is not None:
             opened.append((re.split(r"(?<=\w)[-=]", label)[0], len(words)))
-        elif not opened and part[0] != ")":
-            raise InputError(
-                f"{file}: text stands before tree {len(trees)}, outside all brackets. Remove it."
-            )
         elif not opened or (word is None and part[0] != ")"):
-            raise InputError(f"{file}, tree {len(trees)}: its brackets do not pair up. Correct it.")
+            raise InputError(
+                f"{file}, tree {len(trees)}: its brackets do not pair up, or text stands outside "
+                "them. Correct it."
+            )
         elif word is None:
             label, start = opened.pop()
             if label not in ("", "ROOT", "TOP") and start < len(words):
@@ -140,11 +139,13 @@ def _mentions(file: Path) -> list[dict[Span, tuple[int, str]]]:
     opened: dict[str, list[int]] = defaultdict(list)
     document, words, counts = 0, 0, Counter[tuple[int, str]]()
     for number, line in enumerate(read_lines(file), start=1):
-        document += line.startswith("# newdoc")
+        if line.startswith("# newdoc"):
+            document += 1
         cells = line.strip().split("\t")
         if cells[0] == "1":
             sentences.append({})
-        words = int(cells[0]) if cells[0].isdecimal() else words * bool(cells[0])
+        if cells[0].isdecimal() or not cells[0]:  # How many of the sentence's words have been read.
+            words = int(cells[0] or 0)
         marks = re.search(r"(?:^|\|)Entity=([^|]*)", cells[-1]) if len(cells) == 10 else None
         for opens, closes_at_once, closes in _ENTITY_MARK.findall(marks[1] if marks else ""):
             if opens:  # One that opens at an empty node starts at the next word.

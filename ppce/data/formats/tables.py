@@ -7,7 +7,7 @@ table can say where a bad row is, through `refuse`.
 import json
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count, zip_longest
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -55,10 +55,10 @@ def read_columns(
         found = set(map(_key, cells))
         return next((names for names in choices if found >= set(map(_key, names))), ())
 
-    needs = f"header with {' and '.join(choices[0])}" + ", parted by tabs" * (style == "published")
-    grid = read_grid(source, lambda cells: bool(names_in(cells)), needs, style)
-    line = first_row(grid, lambda cells: bool(names_in(cells)))
-    body = below(grid, line)
+    parted = ", parted by tabs" if style == "published" else ""
+    needs = f"header with {' and '.join(choices[0])}{parted}"
+    grid = read_grid(source, names_in, needs, style)
+    body = below(grid, first_row(grid, names_in))
     keys = [_key(name) for name in body.columns]
     names = [*names_in(keys), *(name for name in optional if name in keys)]
     for name in names:
@@ -92,7 +92,7 @@ def read_grid(source: Source, is_row: IsRow, needs: str, style: Style = "saved")
         if suffix == ".parquet":
             rows = _of_frame(_parquet(source, MOST_BYTES[style]))
         elif suffix in _JSON:
-            found = list(_json(source))
+            found = list(read_json_objects(source))
             frame = pd.DataFrame([record for _, record in found], dtype=object)
             rows = _of_frame(frame, [line for line, _ in found])
         elif suffix in _WORKBOOKS:
@@ -109,11 +109,10 @@ def read_grid(source: Source, is_row: IsRow, needs: str, style: Style = "saved")
     return grid
 
 
-def first_row(grid: pd.DataFrame, test: Callable[[list[str]], object]) -> int | None:
+def first_row(grid: pd.DataFrame, test: IsRow) -> int | None:
     """The line of the first row near the top whose cells pass the test."""
     top = grid.head(TOP_ROWS)
-    passing = (line for line, *cells in top.itertuples() if test(trimmed(cells)))
-    return next(passing, None)
+    return next((line for line, *cells in top.itertuples() if test(trimmed(cells))), None)
 
 
 def below(grid: pd.DataFrame, header: int | None) -> pd.DataFrame:
@@ -151,7 +150,7 @@ def refuse(table: pd.DataFrame, is_bad: Iterable[Any], problem: str) -> None:
     """If any row is bad, an error that names the first, shows it and counts the others."""
     if len(bad := np.flatnonzero([bool(one) for one in is_bad])):
         cells = table.drop(columns=RUN, errors="ignore").iloc[bad[0]]
-        more = f", as in {len(bad) - 1:,} more rows" * (len(bad) > 1)
+        more = f", as in {len(bad) - 1:,} more rows" if len(bad) > 1 else ""
         raise bad_row(place(table, bad[0]), trimmed(map(str, cells)), problem + more)
 
 
@@ -213,8 +212,8 @@ def _parquet(file: Path, limit: float) -> pd.DataFrame:
         raise unreadable(file, error) from error
 
 
-def _json(file: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Objects one after another, as in JSONL, or in one array. An empty line is an empty one."""
+def read_json_objects(file: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    """With their lines: one after another, as in JSONL, or in one array. An empty line is {}."""
     text, decoder = read_text(file), json.JSONDecoder()
     start, end, line = 0, 0, 1
     while found := _JSON_VALUE.search(text, end):

@@ -15,21 +15,19 @@ import pandas as pd
 from ppce.data.formats.separated import Row, bad_row
 from ppce.data.formats.tables import RUN
 from ppce.data.formats.text import read_text
-from ppce.data.treebanks import Token, read_conllu
+from ppce.data.treebanks import read_conllu
 from ppce.support.errors import InputError, unknown
 
 _METADATA = re.compile(r"#\s*[\w. -]+ = .*|#\s+id\s+\S{8,}.*|-DOCSTART-.*")
 _HEADER = re.compile(r"(word|token|form|text)s?\b.*\b(tag|label|ner|pos|upos)s?", re.IGNORECASE)
-_CONLLU_COLUMNS = ("id", *Token._fields)
-_CONLLU_WIDTH = 10
+_CONLLU_TAGS = ("upos", "xpos", "feats", "deprel")
+_CONLLU_WIDTH, _UPOS_COLUMN = 10, 3
 
 
 def read_tagged_conllu(file: Path, label_column: str | None) -> pd.DataFrame:
     column = (label_column or "upos").lower()
-    if column.isdecimal() and 1 <= int(column) <= len(_CONLLU_COLUMNS):
-        column = _CONLLU_COLUMNS[int(column) - 1]
-    if column not in ("upos", "xpos", "feats", "deprel"):
-        raise unknown("label_column of CoNLL-U", label_column, ("upos", "xpos", "feats", "deprel"))
+    if column not in _CONLLU_TAGS:
+        raise unknown("label_column of CoNLL-U", label_column, _CONLLU_TAGS)
     # In feats alone, "_" is an annotation: the word has no features.
     absent = {} if column == "feats" else {"_": ""}
     rows = [
@@ -56,7 +54,7 @@ def read_conll(
             "empty line parts its sentences. Add one or the other."
         )
     ids = len(list(takewhile(lambda column: _is_id(sentences, column), range(width - 2))))
-    usual_tag = _CONLLU_COLUMNS.index("upos") if ids and width == _CONLLU_WIDTH else width - 1
+    usual_tag = _UPOS_COLUMN if ids and width == _CONLLU_WIDTH else width - 1
 
     def place(setting: str, column: str | None, default: int) -> int:
         if column is None or column.lower() in header:
@@ -128,8 +126,8 @@ def _sentences(file: Path, names: list[str]) -> tuple[list[str], list[list[Row]]
         lowered = [cell.lower() for cell in cells]
         is_header = _HEADER.fullmatch(line.strip()) or (names and set(names) <= set(lowered))
         if not cells:
-            sentences += [[]] * bool(sentences[-1])
-        elif sentences == [[]] and is_header:
+            sentences.append([])
+        elif is_header and not any(sentences):
             header = lowered
         elif not sentences[-1] and (is_comment or _METADATA.fullmatch(line)):
             continue
@@ -140,6 +138,6 @@ def _sentences(file: Path, names: list[str]) -> tuple[list[str], list[list[Row]]
         else:
             problem = f"{len(cells)} cells where the other lines have {width}"
             raise bad_row(f"{file}, line {number}", cells, problem)
-    if sentences == [[]]:
+    if not any(sentences):
         raise InputError(f"{file} has no tagged word. Check that it is whole.")
     return header, [rows for rows in sentences if rows]

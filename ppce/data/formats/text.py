@@ -1,5 +1,6 @@
 """Text from a file, one spelling for text that looks the same, and numbers as people type them."""
 
+import io
 import lzma
 import math
 import re
@@ -7,6 +8,7 @@ import unicodedata
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -19,14 +21,6 @@ _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 _SIGNS = str.maketrans("\u2212－．，", "--.,")
 
 
-def read_lines(path: Path) -> Iterator[str]:
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            yield from file
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-
-
 @contextmanager
 def unpacked(path: Path, *, if_not_utf8: str = "Save it as UTF-8.") -> Iterator[IO[bytes]]:
     """The bytes of a file that may be .gz, .bz2 or .xz. A failure to read or decode names it."""
@@ -37,6 +31,12 @@ def unpacked(path: Path, *, if_not_utf8: str = "Save it as UTF-8.") -> Iterator[
         raise InputError(f"{path} is not UTF-8 text. {if_not_utf8}") from error
     except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
         raise unreadable(path, error) from error
+
+
+def read_lines(path: Path, *, most_chars: int = -1) -> Iterator[str]:
+    """A line of over `most_chars` comes in parts."""
+    with unpacked(path) as file, io.TextIOWrapper(file, encoding="utf-8-sig") as text:
+        yield from iter(partial(text.readline, most_chars), "")
 
 
 def read_text(path: Path) -> str:

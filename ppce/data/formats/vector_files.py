@@ -1,12 +1,16 @@
-"""Static word vectors, from GloVe's text or word2vec's text and binary files."""
+"""Static word vectors, from GloVe's text or word2vec's text and binary files.
+
+Files are streamed, so that memory holds only the words that are kept. gensim's reader would load
+all of GoogleNews's 3.6 GB; in text it also takes no tabs, and fills a short row by repeating it.
+"""
 
 import codecs
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import IO, NoReturn
+from typing import IO
 
 import numpy as np
 
@@ -16,7 +20,10 @@ from ppce.support.progress import progress
 from ppce.support.resources import require_memory
 
 _MAX_LINE_BYTES = 10_000_000
-_LINE_OF_TEXT = re.compile(rb"\S+([ \t]+[-+\d.e]+){2,}\s*")
+_CHUNK_BYTES = 1 << 20
+_HEADER = re.compile(rb"(\d+)\s+(\d{1,6})")  # word2vec's: the numbers of words and of dimensions.
+_LINE_OF_TEXT = re.compile(rb"\S+([ \t]+[-+\d.e]+){2,}\s*(\n|$)")
+_ENDS_IN_A_NUMBER = re.compile(rb"\s\S*\.\S*\d$")
 _WORDS_BETWEEN_CHECKS = 50_000
 # While they become `Embeddings`: the rows, their matrix, and its two copies.
 _BYTES_PER_NUMBER = 16
@@ -29,18 +36,14 @@ def read_vector_file(
     file: Path, *, keep: Callable[[str], bool] | None, limit: int | None
 ) -> tuple[list[str], np.ndarray]:
     """The first `limit` words that pass `keep`, and their rows. Of a repeated word, the first."""
-    is_binary = ".bin" in [suffix.lower() for suffix in file.suffixes[-2:]]
     vectors: dict[str, np.ndarray] = {}
     advice = "Save it so; or, if it is word2vec's binary, name it *.bin."
     with (
         unpacked(file, if_not_utf8=advice) as stream,
         progress(f"Reading {file.name}", unit="words") as advance,
     ):
-        # gensim's reader of text takes no tabs, and would fill a short row by repeating it.
-        entries = (
-            _binary(stream, file, None if keep else limit) if is_binary else _text(stream, file)
-        )
-        for word, vector in entries:
+        (promised, entries), count = _entries(stream, file), 0
+        for count, (word, vector) in enumerate(entries, start=1):  # noqa: B007
             if word not in vectors and (keep is None or keep(word)):
                 vectors[word] = row = vector()
                 if len(vectors) % _WORDS_BETWEEN_CHECKS == 0:
@@ -49,78 +52,72 @@ def read_vector_file(
             if len(vectors) == limit:
                 break
             advance(1)
+    if len(vectors) != limit and promised not in (None, count):
+        raise InputError(
+            f"{file} promises {promised:,} words in its first line, and has {count:,}. Check that "
+            "it is whole, or correct that line."
+        )
     if not vectors:
         raise InputError(f"{file} has none of the words wanted. Check the file and its language.")
     return list(vectors), np.stack(list(vectors.values()))
 
 
-def _header(line: bytes) -> tuple[int, int] | None:
-    """word2vec's first line: the number of words, and of dimensions."""
-    cells = line.split()
-    is_header = len(cells) == 2 and all(map(bytes.isdigit, cells))
-    return (int(cells[0]), int(cells[1])) if is_header else None
-
-
-def _wrong_count(file: Path, promised: int, found: object) -> NoReturn:
-    raise InputError(
-        f"{file} promises {promised:,} words in its first line, and has {found}. Check that it is "
-        "whole, or correct that line."
-    )
-
-
-def _text(stream: IO[bytes], file: Path) -> Iterator[Entry]:
+def _entries(stream: IO[bytes], file: Path) -> tuple[int | None, Iterator[Entry]]:
+    """With the number of them that the first line promises, if it does."""
     lines = enumerate(iter(partial(stream.readline, _MAX_LINE_BYTES), b""), start=1)
     filled = (
         (n, text) for n, line in lines if (text := line.removeprefix(codecs.BOM_UTF8).strip())
     )
-    first = next(filled, (1, b""))
-    header = _header(first[1])
-    dim = header[1] if header else len(first[1].split()) - 1
+    number, first = next(filled, (1, b""))
+    header = _HEADER.fullmatch(first)
+    if ".bin" in [suffix.lower() for suffix in file.suffixes[-2:]]:
+        start = stream.read(_CHUNK_BYTES)
+        if not header or _LINE_OF_TEXT.match(start):
+            raise InputError(
+                f"{file} is not word2vec's binary format. Name a text file *.txt; and of "
+                "fastText's files, give the .vec."
+            )
+        return int(header[1]), _binary(stream, start, int(header[2]))
+    if header:
+        return int(header[1]), _text(filled, file, int(header[2]))
+    # Only if the first line is sound does it tell the dimensions.
+    dim = len(_vector(first.split()[1:], file, number))
+    return None, _text(chain([(number, first)], filled), file, dim)
 
-    def refuse(number: int) -> NoReturn:
-        numbers = f"{dim} finite numbers" if dim > 1 else "its numbers"
-        raise InputError(
-            f"{file}, line {number}: a line is a word and {numbers}, parted by spaces or tabs and "
-            "with decimal points. Correct or remove it; or, if the file is binary, name it *.bin."
-        )
 
-    def vector(number: int, cells: list[bytes]) -> np.ndarray:
-        try:
-            row = np.array(cells, dtype=np.float32)
-        except ValueError:
-            refuse(number)
-        return row if np.isfinite(row).all() else refuse(number)
-
-    if not header:
-        vector(first[0], first[1].split()[1:] or [b"none"])
-    count = 0
-    for count, (number, line) in enumerate(filled if header else chain([first], filled), start=1):  # noqa: B007
+def _text(lines: Iterable[tuple[int, bytes]], file: Path, dim: int) -> Iterator[Entry]:
+    for number, line in lines:
         word, *cells = line.rsplit(None, dim)
         # A word may hold spaces, as some of GloVe's do, but not a number too many.
-        if len(cells) != dim or any(b"." in c and c[-1:].isdigit() for c in word.split()[1:][-1:]):
-            refuse(number)
-        yield word.decode(), partial(vector, number, cells)
-    if header and count != header[0]:
-        _wrong_count(file, header[0], f"{count:,}")
+        if len(cells) != dim or _ENDS_IN_A_NUMBER.search(word[-100:]):
+            raise InputError(
+                f"{file}, line {number}: a line is a word and {dim} numbers. Correct it."
+            )
+        yield word.decode(), partial(_vector, cells, file, number)
 
 
-def _binary(stream: IO[bytes], file: Path, limit: int | None) -> Iterator[Entry]:
-    from gensim.models import KeyedVectors
-
-    header = _header(stream.readline(100))
-    if header is None or _LINE_OF_TEXT.fullmatch(stream.readline(_MAX_LINE_BYTES)):
+def _vector(cells: list[bytes], file: Path, number: int) -> np.ndarray:
+    try:
+        row = np.array(cells, dtype=np.float32)
+    except ValueError:
+        row = np.array([])
+    if not row.size or not np.isfinite(row).all():
         raise InputError(
-            f"{file} is not word2vec's binary format. Name a text file *.txt; and of fastText's "
-            "files, give the .vec."
+            f"{file}, line {number}: a line is a word and its finite numbers, parted by spaces or "
+            "tabs and with decimal points. Correct it; or, if the file is binary, name it *.bin."
         )
-    require_memory(
-        4 * min(header[0], limit or header[0]) * header[1], f"Reading {file}", "Pass limit."
-    )
-    try:  # word2vec cuts long words by bytes, at times inside a character.
-        keyed = KeyedVectors.load_word2vec_format(
-            str(file.resolve()), binary=True, limit=limit, unicode_errors="replace"
-        )
-    except EOFError:
-        _wrong_count(file, header[0], "fewer")
-    # gensim keeps a place, with no word, for each repeated one.
-    yield from ((word, partial(keyed.get_vector, word)) for word in keyed.key_to_index)
+    return row
+
+
+def _binary(stream: IO[bytes], unread: bytes, dim: int) -> Iterator[Entry]:
+    """Each entry is a word, a space and `dim` float32s, after which some programs end a line."""
+    entry = re.compile(rb"\n?([^ ]*+) (.{%d})" % (4 * dim), re.DOTALL)
+    while len(unread) < _MAX_LINE_BYTES:
+        end = 0
+        while match := entry.match(unread, end):
+            # word2vec cuts long words by bytes, at times inside a character.
+            yield match[1].decode(errors="replace"), partial(np.frombuffer, match[2], "<f4")
+            end = match.end()
+        if not (more := stream.read(_CHUNK_BYTES)):
+            return
+        unread = unread[end:] + more

@@ -71,9 +71,9 @@ class Contexts:
             "Occurrences": f"{len(self):,}, in {len(self.sentences):,} sentences",
             "Contexts a word": f"{source['min_contexts']} to {source['max_contexts']}",
             "Sampling": source.get("sampling", "uniform")
-            + f", with up to {extra} extra contexts" * bool(extra),
+            + (f", with up to {extra} extra contexts" if extra else ""),
             "Corpus": f"{source['corpus']}, {source['corpus_sentences']:,} sentences"
-            + " (partial)" * source["partial"],
+            + (" (partial)" if source["partial"] else ""),
             "Matching": f"{source['language']}, {source['segmenter']}, {case}",
             "Seed": source["seed"],
             "Dropped": some_of([f"{word} ({why})" for word, why in self.reasons.items()]),

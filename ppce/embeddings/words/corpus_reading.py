@@ -1,80 +1,106 @@
-"""One pass over a corpus, or over a share of its files, in chunks. It can stop and go on."""
+"""Fill reservoirs in one pass over a corpus. Processes share it, and it can stop and go on."""
 
-from collections.abc import Callable, Iterator
-from itertools import islice, pairwise
+from collections.abc import Callable
+from functools import partial
+from itertools import chain, islice, pairwise
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ppce.data.corpora import Corpus
-from ppce.data.formats.corpus_files import read_files, read_sentences
+from ppce.data.formats.corpus_files import read_sentences
+from ppce.embeddings.words.reservoirs import Keyed, Reservoirs
 from ppce.support import storage
 from ppce.support.checkpoint_timer import CheckpointTimer
-from ppce.support.parallel import processes_for
+from ppce.support.errors import InputError
+from ppce.support.parallel import Helpers, processes_for
 from ppce.support.progress import progress
 
 SENTENCES_PER_CHUNK = 100_000
 BYTES_PER_PROCESS = 4_000_000
-_OPENING_SENTENCES = 100_000
 
 
-class Reading:
-    """`resumed` is the caller's state at the checkpoint, or None. `count` is the sentences read.
+def fill_reservoirs(
+    corpus: Corpus,
+    offer: Callable[..., None],
+    *,
+    reservoirs: int,
+    capacity: int,
+    language: str,
+    checkpoint: Path | None,
+    helpers: Helpers | None = None,
+) -> tuple[Reservoirs, int]:
+    """The filled reservoirs, and the number of sentences in the corpus.
 
-    A checkpoint does not name its job, so the caller gives each job a file of its own.
+    Args:
+        offer: One of the functions of `reservoirs.py`, with its seed. It gets each chunk.
+        reservoirs: How many there are.
+        checkpoint: It does not name its job, so the caller gives each job a file of its own.
+        helpers: Processes that may each read some of the files. The result is the same.
     """
-
-    def __init__(
-        self, corpus: Corpus, language: str, checkpoint: Path | None, files: range | None = None
-    ) -> None:
-        self._corpus, self._language, self._checkpoint = corpus, language, checkpoint
-        self._files = files or range(len(corpus.files))
-        self._is_whole = len(self._files) == len(corpus.files)
-        if checkpoint is not None and not self._is_whole:
-            self._checkpoint = Path(f"{checkpoint}-{self._files.start}-{self._files.stop}")
-        self._file, self._within_file, self.count = self._files.start, 0, 0
-        self.resumed: Any = None
-        self._opening: list[str] = []
-        if self._checkpoint is not None and self._checkpoint.exists():
-            header, self.resumed = storage.read_json(self._checkpoint)
-            self._file, self._within_file, self.count = header["place"]
-
-    def opening(self) -> list[str]:
-        """The whole corpus's first sentences, once the first share has been read."""
-        if self.resumed is None and (self._is_whole or len(self._opening) == _OPENING_SENTENCES):
-            return self._opening
-        return list(islice(read_files(self._corpus.files, self._language), _OPENING_SENTENCES))
-
-    def chunks(self, state: Callable[[], object]) -> Iterator[list[str]]:
-        """`state()` is what the caller has made of the chunks so far, as JSON."""
-        timer = CheckpointTimer()
-        share = f"files {self._files.start + 1} to {self._files.stop} of " * (not self._is_whole)
-        with progress(f"Reading {share}the corpus", unit="sentences") as advance:
-            for file in self._corpus.files[self._file : self._files.stop]:
-                sentences = islice(read_sentences(file, self._language), self._within_file, None)
-                while chunk := list(islice(sentences, SENTENCES_PER_CHUNK)):
-                    if self.count == len(self._opening):
-                        self._opening += chunk[: _OPENING_SENTENCES - self.count]
-                    yield chunk
-                    self._within_file += len(chunk)
-                    self.count += len(chunk)
-                    advance(len(chunk))
-                    if self._checkpoint is not None and timer.is_due:
-                        place = [self._file, self._within_file, self.count]
-                        header = {"kind": "an unfinished sample", "place": place}
-                        storage.write_json(self._checkpoint, header, state())
-                        timer.restart()
-                self._file, self._within_file = self._file + 1, 0
+    offer = partial(offer, capacity=capacity)
+    read = partial(_read_share, corpus.files, language, offer, reservoirs, checkpoint)
+    # What one process began, one process finishes.
+    if helpers is None or (checkpoint and checkpoint.exists()):
+        parts = [read(range(len(corpus.files)))]
+    else:
+        parts = helpers.share_out(read, _shares(corpus))
+    kept, counts = zip(*parts, strict=True)
+    if not any(counts):
+        raise InputError(f"The corpus {corpus.name} is empty. Give a file with a sentence a line.")
+    return [sorted(set(chain(*own)))[:capacity] for own in zip(*kept, strict=True)], sum(counts)
 
 
-def shared_readings(corpus: Corpus, language: str, checkpoint: Path | None) -> list[Reading]:
-    """One for each process worth starting, of neighbouring files and about equal size."""
-    if checkpoint is not None and checkpoint.exists():  # One process began it, and goes on.
-        return [Reading(corpus, language, checkpoint)]
+def _shares(corpus: Corpus) -> list[range]:
+    """For each process worth starting, the numbers of neighbouring files, of about equal size."""
     ends = np.cumsum([0, *(file.stat().st_size for file in corpus.files)])
     count = processes_for(int(ends[-1]), least=BYTES_PER_PROCESS)
     # Ties go to the later cut: the first share is this process's, which needs no time to start.
     aims = ends[-1] * (np.arange(1, count) + 0.05) / count
     cuts = {0, len(corpus.files), *(int(np.abs(ends - aim).argmin()) for aim in aims)}
-    return [Reading(corpus, language, checkpoint, range(*pair)) for pair in pairwise(sorted(cuts))]
+    return [range(start, stop) for start, stop in pairwise(sorted(cuts))]
+
+
+def _read_share(
+    files: tuple[Path, ...],
+    language: str,
+    offer: Callable[[Reservoirs, list[str]], None],
+    reservoirs: int,
+    checkpoint: Path | None,
+    share: range,
+) -> tuple[Reservoirs, int]:
+    title = "Reading the corpus"
+    if len(share) < len(files):
+        title = f"Reading files {share.start + 1} to {share.stop} of the corpus"
+        checkpoint = checkpoint and Path(f"{checkpoint}-{share.start}-{share.stop}")
+    # The sentences read so far of each file, of which the last may be unfinished.
+    counts, kept = [0], [list[Keyed]() for _ in range(reservoirs)]
+    if checkpoint and checkpoint.exists():
+        counts, kept = _load(checkpoint)
+    timer = CheckpointTimer()
+    with progress(title, unit="sentences") as advance:
+        for number in share[len(counts) - 1 :]:
+            sentences = islice(read_sentences(files[number], language), counts[-1], None)
+            while chunk := list(islice(sentences, SENTENCES_PER_CHUNK)):
+                offer(kept, chunk)
+                counts[-1] += len(chunk)
+                advance(len(chunk))
+                if checkpoint and timer.is_due:
+                    _save(checkpoint, counts, kept)
+                    timer.restart()
+            counts.append(0)
+    return kept, sum(counts)
+
+
+def _save(checkpoint: Path, counts: list[int], kept: Reservoirs) -> None:
+    """A sentence is written once, however many reservoirs have it."""
+    numbers: dict[Keyed, int] = {}
+    numbered = [[numbers.setdefault(entry, len(numbers)) for entry in own] for own in kept]
+    state = {"counts": counts, "sentences": list(numbers), "kept": numbered}
+    storage.write_json(checkpoint, {"kind": "an unfinished sample"}, state)
+
+
+def _load(checkpoint: Path) -> tuple[list[int], Reservoirs]:
+    _, state = storage.read_json(checkpoint)
+    entries = [(key, text) for key, text in state["sentences"]]
+    return state["counts"], [[entries[number] for number in own] for own in state["kept"]]

@@ -3,13 +3,16 @@
 import re
 import unicodedata
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate, islice
 
+from ppce.data.corpora import Corpus
+from ppce.data.formats.corpus_files import read_files
 from ppce.data.formats.text import lookup_key, lower_case
 
 ABSENT = "not in the corpus"
 
+_SENTENCES_READ = 100_000
 _NEAR_MISSES_READ = 100
 _ACCENTS = re.compile("[\u0300-\u036f\u200c\u200d]")  # And the joiners.
 _LOOKALIKES = {"’": "'", "œ": "oe", "æ": "ae", "\u0131": "i"}
@@ -41,12 +44,12 @@ class _Texts:
 
 
 def reasons_for_absence(
-    words: Sequence[str], sentences: Callable[[], list[str]], case_sensitive: bool, language: str
+    words: Sequence[str], corpus: Corpus, case_sensitive: bool, language: str
 ) -> dict[str, str]:
-    """For words with no context. `sentences` gives the part of the corpus to look in."""
+    """For words with no context. Only the corpus's first sentences are looked at."""
     if not words:
         return {}
-    lines = sentences()
+    lines = list(islice(read_files(corpus.files, language), _SENTENCES_READ))
     # The shortest first, as they are the likeliest to be the word itself.
     between_spaces = {piece for line in lines for piece in line.split()}
     pieces = _Texts(sorted(between_spaces, key=lambda piece: (len(piece), piece)))

@@ -1,67 +1,45 @@
-"""For each word, the sentences with the smallest keys among those that hold it."""
+"""A reservoir is a list of the sentences with the smallest keys so far, in key order."""
 
 import hashlib
+import math
 from bisect import bisect_left
-from collections.abc import Iterable
-from itertools import chain
-from typing import Any
+from heapq import nsmallest
 
 from ppce.embeddings.words.matching import WordFinder
 
 Keyed = tuple[int, str]
-
-_ABOVE_EVERY_KEY = 1 << 64
+Reservoirs = list[list[Keyed]]
 
 
 def key_of(seed: int, text: str) -> int:
     return int.from_bytes(hashlib.blake2b(f"{seed}\n{text}".encode(), digest_size=8).digest())
 
 
-class Reservoirs:
-    """`kept[word]` is in key order. `resumed` is what `as_json` gave, or None."""
-
-    def __init__(self, finder: WordFinder, capacity: int, resumed: Any) -> None:
-        self.kept: list[list[Keyed]] = [[] for _ in finder.words]
-        self._finder, self._capacity = finder, capacity
-        if resumed is not None:
-            entries = [(key, text) for key, text in resumed["sentences"]]
-            self.kept = [[entries[number] for number in numbers] for numbers in resumed["kept"]]
-        self._bar = [
-            kept[-1][0] if len(kept) == capacity else _ABOVE_EVERY_KEY for kept in self.kept
-        ]
-
-    def as_json(self) -> dict[str, Any]:
-        numbers: dict[Keyed, int] = {}
-        kept = [[numbers.setdefault(entry, len(numbers)) for entry in own] for own in self.kept]
-        return {"sentences": list(numbers), "kept": kept}
-
-    def offer(self, sentences: list[str], seed: int) -> None:
-        """In key order, a word that turns one sentence away would turn all later ones away.
-
-        So its clue is dropped, and most sentences cost one look at a small set.
-        """
-        finder, bar = self._finder, self._bar
-        wanted = set(finder.by_clue)
-        keys = [key_of(seed, text) for text in sentences]
-        for place in sorted(range(len(keys)), key=keys.__getitem__):
-            key, text = keys[place], sentences[place]
-            for clue in wanted.intersection(finder.clues(text)):
-                takers = [word for word in finder.by_clue[clue] if key < bar[word]]
-                if not takers:
-                    wanted.remove(clue)
-                for word in takers:
-                    self._keep(word, key, text)
-
-    def _keep(self, word: int, key: int, text: str) -> None:
-        kept, entry = self.kept[word], (key, text)
-        place = bisect_left(kept, entry)
-        if kept[place : place + 1] != [entry] and self._finder.holds(text, word):
-            kept.insert(place, entry)
-            del kept[self._capacity :]
-            if len(kept) == self._capacity:
-                self._bar[word] = kept[-1][0]
+def offer_to_one(kept: Reservoirs, sentences: list[str], *, capacity: int, seed: int) -> None:
+    """`kept` has a single reservoir, which takes any sentence."""
+    kept[0] = nsmallest(capacity, {*kept[0], *((key_of(seed, text), text) for text in sentences)})
 
 
-def merged(parts: Iterable[list[list[Keyed]]], capacity: int) -> list[list[Keyed]]:
-    """What one pass over all the parts of a corpus would have kept."""
-    return [sorted(set(chain(*own)))[:capacity] for own in zip(*parts, strict=True)]
+def offer_to_words(
+    kept: Reservoirs, sentences: list[str], *, capacity: int, seed: int, finder: WordFinder
+) -> None:
+    """`kept` has a reservoir for each of the finder's words, which takes sentences that hold it.
+
+    Sentences are offered in key order, so a word that turns one away for its key would turn all
+    later ones away. Its clue is then dropped, and most sentences cost one look at a small set.
+    """
+    largest = [own[-1][0] if len(own) == capacity else math.inf for own in kept]
+    wanted = set(finder.by_clue)
+    keys = [key_of(seed, text) for text in sentences]
+    for number in sorted(range(len(keys)), key=keys.__getitem__):
+        key, text = entry = keys[number], sentences[number]
+        for clue in wanted.intersection(finder.clues(text)):
+            takers = [word for word in finder.by_clue[clue] if key < largest[word]]
+            if not takers:
+                wanted.remove(clue)
+            for word in takers:
+                own, place = kept[word], bisect_left(kept[word], entry)
+                if own[place : place + 1] != [entry] and finder.holds(text, word):
+                    own.insert(place, entry)
+                    del own[capacity:]
+                    largest[word] = own[-1][0] if len(own) == capacity else math.inf

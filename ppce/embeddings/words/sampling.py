@@ -9,17 +9,16 @@ Dense sampling keeps many more in this way, as candidates for a cover.
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import partial
-from heapq import nsmallest
 from itertools import chain
 from pathlib import Path
 
-from ppce.data.corpora import Corpus, CorpusLike, find_corpus
+from ppce.data.corpora import CorpusLike, find_corpus
 from ppce.embeddings.words.contexts import Contexts, Occurrence, Sample, Sentence
-from ppce.embeddings.words.corpus_reading import Reading, shared_readings
+from ppce.embeddings.words.corpus_reading import fill_reservoirs
 from ppce.embeddings.words.cover import candidates_for, cover
 from ppce.embeddings.words.matching import WordFinder
 from ppce.embeddings.words.missing_words import ABSENT, reasons_for_absence
-from ppce.embeddings.words.reservoirs import Keyed, Reservoirs, key_of, merged
+from ppce.embeddings.words.reservoirs import Keyed, key_of, offer_to_one, offer_to_words
 from ppce.embeddings.words.segmentation import SegmenterLike, language_code, make_segmenter
 from ppce.support.errors import InputError, check_integer, unknown
 from ppce.support.parallel import Helpers, processes_for
@@ -76,16 +75,17 @@ def sample_contexts(
     finder = WordFinder(words, make_segmenter(segmenter, language), case_sensitive, language)
     found = find_corpus(corpus)
 
-    if finder.is_users_own:  # Their function may not survive the way to another process.
-        readings = [Reading(found, language, _checkpoint)]
-    else:
-        readings = shared_readings(found, language, _checkpoint)
-    capacity = candidates_for(max_contexts) if is_dense else max_contexts
-    choose = partial(_choose, finder=finder, capacity=capacity, seed=seed)
     with Helpers() as helpers:
-        parts, sentences_read = zip(*helpers.share_out(choose, readings), strict=True)
-        _require_text(found, sum(sentences_read))
-        chosen = merged(parts, capacity)
+        chosen, sentences_read = fill_reservoirs(
+            found,
+            partial(offer_to_words, seed=seed, finder=finder),
+            reservoirs=len(finder.words),
+            capacity=candidates_for(max_contexts) if is_dense else max_contexts,
+            language=language,
+            checkpoint=_checkpoint,
+            # A user's function may not survive the way to another process.
+            helpers=None if finder.is_users_own else helpers,
+        )
         counts = dict(zip(finder.words, map(len, chosen), strict=True))
         chosen = [own if len(own) >= min_contexts else [] for own in chosen]
         if is_dense:
@@ -95,7 +95,7 @@ def sample_contexts(
 
     counts |= {finder.words[word]: len(own) for word, own in kept.items()}
     absent = [word for word, count in counts.items() if not count]
-    why_absent = reasons_for_absence(absent, readings[0].opening, case_sensitive, language)
+    why_absent = reasons_for_absence(absent, found, case_sensitive, language)
     reasons = {
         word: why_absent.get(word, f"only {count} of the {min_contexts} contexts needed")
         for word, count in counts.items()
@@ -111,7 +111,7 @@ def sample_contexts(
         )
     source = {
         "corpus": found.name,
-        "corpus_sentences": sum(sentences_read),
+        "corpus_sentences": sentences_read,
         "partial": found.partial,
         "language": language,
         "segmenter": type(finder.segmenter).__name__.lower(),
@@ -123,6 +123,26 @@ def sample_contexts(
     }
     kept_words = [finder.words[index] for index in kept]
     return Contexts(kept_words, sentences, counts, reasons, finder.segmenter.spaced, source)
+
+
+def sample_texts(
+    corpus: CorpusLike,
+    count: int,
+    *,
+    seed: int = 0,
+    language: str = "en",
+    _checkpoint: Path | None = None,
+) -> list[str]:
+    """Up to `count` distinct sentences, drawn uniformly, as they are written."""
+    (chosen,), _ = fill_reservoirs(
+        find_corpus(corpus),
+        partial(offer_to_one, seed=seed),
+        reservoirs=1,
+        capacity=check_integer("count", count, minimum=1),
+        language=language,
+        checkpoint=_checkpoint,
+    )
+    return [text for _, text in chosen]
 
 
 def sample_sentences(
@@ -137,28 +157,9 @@ def sample_sentences(
     """Up to `count` distinct sentences, drawn uniformly and tokenised."""
     language = language_code(language)
     splitter, found = make_segmenter(segmenter, language), find_corpus(corpus)
-    reading = Reading(found, language, _checkpoint)
-    chosen = [(key, text) for key, text in reading.resumed or []]
-    for chunk in reading.chunks(lambda: chosen):
-        chosen[:] = nsmallest(count, {*chosen, *((key_of(seed, text), text) for text in chunk)})
-    _require_text(found, reading.count)
-    sentences = [[token for token in splitter.tokens(text) if token.strip()] for _, text in chosen]
+    texts = sample_texts(found, count, seed=seed, language=language, _checkpoint=_checkpoint)
+    sentences = [[token for token in splitter.tokens(text) if token.strip()] for text in texts]
     return Sample(sentences, splitter.spaced, {"corpus": found.name, "partial": found.partial})
-
-
-def _require_text(corpus: Corpus, sentences: int) -> None:
-    if not sentences:
-        raise InputError(f"The corpus {corpus.name} is empty. Give a file with a sentence a line.")
-
-
-def _choose(
-    reading: Reading, *, finder: WordFinder, capacity: int, seed: int
-) -> tuple[list[list[Keyed]], int]:
-    """Each word's sentences, and how many were read."""
-    reservoirs = Reservoirs(finder, capacity, reading.resumed)
-    for chunk in reading.chunks(reservoirs.as_json):
-        reservoirs.offer(chunk, seed)
-    return reservoirs.kept, reading.count
 
 
 def _place_words(
