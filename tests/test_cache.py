@@ -114,14 +114,14 @@ def test_token_states_resume_and_mend(encoder, monkeypatch):
 
     next((cache_root() / "tokens").glob("*.float32")).write_bytes(b"damaged")
     np.testing.assert_allclose(
-        cached_passes.token_states(encoder, sentences).layer(2), expected[:, 2], atol=1e-5
+        cached_passes.token_states(encoder, sentences).by_layer[2], expected[:, 2], atol=1e-5
     )
     assert asked == [30, 20, 30]
 
 
 def test_large_token_files_are_checked_once_until_they_change(encoder, monkeypatch):
     sentences = [line.split() for line in tiny.sentences(30)]
-    expected = np.array(cached_passes.token_states(encoder, sentences).layer(0))
+    expected = np.array(cached_passes.token_states(encoder, sentences).by_layer[0])
     monkeypatch.setattr(token_files, "_BYTES_PER_READ", 64)
     cached_passes.token_states(encoder, sentences)
     reads = token_files._remembered_crc32.cache_info().misses
@@ -132,7 +132,7 @@ def test_large_token_files_are_checked_once_until_they_change(encoder, monkeypat
     for file in (cache_root() / "tokens").glob("*.float32"):
         file.write_bytes(bytes(file.stat().st_size))
     np.testing.assert_allclose(
-        cached_passes.token_states(encoder, sentences).layer(0), expected, atol=1e-5
+        cached_passes.token_states(encoder, sentences).by_layer[0], expected, atol=1e-5
     )
 
 
@@ -210,7 +210,7 @@ def test_text_states_have_a_row_a_text(encoder):
         found = cached_passes.text_states(encoder, texts, pooling=pooling)
         np.testing.assert_allclose(tiny.stacked(found), encoder.embed(texts, pooling=pooling))
     assert found.lengths.tolist() == [1] * 5
-    assert repr(found) == f"<TokenStates: 5 tokens of 5 sentences, 4 layers of {encoder.dim}>"
+    assert (len(found), len(found.layers), found.dim) == (5, 4, encoder.dim)
 
 
 @pytest.mark.parametrize("control_first", [False, True])

@@ -103,7 +103,7 @@ def _sample_as_json(
 
 def _loaded(encoder: LazyEncoder, entry: Path) -> LazyEncoder:
     """With the entry's layers, which are more than were asked for if a larger one is mended."""
-    return encoder.with_options(layers=layers_in(entry)).load()
+    return encoder.with_options(layers=layers_in(entry))
 
 
 def entry_for(kind: str, layers: list[int], *makers: object) -> Path:
