@@ -13,7 +13,7 @@ from ppce.cache import fingerprint
 from ppce.data.formats.span_tags import spans_of
 from ppce.data.labelled import LabelledData
 from ppce.embeddings.states.probe_input import Features
-from ppce.embeddings.states.token_states import TokenStates
+from ppce.embeddings.states.states import States
 from ppce.evaluation.task_scores import TaskScorer, metrics_of
 from ppce.postprocess.methods import named_methods
 from ppce.postprocess.transformer import make_transformer
@@ -92,7 +92,7 @@ def test_an_own_probe_sees_the_labels_as_written():
 def test_an_own_method_is_known_by_the_values_that_it_closes_over():
     def key(limit):
         clipped = FunctionTransformer(lambda X: X.clip(max=limit))
-        return fingerprint(Features(TokenStates.of(STATES[:, None]), clipped, train=np.arange(9)))
+        return fingerprint(Features(States.of(STATES[:, None]), clipped, train=np.arange(9)))
 
     assert key(99) == key(99) != key(STATES.max() - 1e-3)
 
