@@ -8,6 +8,7 @@ dependencies:
   - accelerate>=1.1
   - beautifulsoup4>=4.13
   - captum>=0.7
+  - click>=8.2
   - filelock>=3.20
   - gensim>=4.4,<5
   - h5py>=3.11
@@ -28,6 +29,7 @@ dependencies:
   - papermill>=2.7,<3
   - pillow>=10
   - platformdirs>=4
+  - pooch>=1.8
   - protobuf>=4.25
   - psutil>=5.9
   - pyarrow>=17

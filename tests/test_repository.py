@@ -14,6 +14,7 @@ import pytest
 
 import ppce
 from ppce.cli.notebooks import find_notebook
+from ppce.notebook.settings import assignments
 from tests.notebook_code import code_of
 
 ROOT = Path(__file__).parents[1]
@@ -76,9 +77,10 @@ def test_importing_and_help_do_not_load_torch():
 def test_a_notebook_is_clean_and_its_parameters_are_documented(file):
     cells = [cell for cell in nbformat.read(file, 4).cells if cell.cell_type == "code"]
     assert not any(cell.outputs or cell.execution_count for cell in cells)
-    documented = (ROOT / "docs/running.md").read_text()
-    for name in find_notebook(str(file)).defaults:
-        assert f"`{name}`" in documented, name
+    (declaring,) = (cell for cell in cells if "parameters" in cell.metadata.get("tags", []))
+    common = (ROOT / "docs/running.md").read_text()
+    for name, _, _, comment in assignments(declaring.source):
+        assert comment or f"`{name}`" in common, name
 
 
 @pytest.mark.parametrize("file", NOTEBOOKS, ids=lambda file: file.stem)
