@@ -22,14 +22,22 @@ _PIECES = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *_WORDS]
 
 
 class Check(NamedTuple):
-    """`line` is for the user: both times, and how far the device's vectors are from the CPU's."""
+    """`gap` is the largest distance of a vector from the CPU's, as a share of its length."""
 
     work: str
-    has_passed: bool
-    line: str
+    times: str
+    gap: float
+    allowed: float
+
+    @property
+    def has_passed(self) -> bool:
+        return self.gap <= self.allowed
 
     def __str__(self) -> str:
-        return f"{'ok' if self.has_passed else 'FAILED':7}{self.work:26}{self.line}"
+        return (
+            f"{'ok' if self.has_passed else 'FAILED':7}{self.work:26}{self.times}, "
+            f"difference {self.gap:.0e} (at most {self.allowed:.0e})"
+        )
 
 
 def checks(device: str, *, sentences: int = 200, width: int = 768) -> Iterator[Check]:
@@ -97,13 +105,7 @@ def _bilstm(device: str, width: int) -> list[np.ndarray]:
 def _compared(
     name: str, work: Callable[[Any], Any], on_cpu: Any, on_device: Any, allowed: float
 ) -> Check:
-    """`allowed` is the most that a vector may be from the CPU's, as a share of its length."""
     work(on_device)  # The first call loads kernels.
     expected, found = timed(lambda: work(on_cpu)), timed(lambda: work(on_device))
-    gap = difference(expected.result, found.result)
-    return Check(
-        name,
-        gap <= allowed,
-        f"CPU {expected.seconds:6.2f} s, device {found.seconds:6.2f} s, "
-        f"difference {gap:.0e} (at most {allowed:.0e})",
-    )
+    times = f"CPU {expected.seconds:6.2f} s, device {found.seconds:6.2f} s"
+    return Check(name, times, difference(expected.result, found.result), allowed)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -37,9 +36,10 @@ def by_label(given: Any, kind: str, spelt: Callable[[str], str], *, needs: str) 
 
 
 def _built_in(label: str, spelt: Callable[[str], str]) -> str | None:
-    with suppress(InputError):
+    try:
         return spelt(label)
-    return None
+    except InputError:
+        return None
 
 
 def _label(estimator: Any) -> str:
@@ -59,14 +59,11 @@ def fresh_copy(estimator: Any) -> Any:
     return copy
 
 
-def dense(features: Any) -> np.ndarray:
-    """A transformer's output, which may be sparse or a DataFrame, in float32."""
-    return np.asarray(features.toarray() if hasattr(features, "toarray") else features, np.float32)
-
-
 def applied(transform: Any, states: np.ndarray) -> np.ndarray:
+    """A fitted transformer's output, which may be sparse or a DataFrame, as a float32 array."""
     # A copy, as a transformer of the user's own may write into its input.
-    features = dense(transform.transform(np.array(states)))
+    output = transform.transform(np.array(states))
+    features = np.asarray(output.toarray() if hasattr(output, "toarray") else output, np.float32)
     if features.ndim != 2 or len(features) != len(states) or not np.isfinite(features).all():
         raise InputError(f"{transform!r} must give one finite vector for each row.")
     return features

@@ -107,11 +107,6 @@ def no_labels() -> InputError:
     )
 
 
-def erases_geometry(steps: list[Step], *, rows: int, dim: int) -> bool:
-    """Whether abtt removes all the directions of `rows` vectors, and leaves rounding error."""
-    return 0 < min(rows - 1, dim) <= sum(step.removes(dim) for step in steps)
-
-
 def check_follows_from_sums(method: str) -> None:
     """Refuse a chain whose result does not follow from a layer's moments and its words' sums."""
     if needs_labels(steps := parse_method(method)):

@@ -1,7 +1,6 @@
 """One cached pass of a model that serves many embedders."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 from sklearn.utils import gen_batches
@@ -116,19 +115,13 @@ def _cached_states(
 ) -> dict[int, np.ndarray]:
     """For each layer (texts x views, dim), mapped from the disk."""
     model = cached_passes.model_key(encoder)
-    entry = cached_passes.entry_for("tokens", layers, _states, model, texts, reading, views)
+    entry = cached_passes.entry_for("tokens", layers, _cached_states, model, texts, reading, views)
+
+    def states_from(start: int) -> Iterable[np.ndarray]:
+        blocks = TextReader(encoder, reading).pooled(texts[start:], layers_in(entry), views)
+        return (states for block in blocks for states in block)
+
+    lengths = [len(views)] * len(texts)
     return cached_passes.mapped_states(
-        entry,
-        lambda start: _states(encoder, reading, texts[start:], entry, views),
-        [len(views)] * len(texts),
-        layers,
-        encoder.dim,
-        encoder.name,
+        entry, states_from, lengths, layers, encoder.dim, encoder.name
     ).by_layer
-
-
-def _states(
-    encoder: LazyEncoder, reading: Reading, texts: list[str], entry: Path, views: list[View]
-) -> Iterator[np.ndarray]:
-    for block in TextReader(encoder, reading).pooled(texts, layers_in(entry), views):
-        yield from block
