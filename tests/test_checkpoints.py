@@ -227,7 +227,8 @@ def test_a_relative_folder_stays_that_folder(llama, monkeypatch):
 
 def test_a_loaded_model_has_the_lazy_ones_key_until_it_is_edited(llama):
     lazy = LazyEncoder(llama, device="auto", dtype="float32", bos=False)
-    loaded = LazyEncoder(llama).load()
+    loaded = LazyEncoder(llama)
+    loaded.embed(TEXTS)
     assert (fingerprint(loaded), loaded.source) == (fingerprint(lazy), lazy.source)
     assert not lazy.is_loaded
     assert not pickle.loads(pickle.dumps(loaded)).is_loaded
@@ -248,6 +249,21 @@ def test_states_made_under_a_hook_are_kept_apart_in_the_cache(llama):
             found.append(ppce.states(encoder, TEXTS, pooling="first").vectors().min())
     assert found == [0, 1]
     np.testing.assert_allclose(tiny.stacked(ppce.states(encoder, TEXTS)), usual, atol=1e-5)
+
+
+def test_a_hook_that_edits_a_position_finds_it_in_every_text(tiny_model):
+    def zero_the_first(_, __, states):
+        return states.index_fill(1, torch.tensor(0), 0)
+
+    encoder, model = (
+        ppce.Encoder(tiny_model("bert")),
+        hf.AutoModel.from_pretrained(tiny_model("bert")),
+    )
+    for one in (encoder.model, model):
+        one.encoder.layer[0].register_forward_hook(zero_the_first)
+    for text, found in zip(TEXTS, encoder.embed(TEXTS), strict=True):
+        expected = plain(model, encoder.tokenizer(text).input_ids)[-1, 1:-1].mean(axis=0)
+        np.testing.assert_allclose(found[-1], expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("family", ["bert", "llama"])

@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 
 import ppce
 from ppce.models import unpadded
-from ppce.models.batching import Request, padded_batches, unpadded_batches, windows
+from ppce.models.batching import Request, padded_batches, windows
 from tests import tiny
 
 SENTENCES = [
@@ -108,13 +108,6 @@ def test_every_piece_is_read_once_from_a_window_that_fits(length, width, causal,
     assert sorted(w.ids[p] for batch in packed for w in batch for p in w.positions) == ids
     assert max(len(window.ids) for window in cut) <= width
     assert all(len(b) == 1 or len(b) * max(len(w.ids) for w in b) <= budget for b in packed)
-
-
-@given(st.lists(st.integers(1, 30), max_size=40), st.integers(1, 100))
-def test_unpadded_batches_hold_every_window_and_keep_near_the_budget(lengths, budget):
-    packed = list(unpadded_batches(lengths, budget))
-    assert sorted(place for batch in packed for place in batch) == list(range(len(lengths)))
-    assert all(sum(lengths[place] for place in batch[:-1]) < budget for batch in packed)
 
 
 @pytest.mark.parametrize("family", unpadded.FAMILIES)

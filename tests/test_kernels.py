@@ -48,6 +48,7 @@ def test_states_equal_plain_transformers_and_a_saved_copy_is_unchanged(
     encoder = ppce.Encoder(tmp_path / "model", device="cpu")
     is_fused = any(getattr(part, "gelu", None) for part in encoder.model.modules())
     assert is_fused == (family != "llama")
+    assert not any(part.training for part in encoder.model.modules())
     checkpoints.save(encoder.model, tokenizer, tmp_path / "copy")
     for plain in (model, hf.AutoModel.from_pretrained(tmp_path / "copy").requires_grad_(False)):
         for text, ours in zip(TEXTS, encoder.embed(TEXTS), strict=True):

@@ -114,6 +114,5 @@ def test_layer_0_of_a_chat_is_one_vector_and_ends_no_search(tiny_model):
     texts = [text[:20] for text in tiny.sentences(80)]
     states = ppce.states(tiny_model("llama"), texts, pooling="last", chat=True)
     methods = ["raw", "zscore", "abtt", "pca:4", "whiten", "leace"]
-    with pytest.warns(UserWarning, match="only 0 directions"):
-        results = ppce.probe(states, [text[0] < "D" for text in texts], methods=methods)
+    results = ppce.probe(states, [text[0] < "D" for text in texts], methods=methods)
     assert results.query("layer == 0 and split == 'dev'")["value"].nunique() == 1

@@ -1,9 +1,6 @@
 """Attention between words, after Clark et al. (2019)."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
-from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -43,20 +40,15 @@ def attention_layers(encoder: Model) -> list[int]:
     A hybrid's other layers mix by recurrence or linear attention. The encoder's attention becomes
     eager.
     """
-    made: list[tuple[int, Any]] = []
-
-    def note(layer: int, _: Any, __: Any, output: Any) -> None:
-        made.extend((layer, one) for one in (output if isinstance(output, tuple) else ()))
-
-    with ExitStack() as hooks:
-        for layer, block in enumerate(encoder.network.blocks or (), start=1):
-            for module in block.modules():
-                hooks.enter_context(module.register_forward_hook(partial(note, layer)))
-        maps = _weights(encoder, [[5, 6, 7]])
-    if len(maps) == encoder.depth:
-        return list(range(1, encoder.depth + 1))
-    layers = sorted({layer for layer, one in made if any(one is weights for weights in maps)})
-    if len(layers) != len(maps):
+    count = len(_weights(encoder, [[5, 6, 7]]))
+    if count == encoder.depth:
+        return list(range(1, count + 1))
+    layers = [
+        layer
+        for layer, block in enumerate(encoder.network.blocks or (), start=1)
+        if any(type(part).__name__.endswith("Attention") for part in block.modules())
+    ]
+    if len(layers) != count:
         raise InputError(
             f"The attention maps of {encoder.name} fit no layers. Choose another model."
         )

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ppce.analyses.attention_maps import attention_layers, word_maps
 from ppce.data.treebanks import Treebank
 from ppce.data.trees import tree_of
 from ppce.embeddings.words.segmentation import make_segmenter
@@ -37,9 +38,6 @@ class Survey(NamedTuple):
     words: int
     syntax: pd.DataFrame
 
-    def __repr__(self) -> str:
-        return f"<Survey: {len(self.heads):,} heads, {self.words:,} test words>"
-
 
 class AttentionHeads:
     """A model's attention between words. It takes the arguments of `ppce.Encoder`.
@@ -60,9 +58,7 @@ class AttentionHeads:
         self, text: str, *, language: str = "en"
     ) -> tuple[list[str], dict[int, np.ndarray]]:
         """A text's words, and for each layer its heads' maps."""
-        from ppce.analyses.attention_maps import attention_layers, word_maps
-
-        encoder, words = self.encoder.load(), make_segmenter(None, language).tokens(text)
+        encoder, words = self.encoder.with_options(), make_segmenter(None, language).tokens(text)
         ((_, maps),) = word_maps(encoder, [words])
         return words, dict(zip(attention_layers(encoder), maps, strict=True))
 
@@ -72,9 +68,7 @@ class AttentionHeads:
         `statistics(maps, is_punctuation)` gets a sentence's (layers, heads, words, words + 2) and a
         flag for each word. It returns, by name, (layers, heads) summed over the attending words.
         """
-        from ppce.analyses.attention_maps import attention_layers, word_maps
-
-        encoder = self.encoder.load()
+        encoder = self.encoder.with_options()  # The weights go with this copy.
         layers = np.array(attention_layers(encoder))
         read = [(split, tokens) for split in ("train", "test") for tokens in bank.splits[split]]
         totals: dict[str, Any] = {}
@@ -93,9 +87,6 @@ class AttentionHeads:
         index = pd.MultiIndex.from_product([layers, range(maps.shape[1])], names=["layer", "head"])
         test_words = int((table["split"] == "test").sum())
         return Survey(pd.DataFrame(totals, index) / test_words, test_words, syntax)
-
-    def __repr__(self) -> str:
-        return f"<AttentionHeads: {self.encoder.name}>"
 
 
 def guessed_heads(attention: np.ndarray) -> np.ndarray:

@@ -110,10 +110,6 @@ class Quiz:
         found = {model.name: cached(answer)(model, asked, None)[0] for model in _in_turn(models)}
         return {name: one["guesses"] or one["flaw"] for name, one in found.items()}
 
-    def __repr__(self) -> str:
-        sizes = (f"{len(one.facts):,} of {one.name}" for asked, one in self._sets if not asked)
-        return f"<Quiz: {', '.join(sizes)}>"
-
 
 def _in_turn(models: Sequence[LazyModel]) -> Iterator[LazyModel]:
     """So that several models never fill the memory."""

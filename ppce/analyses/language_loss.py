@@ -1,21 +1,17 @@
 """A language model's loss on sentences, with its attention heads gated or whole."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import torch
 
 from ppce.models.language_model import Blanks, LazyModel
 from ppce.support.errors import InputError
-
-if TYPE_CHECKING:  # Functions import torch themselves, so that a cached answer needs none.
-    import torch
 
 _PROJECTION = r"(attention|attn)(\.\w+)?\.(dense|out_lin|c_proj|o_proj|out_proj|Wo|o)$"
 
@@ -41,8 +37,6 @@ class LanguageLoss:
 
     def mean(self, kept: np.ndarray | None = None) -> float:
         """In nats a piece. `kept`, (layers, heads), is False for each head that is switched off."""
-        import torch
-
         gates = nullcontext() if kept is None else _gated(self.model, torch.tensor(kept)[None])
         with torch.no_grad(), gates:
             return float(torch.cat([self.model.losses(one)[0] for one in self._batches()]).mean())
@@ -52,8 +46,6 @@ class LanguageLoss:
 
         The sentences come longest first, less any that have no piece to predict.
         """
-        import torch
-
         found = []
         for batch in self._batches():
             # Gates of its own for each sentence, or gradients of opposite sign would cancel.
@@ -75,9 +67,6 @@ class LanguageLoss:
             raise InputError("No sentence has a word to predict. Give longer ones.")
         batches = model.network.batches([one.ids for one in blanks])
         return [[blanks[place] for place in batch] for batch in batches]
-
-    def __repr__(self) -> str:
-        return f"<LanguageLoss: {self.model.name}, {len(self.sentences):,} sentences>"
 
 
 @contextmanager

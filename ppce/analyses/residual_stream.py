@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
 from ppce.cache import cached
 from ppce.embeddings.states.states import States, is_list
@@ -71,9 +72,6 @@ class ResidualStream:
             raise InputError("Give both layer and states to replace a layer, or neither.")
         return cached(_losses)(self.model, list(self.texts), layer, states)
 
-    def __repr__(self) -> str:
-        return f"<ResidualStream: {self.model.name}, {len(self.texts):,} texts>"
-
 
 def logit_lens(model: LazyModel, text: str) -> Lens:
     """What a causal model would guess next at each piece of a text, if it stopped at each layer.
@@ -85,8 +83,6 @@ def logit_lens(model: LazyModel, text: str) -> Lens:
         >>> lens = logit_lens(model, "The capital of France is")
         >>> model.tokenizer.decode(lens.logits[8, -1].argmax())
     """
-    import torch
-
     (every,), network = _every_piece(model, [text]), model.network
     require_memory(
         8 * (network.depth + 1) * len(every.places) * len(model.tokenizer),
@@ -142,8 +138,6 @@ def _states(model: LazyModel, texts: list[str]) -> tuple[dict[int, np.ndarray], 
 
 
 def _losses(model: LazyModel, texts: list[str], layer: int | None, states: Any) -> Losses:
-    import torch
-
     # Nothing follows a text's last piece.
     blanks = [one._replace(places=one.places[:-1]) for one in _every_piece(model, texts)]
     counts, nats = np.array([len(one.places) for one in blanks]), np.zeros(len(blanks))

@@ -1,22 +1,19 @@
 """Which words a guess rests on, by Captum's gradients, and whether deleting them shows it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
+from captum.attr import InputXGradient, IntegratedGradients, NoiseTunnel
 
 from ppce.data.queries import BLANK, typed_query
 from ppce.embeddings.words.segmentation import is_spaced, make_segmenter
 from ppce.models.batching import PIECES_PER_BATCH
 from ppce.models.language_model import LazyModel
 from ppce.support.errors import InputError
-
-if TYPE_CHECKING:  # Functions import torch themselves, so that a cached answer needs none.
-    import torch
 
 KINDS = ("gradient", "integrated", "smoothgrad")
 
@@ -54,9 +51,6 @@ class Explanation(NamedTuple):
     def has_converged(self) -> bool:
         return _is_close(sum(self.maps["integrated"]), self.change)
 
-    def __repr__(self) -> str:
-        return f"<Explanation of {self.answer!r} in {' '.join(self.words)[:60]!r}>"
-
 
 def _is_close(total: float, change: float) -> bool:
     return abs(total - change) <= _TOLERANCE * max(1, abs(change))
@@ -81,8 +75,6 @@ def _integrate(
     A guess flips within a tiny part of the path, which even steps miss. So the path is cut into
     stretches, and the one whose sum is furthest from its own change is halved.
     """
-    import torch
-    from captum.attr import IntegratedGradients
 
     def point(share: float) -> torch.Tensor:
         return torch.lerp(baseline, inputs, share)
@@ -142,14 +134,11 @@ def explain(
         >>> found = cached(explain)(LazyModel("bert-base-cased"), "She plays the ___ well.")
         >>> found.answer, found.maps["integrated"]
     """
-    import torch
-    from captum.attr import InputXGradient, NoiseTunnel
-
     if isinstance(words, str):
         words, joined = _typed_words(words, language)
     blanks, spans = model.cloze_of_words(words, joined_right=joined[1])
     joined_to = words[words.index(BLANK) - 1] if joined[0] else ""
-    if obstacle := model.obstacle(blanks) or "no word to go by" * (not spans):
+    if obstacle := model.obstacle(blanks) or ("" if spans else "no word to go by"):
         raise InputError(f"{model.name} can't fill “{' '.join(words)[:60]}”: {obstacle}.")
     probabilities, offset = next(model.guesses([blanks]))[1].exp(), model.network.offset
     target = int(probabilities.argmax()) if answer is None else _piece_of(model, answer, joined_to)

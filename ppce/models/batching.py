@@ -1,6 +1,5 @@
 """Cut requests into windows that fit the model, and pack those into even batches."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
@@ -14,7 +13,7 @@ PIECES_PER_BATCH = {"cpu": 1024, "mps": 4096, "cuda": 8192}
 # With no padding to pay for, larger batches are a few percent faster.
 PIECES_PER_ROW = 2048
 # Reading the weights for one more batch costs about as much as padding this share of it.
-_SHARE_OF_PADDING = 1 / 24
+SHARE_OF_PADDING = 1 / 24
 
 
 class Room(NamedTuple):
@@ -93,39 +92,26 @@ def _layout(
     for shift, following in pairwise([*range(0, last, max(1, span // 2)), last, last]):
         end = head + shift + span
         shown = ids[:head] + ids[head + shift : end] + ids[len(ids) - tail :]
-        stop = np.inf if shift == last else end if causal else (end + head + following) // 2
-        yield shown, shift, (first_owned, stop)
+        stop = end if causal else (end + head + following) // 2
+        yield shown, shift, (first_owned, np.inf if shift == last else stop)
         first_owned = stop
 
 
 def padded_batches(
-    lengths: Sequence[int], budget: int, *, may_pad: bool = True
+    lengths: Sequence[int], budget: int, share_of_padding: float = SHARE_OF_PADDING
 ) -> Iterator[list[int]]:
-    """Places in `lengths`, longest first. A batch has at most `budget` pieces, or one text."""
+    """Places in `lengths`, longest first. Padded, a batch has at most `budget` pieces, or one text.
+
+    At most `share_of_padding` of the budget goes on padding.
+    """
     batch: list[int] = []
-    longest, padding, most_padding = 0, 0, may_pad * _SHARE_OF_PADDING * budget
-    for place in _longest_first(lengths):
-        padding += longest - lengths[place]
-        if batch and ((len(batch) + 1) * longest > budget or padding > most_padding):
+    real = 0
+    for place in sorted(range(len(lengths)), key=lambda place: -lengths[place]):
+        padded = (len(batch) + 1) * lengths[batch[0] if batch else place]
+        real += lengths[place]
+        if batch and (padded > budget or padded - real > share_of_padding * budget):
             yield batch
-            batch = []
-        if not batch:
-            longest, padding = lengths[place], 0
+            batch, real = [], lengths[place]
         batch.append(place)
     if batch:
         yield batch
-
-
-def unpadded_batches(lengths: Sequence[int], budget: int) -> Iterator[list[int]]:
-    """Likewise, but all of about one size, which passes `budget` by less than a text."""
-    total, before = max(1, sum(lengths)), 0
-    count = -(-total // budget)
-    by_number: dict[int, list[int]] = defaultdict(list)
-    for place in _longest_first(lengths):
-        by_number[before * count // total].append(place)
-        before += lengths[place]
-    return iter(by_number.values())
-
-
-def _longest_first(lengths: Sequence[int]) -> list[int]:
-    return sorted(range(len(lengths)), key=lambda place: -lengths[place])

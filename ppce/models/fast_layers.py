@@ -53,9 +53,5 @@ def with_fused_gelu(model: Any) -> Any:
             layer, activation = (getattr(part, name, None) for name in names)
             if isinstance(layer, _Linear | _Conv1D) and type(activation) in _APPROXIMATIONS:
                 layer.gelu = _APPROXIMATIONS[type(activation)]
-                setattr(part, names[1], torch.nn.Identity())
-        # GPT-2's: the same formula in eight passes, which half precision would round otherwise.
-        for name, child in part.named_children():
-            if isinstance(child, NewGELUActivation) and model.dtype == torch.float32:
-                setattr(part, name, torch.nn.GELU(approximate="tanh"))
+                setattr(part, names[1], torch.nn.Identity().eval())
     return model

@@ -1,23 +1,17 @@
 """A model with its language-model head, masked or causal."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
 from ppce.data.queries import BLANK
 from ppce.models.model import Model
 from ppce.models.pieces import Pieces
 from ppce.support.errors import InputError
 from ppce.support.files import PathLike
-
-if TYPE_CHECKING:  # Methods import torch themselves, so that a cached answer needs none.
-    import torch
-
-    from ppce.models.network import Network
 
 _SHARE_MASKED = 0.15
 
@@ -58,7 +52,7 @@ class LazyModel(Model):
         """Refuse a model with no head now, before other slow work."""
         self.causal  # noqa: B018
 
-    def _read_from_files(self) -> Network:
+    def _read_from_files(self) -> Any:
         from ppce.models.checkpoints import NoHeadError
 
         try:
@@ -128,7 +122,7 @@ class LazyModel(Model):
         """Why a cloze can't be asked, if it can't."""
         if len(blanks.ids) > self.network.width:
             return "longer than the model's window"
-        return "nothing before the blank" * (blanks.places[0] + self.network.offset < 0)
+        return "nothing before the blank" if blanks.places[0] + self.network.offset < 0 else ""
 
     def exercise(self, ids: list[int], rng: np.random.Generator) -> Blanks:
         """The model's own task: each next piece, or 15% of them masked. It is cut to the window."""
@@ -143,8 +137,6 @@ class LazyModel(Model):
 
     def guesses(self, blanks: Sequence[Blanks]) -> Iterator[tuple[int, torch.Tensor]]:
         """For sentences with one blank: each one's number, and every piece's log-probability."""
-        import torch
-
         for batch in self.network.batches([one.ids for one in blanks]):
             with torch.no_grad():
                 logits, _ = self.outputs([blanks[number] for number in batch])
@@ -158,8 +150,6 @@ class LazyModel(Model):
         Those are (pieces, dim), without special tokens. Both carry gradients. `more` goes to the
         model, with `inputs_embeds` taking the place of the ids.
         """
-        import torch
-
         runs = groupby(batch, lambda one: len(one.ids) if self.network.minds_padding else 0)
         found = [self._pass(list(run), layer, more) for _, run in runs]
         logits = torch.cat([own for own, _ in found])
@@ -171,8 +161,6 @@ class LazyModel(Model):
         self, batch: Sequence[Blanks], *, layer: int | None = None
     ) -> tuple[torch.Tensor, list[torch.Tensor]]:
         """As `outputs`, with each blank's cross-entropy in nats in the place of its logits."""
-        import torch
-
         logits, states = self.outputs(batch, layer=layer)
         answers = [answer for one in batch for answer in one.answers]
         gold = torch.tensor(answers, dtype=torch.long, device=logits.device)

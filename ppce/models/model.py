@@ -1,6 +1,5 @@
 """The one handle on a model. It knows the model's shape and identity, and loads it when needed."""
 
-import copy
 import gc
 from functools import cached_property
 from pathlib import Path
@@ -44,6 +43,7 @@ class Model:
     """
 
     has_head = False
+    _contents_seen: list[object] | None = None
     depth = _shape("depth", "The number of the last layer.")
     dim = _shape("dim", "The neurons in a layer.")
     causal = _shape("causal", "Whether a piece's state depends only on the text up to it.")
@@ -81,7 +81,8 @@ class Model:
     def with_options(self, **options: Any) -> Self:
         """The same model with some options changed, as in `with_options(untrained=True)`.
 
-        With only other `layers` or another `pooling`, the two share what is loaded.
+        With only other `layers` or another `pooling`, the two share what is loaded already. What
+        the copy loads later goes with it, so many models never fill the memory.
         """
         own = {"layers": vars(self).get("layers", self.layers_asked), "pooling": self.pooling}
         other = object.__new__(type(self))
@@ -93,9 +94,7 @@ class Model:
 
     def load(self) -> Self:
         """A copy that holds the weights. They go with it, so many models never fill the memory."""
-        loaded = self.with_options()
-        loaded.network  # noqa: B018
-        return loaded
+        return self.with_options()
 
     def unload(self) -> None:
         """Free the memory. The next use loads the model from its files again."""
@@ -161,12 +160,8 @@ class Model:
         planning.end()
         return commit_of(self._location, self.options["revision"])
 
-    @cached_property
-    def contents(self) -> list[object]:
+    def _contents(self) -> list[object]:
         """`content_id` of the model, and of a tokenizer that is named apart from it."""
-        return self._contents_now()
-
-    def _contents_now(self) -> list[object]:
         apart = self.options["tokenizer"]
         return [content_id(self._location, self.commit), apart and content_id(apart)]
 
@@ -176,7 +171,7 @@ class Model:
 
         gc.collect()  # A model refers to itself, so the last one may still be there.
         network = load(self._location, with_head=self.has_head, **options)
-        if "contents" in vars(self) and self.contents != self._contents_now():
+        if self._contents_seen and self._contents_seen != self._contents():
             raise InputError(f"{self.name} changed during this run. Start the run again.")
         return network
 
@@ -187,8 +182,8 @@ class Model:
     @cached_property
     def _remembered(self) -> dict[str, Any]:
         """The shape and the identity of the model as its files have it."""
-        deciding = [self.options[name] for name in _DECIDING]
-        key = fingerprint(self.contents, deciding, self.has_head, Model)
+        self._contents_seen, deciding = self._contents(), [self.options[one] for one in _DECIDING]
+        key = fingerprint(self._contents_seen, deciding, self.has_head, Model)
 
         def measure(entry: Path) -> None:
             network = self._read_from_files()
@@ -199,24 +194,14 @@ class Model:
         return dict(store.made_once(entry, read=store.read_json, make=measure))
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle leaves out weights that are just those of the files."""
+        """A pickle or a copy leaves out weights that are just those of the files."""
         is_plain = self.is_loaded and not meddling_in(self.model)
         is_spare = is_plain and self._identity["weights"] == self._remembered["weights"]
         return {name: v for name, v in vars(self).items() if name != "network" or not is_spare}
 
-    def __copy__(self) -> Self:
-        return self.with_options()
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        other = object.__new__(type(self))
-        vars(other).update(copy.deepcopy(vars(self), memo))
-        return other
-
     def __repr__(self) -> str:
-        state = "not loaded"
-        if self.is_loaded:
-            state = f"{len(self.layers)} layers of {self.dim}, {self.model.dtype} on {self.device}"
-        return f"<{type(self).__name__}: {self.name}, {state.replace('torch.', '')}>"
+        state = f"layers {self.layers} on {self.device}" if self.is_loaded else "not loaded"
+        return f"<{type(self).__name__}: {self.name}, {state}>"
 
 
 def _location_of(model: PathLike) -> str:

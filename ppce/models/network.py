@@ -9,12 +9,12 @@ from functools import partial
 from itertools import accumulate
 from threading import RLock
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import torch
 
 from ppce.models import unpadded
-from ppce.models.batching import PIECES_PER_BATCH, PIECES_PER_ROW, padded_batches, unpadded_batches
+from ppce.models.batching import PIECES_PER_BATCH, PIECES_PER_ROW, SHARE_OF_PADDING, padded_batches
+from ppce.models.identity import meddling_in
 from ppce.models.pieces import PieceTokenizer
 from ppce.support.devices import is_out_of_memory, out_of_memory
 from ppce.support.errors import InputError, check_layers, first_line
@@ -23,9 +23,8 @@ from ppce.support.errors import InputError, check_layers, first_line
 _DEFAULT_MAX_LENGTH = 512
 # States that are closer than this share of their length differ by float32's rounding alone.
 _NOISE = 1e-4
-# A pass puts hooks and its own attention on the model, so threads must take turns. Kept apart from
-# the model, which could no longer be copied.
-_TURNS: "WeakKeyDictionary[Any, RLock]" = WeakKeyDictionary()
+# A pass puts hooks and its own attention on the model, so threads must take turns.
+_TURN = RLock()
 
 
 class _DeepEnoughError(Exception):
@@ -57,7 +56,7 @@ class Network:
         self.options = {"use_cache": False} if "use_cache" in accepted else {}
 
         # Ids from all over the vocabulary, as the first ones are often unused and nearly alike.
-        a, b, c, d, e = (pieces.vocabulary_size * part // 8 for part in range(3, 8))
+        a, b, c, d, e = (pieces.tokenizer.vocab_size * part // 8 for part in range(3, 8))
         # Rows of one pass are rounded alike, even by a mixture of experts in half precision.
         probe = self.inputs([[a, b, c, d, e], [a, b, e, c, d], [c, b], [c, b]])
         is_real = probe["attention_mask"][3].bool()
@@ -89,21 +88,24 @@ class Network:
         rounding = max(_NOISE, 8 * torch.finfo(model.dtype).eps)
         self.minds_padding = _differ(padded, alone, rounding) or _differ(padded, otherwise_padded)
 
-        self.blocks, self._time_major = self._find_blocks(probe, states)
+        self.blocks = self._find_blocks(probe, states)
         # If the blocks start from it, layer 0 is the embeddings even with context, as MobileBERT's.
         if self.blocks is None and _differ(*states[0][1:3, self.offset + 1]):
             self._omits_embeddings = True
-            self.blocks, self._time_major = self._find_blocks(probe, self.by_layer(states, probe))
+            self.blocks = self._find_blocks(probe, self.by_layer(states, probe))
             if self.blocks is None:
                 raise InputError(
                     f"The first states that {name} gives are not its embeddings, so its layers "
                     "can't be numbered. Choose another model."
                 )
-        self.needs_no_padding = self._is_same_in_one_row()
+        self._may_unpad = self._is_same_in_one_row()
         # The pieces in a batch. A pass that runs out of memory lowers it.
-        self.budget = (
-            PIECES_PER_ROW if self.needs_no_padding else PIECES_PER_BATCH[model.device.type]
-        )
+        self.budget = PIECES_PER_ROW if self._may_unpad else PIECES_PER_BATCH[model.device.type]
+
+    @property
+    def needs_no_padding(self) -> bool:
+        """A user's hook expects a row for each sentence, so it rules out one long row."""
+        return self._may_unpad and not meddling_in(self.model)
 
     def without_frames(self) -> "Network":
         """A copy that puts no special token around what it is given."""
@@ -150,26 +152,19 @@ class Network:
         """The model's own list of hidden states, mended so that each is at its layer's number."""
         if not self._omits_embeddings:
             return hidden_states
-        first = inputs.get("inputs_embeds")
-        if first is None:
-            first = self.model.get_input_embeddings()(inputs["input_ids"])
+        embed = self.model.get_input_embeddings()
+        first = inputs["inputs_embeds"] if "inputs_embeds" in inputs else embed(inputs["input_ids"])
         # Such a list ends with the last block's output, before and after the final normalisation.
         return (first, *hidden_states[:-2], hidden_states[-1])
 
-    def _find_blocks(
-        self, probe: dict[str, torch.Tensor], states: Sequence[torch.Tensor]
-    ) -> tuple[Any, bool]:
+    def _find_blocks(self, probe: dict[str, torch.Tensor], states: Sequence[torch.Tensor]) -> Any:
         """The list of blocks whose inputs are the hidden states, if the model has one."""
         for blocks in self.model.modules():
             if isinstance(blocks, torch.nn.ModuleList) and len(blocks) == self.depth > 0:
                 seen = self._block_inputs(blocks, probe, self.depth - 1)
-                for time_major in (False, True):
-                    if len(seen) == self.depth and all(
-                        torch.equal(block.transpose(0, 1) if time_major else block, state)
-                        for block, state in zip(seen, states, strict=False)
-                    ):
-                        return blocks, time_major
-        return None, False
+                if len(seen) == self.depth and all(map(torch.equal, seen, states)):
+                    return blocks
+        return None
 
     @torch.inference_mode()
     def _block_inputs(
@@ -179,7 +174,9 @@ class Network:
 
         def record(layer: int, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
             states = args[0] if args else kwargs.get("hidden_states", torch.empty(0, 0))
-            seen.append(states.to(self.model.device))
+            # XLNet's blocks have the positions on the first axis.
+            is_turned = self.model.config.model_type == "xlnet"
+            seen.append((states.transpose(0, 1) if is_turned else states).to(self.model.device))
             if layer == deepest:
                 raise _DeepEnoughError
 
@@ -194,22 +191,22 @@ class Network:
         self, texts: Sequence[list[int]], *, in_one_row: bool = False
     ) -> Iterator[list[int]]:
         """Places in `texts`, for a pass each. A model that minds padding gets none."""
-        lengths, usual = list(map(len, texts)), PIECES_PER_BATCH[self.model.device.type]
-        if in_one_row:
-            return unpadded_batches(lengths, self.budget)
-        return padded_batches(lengths, min(self.budget, usual), may_pad=not self.minds_padding)
+        lengths = list(map(len, texts))
+        if in_one_row:  # There, padding costs nothing.
+            return padded_batches(lengths, self.budget, share_of_padding=1)
+        budget = min(self.budget, PIECES_PER_BATCH[self.model.device.type])
+        return padded_batches(lengths, budget, 0 if self.minds_padding else SHARE_OF_PADDING)
 
     def states(self, batch: Sequence[list[int]], layers: Sequence[int]) -> list[torch.Tensor]:
         """For one of `batches`: by layer, (batch, length, dim), with first pieces at `offset`."""
-        with self._turn():
-            return self._states(self.inputs(batch), layers)
+        return self._states(self.inputs(batch), layers)
 
     def piece_states(
         self, batch: Sequence[list[int]], layers: Sequence[int]
     ) -> tuple[list[torch.Tensor], list[int]]:
         """For each layer, (pieces, dim); and the row of each sentence's first piece."""
         if self.needs_no_padding:
-            with self._turn(), unpadded.in_one_row(self.model, self.inputs(batch)) as row:
+            with _TURN, unpadded.in_one_row(self.model, self.inputs(batch)) as row:
                 states, sizes = self._states(row, layers), row["sentence_lengths"]
         else:
             states = self.states(batch, layers)
@@ -233,7 +230,7 @@ class Network:
     def editing(self, layer: int, edit: Callable[[torch.Tensor], torch.Tensor]) -> Any:
         """A context in which any pass computes all that follows a layer from `edit(its states)`.
 
-        The last axis of the states is the neurons, and the others depend on the batch.
+        The states are (batch, length, dim), padded on the right.
         """
         check_layers([layer], range(self.depth + 1))
 
@@ -256,17 +253,13 @@ class Network:
             raise InputError(f"The layers of {self.name} can't be replaced. Choose another model.")
         return self.blocks[number - 1]
 
-    def _turn(self) -> "RLock":
-        return _TURNS.setdefault(self.model, RLock())
-
     def _states(self, inputs: dict[str, Any], layers: Sequence[int]) -> list[torch.Tensor]:
-        if self.blocks is None or max(layers) == self.depth:
-            states = self._all_states(inputs)
-        else:
-            # Cutting the list of blocks instead would put the final LayerNorm on a middle layer.
-            states = self._block_inputs(self.blocks, inputs, max(layers))
-            if self._time_major:
-                states = [state.transpose(0, 1) for state in states]
+        with _TURN:
+            if self.blocks is None or max(layers) == self.depth:
+                states = self._all_states(inputs)
+            else:
+                # Cutting the list of blocks would put the final LayerNorm on a middle layer.
+                states = self._block_inputs(self.blocks, inputs, max(layers))
         return [states[layer] for layer in layers]
 
 

@@ -3,9 +3,7 @@
 To change a layer's states on the way, run it inside `Network.editing`.
 """
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -43,20 +41,47 @@ def pool(
 ) -> torch.Tensor:
     """(layers, vectors, dim) in float32, for all the requests' vectors in order.
 
-    On the way, `advance` is told of `steps` in all.
+    On the way, `advance` is told of `steps` in all. If the GPU's memory runs out, the work starts
+    again in batches of half the size.
     """
+    inputs = windows(requests, width=network.width, causal=network.causal)
     is_maximum = np.array([n in one.maxima for one in requests for n in range(len(one.places))])
-    pooled = _zeros((len(layers), len(is_maximum), network.dim), network.model.device)
+    while True:
+        try:
+            return _pool(network, inputs, is_maximum, layers, advance, steps)
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            longest = max(len(window.ids) for window in inputs)
+            if network.budget <= longest:
+                raise out_of_memory(f"{network.name} reads a text of {longest:,} pieces") from error
+            network.budget //= 2
+
+
+def _pool(
+    network: Network,
+    inputs: list[Window],
+    is_maximum: np.ndarray,
+    layers: Sequence[int],
+    advance: Callable[[int], Any],
+    steps: int,
+) -> torch.Tensor:
+    # MPS has no `embedding_bag` before torch 2.10, so its states are pooled on the host.
+    device = network.model.device if network.model.device.type == "cuda" else "cpu"
+    pooled = torch.zeros(
+        (len(layers), len(is_maximum), network.dim), dtype=torch.float32, device=device
+    )
     pooled[:, np.flatnonzero(is_maximum)] = -torch.inf
-    inputs, done = windows(requests, width=network.width, causal=network.causal), 0
-    for batch, states, starts in _run(network, inputs, layers):
-        _, positions, rows, weights = zip(*batch, strict=True)
+    done = 0
+    for batch in network.batches([one.ids for one in inputs], in_one_row=network.needs_no_padding):
+        ids, positions, rows, weights = zip(*(inputs[number] for number in batch), strict=True)
+        states, starts = network.piece_states(ids, layers)
         places = [start + own for start, own in zip(starts, positions, strict=True)]
         place, row, weight = map(np.concatenate, (places, rows, weights))
         for mode, own in (("sum", ~is_maximum[row]), ("max", is_maximum[row])):
             if own.any():
                 _add_pieces(pooled, states, place[own], row[own], weight[own], mode)
-        states.clear()  # Before the next pass makes its own.
+        del states  # Before the next pass makes its own.
         advance((done + len(batch)) * steps // len(inputs) - done * steps // len(inputs))
         done += len(batch)
     if not pooled.mean(dim=-1).isfinite().all():
@@ -65,39 +90,6 @@ def pool(
             "that the checkpoint's training did not diverge."
         )
     return pooled
-
-
-def _zeros(shape: tuple[int, ...], device: torch.device) -> torch.Tensor:
-    """On the host for MPS too, which has no `embedding_bag` before torch 2.10."""
-    if device.type == "cuda":
-        return torch.zeros(shape, dtype=torch.float32, device=device)
-    return torch.from_numpy(np.zeros(shape, np.float32))  # NumPy's huge pages are quicker to touch.
-
-
-def _run(
-    network: Network, inputs: list[Window], layers: Sequence[int]
-) -> Iterator[tuple[list[Window], list[torch.Tensor], list[int]]]:
-    """Each batch with its `piece_states`. If the GPU's memory runs out, batches are halved."""
-
-    def packed(some: list[Window]) -> deque[list[Window]]:
-        batches = network.batches([one.ids for one in some], in_one_row=network.needs_no_padding)
-        return deque([some[place] for place in batch] for batch in batches)
-
-    waiting = packed(inputs)
-    while waiting:
-        batch = waiting[0]
-        try:
-            found = network.piece_states([window.ids for window in batch], layers)
-        except RuntimeError as error:
-            if not is_out_of_memory(error):
-                raise
-            if len(batch) == 1:
-                work = f"{network.name} reads a text of {len(batch[0].ids):,} pieces"
-                raise out_of_memory(work) from error
-            network.budget = max(1, sum(len(window.ids) for window in batch) // 2)
-            waiting = packed(list(chain(*waiting)))
-        else:
-            yield waiting.popleft(), *found
 
 
 def _add_pieces(

@@ -11,9 +11,6 @@ from ppce.support.errors import InputError
 
 Span = tuple[int, int]
 
-_WORDS_REMEMBERED = 200_000
-_LONGEST_REMEMBERED = 40
-
 
 class Pieces(NamedTuple):
     """A sentence's ids without special tokens, and the range of them that each result pools."""
@@ -40,7 +37,6 @@ class PieceTokenizer:
                 "Name the model's own in the tokenizer option."
             )
         self.tokenizer, self.rows = tokenizer, rows or sys.maxsize
-        self.vocabulary_size: int = tokenizer.vocab_size
         # Byte-level vocabularies mark a word's start by its space; the others add their own mark.
         once, twice, spaced = self.ids(["a", "a a", " a"])
         self.space = " " if twice != once * 2 and twice == once + spaced else ""
@@ -52,12 +48,10 @@ class PieceTokenizer:
 
     @cached_property
     def _known(self) -> dict[str, list[int]]:
-        """As a cached property, it is no part of the tokenizer's cache key."""
+        """The ids of the words met so far. As a cached property, it is no part of a cache key."""
         return {}
 
     def ids(self, texts: list[str]) -> list[list[int]]:
-        if not texts:
-            return []
         found = self.tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
         return list(map(self._checked, found))
 
@@ -77,12 +71,10 @@ class PieceTokenizer:
         """By model input. Read off an example: XLNet, for one, puts its special tokens last."""
         example = self.tokenizer("a", return_special_tokens_mask=True)
         start = example["special_tokens_mask"].index(0)
-        names = [name for name in ("input_ids", "token_type_ids") if name in example]
         frames = {
-            name: Frame(
-                example[name][:start], example[name][start], example[name][start + len(word) :]
-            )
-            for name in names
+            name: Frame(values[:start], values[start], values[start + len(word) :])
+            for name in ("input_ids", "token_type_ids")
+            if (values := example.get(name))
         }
         if bos and start == 0:
             if self.tokenizer.bos_token_id is None:
@@ -98,16 +90,11 @@ class PieceTokenizer:
 
         `spans` are ranges of words; by default each word alone.
         """
-        if len(self._known) > _WORDS_REMEMBERED:
-            self._known.clear()
-        new = [word for word in set(words) if word not in self._known]
-        for word, ids in zip(new, self.ids([self.space + word for word in new]), strict=True):
-            # A blank word, or one that the tokenizer deletes, still gets its row.
-            self._known[word] = ids if ids and word.strip() else [self.unknown_id]
+        if new := [word for word in set(words) if word not in self._known]:
+            for word, ids in zip(new, self.ids([self.space + word for word in new]), strict=True):
+                # A blank word, or one that the tokenizer deletes, still gets its row.
+                self._known[word] = ids if ids and word.strip() else [self.unknown_id]
         by_word = [self._known[word] for word in words]
-        for word in new:
-            if len(word) > _LONGEST_REMEMBERED:  # A whole text, pooled as one word.
-                del self._known[word]
         bounds = [0, *accumulate(map(len, by_word))]
         return Pieces(list(chain(*by_word)), _between(bounds, spans))
 

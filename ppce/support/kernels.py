@@ -6,8 +6,6 @@ the faster. The choice is never timed, so that every run on a machine rounds ali
 `torch.backends.mkldnn.enabled = False` brings the default back.
 """
 
-from typing import Any
-
 import torch
 from torch.nn import functional
 
@@ -34,34 +32,11 @@ def linear(
     """`functional.linear` and then, if `gelu` names its approximation, GELU with no copy.
 
     The weights are read as they are: a packed copy would be a little faster, but would double the
-    memory and miss a user's edits to them.
+    memory and miss a user's edits to them. oneDNN's layer has no gradient.
     """
-    if suits(weight) and not torch.is_grad_enabled():
-        if not (_HAS_AVX512 and has_onednn()):
-            result = functional.linear(x, weight, bias)
-            return torch.ops.aten.gelu_(result, approximate=gelu) if gelu else result
-        then = "gelu" if gelu else "none"
-        # On weights that lie otherwise in memory, oneDNN can be a thousand times slower.
-        dense = weight.contiguous()
-        return torch.ops.mkldnn._linear_pointwise(x, dense, bias, then, [], gelu or "")
-    result = (_Product.apply if suits(weight) else functional.linear)(x, weight, bias)
-    return functional.gelu(result, approximate=gelu) if gelu else result
-
-
-class _Product(torch.autograd.Function):
-    """oneDNN's linear layer has no gradient of its own."""
-
-    @staticmethod
-    def forward(ctx: Any, x: torch.Tensor, weight: torch.Tensor, bias: Any) -> Any:
-        ctx.save_for_backward(x if ctx.needs_input_grad[1] else None, weight)
-        return linear(x, weight, bias)
-
-    @staticmethod
-    def backward(ctx: Any, slope: torch.Tensor) -> tuple[Any, ...]:
-        (x, weight), rows = ctx.saved_tensors, slope.flatten(0, -2)
-        needs_x, needs_weight, needs_bias = ctx.needs_input_grad
-        return (
-            slope @ weight if needs_x else None,
-            rows.T @ x.flatten(0, -2) if needs_weight else None,
-            rows.sum(dim=0) if needs_bias else None,
-        )
+    if torch.is_grad_enabled() or not (suits(weight) and _HAS_AVX512 and has_onednn()):
+        result = functional.linear(x, weight, bias)
+        return torch.ops.aten.gelu_(result, approximate=gelu) if gelu else result
+    # On weights that lie otherwise in memory, oneDNN can be a thousand times slower.
+    dense, then = weight.contiguous(), "gelu" if gelu else "none"
+    return torch.ops.mkldnn._linear_pointwise(x, dense, bias, then, [], gelu or "")

@@ -72,7 +72,7 @@ class States(TokenStates):
     @property
     def name(self) -> str:
         """For the `model` column of results: an untrained copy must not pass for the model."""
-        return str(self.source["model"]) + " (untrained)" * ("untrained" in self.source)
+        return str(self.source["model"]) + (" (untrained)" if "untrained" in self.source else "")
 
     @property
     def depth(self) -> int:
@@ -126,7 +126,7 @@ class States(TokenStates):
         )
 
     def _repr_html_(self) -> str:
-        in_sentences = f", of {len(self.sentences):,} sentences" * (self.unit == "word")
+        in_sentences = f", of {len(self.sentences):,} sentences" if self.unit == "word" else ""
         facts = {
             "Model": self.name,
             "Revision": self.source.get("revision"),
@@ -208,7 +208,7 @@ def states(
         # A pair's two vectors come to lie side by side.
         by_layer = {n: rows.reshape(len(sentences), -1) for n, rows in found.by_layer.items()}
         # Only a word is given the space that would precede it.
-        source |= {"prefix": "", **({"pairs": True} if pairs else {})}
+        source |= {"prefix": "", **({"pairs": True} if unit == "pair" else {})}
     lengths = units_in_each(unit, sentences)
     return States(by_layer, lengths, unit=unit, sentences=sentences, source=source, **_of(texts))
 
