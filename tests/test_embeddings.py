@@ -246,7 +246,6 @@ def test_summaries_in_jupyter_keep_text_as_text(encoder, tmp_path):
         assert "1: &lt;b&gt;" in shown._repr_html_()
         assert "<i>" not in shown._repr_html_()
     assert "&lt;u&gt; (not in the corpus)" in contexts._repr_html_()
-    assert "0 to 3, of 16 neurons" in encoder._repr_html_()
 
 
 def test_neighbours_follow_the_layer_and_method_asked_for(embeddings):

@@ -96,7 +96,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         """An unfitted copy with some options changed. The two share one loaded model."""
         self._open()
         other = copy.copy(self)
-        vars(other).pop("plan_", None)
+        other.__dict__.pop("plan_", None)
         return other.set_params(**options)
 
     def _open(self) -> None:
