@@ -25,6 +25,9 @@ from tests.runs import cells, chose, save_run
 
 BERT, XLNET = "google-bert/bert-base-cased", "xlnet/xlnet-base-cased"
 GLUE = ["sst2", "mnli", "qnli", "rte", "mrpc", "stsb"]
+LEXICAL = list(
+    pd.read_csv(Path(paper.__file__).parent / "reference/paper_lexical.csv").task.unique()
+)
 HOSTILE = ["<b>", "50%_x", "=1+1", "$a$ \\input{x} & [y] --", "银行é"]
 ODD_NAME = '"><b>50%41 #run'
 HOME, SECRET = "/home/a-user", "the patient has asked not to be named"
@@ -40,9 +43,8 @@ def test_escaped_text_holds_no_command_of_its_own(text):
 
 
 def save_the_papers_values(out):
-    lexical = sorted(paper.tasks() - set(GLUE))
     for model, (notebook, tasks) in product(
-        (BERT, XLNET), (("04_lexical", lexical), ("05_glue", GLUE))
+        (BERT, XLNET), (("04_lexical", LEXICAL), ("05_glue", GLUE))
     ):
         rows = paper.values(model, tasks).drop(columns="table")
         save_run(out, rows, notebook=notebook, model=model, preset="paper", attention=True)
@@ -120,7 +122,7 @@ def test_each_claim_has_one_verdict_and_the_papers_values_bear_it_out(page):
         "SST-2 barely changes.",
     ):
         assert verdicts[claim][0] == "holds"
-    scores = paper.values(BERT, paper.tasks() - set(GLUE)).groupby("method")["value"].mean()
+    scores = paper.values(BERT, LEXICAL).groupby("method")["value"].mean()
     assert f"{scores['zscore'] - scores['raw']:.3f}" in verdicts["z-score helps lexical tasks."][2]
     assert "On lexical tasks, a score is 0.000 from the paper's" in page.text
 
@@ -179,7 +181,7 @@ def test_every_link_leads_somewhere_and_no_section_is_empty(page, report):
 
 
 def test_a_fine_tuned_model_is_set_against_its_base(page):
-    table = page.find("summary", string=lambda text: "mine: the accuracy less that of m" in text)
+    table = page.find("summary", string=lambda text: "mine: accuracy less that of m" in text)
     assert [cell.text for cell in table.parent.select("td")][::3] == ["0.200", "0.200"]
 
 
@@ -198,7 +200,7 @@ def test_in_jupyterlab_it_finds_the_work_done_there_and_another_classifier_settl
         shown = "".join(kernel.text(cell.source, cell.id) for cell in code)
     (file,) = made.glob("90_summary-*/report.tex")
     assert "SST-2 barely changes. & not settled" in file.read_text()
-    assert "Notebook 03_normalization: the accuracy" in shown
+    assert "Notebook 03_normalization: accuracy" in shown
 
 
 def test_the_csv_has_every_row_once_and_no_formula(report):

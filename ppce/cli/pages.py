@@ -21,17 +21,12 @@ from ppce.notebook.summary.stored_runs import headline_of, title_of
 from ppce.notebook.terms import glossary
 
 _FINDINGS_ON_A_SCREEN = 5
-_ONE_PANEL = 700  # The widest figure that a phone can show whole.
 _LARGEST_PLAIN_CSV, _LARGEST_ZIP = 1_000_000, 7_000_000
 
 
 class _MathMLRenderer(IPythonRenderer):
     def block_math(self, body: str) -> str:
-        """Equations that stand side by side are parted, so that a phone can stack them."""
-        parts = re.split(r"(?:\\qquad\s*)+(?:\\quad)?", body)
-        if r"\begin" in body or any(part.count("{") != part.count("}") for part in parts):
-            parts = [body]
-        return f'<div class="equations">{"".join(_mathml(one, "block") for one in parts)}</div>'
+        return _mathml(body, "block")
 
     def inline_math(self, body: str) -> str:
         return _mathml(body, "inline")
@@ -68,36 +63,22 @@ def page(node: Any, title: str, *, code: bool, csv: Path | None = None, **top: A
     for source in body.select("div.input"):
         folded = source.wrap(body.new_tag("details", attrs={"class": "code"}))
         folded.insert(0, body.new_tag("summary", string="Code"))
-    for number, heading in enumerate(sections := body.select("h2"), start=1):
-        heading["id"] = f"section-{number}"
-    heading_text = body.h1.extract().get_text() if body.h1 else title
+    for number, section in enumerate(sections := body.select("h2"), start=1):
+        section["id"] = f"section-{number}"
+    heading = body.h1.extract().get_text() if body.h1 else title
     cells = body.select("div.cell")
     first = next((place for place, cell in enumerate(cells) if cell.h2), len(cells))
-    template = Environment(loader=PackageLoader("ppce.cli"), autoescape=True).get_template(
-        "page.html"
+    templates = Environment(loader=PackageLoader("ppce.cli"), autoescape=True)
+    return templates.get_template("page.html").render(
+        title=title,
+        heading=heading,
+        opening="".join(map(str, cells[:first])),
+        rest="".join(map(str, cells[first:])),
+        contents=[(section["id"], section.get_text()) for section in sections],
+        csv=_attachment(csv) if csv and csv.exists() else None,
+        code_css=HtmlFormatter().get_style_defs(".highlight"),
+        **top,
     )
-    return _with_scrolling(
-        template.render(
-            title=title,
-            heading=heading_text,
-            opening="".join(map(str, cells[:first])),
-            rest="".join(map(str, cells[first:])),
-            contents=[(section["id"], section.get_text()) for section in sections],
-            csv=_attachment(csv) if csv and csv.exists() else None,
-            code_css=HtmlFormatter().get_style_defs(".highlight"),
-            **top,
-        )
-    )
-
-
-def _with_scrolling(markup: str) -> str:
-    """A wide figure or a table scrolls by itself."""
-    soup = BeautifulSoup(markup, "html.parser")
-    for wide in soup.select("img, table"):
-        width = str(wide.get("width"))
-        if wide.name == "table" or (width.isdecimal() and int(width) > _ONE_PANEL):
-            wide.wrap(soup.new_tag("div", attrs={"class": "scrolls"}))
-    return str(soup)
 
 
 def _attachment(file: Path) -> dict[str, str]:

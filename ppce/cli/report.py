@@ -1,6 +1,7 @@
 """One HTML file for a folder of runs: the summary notebook, without its code."""
 
 from collections.abc import Mapping
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -31,12 +32,8 @@ def write_report(
     with holding(out / ".report.lock", waiting_for="is writing the report"):
         check_report(out)
         with ownership.staging_in(out) as staging:
-            (own := staging / notebook.name).mkdir()
-            given, failed = (
-                {"runs": str(out), **(parameters or {})},
-                f"{notebook.name}.failed.ipynb",
-            )
-            execute_into(own, notebook, given, keep_failed_as=out / failed)
+            own, given = staging / notebook.name, {"runs": str(out), **(parameters or {})}
+            execute_into(own, notebook, given, keep_failed_as=out / f"{notebook.name}.failed.ipynb")
             for file in own.glob("report.*"):
                 file.rename(staging / file.name)
             executed = _without_empty_sections(read_notebook(own / notebook.path.name))
@@ -48,14 +45,9 @@ def write_report(
 
 def _without_empty_sections(node: Any) -> Any:
     """A section whose code showed nothing is about runs that were not made."""
-    sections: list[list[Any]] = [[]]
-    for cell in node.cells:
-        if cell.cell_type == "markdown" and cell.source.startswith("## "):
-            sections.append([])
-        sections[-1].append(cell)
-    node.cells = sections[0]
-    for section in sections[1:]:
-        outputs = [cell.outputs for cell in section if cell.cell_type == "code"]
-        if any(outputs) or not outputs:
-            node.cells += section
+    starts = (cell.cell_type == "markdown" and cell.source.startswith("## ") for cell in node.cells)
+    numbered = list(zip(accumulate(starts), node.cells, strict=True))
+    with_code = {section for section, cell in numbered if section and cell.cell_type == "code"}
+    empty = with_code - {section for section, cell in numbered if cell.get("outputs")}
+    node.cells = [cell for section, cell in numbered if section not in empty]
     return node

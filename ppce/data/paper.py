@@ -15,10 +15,6 @@ def _table() -> pd.DataFrame:
     return pd.concat(map(pd.read_csv, sorted(Path(__file__).parent.glob("reference/paper_*.csv"))))
 
 
-def tasks() -> set[str]:
-    return set(_table()["task"])
-
-
 def values(
     model: str, tasks: Iterable[str], methods: Collection[str] = ("abtt-literal",)
 ) -> pd.DataFrame:

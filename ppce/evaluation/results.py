@@ -12,6 +12,7 @@ from ppce.support.files import PathLike, replacing
 
 KEY = ["model", "task", "layer", "method", "variant", "split", "seed", "train_seed", "metric"]
 SEEDS = ["seed", "train_seed"]
+COMPARISONS = ("gain", "p", "p_holm")  # Metrics that set one score against another.
 
 _TEXT = ["model", "task", "method", "variant", "split", "metric"]
 _TYPES = {

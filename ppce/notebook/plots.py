@@ -1,5 +1,6 @@
 """Parts for a figure of your own. They keep each method's colour the same everywhere."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import cycle
 from typing import Any
@@ -12,8 +13,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from ppce.notebook.figures import by_layer
-from ppce.notebook.figures.by_layer import layer_axis
+from ppce.notebook.figures.by_layer import (
+    draw_series,
+    layer_axis,
+    series_styles,
+    tidied,
+    values_by_layer,
+)
 from ppce.notebook.figures.numbers import drawn, models_drawn, note
 from ppce.notebook.figures.theme import as_png, literal, model_colour, style, use_theme, wrapped
 
@@ -24,7 +30,6 @@ __all__ = [
 ]  # fmt: skip
 
 _BOUNDS = ["value", "ci_low", "ci_high"]
-_MOST_LAYERS_WITH_NUMBERS = 25
 _MOST_LEGEND_COLUMNS = 7
 
 
@@ -33,15 +38,12 @@ def panels(
 ) -> tuple[Figure, list[Axes]]:
     """A page-wide figure with `count` axes."""
     columns = min(columns, count)
-    rows = -(-count // columns)
-    width = 10 if columns > 1 else 6.5
-    figure, grid = plt.subplots(
-        rows, columns, figsize=(width, height * rows + 0.5), squeeze=False, **options
-    )
-    axes = list(grid.flat)
-    for spare in axes[count:]:
+    rows = math.ceil(count / columns)
+    size = (10 if columns > 1 else 6.5, height * rows + 0.5)
+    figure, grid = plt.subplots(rows, columns, figsize=size, squeeze=False, **options)
+    for spare in grid.flat[count:]:
         spare.remove()
-    return figure, axes[:count]
+    return figure, list(grid.flat[:count])
 
 
 def methods_by_layer(
@@ -56,12 +58,12 @@ def methods_by_layer(
 
     `colours` is for lines that are no methods, and so have no colour of their own.
     """
-    rows = by_layer.tidied(table, panels=[])
-    styles = by_layer.series_styles(rows)
+    rows = tidied(table, panels=[])
+    styles = series_styles(rows)
     for (_, method, *_), look in styles.items():
         if colours and method in colours:
             look |= {"color": colours[method], "linestyle": "-"}
-    by_layer.draw_series(axes, rows, styles)
+    draw_series(axes, rows, styles)
     layer_axis(axes, ylabel=ylabel, title=title)
 
 
@@ -69,9 +71,11 @@ def bars_by_layer(
     axes: Axes, by_method: Mapping[str, pd.DataFrame], *, ylabel: str, title: str = ""
 ) -> None:
     """Each method's table is (layers, seeds): a bar is a row's mean, and its whisker the range."""
-    for number, (method, table) in enumerate(by_method.items()):
-        rows = table.agg(["mean", "min", "max"], axis=1).set_axis(_BOUNDS, axis=1)
-        _bars(axes, table.index, rows, (number, len(by_method)), method, style(method)["color"])
+    spans = {
+        method: table.agg(["mean", "min", "max"], axis=1).set_axis(_BOUNDS, axis=1)
+        for method, table in by_method.items()
+    }
+    _bars(axes, spans, [style(method)["color"] for method in spans])
     layer_axis(axes, ylabel=ylabel, title=title)
 
 
@@ -84,24 +88,41 @@ def bars_by_task(
     are_methods: bool = False,
 ) -> None:
     """A bar for each label's `value` at each task, with its interval where it has one."""
-    for number, (label, table) in enumerate(tables.items()):
-        colour = style(label)["color"] if are_methods else model_colour(number + 1)
-        rows = table.reindex(tasks, columns=_BOUNDS)
-        _bars(axes, range(len(tasks)), rows, (number, len(tables)), label, colour)
+    colours = [
+        style(label)["color"] if are_methods else model_colour(number)
+        for number, label in enumerate(tables, start=1)
+    ]
+    rows = {label: table.reindex(tasks, columns=_BOUNDS) for label, table in tables.items()}
+    _bars(axes, rows, colours, places=range(len(tasks)))
     axes.set_xticks(range(len(tasks)), [literal(task) for task in tasks])
     axes.set_ylabel(ylabel)
     axes.grid(visible=False, axis="x")
 
 
 def _bars(
-    axes: Axes, groups: Any, rows: pd.DataFrame, slot: tuple[int, int], label: str, colour: str
+    axes: Axes, tables: Mapping[str, pd.DataFrame], colours: list[str], places: range | None = None
 ) -> None:
-    """One bar in each of the `groups`. `slot` is its place there, and how many bars a group has."""
-    width = 0.8 / slot[1]
-    places = np.asarray(groups, float) - 0.4 + (slot[0] + 0.5) * width
-    axes.bar(places, rows["value"], width, color=colour, label=literal(label), linewidth=0)
-    axes.vlines(places, rows["ci_low"], rows["ci_high"], color="#000000", linewidth=1)
-    note(axes, {label: rows["value"]})
+    """The tables' bars side by side: at `places`, or else at the numbers in their index."""
+    width = 0.8 / max(len(tables), 1)
+    for number, (label, rows) in enumerate(tables.items()):
+        x = np.asarray(places or rows.index, float) - 0.4 + (number + 0.5) * width
+        axes.bar(x, rows["value"], width, color=colours[number], label=literal(label), linewidth=0)
+        axes.vlines(x, rows["ci_low"], rows["ci_high"], color="#000000", linewidth=1)
+        note(axes, {label: rows["value"]})
+
+
+def _map(axes: Axes, table: pd.DataFrame, *, room: int, **options: Any) -> None:
+    """A heat map. Its cells show their numbers if it has at most `room` columns."""
+    sns.heatmap(
+        table.rename(index=lambda name: wrapped(str(name), 28)),
+        ax=axes,
+        annot=table.shape[1] <= room,
+        annot_kws={"fontsize": min(9, 4.4 * room / table.shape[1])},
+        **options,
+    )
+    axes.tick_params(rotation=0)
+    axes.grid(visible=False)
+    note(axes, table)
 
 
 def score_maps(
@@ -113,17 +134,15 @@ def score_maps(
     kind: str = "Probe",
 ) -> Figure:
     """A (methods, layers) map under each title, on one scale. `framed` is title, method, layer."""
-    methods, layers = next(iter(maps.values())).shape
     values = pd.concat(maps.values()).to_numpy()
-    figure, grid = panels(len(maps), columns=1, height=0.7 + 0.4 * methods)
+    figure, grid = panels(len(maps), columns=1, height=0.7 + 0.4 * len(values) / len(maps))
     figure.set_figwidth(10)
     for axes, (title, table) in zip(grid, maps.items(), strict=True):
-        sns.heatmap(
-            table.rename(index=lambda method: wrapped(method, 28)),
-            ax=axes,
-            annot=layers <= _MOST_LAYERS_WITH_NUMBERS,
+        _map(
+            axes,
+            table,
+            room=25,
             fmt=".3f" if np.nanmax(abs(values)) < 10 else ".3g",
-            annot_kws={"fontsize": min(9, 110 / layers)},
             cmap="Blues" if direction > 0 else "Blues_r",
             cbar_kws={"label": label},
             linewidths=0.5,
@@ -132,8 +151,6 @@ def score_maps(
             vmax=np.nanmax(values),
         )
         axes.set(xlabel="Layer", ylabel="Method", title=literal(f"{kind}: {title}"))
-        axes.tick_params(axis="y", rotation=0)
-        note(axes, table)
         if title == framed[0]:
             corner = list(table.columns).index(framed[2]), list(table.index).index(framed[1])
             frame = Rectangle(corner, 1, 1, fill=False, color="#D55E00", lw=2.5, clip_on=False)
@@ -145,19 +162,10 @@ def layer_maps(maps: Mapping[str, pd.DataFrame], *, rows: str, columns: str, lab
     """A (layers, layers) map of values from 0 to 1 under each title. `rows` names their model."""
     figure, grid = panels(len(maps), columns=2, height=3.8)
     for axes, (title, table) in zip(grid, maps.items(), strict=True):
-        numbers = {
-            "annot": max(table.shape) <= 13,
-            "annot_kws": {"fontsize": 60 / max(7, *table.shape)},
-        }
-        sns.heatmap(
-            table, ax=axes, vmin=0, vmax=1, cmap="viridis", fmt=".2f", cbar=False, **numbers
-        )
+        _map(axes, table, room=13, fmt=".2f", cmap="viridis", cbar=False, vmin=0, vmax=1)
         x, y = (wrapped(f"Layer of {name}", 45) for name in (columns, rows))
         axes.set(xlabel=x, ylabel=y, title=literal(title))
-        axes.tick_params(rotation=0)
         axes.invert_yaxis()
-        note(axes, table)
-        axes.grid(visible=False)
     figure.colorbar(grid[0].collections[0], ax=grid, label=label)
     return figure
 
@@ -178,7 +186,7 @@ def paper_markers(axes: Axes, table: pd.DataFrame) -> None:
     for method, rows in table.groupby("method", sort=False):
         colour, label = style(str(method))["color"], f"{method} (paper)"
         axes.plot(rows["layer"], rows["value"], "o", color=colour, label=label, ms=4.5, mfc="none")
-        note(axes, {label: by_layer.values_by_layer(rows)})
+        note(axes, {label: values_by_layer(rows)})
 
 
 def baseline_levels(axes: Axes, tables: Iterable[pd.DataFrame]) -> None:
@@ -200,10 +208,11 @@ def level(axes: Axes, value: float, label: str) -> None:
 def shared_legend(figure: Figure) -> None:
     """One legend above all panels, in as many columns as fit. It replaces an earlier one."""
     figure.legends.clear()
-    entries: dict[str, Any] = {}
-    for axes in figure.axes:
-        handles, labels = axes.get_legend_handles_labels()
-        entries |= dict(zip(labels, handles, strict=True))
+    entries = {
+        label: handle
+        for axes in figure.axes
+        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
     for columns in range(_MOST_LEGEND_COLUMNS if entries else 0, 0, -1):
         legend = figure.legend(
             list(entries.values()), list(entries), loc="outside upper center", ncols=columns

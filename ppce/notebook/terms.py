@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import pandas as pd
+
 
 class Term(NamedTuple):
     name: str
@@ -68,9 +70,9 @@ _MOST_TASKS_NAMED = 3
 def method_in_words(method: str) -> str:
     """Such as "all-but-the-top + z-score". A method of the user's keeps its own name."""
     steps = method.split("+")
-    if not all(step in METHODS for step in steps):
-        return method
-    return " + ".join(METHODS[step].name for step in steps)
+    return (
+        " + ".join(METHODS[one].name for one in steps) if METHODS.keys() >= set(steps) else method
+    )
 
 
 def metric_in_words(metric: str) -> str:
@@ -94,10 +96,19 @@ def listed(names: Iterable[str]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
+def joined(*parts: str) -> str:
+    """A label from those of its parts that are not empty."""
+    return ", ".join(filter(None, parts))
+
+
+def short_names(models: pd.Series) -> pd.Series:
+    """Without the owner or the folders above, unless that would make two alike."""
+    short = models.str.rstrip("/").str.replace(r".*/", "", regex=True)
+    return short.where(models.groupby(short).transform("nunique") == 1, models)
+
+
 def glossary(methods: Iterable[str], tasks: Iterable[str]) -> dict[str, Term]:
     """The terms among these methods, their steps included, and tasks."""
     steps = {s.partition(":")[0].partition("@")[0] for one in methods for s in one.split("+")}
-    wanted = set(tasks)
-    return {name: term for name, term in METHODS.items() if name in steps} | {
-        name: term for name, term in TASKS.items() if name in wanted
-    }
+    wanted = steps.union(tasks)
+    return {name: term for name, term in (METHODS | TASKS).items() if name in wanted}

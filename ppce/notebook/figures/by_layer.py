@@ -1,11 +1,9 @@
 """The one plot by layer. A series is a line, a point at one layer, or a level with no layer."""
 
-from collections import Counter
 from collections.abc import Sequence
-from itertools import count
-from pathlib import PurePath
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
@@ -13,13 +11,13 @@ from matplotlib.ticker import MaxNLocator
 from ppce.evaluation.results import KEY, SEEDS, over_seeds
 from ppce.notebook.figures.numbers import note
 from ppce.notebook.figures.theme import literal, model_colour, style, wrapped
+from ppce.notebook.terms import joined, short_names
 from ppce.support.errors import InputError, unknown
 
 SERIES = ["model", "method", "variant", "split"]
+LEVEL, POINT, LINE = 0, 1, 2  # A series has no layer, one, or several.
 _DASHES = ["-", "--", ":", "-."]
-_MARKERS = "os^vDPX*"
-
-Styles = dict[Any, dict[str, Any]]
+_MARKERS = list("os^vDPX*")
 
 
 def tidied(table: pd.DataFrame, panels: Sequence[str]) -> pd.DataFrame:
@@ -33,76 +31,84 @@ def tidied(table: pd.DataFrame, panels: Sequence[str]) -> pd.DataFrame:
             'in results.assign(model="bert, last piece").'
         )
     texts = {name: table[name].astype("str").fillna("") for name in [*SERIES, "task", "metric"]}
-    short = texts["model"].map(lambda name: PurePath(name).name)
-    if short.nunique() == texts["model"].nunique():
-        texts["model"] = short
+    texts["model"] = short_names(texts["model"])
     numbers = dict.fromkeys(["layer", "value", "ci_low", "ci_high"], float)
     return table.assign(**texts).astype(numbers)
 
 
-def layers_by_series(rows: pd.DataFrame) -> pd.Series:
-    """The most that one seed has. The layers that several seeds each chose make no line."""
+def layer_counts(rows: pd.DataFrame) -> pd.Series:
+    """By series, the most that one seed has. The layers that seeds each chose make no line."""
     by_seed = rows.groupby([*SERIES, *SEEDS], sort=False, dropna=False)["layer"].nunique()
     return by_seed.groupby(SERIES, sort=False).max()
 
 
-def series_styles(table: pd.DataFrame, named: Sequence[str] = SERIES) -> Styles:
+def series_styles(table: pd.DataFrame, named: Sequence[str] = SERIES) -> dict[Any, dict[str, Any]]:
     """For each series a look of its own, and a label from those `named` columns that vary."""
-    layers = layers_by_series(table).clip(upper=2)
-    series = layers.sort_values(ascending=False, kind="stable").reset_index()
-    models, lines = list(series["model"].unique()), series[series["layer"] == series["layer"].max()]
-    one_method = "method" not in named or lines["method"].nunique() == 1
-    colour_by_model = "model" in named and len(models) > 1 and one_method
+    kinds = layer_counts(table).clip(upper=LINE).sort_values(ascending=False, kind="stable")
+    series = kinds.reset_index(name="kind")
+    series["label"] = _labels(series, named)
+    looks = _colours(series.drop_duplicates("label"), named).set_index("label")
+    # Series of one kind and colour take turns through the dashes and the markers.
+    turn = looks.groupby(["color", "kind"]).cumcount()
+    looks["linestyle"] = np.take(_DASHES, looks["linestyle"].map(_DASHES.index) + turn, mode="wrap")
+    looks["marker"] = np.take(_MARKERS, turn, mode="wrap")
+    looks.loc[(turn == 0) & (looks["kind"] != POINT), "marker"] = "."
+    return {
+        key: {**looks.loc[label, ["color", "linestyle", "marker"]], "label": literal(label)}
+        for key, label in zip(kinds.index, series["label"], strict=True)
+    }
+
+
+def _labels(series: pd.DataFrame, named: Sequence[str]) -> list[str]:
+    parts = series[SERIES].copy()
+    # A variant that all lines share, such as the one probe behind all dev scores, goes unsaid.
+    if len(shared := series.query("kind == kind.max()")["variant"].unique()) == 1:
+        parts["variant"] = parts["variant"].replace(shared[0], "")
+    # So does the method of a variant that starts with it, such as raw-last-layer.
+    is_repeated = [one.variant.startswith(f"{one.method}-") for one in parts.itertuples()]
+    if "variant" in named:
+        parts.loc[is_repeated, "method"] = ""
     told = [name for name in named if name == "method" or series[name].nunique() > 1]
-    if lines["variant"].nunique() == 1:  # Such as the one probe behind all dev scores.
-        series["told_variant"] = series["variant"].replace(lines["variant"].iloc[0], "")
-    styles: Styles = {}
-    by_label: Styles = {}
-    taken: Counter[tuple[str, int]] = Counter()
-    baselines = count()
-    for one in series.to_dict("records"):
-        parts = [one.get(f"told_{name}", one[name]) for name in told]
-        if one["variant"].startswith(f"{one['method']}-") and "variant" in told:
-            parts = [part for part in parts if part != one["method"]]  # As in raw-last-layer.
-        label = ", ".join(filter(None, parts))
-        if label not in by_label:
-            look = style(one["method"]) | {"label": literal(label), "marker": "."}
-            if colour_by_model:
-                look |= {"color": model_colour(models.index(one["model"])), "linestyle": "-"}
-            elif one["layer"] == 0 and one["variant"]:  # A baseline.
-                look |= {"color": model_colour(next(baselines)), "linestyle": ":"}
-            elif not one["method"]:
-                look |= {"color": "#000000", "linestyle": "-"}
-            earlier = taken[look["color"], one["layer"]]
-            taken[look["color"], one["layer"]] += 1
-            look["linestyle"] = _DASHES[(_DASHES.index(look["linestyle"]) + earlier) % len(_DASHES)]
-            if earlier or one["layer"] == 1:
-                look["marker"] = _MARKERS[earlier % len(_MARKERS)]
-            by_label[label] = look
-        styles[tuple(one[name] for name in SERIES)] = by_label[label]
-    return styles
+    return [joined(*row) for row in parts[told].to_numpy()]
 
 
-def draw_series(axes: Axes, table: pd.DataFrame, styles: Styles, *, step: float = 1) -> None:
+def _colours(series: pd.DataFrame, named: Sequence[str]) -> pd.DataFrame:
+    """Adds `color` and `linestyle`: the method's or, if only the models differ, the model's."""
+    one_method = (
+        "method" not in named or series.query("kind == kind.max()")["method"].nunique() == 1
+    )
+    if one_method and "model" in named and series["model"].nunique() > 1:
+        models = series.groupby("model", sort=False).ngroup()
+        return series.assign(color=models.map(model_colour), linestyle="-")
+    looks = pd.DataFrame(map(style, series["method"]), series.index)
+    looks.loc[series["method"] == "", ["color", "linestyle"]] = "#000000", "-"
+    is_baseline = (series["kind"] == LEVEL) & (series["variant"] != "")
+    return series.assign(
+        color=looks["color"].mask(is_baseline, (is_baseline.cumsum() - 1).map(model_colour)),
+        linestyle=looks["linestyle"].mask(is_baseline, ":"),
+    )
+
+
+def draw_series(
+    axes: Axes, table: pd.DataFrame, styles: dict[Any, dict[str, Any]], *, step: float = 1
+) -> None:
     """Each series' mean over seeds, with its interval or range. `step` is the width of a layer."""
     cells = over_seeds(table, "variant", "split").sort_values("layer", kind="stable")
-    by_series, layers = dict(list(cells.groupby(SERIES))), layers_by_series(table)
-    points = count()
-    for key, look in styles.items():
-        if (rows := by_series.get(key)) is None:
-            continue
+    by_series, layers = dict(list(cells.groupby(SERIES))), layer_counts(table)
+    aside = 0.0  # Each further point lies a little to the right, so that all intervals show.
+    for key in filter(by_series.__contains__, styles):
+        rows, look = by_series[key], styles[key]
         for value in rows["value"][rows["layer"].isna()]:
             axes.axhline(value, **look).set(linewidth=1, marker="")
-        columns = rows.dropna(subset="layer")[["layer", "value", "ci_low", "ci_high"]]
-        layer, value, low, high = columns.T.to_numpy()
-        if layers[key] > 1:
+        layer, value, low, high = rows[["layer", "value", "ci_low", "ci_high"]].T.to_numpy()
+        if layers[key] >= LINE:
             axes.plot(layer, value, markersize=4, **look)
             shade = min(0.12, 0.5 / len(by_series))
             axes.fill_between(layer, low, high, color=look["color"], alpha=shade, linewidth=0)
-        elif len(layer):
-            beside = layer + step * min(0.06 * next(points), 0.4)  # So that all intervals show.
-            axes.plot(beside, value, **look)[0].set_linestyle("")
-            axes.vlines(beside, low, high, color=look["color"], linewidth=1)
+        elif layers[key] == POINT:
+            axes.plot(layer + aside * step, value, **look | {"linestyle": ""})
+            axes.vlines(layer + aside * step, low, high, color=look["color"], linewidth=1)
+            aside = min(aside + 0.06, 0.4)
         note(axes, {look["label"] or "value": values_by_layer(rows)}, rows["model"].unique())
     if cells["layer"].nunique() == 1:
         axes.set_xlim(cells["layer"].min() - 0.5, cells["layer"].min() + 0.9)
@@ -114,6 +120,7 @@ def values_by_layer(rows: pd.DataFrame) -> pd.Series:
 
 
 def layer_axis(axes: Axes, *, ylabel: str, title: str = "") -> None:
+    """Label a panel whose x-axis is the layer. A long title is wrapped to the panel's width."""
     letters = round(10 * axes.get_position().width * axes.figure.bbox.width / axes.figure.dpi)
     axes.set(xlabel="Layer", ylabel=ylabel, title=wrapped(title, max(20, letters)))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 4, 10], min_n_ticks=1))

@@ -1,6 +1,7 @@
 """`ppce.plot`: a figure of any results table."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import matplotlib.pyplot as plt
 import pandas as pd
@@ -8,7 +9,7 @@ from IPython.display import Image, display
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ppce.evaluation.results import over_seeds
+from ppce.evaluation.results import COMPARISONS, over_seeds
 from ppce.notebook import plots, terms
 from ppce.notebook.figures import by_layer
 from ppce.notebook.figures.numbers import note
@@ -16,7 +17,6 @@ from ppce.notebook.figures.theme import wrapped
 from ppce.support.errors import InputError
 
 _MOST_PANELS = 120
-_COMPARISONS = ("gain", "p", "p_holm")
 _SCALES = ("variance", "isoscore", "rmse")  # Metrics that may span decades.
 
 
@@ -68,14 +68,14 @@ def plot(
     by = [name for name in dict.fromkeys([*by, "task", "metric"]) if has_layers or name != "task"]
     drawn = _panels(table, by, all_rows)
     shown = pd.concat(drawn)
-    titled = [name for name in by if name != "metric" and shown[name].nunique() > 1]
-    if len(drawn) == 1:
-        titled = [
-            name
-            for name in dict.fromkeys([*by, "model"])
-            if name != "metric" and shown[name].nunique() == 1
-        ]
-    columns = min(columns, 2) if len(drawn) == 4 == columns + 1 or not has_layers else columns
+    # A title says what sets its panel apart or, above the only panel, what all its rows share.
+    titled = [
+        name
+        for name in dict.fromkeys([*by, "model"] if len(drawn) == 1 else by)
+        if name != "metric" and (shown[name].nunique() == 1) == (len(drawn) == 1)
+    ]
+    if not has_layers or (len(drawn), columns) == (4, 3):
+        columns = min(columns, 2)
     height = 3.4 if len(drawn) <= columns else 2.7
     plt.close(plt.figure())  # Starts Jupyter's backend, whose settings must outlast the theme's.
     with plt.rc_context():
@@ -92,7 +92,7 @@ def plot(
                 _lines(axes, rows, styles, relative_depth)
             else:
                 _dots(axes, rows)
-            title = ", ".join(filter(None, (str(rows[name].iloc[0]) for name in titled)))
+            title = terms.joined(*(str(rows[name].iloc[0]) for name in titled))
             axes.set_title(wrapped(title, 90 // min(columns, len(drawn))))
         plots.shared_legend(figure)
     return figure
@@ -109,13 +109,13 @@ def _one_table(results: object) -> pd.DataFrame:
 
 
 def _longest_line(rows: pd.DataFrame) -> int:
-    return max(by_layer.layers_by_series(rows), default=0)
+    return max(by_layer.layer_counts(rows), default=0)
 
 
 def _panels(table: pd.DataFrame, by: list[str], all_rows: bool) -> list[pd.DataFrame]:
     panels = [rows for _, rows in table.groupby(by, sort=False, dropna=False)]
     if not all_rows:
-        panels = [rows for rows in panels if rows["metric"].iloc[0] not in _COMPARISONS] or panels
+        panels = [rows for rows in panels if rows["metric"].iloc[0] not in COMPARISONS] or panels
         with_lines = [rows for rows in panels if _longest_line(rows) > 1]
         panels = list(map(_headlines, with_lines or panels))
     if len(panels) > _MOST_PANELS:
@@ -127,18 +127,18 @@ def _panels(table: pd.DataFrame, by: list[str], all_rows: bool) -> list[pd.DataF
 
 
 def _headlines(rows: pd.DataFrame) -> pd.DataFrame:
-    if rows["layer"].isna().all() and (rows["variant"] == "").any():
-        return rows[rows["variant"] == ""]
-    for column, main in [("split", "test"), ("variant", "")]:
-        # Test scores of a few chosen layers must not push out the dev scores of all.
-        needed = _longest_line(rows) if column == "split" else 0
-        if _longest_line(rows[rows[column] == main]) >= max(needed, 2):
-            is_baseline = rows["layer"].isna() & (column == "variant")
-            rows = rows[(rows[column] == main) | is_baseline]
-    return rows
+    """The test split and the rows with no variant, wherever those make lines. Baselines stay."""
+    on_test = rows[rows["split"] == "test"]
+    # Test scores of a few chosen layers must not push out the dev scores of all.
+    if _longest_line(on_test) == _longest_line(rows) > 1:
+        rows = on_test
+    is_main, is_level = rows["variant"] == "", rows["layer"].isna()
+    if is_level.all() and is_main.any():
+        return rows[is_main]
+    return rows[is_main | is_level] if _longest_line(rows[is_main]) > 1 else rows
 
 
-def _lines(axes: Axes, table: pd.DataFrame, styles: by_layer.Styles, relative: bool) -> None:
+def _lines(axes: Axes, table: pd.DataFrame, styles: dict[Any, Any], relative: bool) -> None:
     by_layer.draw_series(axes, table, styles, step=1 / 12 if relative else 1)
     label = _axis_label(table)
     if table["metric"].iloc[0] in _SCALES and 0 < 20 * table["value"].min() < table["value"].max():
@@ -152,7 +152,7 @@ def _lines(axes: Axes, table: pd.DataFrame, styles: by_layer.Styles, relative: b
 def _dots(axes: Axes, table: pd.DataFrame) -> None:
     cells = over_seeds(table, "task", "variant", "split")
     told = [name for name in ["task", *by_layer.SERIES] if cells[name].nunique() > 1] or ["task"]
-    labels = [plots.literal(", ".join(filter(None, parts))) for parts in cells[told].to_numpy()]
+    labels = [plots.literal(terms.joined(*parts)) for parts in cells[told].to_numpy()]
     axes.plot(cells["value"], cells.index, "o", color="#000000", markersize=4)
     axes.hlines(cells.index, cells["ci_low"], cells["ci_high"], color="#000000", linewidth=1)
     axes.set_yticks(cells.index, labels)

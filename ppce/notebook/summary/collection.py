@@ -1,27 +1,26 @@
 """The runs in a folder as two DataFrames: one row a run, and one row a result."""
 
-from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from ppce.evaluation.results import KEY, SEEDS, write_results
+from ppce.evaluation.results import COMPARISONS, KEY, SEEDS, write_results
 from ppce.evaluation.significance import holm
 from ppce.notebook import folders
 from ppce.notebook.ledger import unfinished
 from ppce.notebook.summary import latex, stored_runs, tables
 from ppce.notebook.summary.setups import as_typed, setups_of
+from ppce.notebook.terms import joined, short_names
 from ppce.support.errors import MissingFileError, unknown
 from ppce.support.files import PathLike, write_text
 from ppce.support.private_paths import without_paths
 
-_COMPARISONS = ("gain", "p", "p_holm")
 
-
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
 class Collection:
     """What `collect` returns.
 
@@ -36,9 +35,6 @@ class Collection:
     out: Path
     runs: pd.DataFrame
     rows: pd.DataFrame
-
-    def __repr__(self) -> str:
-        return f"<Collection: {len(self.runs)} runs, {len(self.rows):,} results>"
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -76,19 +72,16 @@ class Collection:
     def findings(self) -> pd.DataFrame:
         """Each `topic` and `text` once, by what sets its run apart. A run's first has `place` 0."""
         varied = self._varied("notebook", ["tasks", "layers", "methods", *SEEDS])
-        models = [
-            str(given.get("model", "")).rpartition("/")[2] for given in self.runs["parameters"]
-        ]
-        models = models if len(set(models)) > 1 else [""] * len(models)
+        models = self._varied("notebook", ["model"]).str.replace(r"^model=(.*/)?", "", regex=True)
         rows = [
             (
-                _joined(model * (model not in one["text"]), run["setting"], varied[name]),
+                joined("" if models[name] in one["text"] else models[name], setting, varied[name]),
                 place,
                 one["topic"],
                 one["text"],
             )
-            for (name, run), model in zip(self.runs.iterrows(), models, strict=True)
-            for place, one in enumerate(run["findings"])
+            for name, setting, findings in self.runs[["setting", "findings"]].itertuples()
+            for place, one in enumerate(findings)
         ]
         found = pd.DataFrame(rows, columns=["run", "place", "topic", "text"])
         return found.drop_duplicates(["topic", "text"]).set_index("run")
@@ -97,11 +90,11 @@ class Collection:
         """The layer and method that each run chose, with its ties, score and gain, as text."""
         # Runs that were given other layers or methods to choose from made choices of their own.
         among = self.rows["run"].map(self._varied("setup", ["layers", "methods", "benchmarks"]))
-        labels = list(map(_joined, self.rows["label"], among))
+        labels = list(map(joined, self.rows["label"], among))
         files = self.rows["run"].map(self.runs["notebook"])
         return tables.choice_table(self.rows.assign(label=labels, file=files))
 
-    def _varied(self, within: str, names: list[str]) -> dict[Hashable, str]:
+    def _varied(self, within: str, names: list[str]) -> pd.Series:
         """For each run, those of these parameters in which the runs of its group differ."""
         typed = pd.DataFrame(
             [
@@ -111,7 +104,7 @@ class Collection:
             self.runs.index,
         )
         shown = typed.where(typed.groupby(self.runs[within]).transform("nunique") > 1, "")
-        return {run: _joined(*parts) for run, parts in shown.iterrows()}
+        return shown.apply(lambda parts: joined(*parts), axis=1)
 
     def scores(self) -> pd.DataFrame:
         """The rows that answer a notebook's main question, all of one metric.
@@ -120,7 +113,7 @@ class Collection:
         no `variant`, in the first metric that has a score at several layers, if any has.
         """
         rows = (
-            self.table[~self.table["metric"].isin(_COMPARISONS)].dropna(subset="value").sort_index()
+            self.table[~self.table["metric"].isin(COMPARISONS)].dropna(subset="value").sort_index()
         )
         searched = tables.chosen_rows(self.table)[["setup", "model", "task", "metric"]]
         main = rows[rows["split"] == "dev"].merge(searched.drop_duplicates())
@@ -130,10 +123,7 @@ class Collection:
         metrics = layers[layers == layers.max()].index.get_level_values("metric")
         return main[main["metric"].isin(metrics[:1])]
 
-    @staticmethod
-    def tabulate(rows: pd.DataFrame) -> pd.DataFrame:
-        """Some rows of `table`, with a column for each method, and their spread, n and seeds."""
-        return tables.score_table(rows)
+    tabulate = staticmethod(tables.score_table)
 
     def minus(self, base: str) -> "Collection":
         """Each result less that of `base` in the same setup, for the other models of its depth."""
@@ -141,7 +131,7 @@ class Collection:
         if base not in models:
             raise unknown("base", base, models)
         same, is_base = ["setup", "depth", *KEY[1:]], self.table["model"] == base
-        copies = self.table[~is_base & ~self.table["metric"].isin(_COMPARISONS)]
+        copies = self.table[~is_base & ~self.table["metric"].isin(COMPARISONS)]
         both = copies.merge(self.table.loc[is_base, [*same, "value"]], on=same)
         change = both.pop("value_x") - both.pop("value_y")
         return replace(
@@ -186,32 +176,27 @@ def collect(out: PathLike) -> Collection:
 
 def collection_of(out: Path, run_folders: Iterable[Path]) -> Collection:
     """Of some of the runs in `out`."""
-    read = {str(folder.relative_to(out)): stored_runs.read_run(folder) for folder in run_folders}
-    records = {name: record for name, (record, _) in read.items()}
+    records: dict[Any, dict[str, Any]] = {}
+    results: dict[Any, pd.DataFrame] = {}
+    for folder in run_folders:
+        name = str(folder.relative_to(out))
+        records[name], results[name] = stored_runs.read_run(folder)
     setups = setups_of(records)
-    runs = setups.join(
-        pd.DataFrame(records.values(), list(records)).drop(columns=list(setups), errors="ignore")
+    runs = pd.DataFrame(records.values(), list(records)).loc[setups.index].assign(**setups)
+    rows = pd.concat(
+        [
+            results[name].assign(
+                run=name,
+                setup=run["setup"],
+                notebook=run["chapter"],
+                preset=run["parameters"].get("preset", ""),
+                depth=[run["sources"].get(one, {}).get("depth") for one in results[name]["model"]],
+            )
+            for name, run in runs.to_dict("index").items()
+        ],
+        ignore_index=True,
     )
-    parts = []
-    for name, setup in setups["setup"].items():
-        record, rows = read[str(name)]
-        depths = {model: source.get("depth") for model, source in record["sources"].items()}
-        about = {"notebook": record["chapter"], "preset": record["parameters"].get("preset", "")}
-        depth = rows["model"].map(depths).astype("Int64")
-        parts.append(rows.assign(run=name, setup=setup, **about, depth=depth))
-    rows = pd.concat(parts, ignore_index=True)
     deepest = rows.groupby(["setup", "model"])["layer"].transform("max")
-    names = rows["model"].map(_short_names(rows["model"].unique()))
-    labels = list(map(_joined, names, rows["run"].map(setups["setting"])))
-    return Collection(out, runs, rows.assign(depth=rows["depth"].fillna(deepest), label=labels))
-
-
-def _joined(*parts: str) -> str:
-    return ", ".join(filter(None, parts))
-
-
-def _short_names(models: Iterable[str]) -> dict[str, str]:
-    """Without the owner or the folders above, unless that would make two alike."""
-    last = {model: model.rpartition("/")[2] or model for model in models}
-    counts = Counter(last.values())
-    return {model: name if counts[name] == 1 else model for model, name in last.items()}
+    rows["depth"] = rows["depth"].astype("Int64").fillna(deepest)
+    rows["label"] = list(map(joined, short_names(rows["model"]), rows["run"].map(runs["setting"])))
+    return Collection(out, runs, rows)

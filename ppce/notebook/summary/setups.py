@@ -16,64 +16,73 @@ _MOST_WORDS_SHOWN = 3
 
 def setups_of(records: Mapping[str, dict[str, Any]]) -> pd.DataFrame:
     """For each run, by name, its `setup`, and its `setting`: what parts it from like notebooks'."""
-    groups: list[tuple[Conditions, list[str]]] = []
-    for name, record in records.items():
-        conditions = _conditions(name, record)
-        for shared, members in groups:
-            if all(shared.get(key, value) == value for key, value in conditions.items()):
-                shared.update(conditions)
-                members.append(name)
-                break
-        else:
-            groups.append((conditions, [name]))
-    groups.sort(key=lambda group: min(records[name]["finished"] for name in group[1]))
-    traits = [_traits(own, [other for other, _ in groups]) for own, _ in groups]
-    rows = []
-    for own, (conditions, members) in sorted(zip(traits, groups, strict=True), key=_in_order):
-        alike = [
-            t
-            for t, (c, _) in zip(traits, groups, strict=True)
-            if c["family"] == conditions["family"]
-        ]
-        setting = [trait for trait in own if not all(trait in other for other in alike)]
-        rows += [(name, ", ".join(own), ", ".join(setting)) for name in members]
-    return pd.DataFrame(rows, columns=["run", "setup", "setting"]).set_index("run")
+    setups: list[Conditions] = []  # The oldest first.
+    runs = []
+    for name in sorted(records, key=lambda name: records[name]["finished"]):
+        own = _conditions(name, records[name])
+        if (setup := next((one for one in setups if not _differing(own, [one])), own)) is own:
+            setups.append(own)
+        setup.update(own)
+        runs.append({"run": name, "number": setups.index(setup), "family": own["family"]})
+    table = pd.DataFrame(runs).set_index("run").sort_index()
+    traits = table["number"].map(dict(enumerate(_traits(one, setups) for one in setups)))
+    shared = traits.groupby(table["family"]).agg(lambda all_: set.intersection(*map(set, all_)))
+    table["setup"] = traits.str.join(", ")
+    table["setting"] = [
+        ", ".join(trait for trait in own_traits if trait not in shared[family])
+        for own_traits, family in zip(traits, table["family"], strict=True)
+    ]
+    return table.loc[
+        sorted(table.index, key=table["setup"].map(_in_order).get), ["setup", "setting"]
+    ]
+
+
+def _differing(own: Conditions, others: list[Conditions]) -> list[str]:
+    """The conditions for which one of the `others` has another value."""
+    return [key for key in own if any(other.get(key, own[key]) != own[key] for other in others)]
 
 
 def _conditions(name: str, record: dict[str, Any]) -> Conditions:
     """What two runs must agree on, wherever both have it. Only a parameter's name has no space."""
     parameters = record["parameters"]
     conditions = {key: value for key, value in parameters.items() if key not in record["axes"]}
-    conditions |= {"notebook": record["notebook"], "preset": parameters.get("preset")}
-    # Renamed copies of one of ppce's numbered notebooks are shown together.
-    conditions["family"] = record["chapter" if record["chapter"][0].isdigit() else "notebook"]
-    # There, any cell may have changed what the notebook's own cells made.
-    conditions["made in"] = "in JupyterLab" * name.startswith(f"{folders.INTERACTIVE}/")
-    conditions |= {f"the {key}": value for key, value in record.get("conditions", {}).items()}
+    conditions |= {
+        "notebook": record["notebook"],
+        "preset": parameters.get("preset"),
+        # Renamed copies of one of ppce's numbered notebooks are shown together.
+        "family": record["chapter" if record["chapter"][0].isdigit() else "notebook"],
+        # There, any cell may have changed what the notebook's own cells made.
+        "made in": "in JupyterLab" if name.startswith(f"{folders.INTERACTIVE}/") else "",
+        **{f"the {key}": value for key, value in record.get("conditions", {}).items()},
+    }
     # The label of an own method says nothing of its code.
     if "notebook_sha256" in record or record.get("own_code"):
         conditions["the notebook"] = record.get("notebook_sha256", name)
-    conditions["the data"] = record.get("data")
-    conditions["the corpus"] = record.get("source", {}).get("corpus_sha256")
-    conditions["the treebank"] = record.get("treebank")
     vocabulary = record.get("vocabulary", {})
     by_task = {"all tasks": vocabulary} if "sha256" in vocabulary else vocabulary
-    conditions |= {f"the words of {task}": words["sha256"] for task, words in by_task.items()}
-    for kind in ("benchmarks", "tasks"):
-        conditions |= {f"the data of {task}": data for task, data in record.get(kind, {}).items()}
-    for model, source in record["sources"].items():
-        conditions[f"the weights of {model}"] = source.get("weights", source.get("identity"))
-    return conditions
+    return conditions | {
+        "the data": record.get("data"),
+        "the corpus": record.get("source", {}).get("corpus_sha256"),
+        "the treebank": record.get("treebank"),
+        **{f"the words of {task}": words["sha256"] for task, words in by_task.items()},
+        **{f"the data of {task}": data for task, data in record.get("benchmarks", {}).items()},
+        **{f"the data of {task}": data for task, data in record.get("tasks", {}).items()},
+        **{
+            f"the weights of {model}": source.get("weights", source.get("identity"))
+            for model, source in record["sources"].items()
+        },
+    }
 
 
 def _traits(own: Conditions, everyones: list[Conditions]) -> list[str]:
     """The notebook and preset, and whatever tells this setup from others with the same."""
     alike = [other for other in everyones if all(other[key] == own[key] for key in _KIND)]
-    differing = [key for key in own if any(o.get(key, own[key]) != own[key] for o in alike)]
-    shown = [key for key in differing if " " not in key and not _may_be_a_text(own[key])]
+    shown = [
+        key for key in _differing(own, alike) if " " not in key and not _may_be_a_text(own[key])
+    ]
     parts = [own[key] for key in _KIND] + [as_typed(key, own[key]) for key in shown]
     twins = [other for other in alike if all(other.get(key) == own[key] for key in shown)]
-    if causes := [key for key in own if any(o.get(key, own[key]) != own[key] for o in twins)]:
+    if causes := _differing(own, twins):
         parts.append(f"version {twins.index(own) + 1} of {causes[0]}")
     return [str(part) for part in parts if part]
 
@@ -90,7 +99,7 @@ def as_typed(parameter: str, value: Any) -> str:
     return f"no {parameter}" if value in (None, []) else f"{parameter}={items}"
 
 
-def _in_order(setup: tuple[list[str], Any]) -> list[Any]:
+def _in_order(setup: str) -> list[Any]:
     """So that rank=8 comes before rank=16."""
-    pieces = re.split(r"(-?\d+\.?\d*(?:e-\d+)?)", ", ".join(setup[0]))
+    pieces = re.split(r"(-?\d+\.?\d*(?:e-\d+)?)", setup)
     return [float(piece) if place % 2 else piece for place, piece in enumerate(pieces)]

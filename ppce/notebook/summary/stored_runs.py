@@ -1,6 +1,6 @@
 """Read a run's folder, whichever release wrote it, with no path of the machine that it ran on."""
 
-import html
+from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,6 @@ from ppce.notebook import folders
 from ppce.notebook.terms import tasks_in_words
 from ppce.support.private_paths import without_paths
 
-# The earliest records do not say which parameters leave a score alone.
 _AXES = {
     *("model", "compare_with", "tokenizer", "revision", "trust_remote_code", "activations"),
     *("tasks", "benchmarks", "layers", "methods", "seed", "train_seed", "resamples", "device"),
@@ -25,6 +24,7 @@ _NOT_AXES_IN = {
     "06_neurons": ["layers"],
     "07_your_data": ["layers", "methods"],
     "12_edge_probing": ["layers"],
+    "15_factual_knowledge": ["compare_with"],
     "18_probe_objective": ["focus_layer"],
     "91_benchmark": ["device", "benchmarks"],
 }
@@ -40,23 +40,29 @@ def read_run(folder: Path) -> tuple[dict[str, Any], pd.DataFrame]:
         hidden = without_paths(names, given=stored["parameters"])
         rows[column] = rows[column].map(dict(zip(names, hidden, strict=True))).astype("str")
     record = without_paths(stored, given=stored["parameters"])
-    record["had_paths"] = record != stored  # They may then be in a figure's pixels too.
-    record = {"chapter": record["notebook"], "findings": [], "finished": ""} | record
-    record = _comparability(record["chapter"], record["parameters"]) | record
-    given = record["parameters"]
-    named = {given.get("model"): f"{given.get('model')}@{given.get('revision')}"}
-    named = named if given.get("revision") else {}  # Two revisions of a model are two models.
+    given, chapter = record["parameters"], record.get("chapter", record["notebook"])
+    record = {
+        "had_paths": record != stored,  # They may then be in a figure's pixels too.
+        # What the earliest records lack.
+        "chapter": chapter,
+        "findings": [],
+        "finished": "",
+        "axes": _early_axes(chapter, given),
+    } | record
+    # Two revisions of a model are two models.
+    model, revision = given.get("model"), given.get("revision")
+    named = {model: f"{model}@{revision}"} if revision else {}
     sources = filter(lambda one: "model" in one, record.get("models") or [record.get("source", {})])
     record["sources"] = {named.get(one["model"], one["model"]): one for one in sources}
     return record | {"partial": _why_partial(record, rows)}, rows.replace({"model": named})
 
 
-def _comparability(notebook: str, parameters: dict[str, Any]) -> dict[str, Any]:
-    """The `axes` that later records have themselves."""
+def _early_axes(notebook: str, parameters: dict[str, Any]) -> set[str]:
+    """The parameters that leave a score alone, which later records name themselves."""
     axes = _AXES.difference(_NOT_AXES_IN.get(notebook, []))
-    if notebook == "15_factual_knowledge":  # Its models share their candidates and facts.
-        axes -= {"model", "compare_with"} if parameters.get("compare_with") else {"compare_with"}
-    return {"axes": sorted(axes)}
+    # The models that are compared in 15 share their candidates and facts.
+    is_joint = notebook == "15_factual_knowledge" and parameters.get("compare_with")
+    return axes - {"model"} if is_joint else axes
 
 
 def _why_partial(record: dict[str, Any], rows: pd.DataFrame) -> list[str]:
@@ -81,24 +87,24 @@ def shown_notebook(folder: Path, name: str) -> Any:
 
 
 def title_of(node: Any) -> str:
-    openings = (cell.source for cell in node.cells if cell.cell_type == "markdown")
-    line = next(openings, "").partition("\n")[0]
-    return line[2:].strip() if line.startswith("# ") else ""
+    opening = next((cell.source for cell in node.cells if cell.cell_type == "markdown"), "")
+    return opening.partition("\n")[0][2:].strip() if opening.startswith("# ") else ""
 
 
 def headline_of(node: Any) -> str:
     """The headline figure, or else the first, with its caption, as HTML. Empty if it has none."""
-    outputs = [output for cell in node.cells for output in cell.get("outputs", [])]
-    figures = [one for one in outputs if "alt" in one.get("metadata", {}).get("image/png", {})]
+    figures = [
+        {**output.metadata["image/png"], "png": output.data["image/png"]}
+        for cell in node.cells
+        for output in cell.get("outputs", [])
+        if "alt" in output.get("metadata", {}).get("image/png", {})
+    ]
     if not figures:
         return ""
-    figure = max(figures, key=lambda one: bool(one.metadata["image/png"].get("headline")))
-    about, png = (
-        figure.metadata["image/png"],
-        html.escape("".join(figure.data["image/png"].split())),
-    )
-    caption, width = html.escape(without_paths(about["alt"])), int(about.get("width", 1000))
+    figure = max(figures, key=lambda one: bool(one.get("headline")))
+    png, caption = escape("".join(figure["png"].split())), escape(without_paths(figure["alt"]))
     return (
-        f'<img src="data:image/png;base64,{png}" alt="{caption}" width="{width}">'
+        f'<div class="output_png"><img src="data:image/png;base64,{png}" alt="{caption}" '
+        f'width="{int(figure.get("width", 1000))}"></div>'
         f'<p class="caption tex2jax_ignore mathjax_ignore"><i>{caption}</i></p>'
     )

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from ppce.evaluation.results import SEEDS
+from ppce.evaluation.results import SEEDS, over_seeds
 from ppce.notebook.terms import listed, method_in_words, metric_in_words, tasks_in_words
 
 _USUAL = "raw-last-layer"
@@ -63,7 +63,8 @@ def _choice_line(chosen: pd.DataFrame, comparisons: pd.DataFrame) -> dict[str, A
 def _choices_in_words(chosen: pd.DataFrame) -> str:
     counts = chosen.groupby(["layer", "method"]).size().sort_values(ascending=False).reset_index()
     return "; ".join(
-        f"layer {layer}, {_name(method)}" + f" ({count} of {len(chosen)} seeds)" * (len(counts) > 1)
+        f"layer {layer}, {_name(method)}"
+        + (f" ({count} of {len(chosen)} seeds)" if len(counts) > 1 else "")
         for layer, method, count in counts.to_numpy()
     )
 
@@ -92,7 +93,7 @@ def _text(value: float, sd: float, low: float, high: float, sign: str = "") -> s
     """Several seeds' mean ± their standard deviation, or one seed's value [its interval]."""
     if pd.notna(sd):
         return f"{value:{sign}z.3f} ± {sd:.3f}"
-    interval = f" [{low:z.3f},\N{NO-BREAK SPACE}{high:z.3f}]" * bool(low <= high)
+    interval = f" [{low:z.3f},\N{NO-BREAK SPACE}{high:z.3f}]" if low <= high else ""
     return f"{value:{sign}z.3f}{interval}" if pd.notna(value) else ""
 
 
@@ -103,20 +104,17 @@ def _sizes(counts: pd.Series) -> str:
 
 
 def score_table(rows: pd.DataFrame) -> pd.DataFrame:
-    """Scores of one metric, with a column for each method, and each row's items and seeds."""
-    place = ["label", "task", "variant", "layer"]
-    order = rows.groupby(place[:-1], sort=False).ngroup()
-    rows = rows.assign(order=order).sort_values(["order", "layer"], kind="stable")
-    groups = rows.groupby([*place, "method"], sort=False, dropna=False)
-    cells = groups["value"].agg(["mean", "std"]).join(groups[["ci_low", "ci_high"]].mean())
-    cells["text"] = [_text(*numbers) for numbers in cells.to_numpy(float)]
-    cells["seeds"] = groups["value"].count()
+    """Results of one metric, with a column for each method, and each row's items and seeds."""
+    place = ["model", "task", "variant", "layer"]
+    rows = rows.assign(
+        model=rows["label"], order=rows.groupby(["label", "task", "variant"], sort=False).ngroup()
+    )
+    rows = rows.sort_values(["order", "layer"], kind="stable")
+    cells = over_seeds(rows, "task", "variant").set_index([*place, "method"])
+    numbers = cells[["value", "sd", "ci_low", "ci_high"]].to_numpy(float)
+    texts = pd.Series([_text(*cell) for cell in numbers], cells.index).unstack(fill_value="")
     lines = rows.groupby(place, sort=False, dropna=False)["n"].agg(_sizes).to_frame()
     lines["seeds"] = cells["seeds"].groupby(place, dropna=False).agg(_sizes)
-    methods = list(rows["method"].unique())
-    table = (
-        cells["text"].unstack()[methods].reindex(lines.index).fillna("").join(lines).reset_index()
-    )
-    labels = [name for name in place if table[name].nunique() > 1 or name == "label"]
-    table = table.drop(columns=set(place) - set(labels)).set_index(labels)
-    return table.rename(columns={"": "value"}).rename_axis(index={"label": "model"}, columns=None)
+    table = texts[list(rows["method"].unique())].reindex(lines.index).join(lines)
+    constant = [name for name in place[1:] if rows[name].nunique() <= 1]
+    return table.droplevel(constant).rename(columns={"": "value"}).rename_axis(columns=None)
