@@ -184,3 +184,13 @@ def test_a_finding_is_listed_once_with_what_sets_its_run_apart(tmp_path):
 def test_a_models_folder_has_no_values_in_the_paper(tmp_path):
     save_run(tmp_path, cells(0.5, ["men"]), model="/home/a-user/bert-base-cased")
     assert paper_values(collect(tmp_path).table).empty
+
+
+def test_a_score_with_no_layer_keeps_its_row_beside_those_of_layers(tmp_path):
+    save_run(tmp_path, cells(0.2, layers=[None]) + cells(0.5, layers=[10, 2]))
+    found = collect(tmp_path)
+    assert list(found.tabulate(found.table)["raw"]["m"].items()) == [
+        ("2", "0.500"),
+        ("10", "0.500"),
+        ("any", "0.200"),
+    ]

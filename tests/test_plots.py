@@ -198,3 +198,11 @@ def test_a_path_in_a_title_is_hidden_however_long_it_is():
     figure = ppce.plot([table("m", "raw", [1, 2], task=name) for name in (task, "a", "b")])
     title = figure.axes[0].get_title()
     assert ("b.csv" in title, "third" in title, "user" in title) == (True, False, False)
+
+
+def test_two_setups_are_not_averaged_as_if_they_were_seeds():
+    tables = [table("m", "raw", [n, n], seed=n).assign(setup=f"rank={n}") for n in (1, 3)]
+    with pytest.raises(ValueError, match="Tell them apart"):
+        ppce.plot(tables)
+    figure = ppce.plot(iter(tables), panels="setup")
+    assert [lines_of(axes) for axes in figure.axes] == [{"raw": [1, 1]}, {"raw": [3, 3]}]

@@ -112,11 +112,11 @@ def _bars(
 
 
 def _map(axes: Axes, table: pd.DataFrame, *, room: int, **options: Any) -> None:
-    """A heat map. Its cells show their numbers if it has at most `room` columns."""
+    """A heat map. Its cells show their numbers if it has at most `room` of them a side."""
     sns.heatmap(
         table.rename(index=lambda name: wrapped(str(name), 28)),
         ax=axes,
-        annot=table.shape[1] <= room,
+        annot=max(table.shape) <= room,
         annot_kws={"fontsize": min(9, 4.4 * room / table.shape[1])},
         **options,
     )

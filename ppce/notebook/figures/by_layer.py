@@ -25,7 +25,10 @@ def tidied(table: pd.DataFrame, panels: Sequence[str]) -> pd.DataFrame:
     table = table.reindex(columns=list(dict.fromkeys([*table, *KEY, "ci_low", "ci_high"])))
     if strangers := [name for name in panels if name not in table]:
         raise unknown("column", strangers[0], list(table))
-    if table.duplicated([*SERIES, "layer", *SEEDS, *panels]).any():
+    point = [*SERIES, "layer", *panels]
+    # The rows of two setups, as `collect` gives them, must not be averaged as if they were seeds.
+    setups = table.drop_duplicates([*point, "setup"] if "setup" in table else point)
+    if table.duplicated([*point, *SEEDS]).any() or setups.duplicated(point).any():
         raise InputError(
             "Some results in one panel have the same model, layer and method. Tell them apart, as "
             'in results.assign(model="bert, last piece").'
@@ -106,7 +109,7 @@ def draw_series(
             shade = min(0.12, 0.5 / len(by_series))
             axes.fill_between(layer, low, high, color=look["color"], alpha=shade, linewidth=0)
         elif layers[key] == POINT:
-            axes.plot(layer + aside * step, value, **look | {"linestyle": ""})
+            axes.plot(layer + aside * step, value, **look)[0].set_linestyle("")
             axes.vlines(layer + aside * step, low, high, color=look["color"], linewidth=1)
             aside = min(aside + 0.06, 0.4)
         note(axes, {look["label"] or "value": values_by_layer(rows)}, rows["model"].unique())

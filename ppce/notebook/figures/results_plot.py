@@ -1,6 +1,6 @@
 """`ppce.plot`: a figure of any results table."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence, ValuesView
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -99,7 +99,9 @@ def plot(
 
 
 def _one_table(results: object) -> pd.DataFrame:
-    tables = list(results) if isinstance(results, list | tuple) else [results]
+    tables = (
+        list(results) if isinstance(results, list | tuple | Iterator | ValuesView) else [results]
+    )
     if not tables or not all(isinstance(one, pd.DataFrame) and "value" in one for one in tables):
         raise InputError("plot takes a results table, as ppce.probe and ppce.geometry return it.")
     table = pd.concat(tables, ignore_index=True).dropna(subset="value")

@@ -110,6 +110,7 @@ def score_table(rows: pd.DataFrame) -> pd.DataFrame:
         model=rows["label"], order=rows.groupby(["label", "task", "variant"], sort=False).ngroup()
     )
     rows = rows.sort_values(["order", "layer"], kind="stable")
+    rows["layer"] = rows["layer"].astype("str").fillna("any")
     cells = over_seeds(rows, "task", "variant").set_index([*place, "method"])
     numbers = cells[["value", "sd", "ci_low", "ci_high"]].to_numpy(float)
     texts = pd.Series([_text(*cell) for cell in numbers], cells.index).unstack(fill_value="")
