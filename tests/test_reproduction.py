@@ -5,6 +5,7 @@ from pathlib import Path
 
 import nbformat
 import pytest
+from bs4 import BeautifulSoup
 
 from ppce.cli.sweeps.grid import read_grid
 from ppce.data import paper
@@ -94,19 +95,15 @@ def test_it_is_small_and_names_no_folder_or_mailbox():
 
 
 def test_the_docs_verdicts_are_the_reports():
-    page = (PUBLISHED / "report.html").read_text()
-    judged = re.findall(
-        r"<th>([^<]+)</th>\s*<td>(holds|mixed|does not hold)</td>\s*<td>.*?</td>\s*<td>(.*?)</td>",
-        page,
-    )
-    # A claim that two setups test has two rows: that of all tasks comes first in both places.
-    documented = table_rows(PAGE.read_text())
-    assert judged
-    for claim, verdict, measured in judged:
-        row = next(row for row in documented if row[0] == claim)
-        documented.remove(row)
-        assert row[-1] == verdict, claim
-        values = dict(re.findall(r"([\w-]+) (-?[\d,.]+)", measured))
+    page = BeautifulSoup((PUBLISHED / "report.html").read_text(), "html.parser")
+    table = page.find("summary", string=lambda text: text.startswith("The verdicts")).parent
+    judged = [[cell.text for cell in row.select("th, td")] for row in table.select("tbody tr")]
+    documented = table_rows(PAGE.read_text().partition("## The claims")[2].partition("\n## ")[0])[
+        1:
+    ]
+    assert [(row[0], row[-1]) for row in documented] == [(row[0], row[1]) for row in judged] != []
+    for row, (claim, _, _, passed, failed) in zip(documented, judged, strict=True):
+        values = dict(re.findall(r"([\w-]+) (-?[\d,.]+)", f"{passed}; {failed}"))
         assert values.keys() == MODELS.keys(), claim
         for model, value in values.items():
             cell = row[2 + list(MODELS).index(model)]
