@@ -79,13 +79,10 @@ def test_other_heads_and_old_constants_are_no_fault(llama):
     np.testing.assert_array_equal(ppce.Encoder(llama).embed(TEXTS), expected)
 
 
-def test_an_adapter_is_refused_with_or_without_base_weights(llama):
+def test_an_adapter_beside_a_models_weights_is_refused(llama):
     adapter = {"peft_type": "LORA", "base_model_name_or_path": str(llama)}
     (llama / "adapter_config.json").write_text(json.dumps(adapter))
     refusals(llama, "merge_and_unload")
-    (llama / "config.json").unlink()
-    with pytest.raises(FileNotFoundError, match="merge_and_unload"):
-        ppce.Encoder(llama)
 
 
 def test_the_user_chooses_between_a_models_own_code_and_the_stock_class(

@@ -1,5 +1,6 @@
 """Load a model and its tokenizer, and refuse those that would give wrong numbers silently."""
 
+import copy
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -19,11 +20,13 @@ from transformers import (
 from transformers.utils import logging
 
 from ppce.data.model_names import canonical_model
+from ppce.models import adapters
 from ppce.models.fast_layers import with_fast_products, with_fused_gelu
-from ppce.models.files import MERGE_ADVICE, commit_of, model_file
+from ppce.models.files import base_of, model_file
+from ppce.models.identity import meddling_in
 from ppce.models.network import Network
 from ppce.models.pieces import PieceTokenizer
-from ppce.support.devices import device_map, is_out_of_memory, out_of_memory
+from ppce.support.devices import choose_device, device_map, is_out_of_memory, out_of_memory
 from ppce.support.errors import InputError, first_line, unknown
 
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
@@ -31,6 +34,7 @@ _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torc
 _CONSTANTS = re.compile(
     r"\.((attn|attention)\.bias|masked_bias|causal_mask|inv_freq|position_ids)$"
 )
+_ADAPTER_ADVICE = "ppce reads an adapter that peft can merge into its base model, such as LoRA."
 
 
 class NoHeadError(InputError):
@@ -50,39 +54,101 @@ def load(
     trust_remote_code: bool | None,
 ) -> Network:
     """The model with its language-model head or without; of an encoder-decoder, the encoder."""
-    if dtype not in _DTYPES:
-        raise unknown("dtype", dtype, _DTYPES)
-    hub: dict[str, Any] = {"revision": revision, "trust_remote_code": bool(trust_remote_code)}
-    placed = {"dtype": _DTYPES[dtype], "device_map": device_map(device)}
-    config, its_tokenizer = load_config(name, **hub), _tokenizer(name, tokenizer, **hub)
-    has_own_code = _has_own_code(name, config, its_tokenizer, trust_remote_code)
-    auto = _class_with_head(name, config, has_own_code) if with_head else AutoModel
+    placed = {"dtype": _dtype(dtype), "device_map": device_map(device)}
+    base, commit = base_of(name, revision)
+    if base != name:
+        adapters.require_peft(name)
+        tokenizer = tokenizer or (name if model_file(name, "tokenizer_config.json") else None)
+    hub: dict[str, Any] = {"revision": commit, "trust_remote_code": bool(trust_remote_code)}
+    config, its_tokenizer = load_config(base, **hub), _tokenizer(base, tokenizer, **hub)
+    has_own_code = _has_own_code(base, config, its_tokenizer, trust_remote_code)
+    auto = _class_with_head(base, config, has_own_code) if with_head else AutoModel
     if untrained:
-        model = _untrained(auto, name, config, hub["trust_remote_code"], **placed)
+        model = _untrained(auto, base, config, hub["trust_remote_code"], **placed)
     else:
-        model = _trained(auto, name, config=config, **placed, **hub)
+        model = _trained(auto, base, config=config, **placed, **hub)
+    if base != name and not untrained:
+        with _loading("the adapter", name, _ADAPTER_ADVICE):
+            adapters.merge(adapters.attached(model, name), lambda: _some_states(model))
     if has_own_code and type(model).__module__.startswith("transformers."):
         raise InputError(
             f"The code that comes with {name} has no {auto.__name__}. If transformers' "
             f"{type(model).__name__} is the same model, set trust_remote_code to False."
         )
+    return _network(name, model, its_tokenizer, bos=bos, with_head=with_head)
+
+
+def borrow(
+    name: str,
+    given: Any,
+    *,
+    with_head: bool,
+    tokenizer: Any,
+    device: Any,
+    dtype: str,
+    bos: bool,
+    **for_files: Any,
+) -> Network:
+    """Of a model in memory. It works on a copy, as reading changes classes, hooks and the config.
+
+    The copy shares the weights' memory, unless they must be moved, converted or merged.
+    """
+    if getattr(given, "is_quantized", False) or any(one.is_meta for one in given.parameters()):
+        raise InputError(f"{name} is quantised or offloaded. Give its folder or hub id instead.")
+    is_adapted = hasattr(given, "get_base_model")
+    place = None if device is None else choose_device(device)
+    kind = None if given.dtype == _dtype(dtype) else _dtype(dtype)
+    weights = {
+        id(one): torch.nn.Parameter(one.detach().to(place, kind, copy=is_adapted), False)
+        for one in given.parameters()
+    }
+    own = copy.deepcopy(given, weights).to(place)
+    model = own.get_base_model() if is_adapted else own
+    if is_adapted:
+        with _loading("the adapter of", name, _ADAPTER_ADVICE):
+            adapters.merge(own, lambda: _some_states(model))
+    if isinstance(tokenizer, str):
+        tokenizer = _tokenizer(
+            name, tokenizer, trust_remote_code=bool(for_files["trust_remote_code"])
+        )
+    if with_head and (model.get_output_embeddings() is None or _has_decoder(model.base_model)):
+        raise _no_head(name, f"it is a {type(model).__name__}")
+    model = model if with_head else model.base_model
+    return _network(name, model, copy.deepcopy(tokenizer), bos=bos, with_head=with_head)
+
+
+def _dtype(name: str) -> torch.dtype:
+    if name not in _DTYPES:
+        raise unknown("dtype", name, _DTYPES)
+    return _DTYPES[name]
+
+
+def _network(name: str, model: Any, tokenizer: Any, *, bos: bool, with_head: bool) -> Network:
     model = with_fast_products(model).eval().requires_grad_(False)
     model = model if with_head else _for_reading(model)
     rows = getattr(model.config.get_text_config(), "vocab_size", None)
-    network = Network(
-        name, model, PieceTokenizer(its_tokenizer, bos=bos, rows=rows), with_head=with_head
-    )
-    if with_head and network.causal == (auto is AutoModelForMaskedLM):
+    pieces = PieceTokenizer(tokenizer, bos=bos, rows=rows)
+    network = Network(name, model, pieces, with_head=with_head)
+    if with_head and network.causal == _is_masked(model.config):
         raise _no_head(name, "it reads neither as a masked nor a causal model")
-    if with_head and not network.causal and its_tokenizer.mask_token_id is None:
+    if with_head and not network.causal and tokenizer.mask_token_id is None:
         raise InputError(f"The tokenizer of {name} has no mask token. Name its own.")
     return network
 
 
+def _is_masked(config: Any) -> bool:
+    return type(config) in MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False)
+
+
+def _some_states(model: Any) -> torch.Tensor:
+    ids = torch.arange(5, 13, device=model.device)[None]
+    return _text_reader(model.base_model)(input_ids=ids, attention_mask=torch.ones_like(ids))[0]
+
+
 def fetch(model: str, **options: Any) -> None:
     """Download just the files that `load` would read. The weights take no memory."""
-    name = canonical_model(model)
-    commit, trust = commit_of(name, options.get("revision")), options.get("trust_remote_code")
+    name, commit = base_of(canonical_model(model), options.get("revision"))
+    trust = options.get("trust_remote_code")
     hub: dict[str, Any] = {"revision": commit, "trust_remote_code": bool(trust)}
     _trained(AutoModel, name, config=load_config(name, **hub), device_map="meta", **hub)
     _tokenizer(name, options.get("tokenizer"), **hub)
@@ -128,11 +194,14 @@ def _loading(what: str, name: str, advice: str) -> Iterator[None]:
 
 
 def load_config(name: str, *, revision: str | None, trust_remote_code: bool | None) -> Any:
-    commit, adapter = commit_of(name, revision), None
+    (name, commit), adapter = base_of(name, revision), None
     with suppress(InputError):  # Without the hub, transformers too goes by the files that it has.
         adapter = model_file(name, "adapter_config.json", commit)
     if adapter:
-        raise InputError(f"{name} holds an adapter, which ppce does not apply. {MERGE_ADVICE}")
+        raise InputError(
+            f"{name} holds both a model and an adapter, which may or may not be merged into it. "
+            "Give a folder with the adapter alone, or save what peft's merge_and_unload() returns."
+        )
     with _loading("the model", name, "Check its config.json, and the version of transformers."):
         # Given None, transformers would ask on the terminal.
         return AutoConfig.from_pretrained(
@@ -178,7 +247,7 @@ def _class_with_head(name: str, config: Any, has_own_code: bool) -> Any:
     # A head that is tied to the embeddings would load without a weight missing.
     if (saved_as := (config.architectures or [""])[0]).endswith(("Classification", "Answering")):
         raise _no_head(name, f"it was saved as {saved_as}")
-    if type(config) in MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False):
+    if _is_masked(config):
         return AutoModelForMaskedLM
     if not (type(config) in MODEL_FOR_CAUSAL_LM_MAPPING or has_own_code):
         raise _no_head(name, f"transformers has none for {config.model_type}")
@@ -248,9 +317,14 @@ def _has_decoder(model: Any) -> bool:
     return hasattr(model, "decoder") and hasattr(model, "encoder")
 
 
+def _text_reader(model: Any) -> Any:
+    return model.get_encoder() if _has_decoder(model) else model
+
+
 def _for_reading(model: Any) -> Any:
     if getattr(model, "pooler", None) is not None:
         # Unused, and random in many checkpoints, which would change the model's checksum.
         for parameter in model.pooler.parameters():
             parameter.data = torch.zeros_like(parameter)
-    return with_fused_gelu(model.get_encoder() if _has_decoder(model) else model)
+    # Under a user's hook, each module must give what it gives in transformers.
+    return _text_reader(model if meddling_in(model) else with_fused_gelu(model))

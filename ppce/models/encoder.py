@@ -1,6 +1,5 @@
 """A Hugging Face text model as a function from words or texts to their states at each layer."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any
 
@@ -11,7 +10,6 @@ from ppce.models.model import OPTIONS, Model
 from ppce.models.texts import Reading, TextReader, View, template_parts
 from ppce.support.cards import card, layers_text
 from ppce.support.errors import InputError, unknown
-from ppce.support.files import PathLike
 from ppce.support.layers import choose_layers
 
 _TEXT_POOLINGS = (*WORD_POOLINGS, "max", "cls")
@@ -42,6 +40,7 @@ class LazyEncoder(Model):
         """As `encode`, in the same order, holding only a chunk of sentences at a time."""
         from ppce.models.passes import stream
 
+        self.refresh()
         tokenise = self.pieces.of_words if spaced else self.pieces.of_unspaced
         requests = (of_spans(tokenise(_checked(words)), self.pooling) for words in sentences)
         total = len(sentences) if isinstance(sentences, Sized) else None
@@ -99,6 +98,9 @@ class LazyEncoder(Model):
 class Encoder(LazyEncoder):
     """Word and text vectors from every layer of a model, named by hub id or folder.
 
+    The folder may be a LoRA adapter's. A model of transformers or peft in memory will do too, with
+    its `tokenizer`. It is left as it is, and the encoder follows it as it is trained.
+
     Layer 0 is the embedding layer. The last layer is the model's output, so for GPT-2, T5 and
     Llama it has been through the final normalisation. T5 and BART give their encoder's states.
 
@@ -106,9 +108,10 @@ class Encoder(LazyEncoder):
         pooling: How a word's pieces are joined: "mean", "first" or "last".
         layers: A number, a list, a text such as "0,4-8", "all" (the default), "few" or "last".
             The pass stops at the deepest.
-        tokenizer: Another model's, for a checkpoint without one.
+        tokenizer: Another model's, for a checkpoint without one; or that of a model in memory.
         revision: A branch, tag or commit on the hub.
-        device: "cpu", "cuda", "cuda:1", "cuda:all" or "mps"; by default the best one present.
+        device: "cpu", "cuda", "cuda:1", "cuda:all" or "mps"; by default the best one present, or
+            where a model in memory is.
         dtype: "float32" (the default), "bfloat16" or "float16".
         bos: Start each sentence with the BOS token, for tokenizers that, like GPT-2's, add none.
         untrained: Build the model from its config, with seeded random weights, as a baseline.
@@ -123,7 +126,7 @@ class Encoder(LazyEncoder):
         encoder.embed(["The river bank."]).shape  # (1, 2, 768)
     """
 
-    def __init__(self, model: PathLike, **options: Any) -> None:
+    def __init__(self, model: Any, **options: Any) -> None:
         super().__init__(model, **options)
         self.layers = choose_layers(self.layers_asked, range(self.network.depth + 1))
 
@@ -142,16 +145,11 @@ class Encoder(LazyEncoder):
 
 
 def encoder_of(model: Any, **options: Any) -> LazyEncoder:
-    """For what a user gives as a model: a hub id or a folder with its options, or an encoder."""
+    """For what a user gives as a model: an encoder, or what one is made from, with its options."""
     if strangers := sorted(options.keys() - OPTIONS):
         raise unknown("option", strangers[0], ["layers", "pooling", "template", "chat", *OPTIONS])
-    if isinstance(model, str | os.PathLike):
-        return LazyEncoder(model, **options)
     if not isinstance(model, LazyEncoder):
-        raise InputError(
-            f"model must be a Hugging Face id, a folder or a ppce.Encoder, not a "
-            f"{type(model).__name__}. Save a model in memory with save_pretrained first."
-        )
+        return LazyEncoder(model, **options)
     if options:
         raise InputError(f"This Encoder is already built. Give {min(options)} to ppce.Encoder.")
     return model

@@ -1,12 +1,12 @@
 """A model's files, in a folder or on the hub, and what tells one set of them from another."""
 
+import json
 from contextlib import suppress
 from pathlib import Path
 
 from ppce.cache.store import content_sha256
+from ppce.data.model_names import canonical_model
 from ppce.support.errors import InputError, MissingFileError, first_line
-
-MERGE_ADVICE = "To read an adapter, save the model that peft's merge_and_unload() returns."
 
 _NOT_THE_MODEL = ("optimizer", "scheduler", "rng_state", "events.out")
 
@@ -46,21 +46,48 @@ def model_file(model: str, path: str, revision: str | None = None) -> Path | Non
 
 def commit_of(model: str, revision: str | None = None) -> str | None:
     """The hub's commit for a branch or a tag; None for a folder."""
+    if _is_adapter(model):
+        return None
     if not (config := model_file(model, "config.json", revision)):
         raise MissingFileError(
             f"Found no config.json for {model}{f' at {revision}' if revision else ''}. Give a hub "
-            f"id, or the folder that save_pretrained wrote. {MERGE_ADVICE}"
+            "id, or the folder that save_pretrained wrote. An adapter must be in a folder here."
         )
     return None if Path(model).is_dir() else config.parent.name
 
 
+def base_of(model: str, revision: str | None) -> tuple[str, str | None]:
+    """The name and commit of the model that an adapter's folder is for; else the model's own."""
+    if not _is_adapter(model):
+        return model, commit_of(model, revision)
+    try:
+        settings = json.loads(Path(model, "adapter_config.json").read_bytes())
+        base = canonical_model(settings.get("base_model_name_or_path") or "")
+        if not base or _is_adapter(base):
+            raise InputError("it names no model")
+        return base, commit_of(base, settings.get("revision"))
+    except (ValueError, OSError) as error:
+        raise InputError(
+            f"Could not find the base of the adapter {model} ({first_line(error)}). Correct "
+            "base_model_name_or_path in its adapter_config.json."
+        ) from error
+
+
+def _is_adapter(model: str) -> bool:
+    return Path(model, "adapter_config.json").is_file() and not Path(model, "config.json").exists()
+
+
 def content_id(model: str, revision: str | None = None) -> object:
-    """The hub's commit, or the checksums of a folder's files and of modules such as 2_Dense/."""
+    """The hub's commit, or the checksums of a folder's files and of modules such as 2_Dense/.
+
+    An adapter's includes its base model's.
+    """
     if commit := commit_of(model, revision):
         return commit
     files = sorted([*Path(model).iterdir(), *Path(model).glob("[0-9]*_*/*")])
-    return {
+    checksums = {
         file.relative_to(model).as_posix(): content_sha256(file)
         for file in files
         if file.is_file() and not file.name.startswith(_NOT_THE_MODEL)
     }
+    return [checksums, content_id(*base_of(model, None))] if _is_adapter(model) else checksums

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 # For chat templates that read the clock. It is the day that Llama 3's falls back on.
 CHAT_DATE = "2024-07-26"
 
+_NOT_SETTINGS = ("_name_or_path", "transformers_version")
+_ADAPTER_SWITCHES = ("disable_adapters", "active_adapters", "scaling")
 _LATEST: "WeakKeyDictionary[Network, tuple[object, dict[str, Any]]]" = WeakKeyDictionary()
 
 
@@ -28,16 +30,11 @@ def identity_of(network: "Network") -> dict[str, Any]:
     `parameters` covers only the weights' values and the vocabulary, and outlasts upgrades.
     """
     model, tokenizer = network.whole, network.pieces.tokenizer
-    config = model.config.to_dict()
-    for name in ("_name_or_path", "transformers_version"):
-        config.pop(name, None)
-    # The sums of the rows show an edit, in a small part of the time that a checksum takes.
-    sums = (w.float().sum(dim=-1) if w.ndim > 1 else w for w in model.state_dict().values())
-    glance = (_sha256(map(_bytes, sums)), config, len(tokenizer), tokenizer.chat_template)
+    glance = glance_at(model, tokenizer)
     if network not in _LATEST or _LATEST[network][0] != glance:
         backend = getattr(tokenizer, "backend_tokenizer", None)
         vocabulary = backend.to_str() if backend else tokenizer.get_vocab()
-        content = [_exact_checksum(model), repr(sorted(config.items())), vocabulary]
+        content = [_exact_checksum(model), _settings(model), vocabulary]
         reading = [network.pieces.frames, network.width]
         identity = {
             "weights": {p: json_sha256([*content, [p, *reading]])[:16] for p in WORD_POOLINGS},
@@ -50,14 +47,31 @@ def identity_of(network: "Network") -> dict[str, Any]:
     return _LATEST[network][1]
 
 
+def glance_at(model: Any, tokenizer: Any) -> list[object]:
+    """The sums of the weights' rows show an edit, in a small part of a checksum's time."""
+    sums = (w.float().sum(dim=-1) if w.ndim > 1 else w for w in model.state_dict().values())
+    template = getattr(tokenizer, "chat_template", None)
+    return [_sha256(map(_bytes, sums)), _settings(model), len(tokenizer), template]
+
+
+def _settings(model: Any) -> str:
+    config = model.config.to_dict().items()
+    return repr(sorted(one for one in config if one[0] not in _NOT_SETTINGS))
+
+
 def meddling_in(model: Any) -> list[object]:
-    """What else changes the states of a model in memory: a user's hooks, and training mode."""
+    """What else changes the states of a model in memory: hooks, training mode, peft's switches."""
     return [
         (name, one)
         for name, part in model.named_modules()
-        for one in [*part._forward_pre_hooks.values(), *part._forward_hooks.values(), part.training]
+        for one in [*part._forward_pre_hooks.values(), *part._forward_hooks.values(), *_modes(part)]
         if one and not getattr(one, "__module__", "").startswith("transformers.")
     ]
+
+
+def _modes(part: Any) -> list[object]:
+    switches = _ADAPTER_SWITCHES if hasattr(part, "base_layer") else ()
+    return [part.training, *(f"{name}={getattr(part, name, None)}" for name in switches)]
 
 
 def _exact_checksum(model: Any) -> str:

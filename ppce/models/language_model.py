@@ -11,7 +11,6 @@ from ppce.data.queries import BLANK
 from ppce.models.model import Model
 from ppce.models.pieces import Pieces
 from ppce.support.errors import InputError
-from ppce.support.files import PathLike
 
 _SHARE_MASKED = 0.15
 
@@ -32,7 +31,7 @@ class LazyModel(Model):
     `model.model` and `model.tokenizer` are the objects of transformers.
 
     Args:
-        model: A Hugging Face id or a folder.
+        model: As for `ppce.Encoder`. One in memory must have its head.
         instead: Advice to add to the error if the model has no language-model head.
         **options: `tokenizer`, `revision`, `device`, `dtype`, `bos` and `trust_remote_code`, as
             for `ppce.Encoder`.
@@ -44,7 +43,7 @@ class LazyModel(Model):
 
     has_head, _instead = True, ""
 
-    def __init__(self, model: PathLike, *, instead: str = "", **options: Any) -> None:
+    def __init__(self, model: Any, *, instead: str = "", **options: Any) -> None:
         super().__init__(model, **options)
         self._instead = instead
 

@@ -1,6 +1,7 @@
 """The one handle on a model. It knows the model's shape and identity, and loads it when needed."""
 
 import gc
+import os
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -9,7 +10,7 @@ from ppce.cache import fingerprint, planning, store
 from ppce.data.model_names import canonical_model
 from ppce.models.batching import WORD_POOLINGS
 from ppce.models.files import commit_of, content_id
-from ppce.models.identity import identity_of, meddling_in
+from ppce.models.identity import glance_at, identity_of, meddling_in
 from ppce.support.errors import InputError, unknown
 from ppce.support.files import PathLike
 from ppce.support.layers import choose_layers, parse_layers
@@ -29,7 +30,7 @@ _SHAPE = ("depth", "dim", "causal", "takes_bos", "longest")
 def _shape(name: str, doc: str) -> Any:
     """A property that is read off the loaded model, or else from the cache."""
     return property(
-        lambda self: getattr(self.network, name) if self.is_loaded else self._remembered[name],
+        lambda self: getattr(self.network, name) if self._is_at_hand else self._remembered[name],
         doc=doc,
     )
 
@@ -52,11 +53,11 @@ class Model:
 
     def __init__(
         self,
-        model: PathLike,
+        model: Any,
         *,
         pooling: str = "mean",
         layers: Any = None,
-        tokenizer: PathLike | None = None,
+        tokenizer: Any = None,
         revision: str | None = None,
         device: Any = None,
         dtype: Any = "float32",
@@ -66,10 +67,20 @@ class Model:
     ) -> None:
         if pooling not in WORD_POOLINGS:
             raise unknown("pooling for words", pooling, WORD_POOLINGS)
-        self.name, self._location = canonical_model(model), _location_of(model)
+        self.in_memory: Any = None if _is_name(model) else model
+        if _is_name(model):
+            self.name, self._location = canonical_model(model), _location_of(model)
+        else:
+            self.name, self._location = _name_in_memory(model, tokenizer), ""
+        if not _is_name(model) and (untrained or revision):
+            raise InputError("untrained and revision are for a model's folder or hub id.")
+        if _is_name(model) and tokenizer and not _is_name(tokenizer):
+            raise InputError("With a model's folder or hub id, tokenizer must be such a name too.")
         self.pooling, self.layers_asked = pooling, parse_layers(layers)
         self.options: dict[str, Any] = {
-            "tokenizer": tokenizer and _location_of(tokenizer),
+            "tokenizer": _location_of(tokenizer)
+            if tokenizer and _is_name(tokenizer)
+            else tokenizer,
             "revision": revision,
             "device": device,
             "dtype": str(dtype or "float32").removeprefix("torch."),
@@ -84,17 +95,26 @@ class Model:
         With only other `layers` or another `pooling`, the two share what is loaded already. What
         the copy loads later goes with it, so many models never fill the memory.
         """
+        self.refresh()
         own = {"layers": vars(self).get("layers", self.layers_asked), "pooling": self.pooling}
         other = object.__new__(type(self))
         if options.keys() <= own.keys():
             vars(other).update({name: v for name, v in vars(self).items() if name != "layers"})
-        Model.__init__(other, self._location, **self.options | own | options)
+        Model.__init__(other, self._location or self.in_memory, **self.options | own | options)
         other.name = self.name
         return other
 
     def load(self) -> Self:
         """A copy that holds the weights. They go with it, so many models never fill the memory."""
         return self.with_options()
+
+    def refresh(self) -> None:
+        """Follow a model in memory that has changed since it was read, as by a training step."""
+        if self.in_memory is not None and self.is_loaded and self._glance != self._glance_now():
+            self.unload()
+
+    def _glance_now(self) -> list[object]:
+        return [glance_at(self.in_memory, self.options["tokenizer"]), meddling_in(self.in_memory)]
 
     def unload(self) -> None:
         """Free the memory. The next use loads the model from its files again."""
@@ -104,9 +124,20 @@ class Model:
     def is_loaded(self) -> bool:
         return "network" in vars(self)
 
+    @property
+    def _is_at_hand(self) -> bool:
+        """Else the cache answers for the model's files."""
+        return self.is_loaded or self.in_memory is not None
+
     @cached_property
     def network(self) -> "Network":
-        return self._read_from_files()
+        if self.in_memory is None:
+            return self._read_from_files()
+        from ppce.models.checkpoints import borrow
+
+        network = borrow(self.name, self.in_memory, with_head=self.has_head, **self.options)
+        self._glance = self._glance_now()
+        return network
 
     @property
     def model(self) -> Any:
@@ -133,9 +164,14 @@ class Model:
     @property
     def source(self) -> dict[str, Any]:
         """What is recorded with results. `identity_of` explains the two checksums."""
-        identity = self._identity
-        if_any = {name: self.options[name] for name in ("tokenizer", "untrained")}
-        if_any |= {"folder": not self.commit and self._location, "chat_date": identity["chat_date"]}
+        identity, tokenizer = self._identity, self.options["tokenizer"]
+        if_any = {
+            "tokenizer": _is_name(tokenizer) and tokenizer,
+            "untrained": self.options["untrained"],
+            "folder": not self.commit and self._location,
+            "in_memory": self.in_memory is not None,
+            "chat_date": identity["chat_date"],
+        }
         return {
             "model": self.name,
             "revision": self.commit,
@@ -156,9 +192,9 @@ class Model:
 
     @cached_property
     def commit(self) -> str | None:
-        """Asked of the hub once, so that all files come from one commit. None for a folder."""
+        """Asked of the hub once, so that all files come from one commit. None if not on the hub."""
         planning.end()
-        return commit_of(self._location, self.options["revision"])
+        return commit_of(self._location, self.options["revision"]) if self._location else None
 
     def _contents(self) -> list[object]:
         """`content_id` of the model, and of a tokenizer that is named apart from it."""
@@ -177,7 +213,8 @@ class Model:
 
     @property
     def _identity(self) -> dict[str, Any]:
-        return identity_of(self.network) if self.is_loaded else self._remembered
+        self.refresh()
+        return identity_of(self.network) if self._is_at_hand else self._remembered
 
     @cached_property
     def _remembered(self) -> dict[str, Any]:
@@ -194,14 +231,33 @@ class Model:
         return dict(store.made_once(entry, read=store.read_json, make=measure))
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle or a copy leaves out weights that are just those of the files."""
-        is_plain = self.is_loaded and not meddling_in(self.model)
-        is_spare = is_plain and self._identity["weights"] == self._remembered["weights"]
+        """A pickle or a copy leaves out weights that are those of the files, or are borrowed."""
+        is_spare = self.in_memory is not None or (
+            self.is_loaded
+            and not meddling_in(self.model)
+            and self._identity["weights"] == self._remembered["weights"]
+        )
         return {name: v for name, v in vars(self).items() if name != "network" or not is_spare}
 
     def __repr__(self) -> str:
         state = f"layers {self.layers} on {self.device}" if self.is_loaded else "not loaded"
         return f"<{type(self).__name__}: {self.name}, {state}>"
+
+
+def _is_name(value: object) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def _name_in_memory(model: Any, tokenizer: Any) -> str:
+    """It may have been trained since its loading, so it must not pass for its namesake."""
+    if not (hasattr(model, "base_model") and hasattr(model, "config")):
+        raise InputError(
+            "model must be a Hugging Face id, a folder, or a model of transformers or peft, not a "
+            f"{type(model).__name__}."
+        )
+    if not (_is_name(tokenizer) or hasattr(tokenizer, "convert_ids_to_tokens")):
+        raise InputError("A model in memory needs its tokenizer. Add tokenizer=your_tokenizer.")
+    return f"{Path(model.name_or_path).name or model.config.model_type} (in memory)"
 
 
 def _location_of(model: PathLike) -> str:

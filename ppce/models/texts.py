@@ -68,6 +68,7 @@ class TextReader:
     """
 
     def __init__(self, encoder: Model, reading: Reading) -> None:
+        encoder.refresh()
         _check_prompt(encoder, reading)
         self.encoder, self._reading = encoder, reading
         # A chat template writes the special tokens itself.

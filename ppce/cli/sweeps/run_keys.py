@@ -24,7 +24,7 @@ def key_of(run: PlannedRun) -> str | None:
     given = [value for name, value in parameters.items() if name != "preset"]
     models = [
         content_id(name, revision)
-        if Path(name, "config.json").is_file()
+        if any(Path(name, file).is_file() for file in ("config.json", "adapter_config.json"))
         else _commit(name, revision)
         for model, options in models_of(run)
         for name, revision in [(model, options.get("revision")), (options.get("tokenizer"), None)]

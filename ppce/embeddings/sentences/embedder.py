@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from ppce.embeddings.sentences.options import plan_of
 from ppce.embeddings.sentences.plan import Plan
 from ppce.models.encoder import encoder_of
-from ppce.models.recipe import read_recipe
+from ppce.models.recipe import Recipe, read_recipe
 from ppce.postprocess.methods import Method
 from ppce.support.errors import InputError
 from ppce.support.files import PathLike
@@ -38,7 +38,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
     normalisation follows if it has one, and the method comes last.
 
     Args:
-        model: A Hugging Face id, a folder, or a `ppce.Encoder`.
+        model: A `ppce.Encoder`, or what one is made from: a hub id, a folder, or a model in memory.
         layers: A number or a list; the last by default. The pass stops at the deepest.
         pooling: "mean", "first", "last", "max", "cls", or "mask" for the state of a template's
             [MASK]. A list gives each of `layers` its own.
@@ -81,7 +81,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         device: Any = None,
         dtype: str = "float32",
         bos: bool = False,
-        tokenizer: PathLike | None = None,
+        tokenizer: Any = None,
         revision: str | None = None,
         trust_remote_code: bool | None = None,
     ) -> None:
@@ -105,7 +105,8 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         if getattr(self, "_opened", None) != (self.model, *given.values()):
             changed = {name: one for name, one in given.items() if one != _OF_THE_ENCODER[name]}
             self._encoder = encoder_of(self.model, **changed)
-            self._recipe = read_recipe(self._encoder._location, self._encoder.commit)
+            location = self._encoder._location  # A model in memory has none.
+            self._recipe = read_recipe(location, self._encoder.commit) if location else Recipe()
             self._opened = (self.model, *given.values())
 
     @property

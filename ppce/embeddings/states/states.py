@@ -156,7 +156,8 @@ def states(
     The result is cached on disk, and the model is loaded only if the cache lacks it.
 
     Args:
-        model: A Hugging Face id, a folder, or a `ppce.Encoder`.
+        model: A Hugging Face id, a model's or a LoRA adapter's folder, or a `ppce.Encoder`; or a
+            model of transformers or peft in memory, with `tokenizer`.
         texts: Strings give a vector for each text, which is read as given. Lists of words give a
             vector for each word. A pandas column will do, and so will what `read_labelled` and
             `read_treebank` return.

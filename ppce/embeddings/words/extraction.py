@@ -68,6 +68,7 @@ def extract_shard(
     from ppce.embeddings.words.device_sums import Summing  # A cached result loads no torch.
     from ppce.models.passes import pool
 
+    encoder.refresh()
     word_count = len(contexts.words)
     # The sums, every layer's states for one block and for one batch, and the model.
     require_memory(

@@ -89,6 +89,11 @@ class FittedProbe:
     def _states(self, texts: Any, options: dict[str, Any]) -> States:
         if "own_arrays" in self.source:
             raise InputError("This probe was fitted on arrays. Give it ppce.States.of(new_arrays).")
+        if "in_memory" in self.source and "model" not in options:
+            raise InputError(
+                "This probe was fitted on a model in memory. Give it again, as in "
+                "predict(texts, model=model, tokenizer=tokenizer)."
+            )
         is_built = hasattr(options.get("model"), "source")
         names = _OF_THE_TEXTS if is_built else (*_OF_THE_TEXTS, *_OPTIONS)
         own = {name: self.source[name] for name in names if name in self.source}

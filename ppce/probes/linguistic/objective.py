@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -80,7 +81,7 @@ class ProbeObjective:
 
         check_folder(target := Path(folder).expanduser(), _OUTPUT)
         # In half precision, Adam's small steps would be rounded away.
-        copy, alpha = LazyModel(model, **options | {"dtype": "float32"}), float(alpha)
+        copy, alpha = LazyModel(deepcopy(model), **options | {"dtype": "float32"}), float(alpha)
         pieces = [copy.of_words(words) for words in self.sentences]
         labels, starts = self.labels, np.cumsum([0, *map(len, self.sentences)])
         # Under Adam, scaling the probe's output makes it learn that much faster than the model.
