@@ -15,7 +15,7 @@ from sklearn.dummy import DummyClassifier
 
 import ppce
 from ppce.analyses import LanguageLoss
-from ppce.cache import cached, fingerprint, token_files
+from ppce.cache import cached, fingerprint, store, token_files
 from ppce.cache.locks import holding
 from ppce.cache.store import lock_of
 from ppce.cli import main as cli
@@ -119,14 +119,29 @@ def test_token_states_resume_and_mend(encoder, monkeypatch):
     assert asked == [30, 20, 30]
 
 
+def test_token_files_that_are_shorter_than_their_checkpoint_are_begun_again(tmp_path, monkeypatch):
+    rows, entry = np.arange(12, dtype="f4").reshape(6, 1, 1, 2), tmp_path / "ppce-0-1.safetensors"
+
+    def interrupted(start):
+        yield from rows[:4]
+        raise KeyboardInterrupt
+
+    monkeypatch.setenv("PPCE_CHECKPOINT_SECONDS", "0")
+    with pytest.raises(KeyboardInterrupt):
+        token_files.write(entry, interrupted, shape=(6, 2))
+    os.truncate(next(tmp_path.glob("*.float32")), 8)
+    token_files.write(entry, lambda start: rows[start:], shape=(6, 2))
+    np.testing.assert_array_equal(token_files.read(entry, [0], (6, 2))[0], rows.reshape(6, 2))
+
+
 def test_large_token_files_are_checked_once_until_they_change(encoder, monkeypatch):
     sentences = [line.split() for line in tiny.sentences(30)]
     expected = np.array(cached_passes.token_states(encoder, sentences).by_layer[0])
-    monkeypatch.setattr(token_files, "_BYTES_PER_READ", 64)
+    monkeypatch.setattr(store, "BYTES_HASHED_AFRESH", 64)
     cached_passes.token_states(encoder, sentences)
-    reads = token_files._remembered_crc32.cache_info().misses
-    cached_passes.token_states(encoder, sentences)
-    assert token_files._remembered_crc32.cache_info().misses == reads > 0
+    with monkeypatch.context() as patched:
+        patched.setattr(store, "file_sha256", None)
+        cached_passes.token_states(encoder, sentences)
 
     time.sleep(0.05)  # A file's clock moves in ticks.
     for file in (cache_root() / "tokens").glob("*.float32"):
@@ -189,7 +204,8 @@ def test_pruning_spares_what_is_used_locked_or_a_strangers(encoder, contexts, ca
     present = [file.exists() for file in (old, leftover, locked, used, strangers)]
     assert present == [False, False, True, True, True]
     assert cli.main(["cache", "list"]) == 0
-    assert "57 words at 4 layers" in capsys.readouterr().out
+    lines = map(str.split, capsys.readouterr().out.splitlines())
+    assert {"embeddings": "1", "scores": "2"}.items() <= {one[0]: one[-1] for one in lines}.items()
     assert cli.main(["cache", "prune", "embeddings", "--older-than", "0"]) == 0
     assert (entries("embeddings"), len(entries("scores"))) == ([], 2)
 

@@ -47,7 +47,7 @@ def test_a_chain_goes_on_in_the_smaller_space_and_is_saved(tmp_path):
         ppce.load(tmp_path / "a.safetensors").transform(X), expected, atol=1e-6
     )
     ppce.postprocessor("whiten@0.5").fit(X).save(tmp_path / "b.safetensors")
-    versions = [storage.read_header(tmp_path / f"{n}.safetensors")["format_version"] for n in "ab"]
+    versions = [storage.read(tmp_path / f"{n}.safetensors")[0]["format_version"] for n in "ab"]
     assert versions == [2, 1]
 
 

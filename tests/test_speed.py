@@ -81,9 +81,9 @@ def test_a_new_process_is_measured_alone():
 def test_helpers_end_when_their_parent_is_killed(tmp_path):
     # A script with no __main__ guard, as users write them.
     (tmp_path / "script.py").write_text(
-        "import os, pathlib, time\nfrom ppce.support.parallel import Helpers\n"
+        "import os, pathlib, time\nfrom ppce.support.parallel import share_out\n"
         "def wait(name): pathlib.Path(f'{name}.{os.getpid()}').touch(); time.sleep(100)\n"
-        "Helpers().share_out(wait, ['parent', 'helper'])"
+        "share_out(wait, ['parent', 'helper'])"
     )
     parent = subprocess.Popen(
         [sys.executable, "script.py"], cwd=tmp_path, stderr=subprocess.DEVNULL

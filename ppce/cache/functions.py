@@ -14,7 +14,6 @@ from ppce.cache import store
 from ppce.cache.keys import UnknownContentError, fingerprint_with_files
 from ppce.cache.package_code import is_ppce
 from ppce.cache.result_files import UnstorableError, read_result, write_result
-from ppce.support.errors import unknown
 
 Result = TypeVar("Result")
 
@@ -37,8 +36,6 @@ def cached(function: Callable[..., Result], *, kind: str = "results") -> Callabl
         def spectrum(states):
             return np.linalg.svd(states, compute_uv=False)
     """
-    if kind not in store.KINDS:
-        raise unknown("kind", kind, store.KINDS)
 
     @wraps(function)
     def with_cache(*args: Any, **kwargs: Any) -> Result:
@@ -62,7 +59,7 @@ def _answer(function: Callable[..., Any], kind: str, args: Any, kwargs: Any) -> 
 
     def make(entry: Path) -> None:
         computed.append(store.from_checkpoint(entry, compute) if is_resumable else compute(entry))
-        write_result(entry, computed[0], about=name)
+        write_result(entry, computed[0])
 
     try:
         entry = store.entry_path(kind, _key(function, name, call))

@@ -1,7 +1,5 @@
 """A function's result as JSON and arrays in one safetensors file, with no pickle."""
 
-import json
-import zlib
 from dataclasses import fields, is_dataclass
 from functools import cached_property
 from pathlib import Path
@@ -22,16 +20,13 @@ class UnstorableError(TypeError):
     """A result that would not come back from a file as it went in."""
 
 
-def write_result(path: Path, result: object, *, about: str) -> None:
+def write_result(path: Path, result: object) -> None:
     tensors: dict[str, np.ndarray] = {}
-    packed = zlib.compress(json.dumps(_encode(result, tensors)).encode(), level=1)
-    tensors["json"] = np.frombuffer(packed, np.uint8)
-    storage.write(path, {"kind": "a cache entry", "about": about}, tensors)
+    storage.write_json(path, _encode(result, tensors), tensors)
 
 
 def read_result(path: Path) -> Any:
-    tensors = storage.read(path)[1]
-    return _decode(json.loads(zlib.decompress(tensors["json"].data)), tensors)
+    return _decode(*storage.read_json(path))
 
 
 def _encode(value: Any, tensors: dict[str, np.ndarray]) -> Any:

@@ -1,107 +1,72 @@
 """Every token's states in a file a layer, mapped and not read, so that their size is no limit."""
 
 import os
-import zlib
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack, suppress
-from functools import cache
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from ppce.cache.result_files import read_result, write_result
 from ppce.cache.sealed_arrays import sealed
-from ppce.cache.store import checkpoint_of, layers_in, read_json, write_json
-from ppce.support import storage
+from ppce.cache.store import content_sha256, from_checkpoint, layers_in
 from ppce.support.checkpoint_timer import CheckpointTimer
 from ppce.support.resources import require_disk
+from ppce.support.storage import DamagedFileError
 
-_BYTES_PER_READ = 1 << 24
+StatesFrom = Callable[[int], Iterable[np.ndarray]]
 
 
 def _data_file(entry: Path, layer: int) -> Path:
     return entry.with_suffix(f".{layer}.float32")
 
 
-def write(
-    entry: Path,
-    states_from: Callable[[int], Iterable[np.ndarray]],
-    *,
-    shape: tuple[int, int],
-    about: str,
-) -> None:
-    """Append each layer's states, of `shape` in all, to a raw file. `entry` vouches for them.
+def write(entry: Path, states_from: StatesFrom, *, shape: tuple[int, int]) -> None:
+    """Each layer's states, of `shape` in all, as a raw file. `entry` has their checksums.
 
     `states_from(n)` yields an array (layers, words, dim) for each sentence from number n on.
     """
-    layers, checkpoint, timer = layers_in(entry), checkpoint_of(entry), CheckpointTimer()
-    mark: dict[str, Any] = {"sentences": 0, "bytes": 0, "crc32": [0] * len(layers)}
-    if checkpoint.exists():
-        with suppress(storage.DamagedFileError):
-            mark = _verified(checkpoint, layers)
+    paths = {layer: _data_file(entry, layer) for layer in layers_in(entry)}
+    from_checkpoint(entry, lambda file: _append(list(paths.values()), states_from, shape, file))
+    write_result(entry, {layer: content_sha256(path) for layer, path in paths.items()})
+
+
+def _append(
+    paths: list[Path], states_from: StatesFrom, shape: tuple[int, int], checkpoint: Path
+) -> None:
+    done, size = read_result(checkpoint) if checkpoint.exists() else (0, 0)
+    whole, timer = 4 * shape[0] * shape[1], CheckpointTimer()
     # Written, not mapped: a full disk then raises an error in place of a bus fault.
     with ExitStack() as stack:
-        files = [stack.enter_context(_data_file(entry, layer).open("ab")) for layer in layers]
+        files = [stack.enter_context(path.open("ab")) for path in paths]
         for file in files:
-            file.truncate(mark["bytes"])
+            if file.tell() < size:
+                raise DamagedFileError(f"{file.name} is shorter than its checkpoint says.")
+            file.truncate(size)
         require_disk(
-            entry.parent,
-            len(layers) * (4 * shape[0] * shape[1] - mark["bytes"]),
-            f"Keeping {shape[0]:,} states at {len(layers)} layers",
+            checkpoint.parent,
+            len(files) * (whole - size),
+            f"Keeping {shape[0]:,} states at {len(files)} layers",
             "Ask for fewer layers or sentences, run ppce cache prune, or move PPCE_CACHE.",
         )
-
-        def commit(marker: Path) -> None:
-            for file in files:
-                file.flush()
-                os.fsync(file.fileno())
-            write_json(marker, mark, about=about)
-            timer.restart()
-
-        for states in states_from(mark["sentences"]):
-            for index, (file, rows) in enumerate(zip(files, states, strict=True)):
-                file.write(data := rows.tobytes())
-                mark["crc32"][index] = zlib.crc32(data, mark["crc32"][index])
-            mark["sentences"] += 1
-            mark["bytes"] += states[0].nbytes
-            if timer.is_due:
-                commit(checkpoint)
-        commit(entry)
+        for count, states in enumerate(states_from(done), start=done + 1):
+            for file, rows in zip(files, states, strict=True):
+                file.write(rows.tobytes())
+            size += states[0].nbytes
+            if timer.is_due or size == whole:
+                for file in files:
+                    file.flush()
+                    os.fsync(file.fileno())
+                write_result(checkpoint, (count, size))
+                timer.restart()
 
 
 def read(entry: Path, layers: list[int], shape: tuple[int, int]) -> dict[int, np.ndarray]:
-    crc32 = dict(zip(layers_in(entry), _verified(entry, layers)["crc32"], strict=True))
-    key = entry.stem.rpartition("-")[0]
-    return {
-        layer: sealed(
-            np.memmap(_data_file(entry, layer), np.float32, "r", shape=shape),
-            identity=f"{key} {layer} {crc32[layer]}",
-        )
-        for layer in layers
-    }
+    checksums = read_result(entry)
+    return {layer: _mapped(_data_file(entry, layer), checksums[layer], shape) for layer in layers}
 
 
-def _verified(marker: Path, layers: list[int]) -> dict[str, Any]:
-    mark: dict[str, Any] = read_json(marker)
-    expected = dict(zip(layers_in(marker), mark["crc32"], strict=True))
-    for layer in layers:
-        data, crc = _data_file(marker, layer), None
-        with suppress(FileNotFoundError):
-            # A notebook asks again for each cell, so a large file is read once until it changes.
-            checksum = _remembered_crc32 if mark["bytes"] > _BYTES_PER_READ else _crc32
-            crc = checksum(data, mark["bytes"], data.stat().st_ctime_ns)
-        if crc != expected[layer]:
-            raise storage.DamagedFileError(f"{data} does not match its checksum.")
-    return mark
-
-
-def _crc32(data: Path, size: int, _changed_at: int) -> int | None:
-    """Of the first `size` bytes; None if there are fewer."""
-    crc, left = 0, size
-    with data.open("rb") as file:
-        while block := file.read(min(left, _BYTES_PER_READ)):
-            crc, left = zlib.crc32(block, crc), left - len(block)
-    return None if left else crc
-
-
-_remembered_crc32 = cache(_crc32)
+def _mapped(file: Path, checksum: str, shape: tuple[int, int]) -> np.ndarray:
+    if not file.exists() or content_sha256(file) != checksum:
+        raise DamagedFileError(f"{file} does not match its checksum.")
+    return sealed(np.memmap(file, np.float32, "r", shape=shape), identity=checksum)

@@ -136,7 +136,7 @@ def prune(kinds: Sequence[str], older_than: str, dry_run: bool) -> None:
 
     if not older_than.isdecimal():
         raise InputError(f"--older-than is a number of days, not {older_than!r}.")
-    freed = [size for _, size in upkeep.prune(kinds, days=int(older_than), dry_run=dry_run)]
+    freed = list(upkeep.prune(kinds, days=int(older_than), dry_run=dry_run))
     print(
         "Would free" if dry_run else "Freed", f"{size_text(sum(freed))} from {len(freed)} entries."
     )

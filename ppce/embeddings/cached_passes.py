@@ -224,7 +224,7 @@ def token_states(
         return _loaded(encoder, entry).iter_encode(sentences[start:], spaced=spaced)
 
     lengths = list(map(len, sentences))
-    return mapped_states(entry, states_from, lengths, encoder.layers, encoder.dim, encoder.name)
+    return mapped_states(entry, states_from, lengths, encoder.layers, encoder.dim)
 
 
 def text_states(encoder: LazyEncoder, texts: Sequence[str], **reading: Any) -> TokenStates:
@@ -239,9 +239,7 @@ def text_states(encoder: LazyEncoder, texts: Sequence[str], **reading: Any) -> T
         rows = _loaded(encoder, entry).iter_embed(texts[start:], **reading)
         return (row[:, None] for row in rows)
 
-    return mapped_states(
-        entry, states_from, [1] * len(texts), encoder.layers, encoder.dim, encoder.name
-    )
+    return mapped_states(entry, states_from, [1] * len(texts), encoder.layers, encoder.dim)
 
 
 def imported_token_states(
@@ -249,16 +247,14 @@ def imported_token_states(
 ) -> TokenStates:
     """Each word's states, read from NeuroX's HDF5 files in place of running a model."""
     activations = ActivationFiles(files)
-    layers, name = choose_layers(layers, activations.layers), activations.files[0].name
+    layers = choose_layers(layers, activations.layers)
     entry = entry_for("tokens", layers, imported_token_states, activations.files, sentences)
 
     def states_from(start: int) -> Iterable[np.ndarray]:
         places = [activations.layers.index(layer) for layer in layers_in(entry)]
         return (states[places] for states in activations.states_of(sentences[start:]))
 
-    return mapped_states(
-        entry, states_from, list(map(len, sentences)), layers, activations.dim, name
-    )
+    return mapped_states(entry, states_from, list(map(len, sentences)), layers, activations.dim)
 
 
 def mapped_states(
@@ -267,12 +263,11 @@ def mapped_states(
     lengths: list[int],
     layers: list[int],
     dim: int,
-    name: str,
 ) -> TokenStates:
-    shape, about = (sum(lengths), dim), f"{name}, {len(lengths):,} sentences"
+    shape = (sum(lengths), dim)
     by_layer = made_once(
         entry,
         read=lambda _: token_files.read(entry, layers, shape),
-        make=lambda _: token_files.write(entry, states_from, shape=shape, about=about),
+        make=lambda _: token_files.write(entry, states_from, shape=shape),
     )
     return TokenStates(by_layer, np.array(lengths))

@@ -222,13 +222,12 @@ class Model:
         self._contents_seen, deciding = self._contents(), [self.options[one] for one in _DECIDING]
         key = fingerprint(self._contents_seen, deciding, self.has_head, Model)
 
-        def measure(entry: Path) -> None:
+        def measure() -> dict[str, Any]:
             network = self._read_from_files()
             shape = {name: getattr(network, name) for name in _SHAPE}
-            store.write_json(entry, shape | identity_of(network))
+            return shape | identity_of(network)
 
-        entry = store.entry_path("encoders", key)
-        return dict(store.made_once(entry, read=store.read_json, make=measure))
+        return dict(store.remembered("encoders", key, measure))
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle or a copy leaves out weights that are those of the files, or are borrowed."""

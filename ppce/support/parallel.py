@@ -5,9 +5,10 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, Self, TypeVar
+from typing import TypeVar
 
 import psutil
+from loky import ProcessPoolExecutor
 
 Share = TypeVar("Share")
 Result = TypeVar("Result")
@@ -30,36 +31,17 @@ def processes_for(work: int, *, least: int) -> int:
     return max(1, min(work // least, cores(), _MOST_PROCESSES))
 
 
-class Helpers:
-    """Processes that start when first needed, and end with the `with` block."""
-
-    def __init__(self) -> None:
-        self._pool: Any = None
-        self._count = 0
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._stop()
-
-    def _stop(self) -> None:
-        if self._pool is not None:
-            self._pool.shutdown(kill_workers=True)
-
-    def share_out(self, work: Callable[[Share], Result], shares: Sequence[Share]) -> list[Result]:
-        """All shares at once. The first is done in this process, where its progress shows."""
-        if len(shares) - 1 > self._count:
-            # Unlike multiprocessing, loky neither forks torch nor runs the user's script again.
-            from loky import ProcessPoolExecutor
-
-            self._stop()
-            self._count = len(shares) - 1
-            self._pool = ProcessPoolExecutor(
-                self._count, initializer=_end_with, initargs=[os.getpid()]
-            )
-        others = [self._pool.submit(work, share) for share in shares[1:]]
+def share_out(work: Callable[[Share], Result], shares: Sequence[Share]) -> list[Result]:
+    """All shares at once. The first is done in this process, where its progress shows."""
+    if len(shares) == 1:
+        return [work(shares[0])]
+    # Unlike multiprocessing, loky neither forks torch nor runs the user's script again.
+    pool = ProcessPoolExecutor(len(shares) - 1, initializer=_end_with, initargs=[os.getpid()])
+    try:
+        others = [pool.submit(work, share) for share in shares[1:]]
         return [work(shares[0]), *(other.result() for other in others)]
+    finally:
+        pool.shutdown(kill_workers=True)
 
 
 def _end_with(parent: int) -> None:

@@ -3,7 +3,6 @@
 import json
 import zlib
 from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -42,12 +41,6 @@ def write(path: PathLike, header: Mapping[str, Any], tensors: Mapping[str, np.nd
             raise OSError(f"Could not write {path}: {first_line(error)}.") from error
 
 
-def _read_tensor(file: Path, name: str) -> np.ndarray:
-    # Opened anew for each, or the whole mapped file would stay in memory beside its copy.
-    with safe_open(file, framework="numpy") as stored:
-        return stored.get_tensor(name)
-
-
 def read(
     path: PathLike, *, keep: Callable[[str], bool] = bool
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
@@ -56,7 +49,9 @@ def read(
     tensors: dict[str, np.ndarray] = {}
 
     def visit(name: str) -> np.ndarray:
-        tensor = _read_tensor(file, name)
+        # Opened anew for each, or the whole mapped file would stay in memory beside its copy.
+        with safe_open(file, framework="numpy") as stored:
+            tensor = stored.get_tensor(name)
         return tensors.setdefault(name, tensor) if keep(name) else tensor
 
     advice = "Copy or make the file again."
@@ -81,20 +76,12 @@ def read(
     return header, tensors
 
 
-def read_header(path: Path) -> dict[str, Any]:
-    """Unchecked, and at once."""
-    try:
-        with safe_open(path, framework="numpy") as stored:
-            return dict(json.loads((stored.metadata() or {})["ppce"]))
-    except (SafetensorError, KeyError, ValueError) as error:
-        raise DamagedFileError(f"{path} is damaged ({first_line(error)}).") from error
-
-
-def write_json(path: PathLike, header: Mapping[str, Any], value: object) -> None:
+def write_json(path: PathLike, value: object, tensors: Mapping[str, np.ndarray]) -> None:
+    """For the cache: JSON of any size, as one more tensor."""
     packed = zlib.compress(json.dumps(value).encode(), level=1)
-    write(path, header, {"json": np.frombuffer(packed, np.uint8)})
+    write(path, {"kind": "a cache entry"}, {**tensors, "json": np.frombuffer(packed, np.uint8)})
 
 
-def read_json(path: PathLike) -> tuple[dict[str, Any], Any]:
-    header, tensors = read(path)
-    return header, json.loads(zlib.decompress(tensors["json"].data))
+def read_json(path: PathLike) -> tuple[Any, dict[str, np.ndarray]]:
+    tensors = read(path)[1]
+    return json.loads(zlib.decompress(tensors.pop("json").data)), tensors

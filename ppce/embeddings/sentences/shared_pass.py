@@ -122,6 +122,4 @@ def _cached_states(
         return (states for block in blocks for states in block)
 
     lengths = [len(views)] * len(texts)
-    return cached_passes.mapped_states(
-        entry, states_from, lengths, layers, encoder.dim, encoder.name
-    ).by_layer
+    return cached_passes.mapped_states(entry, states_from, lengths, layers, encoder.dim).by_layer

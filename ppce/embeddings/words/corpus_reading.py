@@ -13,7 +13,7 @@ from ppce.embeddings.words.reservoirs import Keyed, Reservoirs
 from ppce.support import storage
 from ppce.support.checkpoint_timer import CheckpointTimer
 from ppce.support.errors import InputError
-from ppce.support.parallel import Helpers, processes_for
+from ppce.support.parallel import processes_for, share_out
 from ppce.support.progress import progress
 
 SENTENCES_PER_CHUNK = 100_000
@@ -28,7 +28,7 @@ def fill_reservoirs(
     capacity: int,
     language: str,
     checkpoint: Path | None,
-    helpers: Helpers | None = None,
+    in_parallel: bool = False,
 ) -> tuple[Reservoirs, int]:
     """The filled reservoirs, and the number of sentences in the corpus.
 
@@ -36,15 +36,15 @@ def fill_reservoirs(
         offer: One of the functions of `reservoirs.py`, with its seed. It gets each chunk.
         reservoirs: How many there are.
         checkpoint: It does not name its job, so the caller gives each job a file of its own.
-        helpers: Processes that may each read some of the files. The result is the same.
+        in_parallel: Whether several processes may share the files. The result is the same.
     """
     offer = partial(offer, capacity=capacity)
     read = partial(_read_share, corpus.files, language, offer, reservoirs, checkpoint)
     # What one process began, one process finishes.
-    if helpers is None or (checkpoint and checkpoint.exists()):
+    if not in_parallel or (checkpoint and checkpoint.exists()):
         parts = [read(range(len(corpus.files)))]
     else:
-        parts = helpers.share_out(read, _shares(corpus))
+        parts = share_out(read, _shares(corpus))
     kept, counts = zip(*parts, strict=True)
     if not any(counts):
         raise InputError(f"The corpus {corpus.name} is empty. Give a file with a sentence a line.")
@@ -97,10 +97,10 @@ def _save(checkpoint: Path, counts: list[int], kept: Reservoirs) -> None:
     numbers: dict[Keyed, int] = {}
     numbered = [[numbers.setdefault(entry, len(numbers)) for entry in own] for own in kept]
     state = {"counts": counts, "sentences": list(numbers), "kept": numbered}
-    storage.write_json(checkpoint, {"kind": "an unfinished sample"}, state)
+    storage.write_json(checkpoint, state, {})
 
 
 def _load(checkpoint: Path) -> tuple[list[int], Reservoirs]:
-    _, state = storage.read_json(checkpoint)
+    state, _ = storage.read_json(checkpoint)
     entries = [(key, text) for key, text in state["sentences"]]
     return state["counts"], [[entries[number] for number in own] for own in state["kept"]]

@@ -21,7 +21,7 @@ from ppce.embeddings.words.missing_words import ABSENT, reasons_for_absence
 from ppce.embeddings.words.reservoirs import Keyed, key_of, offer_to_one, offer_to_words
 from ppce.embeddings.words.segmentation import SegmenterLike, language_code, make_segmenter
 from ppce.support.errors import InputError, check_integer, unknown
-from ppce.support.parallel import Helpers, processes_for
+from ppce.support.parallel import processes_for, share_out
 from ppce.support.progress import progress
 
 SENTENCES_PER_PROCESS = 10_000
@@ -75,23 +75,22 @@ def sample_contexts(
     finder = WordFinder(words, make_segmenter(segmenter, language), case_sensitive, language)
     found = find_corpus(corpus)
 
-    with Helpers() as helpers:
-        chosen, sentences_read = fill_reservoirs(
-            found,
-            partial(offer_to_words, seed=seed, finder=finder),
-            reservoirs=len(finder.words),
-            capacity=candidates_for(max_contexts) if is_dense else max_contexts,
-            language=language,
-            checkpoint=_checkpoint,
-            # A user's function may not survive the way to another process.
-            helpers=None if finder.is_users_own else helpers,
-        )
-        counts = dict(zip(finder.words, map(len, chosen), strict=True))
-        chosen = [own if len(own) >= min_contexts else [] for own in chosen]
-        if is_dense:
-            chosen = cover(finder, chosen, contexts=max_contexts, extra=extra_contexts)
-        kept = {word: own for word, own in enumerate(chosen) if own}
-        sentences = _place_words(finder, kept, seed, helpers)
+    chosen, sentences_read = fill_reservoirs(
+        found,
+        partial(offer_to_words, seed=seed, finder=finder),
+        reservoirs=len(finder.words),
+        capacity=candidates_for(max_contexts) if is_dense else max_contexts,
+        language=language,
+        checkpoint=_checkpoint,
+        # A user's function may not survive the way to another process.
+        in_parallel=not finder.is_users_own,
+    )
+    counts = dict(zip(finder.words, map(len, chosen), strict=True))
+    chosen = [own if len(own) >= min_contexts else [] for own in chosen]
+    if is_dense:
+        chosen = cover(finder, chosen, contexts=max_contexts, extra=extra_contexts)
+    kept = {word: own for word, own in enumerate(chosen) if own}
+    sentences = _place_words(finder, kept, seed)
 
     counts |= {finder.words[word]: len(own) for word, own in kept.items()}
     absent = [word for word, count in counts.items() if not count]
@@ -162,9 +161,7 @@ def sample_sentences(
     return Sample(sentences, splitter.spaced, {"corpus": found.name, "partial": found.partial})
 
 
-def _place_words(
-    finder: WordFinder, chosen: dict[int, list[Keyed]], seed: int, helpers: Helpers
-) -> list[Sentence]:
+def _place_words(finder: WordFinder, chosen: dict[int, list[Keyed]], seed: int) -> list[Sentence]:
     """The chosen sentences in key order. Their occurrences number the words as `chosen` does."""
     choosers = defaultdict(list)
     for number, (word, entries) in enumerate(chosen.items()):
@@ -173,7 +170,7 @@ def _place_words(
     items = sorted(choosers.items())
     count = 1 if finder.is_users_own else processes_for(len(items), least=SENTENCES_PER_PROCESS)
     shares = [items[len(items) * n // count : len(items) * (n + 1) // count] for n in range(count)]
-    return list(chain(*helpers.share_out(partial(_tokenised, finder=finder, seed=seed), shares)))
+    return list(chain(*share_out(partial(_tokenised, finder=finder, seed=seed), shares)))
 
 
 def _tokenised(
