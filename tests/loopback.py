@@ -23,8 +23,8 @@ class Server(ThreadingHTTPServer):
     def write_sources(self, file, checksums):
         """For PPCE_SOURCES: every file is at /<its path> here, with its pinned or given sha256."""
         lines = [
-            f"{path}\t{checksums.get(path, source.sha256)}\t{self.url}/{path}\n"
-            for path, source in sources().items()
+            f"{path}\t{checksums.get(path, sha256)}\t{self.url}/{path}\n"
+            for path, (sha256, _) in sources().items()
         ]
         file.write_text("".join(lines))
         return str(file)

@@ -167,9 +167,8 @@ def test_every_file_with_an_address_belongs_to_a_named_data_set():
     assert {path for name in names for path in catalogue.files_of(name)} >= set(sources.sources())
 
 
-def test_the_fetchable_span_tasks_are_those_whose_files_have_addresses():
+def test_only_two_span_tasks_have_files_with_no_address():
     addressed = [n for n in span_tasks.NAMES if set(catalogue.files_of(n)) <= {*sources.sources()}]
-    assert list(span_tasks.FETCHABLE) == addressed
     assert {*span_tasks.NAMES} - {*addressed} == {"constituents", "srl"}
 
 
@@ -191,9 +190,9 @@ def test_a_benchmark_that_cannot_be_had_is_announced_and_stops_no_sweep(
 
 
 def test_the_pinned_checksums_are_those_of_the_real_files(real_data):
-    for path, source in sources.sources().items():
-        if not path.endswith(".parquet") and source.sha256 != sources.NO_CHECKSUM:
-            assert file_sha256(real_data / path) == source.sha256, path
+    for path, (sha256, _) in sources.sources().items():
+        if not path.endswith(".parquet") and sha256 != sources.NO_CHECKSUM:
+            assert file_sha256(real_data / path) == sha256, path
 
 
 def test_wikipedia_comes_from_the_hub(server, tmp_path):

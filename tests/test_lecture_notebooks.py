@@ -5,7 +5,7 @@ import pytest
 from ppce.cli.notebooks import find_notebook
 from ppce.cli.opening import opening_of
 from ppce.cli.parameters import settings_of
-from ppce.data.span_tasks import FETCHABLE
+from ppce.data import span_tasks
 from ppce.probes.linguistic.probe_tasks import NAMES
 from tests import tiny
 from tests.commands import results_of
@@ -17,7 +17,8 @@ from tests.notebook_cases.probes import CASES
 def test_the_default_tasks_are_all_that_can_be_fetched_and_learnt(preset):
     too_rare = ("subject-number", "object-number") if preset == "quick" else ()
     learnable = [name for name in NAMES if name not in too_rare]
-    for notebook, tasks in {"11_probing": learnable, "12_edge_probing": FETCHABLE}.items():
+    fetchable = [name for name in span_tasks.NAMES if name not in ("constituents", "srl")]
+    for notebook, tasks in {"11_probing": learnable, "12_edge_probing": fetchable}.items():
         assert opening_of(find_notebook(notebook)).settings({"preset": preset}).tasks == list(tasks)
 
 

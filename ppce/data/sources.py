@@ -3,7 +3,6 @@
 import os
 from importlib.metadata import distribution
 from pathlib import Path
-from typing import NamedTuple
 
 from ppce.data.formats.text import read_lines
 from ppce.support.errors import InputError, MissingFileError, first_line
@@ -28,20 +27,15 @@ _NAMES_OF_COPIES = {
 }
 
 
-class Source(NamedTuple):
-    sha256: str
-    url: str
-
-
-def sources() -> dict[str, Source]:
-    """Each downloadable file, by its path under PPCE_DATA. The lines of PPCE_SOURCES win."""
+def sources() -> dict[str, tuple[str, str]]:
+    """Each file's sha256 and address, by its path under PPCE_DATA. PPCE_SOURCES's lines win."""
     files, found = [Path(__file__).with_name("sources.tsv")], {}
     if own := os.environ.get("PPCE_SOURCES"):
         files.append(existing_file(own))
     for file in files:
         for number, cells in enumerate(map(str.split, read_lines(file)), start=1):
             if len(cells) == 3:
-                found[cells[0]] = Source(cells[1].lower(), cells[2])
+                found[cells[0]] = cells[1].lower(), cells[2]
             elif cells:
                 raise InputError(f"{file}, line {number}: give a path, a sha256 and an address.")
     return found

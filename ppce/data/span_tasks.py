@@ -23,7 +23,6 @@ _TASKS = {
     "pronouns": (span_files.pronouns, "UD English GUM"),
 }
 NAMES = tuple(_TASKS)
-FETCHABLE = ("pos", "dependencies", "entities", "coreference", "pronouns")
 
 
 def read_span_task(task: str, *, sentences: int | None = None, seed: int = 0) -> LabelledData:

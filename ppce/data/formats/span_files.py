@@ -18,7 +18,8 @@ from ppce.support.errors import InputError
 Span = tuple[int, int]
 
 _BRACKETS = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
-_ROLE_CELL = re.compile(r"(\([^()*]+)*\*\)*")
+_PART_OF_A_TREE = re.compile(r"\(([^\s()]+)\s+([^\s()]+)\s*\)|\(\s*([^\s()]*)|\S")
+_FUNCTION_TAGS = re.compile(r"(?<=\w)[-=].*")
 _ENTITY_MARK = re.compile(r"\(([^-()]+)[^()]*(\)?)|([^-()]+)\)")
 _VERB = ("V", "C-V")
 _PRONOUNS = {"he", "him", "his", "she", "her", "it", "its", "they", "them", "their"}
@@ -67,16 +68,22 @@ def entities(file: Path) -> list[Annotated]:
 
 def constituents(file: Path) -> list[Annotated]:
     """Phrases of Penn Treebank brackets, without function tags, empty elements and the root."""
+    return [
+        Annotated(words, [Target(spans, _FUNCTION_TAGS.sub("", label)) for spans, label in phrases])
+        for words, phrases in _trees(read_text(file), file)
+    ]
+
+
+def _trees(text: str, file: Path) -> list[Annotated]:
     trees: list[Annotated] = []
     opened: list[tuple[str, int]] = []
-    parts = r"\(([^\s()]+)\s+([^\s()]+)\s*\)|\(\s*([^\s()]*)|\S"
-    for part in re.finditer(parts, read_text(file)):
+    for part in _PART_OF_A_TREE.finditer(text):
         tag, word, label = part.groups()
         if not opened:
             trees.append(Annotated([], []))
         words, targets = trees[-1]
         if label is not None:
-            opened.append((re.split(r"(?<=\w)[-=]", label)[0], len(words)))
+            opened.append((label, len(words)))
         elif not opened or (word is None and part[0] != ")"):
             raise InputError(
                 f"{file}, tree {len(trees)}: its brackets do not pair up, or text stands outside "
@@ -105,7 +112,8 @@ def semantic_roles(file: Path) -> list[Annotated]:
             raise InputError(f"{file} is a skeleton, with [WORD] for each word. Fill them in.")
         try:
             columns = list(zip(*rows, strict=True))
-            targets = [target for column in columns[4:] for target in _arguments(column)]
+            predicates = [column for column in columns[4:] if "(V*" in " ".join(column)]
+            targets = [target for column in predicates for target in _arguments(column, file)]
             sentences.append(Annotated(list(columns[3]), targets))
         except (ValueError, IndexError) as error:
             raise InputError(
@@ -115,22 +123,13 @@ def semantic_roles(file: Path) -> list[Annotated]:
     return sentences
 
 
-def _arguments(column: tuple[str, ...]) -> Iterator[Target]:
-    if not any("(V*" in cell for cell in column):
-        return
-    if not all(map(_ROLE_CELL.fullmatch, column)):
+def _arguments(column: tuple[str, ...], file: Path) -> list[Target]:
+    """A predicate's column is one tree in brackets, with * for each word."""
+    (tree,) = _trees(f"(ROOT {' '.join(column).replace('*', ' (tag word)')})", file)
+    if len(tree.words) != len(column):
         raise ValueError(column)
-    opened: list[tuple[str, int]] = []
-    found = []
-    for place, cell in enumerate(column):
-        opened += [(label, place) for label in re.findall(r"\(([^()*]+)", cell)]
-        for _ in range(cell.count(")")):
-            label, start = opened.pop()
-            found.append((label, (start, place + 1)))
-    if opened:
-        raise ValueError(opened)
-    predicate = min(span for label, span in found if label == "V")
-    yield from (Target((predicate, span), label) for label, span in found if label not in _VERB)
+    predicate = min(span for (span,), label in tree.targets if label == "V")
+    return [Target((predicate, span), role) for (span,), role in tree.targets if role not in _VERB]
 
 
 def _mentions(file: Path) -> list[dict[Span, tuple[int, str]]]:

@@ -13,17 +13,17 @@ from ppce.cache import cached
 from ppce.data.benchmarks import Benchmark, BenchmarkLike, load_benchmarks
 from ppce.data.corpora import CorpusLike
 from ppce.data.formats.text import lookup_key
-from ppce.data.formats.vector_files import read_vector_file
 from ppce.embeddings import cached_passes
 from ppce.embeddings.words.contexts import Contexts
 from ppce.embeddings.words.extraction import one_layer
 from ppce.embeddings.words.sampling import NoContextsError
-from ppce.embeddings.words.word_embeddings import Embeddings, static_spelling
+from ppce.embeddings.words.static_vectors import read_vectors
+from ppce.embeddings.words.word_embeddings import Embeddings
 from ppce.evaluation.lexical import evaluate_lexical
 from ppce.models.encoder import LazyEncoder
 from ppce.postprocess.methods import Method, check_follows_from_sums, named_methods
 from ppce.support.errors import InputError
-from ppce.support.files import PathLike, existing_file, json_sha256
+from ppce.support.files import PathLike, json_sha256
 
 _FEWEST_WORDS = 200
 _OF_DENSE = ("sampling", "extra_contexts")
@@ -169,14 +169,8 @@ class Lexicon:
 
     def read_vectors(self, file: PathLike) -> Embeddings:
         """What a GloVe or word2vec file has of these words, for `cut_down`."""
-        path, rules = existing_file(file), _case_rules(self.sampling)
-
-        def key(word: str) -> str:
-            return lookup_key(static_spelling(word), **rules)
-
-        wanted = set(map(key, self.vocabulary + self.further_words))
-        words, matrix = read_vector_file(path, keep=lambda word: key(word) in wanted, limit=None)
-        return Embeddings.from_vectors(words, matrix, name=path.name, **rules)
+        words = self.vocabulary + self.further_words
+        return read_vectors(file, words=words, **_case_rules(self.sampling))
 
     def cut_down(self, static: Embeddings, *, like: Embeddings) -> Embeddings:
         """Static vectors for just the words of `like`, with statistics from its vocabulary."""

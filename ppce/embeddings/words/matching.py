@@ -32,10 +32,9 @@ class WordFinder:
         self.keys, self.words = list(by_key), list(by_key.values())
         self._forms = [self._token_forms(clean(word)) for word in self.words]
         self.by_clue: dict[str, list[int]] = defaultdict(list)
-        # Nothing is known of a user's function, so its tokens are the only clues.
-        self.is_users_own = type(segmenter) is Segmenter
+        self.is_users_own = segmenter.clues is None
         for index, key in enumerate(self.keys):
-            if self.is_users_own:
+            if segmenter.clues is None:  # Then its tokens are the only clues.
                 clues = {form[0] for form in self._forms[index]}
             else:
                 clues = {max(segmenter.clues(_loosely(key)), key=len, default=_ANY)}
@@ -60,7 +59,7 @@ class WordFinder:
         return tokens, [self._fold(token) for token in tokens]
 
     def clues(self, text: str) -> list[str]:
-        if self.is_users_own:
+        if self.segmenter.clues is None:
             return self.segment(text)[1]
         return [_ANY, *self.segmenter.clues(_loosely(text))]
 

@@ -113,7 +113,7 @@ def sample_contexts(
         "corpus_sentences": sentences_read,
         "partial": found.partial,
         "language": language,
-        "segmenter": type(finder.segmenter).__name__.lower(),
+        "segmenter": finder.segmenter.name,
         "case_sensitive": bool(case_sensitive),
         "min_contexts": min_contexts,
         "max_contexts": max_contexts,

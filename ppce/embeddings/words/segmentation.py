@@ -3,13 +3,14 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, partial
 from itertools import chain, filterfalse
 from typing import Any
 
 from ppce.support.errors import InputError, unknown
 
-SegmenterLike = str | Callable[[str], Iterable[str]] | None
+Split = Callable[[str], Iterable[str]]
+SegmenterLike = str | Split | None
 
 _UNSPACED_LANGUAGES = {"zh", "ja", "th", "lo", "km", "my", "bo", "yue", "wuu"}
 _ASCII_SEPARATORS = bytes(c if chr(c).isalnum() or c >= 128 else 32 for c in range(256))
@@ -18,11 +19,16 @@ _PADDED_AS_SPACES = bytes.maketrans(b'()[]";:?!/', b" " * 10)
 
 
 class Segmenter:
-    """Splits with the user's function."""
+    """Splits a text into words.
 
-    def __init__(self, split: Callable[[str], Iterable[str]], *, spaced: bool) -> None:
-        self._split = split
-        self.spaced = spaced
+    Args:
+        spaced: Whether spaces stand between the words.
+        clues: Gives strings of a lower-cased text, such that every clue of a word is also a clue of
+            any sentence that holds it. None for a user's function, of which nothing is known.
+    """
+
+    def __init__(self, name: str, split: Split, *, spaced: bool, clues: Split | None) -> None:
+        self.name, self._split, self.spaced, self.clues = name, split, spaced, clues
 
     def tokens(self, text: str) -> list[str]:
         tokens = self._split(text)
@@ -30,39 +36,17 @@ class Segmenter:
             raise InputError("A segmenter must return a list of tokens, not a string.")
         return list(tokens)
 
-    def clues(self, lowered: str) -> list[str]:
-        """Strings such that every clue of a word is also a clue of any sentence that holds it."""
-        return []
-
     def surely_holds(self, text: str, word: str) -> bool:
         """True only if `word` is certain to be among the tokens of `text`."""
         return False
 
 
-class Characters(Segmenter):
-    """For text without spaces: a word is found wherever it is a substring."""
-
-    def __init__(self) -> None:
-        super().__init__(re.compile(f".[{_marks()}]*").findall, spaced=False)
-
-    def clues(self, lowered: str) -> list[str]:
-        return list(lowered)
-
-
-class Whitespace(Segmenter):
-    """For text that is tokenised already."""
-
-    def __init__(self, *, spaced: bool) -> None:
-        super().__init__(str.split, spaced=spaced)
-
-    def clues(self, lowered: str) -> list[str]:
-        return lowered.split()
-
-
 class Moses(Segmenter):
     def __init__(self, language: str) -> None:
         moses = _moses_tokenizer(language)
-        super().__init__(lambda text: moses.tokenize(text, escape=False), spaced=True)
+        super().__init__(
+            "moses", partial(moses.tokenize, escape=False), spaced=True, clues=self._clues
+        )
         self._language = language
         self._letter_runs = re.compile(f"[{moses.IsAlnum}]+")
         self._abbreviations = {prefix.lower() for prefix in moses.NONBREAKING_PREFIXES}
@@ -70,7 +54,7 @@ class Moses(Segmenter):
     def __reduce__(self) -> tuple[Any, ...]:
         return Moses, (self._language,)
 
-    def clues(self, lowered: str) -> list[str]:
+    def _clues(self, lowered: str) -> list[str]:
         # Moses never cuts between two characters that it counts as letters or digits.
         parts = lowered.encode().translate(_ASCII_SEPARATORS).decode().split()
         if lowered.isascii():
@@ -136,12 +120,13 @@ def make_segmenter(segmenter: SegmenterLike, language: str) -> Segmenter:
     """What splits a text into words: the `segmenter` given or, for None, the language's own."""
     spaced = is_spaced(language)
     if callable(segmenter):
-        return Segmenter(segmenter, spaced=spaced)
+        return Segmenter("segmenter", segmenter, spaced=spaced, clues=None)
     match segmenter or ("moses" if spaced else "characters"):
         case "moses":
             return Moses(language)
-        case "characters":
-            return Characters()
+        case "characters":  # A word is then found wherever it is a substring.
+            split = re.compile(f".[{_marks()}]*").findall
+            return Segmenter("characters", split, spaced=False, clues=list)
         case "whitespace":
-            return Whitespace(spaced=spaced)
+            return Segmenter("whitespace", str.split, spaced=spaced, clues=str.split)
     raise unknown("segmenter", segmenter, ("moses", "characters", "whitespace"))
