@@ -21,7 +21,7 @@ def problem(classes, *, rows=300, width=20, seed=0):
 def solved(X, y, *, l1=0.01, l2=0.02, tolerance=1e-3):
     net = ElasticNet(lambda rows: X[rows], y, np.arange(len(y)))
     assert net.solve(l1=l1, l2=l2, tolerance=tolerance) <= tolerance
-    return net.point.weights, net.point.bias - net.point.weights @ net.mean
+    return net.weights_and_bias
 
 
 def test_numbers_agree_with_scikit_learn():
@@ -83,8 +83,8 @@ def test_streaming_with_a_small_sample_reaches_the_same_minimum(classes, monkeyp
             read.append(len(rows))
             return X[rows]
 
-    monkeypatch.setattr(elastic_net, "MAX_BYTES_HELD", 0)
+    monkeypatch.setattr("ppce.embeddings.states.probe_input._MAX_BYTES_HELD", 0)
     monkeypatch.setattr(elastic_net, "_FIRST_SAMPLE", 30)
     monkeypatch.setattr(elastic_net, "_FIRST_WEIGHTS", 2)
     np.testing.assert_allclose(solved(Streamed(), y)[0], expected, atol=1e-3)
-    assert max(read) <= 256
+    assert max(read) <= 1024

@@ -11,7 +11,7 @@ from ppce.data import neurox
 from ppce.data.labelled import LabelledData
 from ppce.data.treebanks import read_conllu, read_treebank
 from ppce.embeddings import imported_token_states
-from ppce.embeddings.states.probe_input import Columns, Features
+from ppce.embeddings.states.probe_input import Features, Held
 from ppce.embeddings.states.token_states import TokenStates
 from ppce.probes import NeuronAnalysis, Tags
 from ppce.probes.neurons import ranking as neurons
@@ -73,9 +73,8 @@ def test_statistics_come_from_the_training_tokens_alone(method, planted):
         [the_obvious_way(method, states[:3000, layer].astype(float)) for layer in range(3)]
     )
     np.testing.assert_allclose(features[ROWS["train"]], expected, atol=1e-4)
-    np.testing.assert_allclose(
-        Columns(features, np.array([7, 99]))[ROWS["train"]], expected[:, [7, 99]], atol=1e-4
-    )
+    some = Held(lambda rows: features.read(rows, np.array([7, 99])), 4000)
+    np.testing.assert_allclose(some[ROWS["train"]], expected[:, [7, 99]], atol=1e-4)
 
 
 def test_a_transformer_of_the_users_own_must_keep_the_neurons(planted):
@@ -110,7 +109,8 @@ def test_the_probeless_ranking_agrees_with_neuroxs(peer, planted):
     tokens, labels = planted
     flat = tiny.stacked(tokens).reshape(4000, -1)
     expected = peer("interpretation.probeless").get_neuron_ordering(flat.astype(float), labels)
-    assert neurons.rank_by_class_means(flat, labels, np.arange(4000)).tolist() == expected
+    analysis = NeuronAnalysis(tokens, Tags(labels, {"train": np.arange(4000)}))
+    assert analysis.probeless_ranking().tolist() == expected
 
 
 SENTENCES = [["The", "cat"], ["a", "café", "dog"], ["The", "cat"]]

@@ -1,5 +1,6 @@
 """A probe's input: all layers' token states side by side, post-processed a batch at a time."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -7,13 +8,12 @@ import numpy as np
 
 from ppce.embeddings.states.token_states import TokenStates
 from ppce.postprocess.estimators import applied
-from ppce.postprocess.methods import Method, method_name
+from ppce.postprocess.methods import Method
 from ppce.postprocess.stages import Affine
 from ppce.postprocess.transformer import Postprocessor, fit_method
 from ppce.support.errors import InputError, check_layers
 
-_ROWS_PER_BLOCK = 1024
-MAX_BYTES_HELD = 2.1e9
+_MAX_BYTES_HELD = 2.1e9
 
 
 class Features:
@@ -29,7 +29,6 @@ class Features:
         self.by_layer, self.layers, self.dim = tokens.by_layer, tokens.layers, tokens.dim
         self.method, self.train = method, train
         self.labels = None if labels is None else labels[train]
-        self.count, self.width = len(tokens), len(self.layers) * self.dim
 
     def layer_of(self, neurons: np.ndarray) -> np.ndarray:
         return np.asarray(self.layers)[np.asarray(neurons) // self.dim]
@@ -41,66 +40,55 @@ class Features:
         return self.layers.index(layer) * self.dim + number
 
     @cached_property
-    def _steps(self) -> list[Any]:
-        if isinstance(self.method, str) and method_name(self.method) == "raw":
-            return []
+    def _transforms(self) -> list[Any]:
         layers = self.by_layer.values()
         return [fit_method(self.method, states[self.train], self.labels) for states in layers]
 
-    @cached_property
-    def _per_neuron(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """The scale and offset of every neuron, if the method is no more than that."""
-        if not all(
-            isinstance(step, Postprocessor) and len(step.stages_) == 1 for step in self._steps
-        ):
-            return None
-        stages = [step.stages_[0] for step in self._steps]
-        if not all(isinstance(stage, Affine) and not stage.mixes_columns for stage in stages):
-            return None
-        scale = np.concatenate([stage.scale for stage in stages], dtype=np.float32)
-        return scale, np.concatenate([stage.offset for stage in stages], dtype=np.float32)
-
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
-        return self.read(rows, np.arange(self.width))
+        found = np.empty((len(rows), len(self.layers), self.dim), np.float32)
+        for place, states in enumerate(self.by_layer.values()):
+            processed = _quickly_applied(self._transforms[place], states.take(rows, axis=0))
+            if processed.shape[1] != self.dim:
+                raise InputError(f"{self.method!r} must keep a layer's {self.dim} neurons.")
+            found[:, place] = processed
+        return found.reshape(len(rows), -1)
 
     def read(self, rows: np.ndarray, neurons: np.ndarray) -> np.ndarray:
-        """(rows, neurons). One layer's part at a time stays in the processor's cache."""
-        found = np.empty((len(rows), len(neurons)), np.float32)
-        in_order = np.array_equal(neurons, np.arange(self.width))
-        for index, layer in enumerate(self.by_layer.values()):
-            if not len(places := np.flatnonzero(neurons // self.dim == index)):
-                continue
-            states, own = layer.take(rows, axis=0), neurons[places]
-            if self._steps and self._per_neuron is None:
-                states = applied(self._steps[index], states)
-                if states.shape != (len(rows), self.dim):
-                    raise InputError(f"{self.method!r} must keep a layer's {self.dim} neurons.")
-            states = states if in_order else states.take(own % self.dim, axis=1)
-            if self._steps and self._per_neuron is not None:
-                states *= self._per_neuron[0][own]
-                states += self._per_neuron[1][own]
-            found[:, slice(own[0], own[-1] + 1) if in_order else places] = states
-        return found
+        """Only those neurons, which are distinct and in ascending order."""
+        found = self[rows]
+        return found if len(neurons) == found.shape[1] else found.take(neurons, axis=1)
 
 
-class Columns:
-    """Some neurons of `features`. Once read they stay in memory if they fit, to train faster."""
+def _quickly_applied(transform: Any, states: np.ndarray) -> np.ndarray:
+    """A training reads each row many times, so raw and z-score skip `applied`'s float64 copies."""
+    match transform:
+        case Postprocessor(stages_=[]):
+            return states
+        case Postprocessor(stages_=[Affine(mixes_columns=False) as stage]):
+            return states * stage.scale.astype(np.float32) + stage.offset.astype(np.float32)
+    return applied(transform, states)
 
-    def __init__(self, features: Features, neurons: np.ndarray) -> None:
-        self._features, self._neurons = features, neurons
+
+class Held:
+    """`held[rows]` is `read(rows)`, of `count` rows. If all fit in memory, they are read once."""
+
+    def __init__(self, read: Callable[[Any], np.ndarray], count: int) -> None:
+        self._read, self._count = read, count
 
     @cached_property
-    def _held(self) -> np.ndarray:
-        held = np.empty((self._features.count, len(self._neurons)), np.float32)
-        for block in blocks(np.arange(len(held))):
-            held[block] = self._features.read(block, self._neurons)
+    def _in_memory(self) -> np.ndarray | None:
+        (first,) = self._read(np.array([0]))
+        if self._count * first.nbytes > _MAX_BYTES_HELD:
+            return None
+        held = np.empty((self._count, len(first)), first.dtype)
+        for block in blocks(np.arange(self._count)):
+            held[block] = self._read(block)
         return held
 
-    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
-        fits = 4 * self._features.count * len(self._neurons) <= MAX_BYTES_HELD
-        return self._held[rows] if fits else self._features.read(rows, self._neurons)
+    def __getitem__(self, rows: Any) -> np.ndarray:
+        return self._read(rows) if self._in_memory is None else self._in_memory[rows]
 
 
-def blocks(rows: np.ndarray, size: int = _ROWS_PER_BLOCK) -> list[np.ndarray]:
+def blocks(rows: np.ndarray, size: int = 1024) -> list[np.ndarray]:
     """Even parts of at most `size`."""
     return np.array_split(rows, -(-len(rows) // size))

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from ppce.cache import cached
-from ppce.embeddings.states.probe_input import Columns, Features, blocks
+from ppce.embeddings.states.probe_input import Features, Held, blocks
 from ppce.embeddings.states.token_states import TokenStates
 from ppce.postprocess.methods import Method
 from ppce.probes.linguistic.tags import Tags
 from ppce.probes.neurons.penalty_path import NeuronProbe, fit_elastic_net, outputs_of
-from ppce.probes.neurons.ranking import rank_by_class_means, rank_by_covariance
 from ppce.probes.training.adam_probe import train_adam_probe
 from ppce.probes.training.schedule import Schedule
 from ppce.support.errors import InputError, unknown
@@ -40,16 +39,13 @@ class NeuronAnalysis:
             )
         self.tags = tags
         self.features = Features(states, method, train=tags.rows["train"], labels=tags.values)
-        self.width = self.features.width
+        self.width = len(states.layers) * states.dim
         # Numbers are fitted as z-scores, so that their unit changes no penalty's meaning.
         self._fitted, self._centre, self._scale = tags, 0.0, 1.0
         if tags.are_numbers:
             seen = tags.values[tags.rows["train"]]
             self._centre, self._scale = float(seen.mean()), float(seen.std()) or 1.0
             self._fitted = replace(tags, values=(tags.values - self._centre) / self._scale)
-
-    def __repr__(self) -> str:
-        return f"<NeuronAnalysis: {self.width:,} neurons, {self.features.method}>"
 
     def fit(
         self,
@@ -68,16 +64,15 @@ class NeuronAnalysis:
             tolerance: How far from the minimum it may stop, as a share of the L1 penalty. 0.2 is
                 enough for a score. A penalty that does not get that near gives way to a stronger.
         """
-        penalties = sorted(set(_PENALTIES if penalties is None else penalties))
+        penalties = sorted(map(float, set(_PENALTIES if penalties is None else penalties)))[::-1]
         if not penalties or not all(0 < value < np.inf for value in [*penalties, tolerance]):
             raise InputError("Give at least one penalty. Penalties and tolerance must be above 0.")
-        if not self.tags.are_numbers and (self.tags.values[self.tags.rows["dev"]] < 0).all():
-            raise InputError("No dev word has a tag that training has. Check the tags of both.")
         chosen = self._checked(neurons)
         read = partial(self.features.read, neurons=chosen)
         probe = cached(fit_elastic_net, kind="trainings")(read, self._fitted, penalties, tolerance)
-        whole = self._on_all_neurons(probe.weights, probe.bias, chosen)
-        return replace(probe, pull=self._widened(probe.pull, chosen), **whole)
+        pull = np.zeros(self.width, np.float32)
+        pull[chosen] = probe.pull
+        return self._on_all_neurons(replace(probe, pull=pull), chosen)
 
     def fit_adam(
         self,
@@ -96,7 +91,7 @@ class NeuronAnalysis:
         """
         chosen = self._checked(neurons)
         _, found = train_adam_probe(
-            self.features if neurons is None else Columns(self.features, chosen),
+            Held(partial(self.features.read, neurons=chosen), len(self.tags.values)),
             self._fitted.values,
             self.tags.rows,
             dim=len(chosen),
@@ -106,7 +101,7 @@ class NeuronAnalysis:
             seed=seed,
             device=device,
         )
-        return NeuronProbe(**self._on_all_neurons(found["1.weight"], found["1.bias"], chosen))
+        return self._on_all_neurons(NeuronProbe(found["1.weight"], found["1.bias"]), chosen)
 
     def score(
         self,
@@ -124,32 +119,37 @@ class NeuronAnalysis:
             raise unknown("rest", rest, ["mean", "zero"])
         if split not in self.tags.rows:
             raise unknown("split", split, self.tags.rows)
-        weights, bias = probe.weights * np.isin(range(self.width), self._checked(keep)), probe.bias
+        is_kept = np.isin(range(self.width), self._checked(keep))
+        weights, bias = np.where(is_kept, probe.weights, 0), probe.bias
         if keep is not None and rest == "mean":
             bias = bias + (probe.weights - weights) @ self._training_mean
         outputs = outputs_of(self.features.__getitem__, self.tags.rows[split], weights, bias)
         return self.tags.score(outputs, split)
 
     def probeless_ranking(self) -> np.ndarray:
-        """All neurons, by the gaps between the classes' means or by covariance with the number."""
-        rank = rank_by_covariance if self.tags.are_numbers else rank_by_class_means
-        return cached(rank)(self.features, self.tags.values, self.tags.rows["train"])
+        """All neurons, by the summed gaps between the classes' means (Antverg and Belinkov, 2022).
+
+        For numbers it is by covariance, which ranks zeros and ones as two classes would be.
+        """
+        tags = self.tags.values[self.tags.rows["train"]]
+        if self.tags.are_numbers:
+            scores = np.abs(_weighted_sum(self.features, tags - tags.mean()))
+        else:
+            members = tags == np.unique(tags)[:, None]
+            means = _weighted_sum(self.features, members) / members.sum(axis=1, keepdims=True)
+            scores = sum(np.abs(means - mean).sum(axis=0) for mean in means)
+        return np.argsort(-scores, kind="stable")
 
     @cached_property
     def _training_mean(self) -> np.ndarray:
-        rows = self.tags.rows["train"]
-        sums = [self.features[block].sum(axis=0, dtype=np.float64) for block in blocks(rows)]
-        return np.sum(sums, axis=0) / len(rows)
+        count = len(self.features.train)
+        return _weighted_sum(self.features, np.ones(count)) / count
 
-    def _on_all_neurons(self, weights: Any, bias: Any, neurons: np.ndarray) -> dict[str, Any]:
+    def _on_all_neurons(self, probe: NeuronProbe, neurons: np.ndarray) -> NeuronProbe:
         """A fit on some neurons, as a probe that reads them all and answers in the tags' unit."""
-        wide = self._widened(self._scale * weights, neurons)
-        return {"weights": wide, "bias": self._centre + self._scale * bias}
-
-    def _widened(self, values: Any, neurons: np.ndarray) -> np.ndarray:
-        wide = np.zeros((*values.shape[:-1], self.width), np.float32)
-        wide[..., neurons] = values
-        return wide
+        weights = np.zeros((len(probe.weights), self.width), np.float32)
+        weights[:, neurons] = self._scale * probe.weights
+        return replace(probe, weights=weights, bias=self._centre + self._scale * probe.bias)
 
     def _checked(self, neurons: Iterable[int] | None) -> np.ndarray:
         if neurons is None:
@@ -158,3 +158,10 @@ class NeuronAnalysis:
         if numbers.dtype.kind not in "iu" or numbers[0] < 0 or numbers[-1] >= self.width:
             raise InputError(f"Give one or more neurons, as numbers from 0 to {self.width - 1}.")
         return numbers
+
+
+@cached
+def _weighted_sum(features: Features, weights: np.ndarray) -> Any:
+    """`weights @ features[train]` in float64, a block of the training words at a time."""
+    parts = blocks(np.arange(len(features.train)))
+    return sum(weights[..., part].astype(float) @ features[features.train[part]] for part in parts)

@@ -7,18 +7,19 @@ convergence use every row and every weight, so the sample changes how fast the m
 and not where it is.
 """
 
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
+from sklearn.utils import gen_batches
 
-from ppce.embeddings.states.probe_input import MAX_BYTES_HELD, blocks
+from ppce.embeddings.states.probe_input import Held, blocks
 from ppce.postprocess.moments import Moments
-from ppce.probes.neurons.losses import loss_of
+from ppce.probes.neurons import losses
 from ppce.probes.neurons.quadratic import Quadratic, violations
 from ppce.support.progress import progress
 
-MAX_BYTES_SAMPLED = 1e9
+_MAX_BYTES_SAMPLED = 1e9
 _MAX_STEPS = 200
 _MAX_HALVINGS = 20
 _ROWS_PER_BLOCK = 256
@@ -55,48 +56,36 @@ class ElasticNet:
     def __init__(
         self, read: Callable[[np.ndarray], np.ndarray], targets: np.ndarray, rows: np.ndarray
     ) -> None:
-        self._features, self._rows = read, rows
-        self._targets, self._loss = targets[rows], loss_of(targets)
-        self._held: np.ndarray | None = None
-        self.mean = np.zeros_like(read(rows[:1])[0])
-        if len(rows) * self.mean.nbytes <= MAX_BYTES_HELD:
-            held = np.empty((len(rows), len(self.mean)), np.float32)
-            for places, block in self._blocks():
-                held[places] = block
-            self._held = held
-        parts = (Moments.of(block, covariance=False) for _, block in self._blocks())
+        parts = (Moments.of(read(block), covariance=False) for block in blocks(rows))
         moments = sum(parts, next(parts))
-        self.mean = moments.mean.astype(np.float32)
-        if self._held is not None:
-            self._held -= self.mean
+        self.mean = mean = moments.mean.astype(np.float32)
+        self._centred = Held(lambda places: read(rows[places]) - mean, len(rows))
+        self._targets = targets[rows]
         spreads, varies = np.sqrt(moments.variance), moments.maximum > moments.minimum
         self.spread = float(np.median(spreads[varies])) if varies.any() else 1.0
         self._relative_spreads = np.where(varies, spreads / self.spread, 1)
         self._sample_size: float = _FIRST_SAMPLE
         # The sample decides only the way to the minimum, so its seed is no setting.
         self._rng = np.random.default_rng(0)
-        bias = self._loss.best_constant(self._targets)
+        bias = losses.best_constant(self._targets)
         self.point = self._at(np.zeros((len(bias), len(self.mean))), bias)
 
-    def _read(self, places: Any) -> np.ndarray:
-        if self._held is not None:
-            return self._held[places]
-        return self._features(self._rows[places]) - self.mean
-
-    def _blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
-        for start in range(0, len(self._rows), _ROWS_PER_BLOCK):
-            places = slice(start, start + _ROWS_PER_BLOCK)
-            yield places, self._read(places)
+    @property
+    def weights_and_bias(self) -> tuple[np.ndarray, np.ndarray]:
+        """Of the probe at `point`, for the neurons as `read` gives them."""
+        return self.point.weights, self.point.bias - self.point.weights @ self.mean
 
     def _at(self, weights: np.ndarray, bias: np.ndarray) -> Point:
-        outputs, slopes = np.empty((len(self._rows), len(bias))), np.zeros_like(weights)
-        bias_slopes, columns = np.zeros_like(bias), weights.T.astype(np.float32)
-        for places, block in self._blocks():
+        count, columns = len(self._targets), weights.T.astype(np.float32)
+        outputs = np.empty((count, len(bias)))
+        slopes, bias_slopes = np.zeros_like(weights), np.zeros_like(bias)
+        for places in gen_batches(count, _ROWS_PER_BLOCK):
+            block = self._centred[places]
             outputs[places] = block @ columns + bias
-            errors = self._loss.slopes(outputs[places], self._targets[places]) / len(outputs)
+            errors = losses.slopes(outputs[places], self._targets[places]) / count
             slopes += errors.T.astype(np.float32) @ block
             bias_slopes += errors.sum(axis=0)
-        loss = float(self._loss.values(outputs, self._targets).mean())
+        loss = float(losses.of_each_row(outputs, self._targets).mean())
         return Point(weights, bias, outputs, loss, slopes, bias_slopes)
 
     def solve(self, *, l1: float, l2: float, tolerance: float) -> float:
@@ -121,11 +110,11 @@ class ElasticNet:
 
     def _step(self, free: np.ndarray, l1: float, l2: float, *, allowed: np.ndarray) -> None:
         now, columns = self.point, np.flatnonzero(free.any(axis=0))
-        a, b = self._loss.curvature(now.outputs)
+        a, b = losses.curvature(now.outputs, self._targets)
         places, shares = self._sample((a - b**2).sum(axis=1), len(columns))
         X = np.empty((len(places), len(columns)), np.float32)
-        for part in blocks(np.arange(len(places)), 64):
-            X[part] = self._read(places[part]).take(columns, axis=1)
+        for part in gen_batches(len(places), _ROWS_PER_BLOCK):
+            X[part] = self._centred[places[part]].take(columns, axis=1)
         scaled = a[places] * shares[:, None], b[places] * shares[:, None] ** 0.5
         model = Quadratic(X, *scaled, free=free[:, columns], l2=l2)
         # The model may cost as much as six readings of the rows, or more if that is little.
@@ -144,7 +133,7 @@ class ElasticNet:
             if new.objective(l1, l2) <= now.objective(l1, l2) * (1 + _ROUNDING):
                 self.point = new
                 break
-        # A sample that is too small finds a direction that is flat for its own rows alone.
+        # If the loss bends more along this move than the sample foretold, the sample is too small.
         change, ridge = (new.outputs - now.outputs) / length, l2 * np.sum(move**2)
         bends = (a * change**2).sum(axis=1) - (b * change).sum(axis=1) ** 2
         if bends.mean() + ridge > 1.4 * (bends[places] @ shares + ridge):
@@ -153,7 +142,7 @@ class ElasticNet:
     def _sample(self, curvatures: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
         """Some rows, mostly those that the probe is unsure of, and the share each stands for."""
         importance = curvatures + curvatures.mean() / 50 + 1e-12
-        size = min(self._sample_size, MAX_BYTES_SAMPLED / 4 / width)
+        size = min(self._sample_size, _MAX_BYTES_SAMPLED / 4 / width)
         chances = np.minimum(1, size * importance / importance.sum())
         places = np.flatnonzero(self._rng.random(len(chances)) < chances)
         return places, 1 / (chances[places] * len(chances))

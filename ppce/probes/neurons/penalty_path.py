@@ -1,6 +1,6 @@
 """Fit the elastic net at one penalty after another, and let dev choose."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,8 +8,8 @@ import pandas as pd
 
 from ppce.embeddings.states.probe_input import blocks
 from ppce.probes.linguistic.tags import Tags
+from ppce.probes.neurons import losses
 from ppce.probes.neurons.elastic_net import ElasticNet
-from ppce.probes.neurons.losses import loss_of
 from ppce.support.errors import InputError
 
 # Enough for a score to settle. A ranking needs the weights themselves to.
@@ -45,10 +45,6 @@ class NeuronProbe:
         """How many neurons have a weight."""
         return int(self.weights.any(axis=0).sum())
 
-    def __repr__(self) -> str:
-        how = "by Adam" if self.penalty is None else f"penalty {self.penalty:g}"
-        return f"<NeuronProbe: uses {self.used:,} of {self.weights.shape[1]:,} neurons, {how}>"
-
 
 def outputs_of(read: Reader, rows: np.ndarray, weights: np.ndarray, bias: np.ndarray) -> np.ndarray:
     columns = weights.T.astype(np.float32)
@@ -56,46 +52,43 @@ def outputs_of(read: Reader, rows: np.ndarray, weights: np.ndarray, bias: np.nda
 
 
 def fit_elastic_net(
-    read: Reader, tags: Tags, penalties: Iterable[float], tolerance: float
+    read: Reader, tags: Tags, penalties: Sequence[float], tolerance: float
 ) -> NeuronProbe:
-    """On the neurons that `read` gives for some rows. See `NeuronAnalysis.fit`."""
-    targets = tags.values
-    net = ElasticNet(read, targets, tags.rows["train"])
+    """On the neurons that `read` gives. `penalties` begins with the strongest."""
+    net = ElasticNet(read, tags.values, tags.rows["train"])
+    dev_tags = tags.values[tags.rows["dev"]]
     # A class that training lacks has no loss to compare.
-    is_known = tags.are_numbers | (targets[tags.rows["dev"]] >= 0)
+    is_known = tags.are_numbers | (dev_tags >= 0)
+    if not is_known.any():
+        raise InputError("No dev word has a tag that training has. Check the tags of both.")
 
     def solve(penalty: float, tolerance: float) -> float:
         return net.solve(l1=penalty * net.spread, l2=penalty * net.spread**2, tolerance=tolerance)
 
-    def uncentred() -> tuple[np.ndarray, np.ndarray]:
-        return net.point.weights, net.point.bias - net.point.weights @ net.mean
-
-    points, tried = [], []
-    for penalty in sorted(penalties, reverse=True):
+    points, tried = {}, {}
+    for penalty in penalties:
         solve(penalty, max(tolerance, _SCORE_TOLERANCE))
-        outputs = outputs_of(read, tags.rows["dev"], *uncentred())
-        losses = loss_of(targets).values(outputs[is_known], targets[tags.rows["dev"]][is_known])
-        points.append(net.point)
-        tried.append(
-            {
-                "penalty": penalty,
-                "neurons used": int(net.point.weights.any(axis=0).sum()),
-                "dev loss": losses.mean(),
-                "its standard error": losses.std() / len(losses) ** 0.5,
-                f"dev {tags.metric}": tags.score(outputs, "dev"),
-            }
-        )
-        if _has_levelled_off(path := pd.DataFrame(tried)):
+        outputs = outputs_of(read, tags.rows["dev"], *net.weights_and_bias)
+        dev_losses = losses.of_each_row(outputs[is_known], dev_tags[is_known])
+        points[penalty] = net.point
+        tried[penalty] = {
+            "neurons used": int(net.point.weights.any(axis=0).sum()),
+            "dev loss": dev_losses.mean(),
+            "its standard error": dev_losses.std() / len(dev_losses) ** 0.5,
+            f"dev {tags.metric}": tags.score(outputs, "dev"),
+        }
+        path = pd.DataFrame.from_dict(tried, orient="index").rename_axis("penalty")
+        if _has_levelled_off(path):
             break
 
     best = path.loc[path["dev loss"].idxmin()]
-    chosen = int(np.argmax(path["dev loss"] <= best["dev loss"] + best["its standard error"]))
+    chosen = path.index[path["dev loss"] <= best["dev loss"] + best["its standard error"]].max()
     # Weights that have not settled give a false ranking. A stronger penalty settles sooner.
-    for place in range(chosen, -1, -1):
-        net.point, penalty = points[place], float(path["penalty"][place])
+    for penalty in sorted(one for one in points if one >= chosen):
+        net.point = points[penalty]
         if (residual := solve(penalty, tolerance)) <= tolerance:
             pull = np.abs(net.point.slopes).max(axis=0)
-            return NeuronProbe(*uncentred(), pull, penalty, residual, path.set_index("penalty"))
+            return NeuronProbe(*net.weights_and_bias, pull, penalty, residual, path)
     raise InputError(
         f"The elastic net did not converge with the penalty {penalty:g}: its residual is "
         f"{residual:.2g}, above {tolerance:g}. Add a stronger one to penalties."

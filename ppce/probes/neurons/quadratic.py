@@ -1,8 +1,7 @@
 """A quadratic model of a linear probe's loss, and its minimum under an L1 penalty."""
 
 import numpy as np
-
-from ppce.embeddings.states.probe_input import blocks
+from sklearn.utils import gen_batches
 
 # A block of rows is used twice, and should still be in the processor's cache the second time.
 _BYTES_PER_BLOCK = 2_500_000
@@ -34,7 +33,7 @@ class Quadratic:
         # Each output measures the neurons from their mean over the rows that it is unsure of.
         # Otherwise every weight would pull on the bias, and all steps would have to be short.
         self._centres = own.T @ X / totals[:, None]
-        squares = sum(own[rows].T @ X[rows] ** 2 for rows in blocks(np.arange(len(X)), 256))
+        squares = sum(own[rows].T @ X[rows] ** 2 for rows in gen_batches(len(X), 256))
         spreads = np.maximum(squares - totals[:, None] * self._centres**2, 0)
         # Unlike a weight, a bias has no correlated neighbours, so it can take longer steps.
         self._diagonal = self._vector(spreads + l2, totals / 3)
@@ -55,9 +54,8 @@ class Quadratic:
         weights, bias = self._weights_and_bias(vector)
         columns, offsets = weights.T.astype(np.float32, order="C"), bias.astype(np.float32)
         of_weights, of_bias = np.zeros(weights.shape, np.float32), np.zeros(len(bias))
-        size = max(1, _BYTES_PER_BLOCK // max(1, self._X[0].nbytes))
-        for start in range(0, len(self._X), size):
-            X, a, b = (whole[start : start + size] for whole in (self._X, self._a, self._b))
+        for rows in gen_batches(len(self._X), max(1, _BYTES_PER_BLOCK // (self._X[0].nbytes or 1))):
+            X, a, b = self._X[rows], self._a[rows], self._b[rows]
             outputs = X @ columns + offsets
             pulls = a * outputs - b * np.vecdot(b, outputs)[:, None]
             of_weights += pulls.T @ X

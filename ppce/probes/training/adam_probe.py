@@ -5,11 +5,11 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import log_softmax
 
 from ppce.cache import cached
 from ppce.postprocess.estimators import fresh_copy
 from ppce.probes.linear.estimators import HIDDEN_LAYERS, Probe, estimator_named, probe_name
+from ppce.probes.neurons import losses
 from ppce.probes.training.schedule import Schedule
 from ppce.probes.training.trainer import train, usual_loss
 from ppce.support.errors import InputError
@@ -105,7 +105,7 @@ def train_adam_probe(
 
     def score(outputs: np.ndarray) -> float:
         if are_numbers:
-            return float(-np.mean((outputs[:, 0] - dev) ** 2))
+            return float(-losses.of_each_row(outputs, dev).mean())
         return float(-_bits(outputs, dev).mean() if by_loss else np.mean(outputs.argmax(1) == dev))
 
     return train(
@@ -120,18 +120,18 @@ def train_adam_probe(
 
 
 def zeroed_linear(inputs: int, outputs: int, device: Any = None) -> Any:
-    """It starts at the uniform code whatever the inputs' scale, with no noise in its weights."""
+    """It begins by giving all classes the same chance, whatever the scale of its inputs."""
     from torch import nn
 
     layer = nn.Linear(inputs, outputs, device=device)
-    for parameter in layer.parameters():
-        nn.init.zeros_(parameter)
+    nn.init.zeros_(layer.weight)
+    nn.init.zeros_(layer.bias)
     return layer
 
 
 def _bits(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """What each label costs. A class that training lacks is not counted."""
-    return -log_softmax(logits, axis=1)[np.arange(len(labels)), labels] * (labels >= 0) / np.log(2)
+    return np.where(labels >= 0, losses.of_each_row(logits, labels), 0) / np.log(2)
 
 
 def _fit_estimator(
