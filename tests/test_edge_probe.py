@@ -74,7 +74,10 @@ def test_where_a_task_lies(notebook):
 def test_a_pronoun_takes_the_noun_most_like_it(notebook):
     spans = np.array([[[4, 5], [noun, noun + 1]] for noun in range(3)])
     labels = np.array(["different", "same", "different"], object)
-    task = EdgeTask(replace(EdgeTask.of_words("toy", np.zeros(5)).data, spans=spans, labels=labels))
-    states = np.array([[90, 50], [0.1, 1], [0, 0], [1, 1], [0, 1]])
-    assert notebook.resolved(task, states).tolist() == [True]
-    assert notebook.resolved(task, None).tolist() == [False]
+    spans, labels = np.concatenate([spans + 5 * n for n in range(5)]), np.tile(labels, 5)
+    task = EdgeTask(
+        replace(EdgeTask.of_words("toy", np.zeros(25)).data, spans=spans, labels=labels)
+    )
+    states = np.tile([[90, 50], [0.1, 1], [0, 0], [1, 1], [0, 1]], (5, 1))
+    assert notebook.resolved(task, states).tolist() == [True] * 5
+    assert notebook.resolved(task, None).tolist() == [False] * 5

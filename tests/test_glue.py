@@ -24,7 +24,7 @@ def task_from(tmp_path, name, text):
     (tmp_path / name).mkdir()
     for split in ("train", "dev"):
         (tmp_path / name / f"{split}.tsv").write_bytes(text.encode())
-    return TokenisedTask.of(read_task(str(tmp_path / name)))
+    return TokenisedTask(read_task(str(tmp_path / name)))
 
 
 def scored(task):
@@ -65,7 +65,7 @@ def test_parquet_equals_tsv(tmp_path):
     )
     for split in ("train", "validation"):
         table.to_parquet(tmp_path / f"hub/qnli/{split}-00000-of-00001.parquet")
-    assert scored(TokenisedTask.of(read_task(str(tmp_path / "hub/qnli")))) == scored(
+    assert scored(TokenisedTask(read_task(str(tmp_path / "hub/qnli")))) == scored(
         task_from(tmp_path, "QNLI", text)
     )
 
@@ -92,7 +92,7 @@ def test_a_tenth_of_train_is_dev(tmp_path):
 
 def test_missing_words_are_treated_alike_by_every_method(tmp_path):
     task = task_from(tmp_path, "SST-2", "sentence\tlabel\nThe cat, the dog.\t1\nthe cat\t0\n")
-    data = TokenisedTask.of(task.data, vocabulary_size=3, max_length=4)
+    data = TokenisedTask(task.data, vocabulary_size=3, max_length=4)
     assert data.vocabulary == ["the", "cat", ","]
     embeddings = ppce.Embeddings.from_vectors(["cat", "the"], [[10, 0], [30, 2]])
     raw = data.input_vectors(embeddings, embeddings.vectors())
@@ -139,7 +139,7 @@ def test_the_paper_preset_is_the_published_model():
 
 def test_a_batch_has_each_texts_own_words(tmp_path):
     text = "sentence1\tsentence2\tlabel\nB a, a.\ta\t1\n\tb c a\t0\n"
-    task = TokenisedTask.of(task_from(tmp_path, "MRPC", text).data, vocabulary_size=2)
+    task = TokenisedTask(task_from(tmp_path, "MRPC", text).data, vocabulary_size=2)
     assert task.vocabulary == ["a", "b"]
     assert task.padded(0, np.array([1, 0])).tolist() == [[2, -1, -1, -1, -1], [1, 0, 2, 0, 2]]
     assert task.padded(1, np.array([3, 2])).tolist() == [[1, 2, 0], [0, -1, -1]]
@@ -176,7 +176,7 @@ def test_it_learns_planted_tasks_and_not_shuffled_labels(tmp_path):
     shuffled = replace(
         sentiment.data, labels=np.random.default_rng(0).permutation(sentiment.labels)
     )
-    assert classify(TokenisedTask.of(shuffled), epochs=3).correct.mean() < 0.6
+    assert classify(TokenisedTask(shuffled), epochs=3).correct.mean() < 0.6
 
 
 def test_a_larger_grid_or_a_renamed_model_repeats_no_training(tmp_path):

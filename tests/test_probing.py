@@ -124,6 +124,14 @@ def test_every_task_can_be_built_from_the_real_treebank(real_data):
         assert task.majority < 0.85, task
 
 
+def test_a_label_is_the_place_of_its_class_whatever_the_letter_case(tmp_path):
+    texts = iter(tiny.sentences(12))
+    lines = [(split, name, next(texts)) for split in ("tr", "va", "te") for name in ("a", "B")]
+    (tmp_path / "mine.txt").write_text("\n".join(map("\t".join, lines)))
+    _, (task,) = read_probe_tasks([str(tmp_path / "mine.txt")])
+    assert [task.classes[number] for number in task.labels] == task.data.labels.tolist()
+
+
 def test_a_file_needs_no_treebank_and_its_method_is_fitted_on_train(tmp_path):
     lines = (
         f"{s}\t{len(t) % 2}\t{t}"

@@ -113,7 +113,7 @@ def test_the_loss_of_a_padded_batch_is_the_equations(target, monkeypatch):
 
     def one_batch(build, loss, dev_score, *, rows, **options):
         losses.append(loss(probe, rows).item())
-        return probe, History()
+        return probe, History(0)
 
     monkeypatch.setattr("ppce.probes.training.loop.optimise", one_batch)
     task.train(partial(type(probe), 5, 3), z, target=target, schedule=None)

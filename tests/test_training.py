@@ -23,7 +23,7 @@ def train(
     return training.optimise(
         build,
         loss,
-        dev_score or (lambda model: -float(globals()["loss"](model, np.arange(80, 100)))),
+        dev_score or (lambda model: -globals()["loss"](model, np.arange(80, 100)).item()),
         rows=np.arange(80),
         schedule=Schedule(**{"epochs": 6, "batch_size": 16, "learning_rate": 0.1} | schedule),
         seed=seed,
@@ -112,7 +112,7 @@ def test_it_stops_early_and_returns_the_best_model():
         return next(scores)
 
     model, history = train(dev_score=dev_score, patience=3, decay=0.5)
-    assert (history.step, history.best_score, history.decays) == (5 * 5, 3, 1)
+    assert (history.step, history.best_score, history.learning_rate) == (5 * 5, 3, 0.05)
     assert torch.equal(model[1].weight, weights[1])
 
 

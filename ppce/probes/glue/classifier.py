@@ -1,7 +1,7 @@
 """The paper's GLUE classifier: its sizes, its cost, its cached trainings and their scores."""
 
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -22,29 +22,15 @@ _TEST_RESAMPLES = 20_800
 _EPOCHS_UNTIL_STALLED = 15
 _OPERATIONS_PER_WEIGHT_AND_WORD = 9
 _HEAD_SIZE = 512
-_JIANT: dict[str, Any] = {
-    "batch_size": 32,
-    "amsgrad": True,
-    "clip": 5,
-    "check_every": 1000,
-    "patience": 6,
-    "decay": 0.5,
-    "min_learning_rate": 1e-6,
-}
-
-_bootstrap = lru_cache(maxsize=2)(Bootstrap)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False)
 class Predictions:
     """A trained classifier's `values` for the task's test split, and its best score on dev."""
 
     task: TokenisedTask
     values: np.ndarray
     dev_score: float
-
-    def __repr__(self) -> str:
-        return f"<Predictions for {self.task.name}: {self.dev_score:.3f} on dev>"
 
     @property
     def correct(self) -> np.ndarray:
@@ -65,7 +51,7 @@ class Predictions:
 
     def _estimate(self, resamples: int) -> Estimate:
         gold, values = self.task.targets[self.task.rows("test")], self.values
-        drawn = _bootstrap(len(gold), resamples)
+        drawn = Bootstrap(len(gold), resamples)
         if self.task.classes:
             draws = drawn.means(self.correct)
         else:
@@ -119,12 +105,9 @@ class GlueClassifier:
         The result is cached, and an interrupted training goes on from where it stopped. `seed`
         decides the first weights, the batches and the dropout.
         """
-        of_layer, lengths = one_layer(embeddings, layer), task.lengths.max(axis=0)
+        of_layer = one_layer(embeddings, layer)
         labels = np.asarray(task.targets, np.int64 if task.classes else np.float32)
-        # Like lengths are scored together, which spares padding.
-        dev, test = (
-            rows[np.argsort(lengths[rows], kind="stable")] for rows in map(task.rows, SPLITS[1:])
-        )
+        rows = {split: task.rows(split) for split in SPLITS}
 
         # Made inside the training, so that its key has the embeddings and the method. The
         # vectors that those give differ in their last bits with the number of threads.
@@ -144,22 +127,31 @@ class GlueClassifier:
                 attention=self.attention,
             )
 
-        def batch(rows: np.ndarray) -> list[np.ndarray]:
-            texts = [task.padded(column, rows) for column in range(len(task.lengths))]
-            return [*(vectors()[w] for w in texts), *(w >= 0 for w in texts), labels[rows]]
+        def batch(some: np.ndarray) -> list[np.ndarray]:
+            texts = [task.padded(column, some) for column in range(len(task.lengths))]
+            return [*(vectors()[w] for w in texts), *(w >= 0 for w in texts), labels[some]]
 
-        def guesses(outputs: np.ndarray, rows: np.ndarray) -> np.ndarray:
-            found = outputs.argmax(axis=1) if task.classes else outputs[:, 0].astype(np.float64)
-            return found[np.argsort(rows)]
+        def guesses(outputs: np.ndarray) -> np.ndarray:
+            return outputs.argmax(axis=1) if task.classes else outputs[:, 0].astype(np.float64)
 
         dev_score, values = train(
             build,
             batch,
-            {"train": task.rows("train"), "dev": dev, "test": test},
-            score=lambda outputs: _score(task.targets[np.sort(dev)], guesses(outputs, dev)),
-            keep=lambda model, outputs: guesses(outputs, test),
-            lengths=lengths[task.rows("train")],
-            schedule=Schedule(epochs=self.epochs, learning_rate=self.learning_rate, **_JIANT),
+            rows,
+            score=lambda outputs: _score(task.targets[rows["dev"]], guesses(outputs)),
+            keep=lambda model, outputs: guesses(outputs),
+            lengths=task.lengths.max(axis=0)[rows["train"]],
+            schedule=Schedule(
+                epochs=self.epochs,
+                learning_rate=self.learning_rate,
+                batch_size=32,
+                amsgrad=True,
+                clip=5,
+                check_every=1000,
+                patience=6,
+                decay=0.5,
+                min_learning_rate=1e-6,
+            ),
             seed=seed,
             device=device,
             label=f"Training on {task.name}",

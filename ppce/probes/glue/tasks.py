@@ -2,8 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -18,40 +16,33 @@ from ppce.probes.training.task import Task
 from ppce.support.errors import check_distinct_tasks
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class TokenisedTask(Task):
     """A task with its texts as places in `vocabulary`; one past its end is any other word.
 
     `words` has all texts end to end, column after column, and `lengths` is (columns, examples).
     """
 
-    vocabulary: list[str]
-    words: np.ndarray
-    lengths: np.ndarray
-
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         data: LabelledData,
         *,
         vocabulary_size: int = 30_000,
         max_length: int = 150,
         case_sensitive: bool = False,
-    ) -> "TokenisedTask":
+    ) -> None:
         texts = [text for column in zip(*data.sentences, strict=True) for text in column]
-        tokenise = cached(_tokenise, kind="contexts")
-        vocabulary, words, lengths = tokenise(texts, vocabulary_size, max_length, case_sensitive)
-        return cls(data, vocabulary, words, lengths.reshape(-1, len(data.sentences)))
+        self.data = data
+        self.vocabulary, self.words, lengths = cached(_tokenise, kind="contexts")(
+            texts, vocabulary_size, max_length, case_sensitive
+        )
+        self.lengths = lengths.reshape(-1, len(data.sentences))
+        self._starts = (np.cumsum(lengths) - lengths).reshape(self.lengths.shape)
 
     @property
     def examples(self) -> pd.DataFrame:
         """A table of text1, text2 (not in SST-2), label and split."""
         texts = pd.DataFrame(self.sentences, columns=["text1", "text2"][: len(self.lengths)])
         return texts.assign(label=self.targets, split=self.split)
-
-    @cached_property
-    def _starts(self) -> np.ndarray:
-        return np.cumsum(self.lengths).reshape(self.lengths.shape) - self.lengths
 
     def padded(self, column: int, examples: np.ndarray) -> np.ndarray:
         """(examples, the longest one's words), with -1 after a text's end."""
@@ -118,7 +109,7 @@ def read_glue(
     found = [checked(read_task(str(task), seed=seed)) for task in tasks]
     check_distinct_tasks(data.name for data in found)
     return [
-        TokenisedTask.of(
+        TokenisedTask(
             data,
             vocabulary_size=vocabulary_size,
             max_length=max_length,

@@ -1,7 +1,6 @@
 """Train and score an edge probe (Tenney et al., 2019), which labels spans from a mix of layers."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,6 +33,7 @@ class EdgeTask(Task):
         sentence: Each target's sentence number.
         labels: (targets, classes), of booleans: a span may be an S and a VP at once.
         splits: The numbers of each split's sentences that have a target, and are in no earlier one.
+        train_words: The numbers of the words that a method is fitted on.
 
     Example:
         >>> (task,) = EdgeTask.read(["dependencies"], sentences=400)
@@ -41,17 +41,22 @@ class EdgeTask(Task):
         >>> task.test_f1(task.train(MyProbe, states, schedule=schedule).predictions)
     """
 
+    def __init__(self, data: LabelledData) -> None:
+        marks = pd.Series(data.labels).str.get_dummies("\n")
+        self.data, self.corpus = data, data.notes[0]
+        self.labels, self.classes = marks.to_numpy(bool), list(marks)
+        self.splits = {split: np.unique(data.sentence[data.rows(split)]) for split in SPLITS}
+        if not all(map(len, self.splits.values())):
+            raise InputError(f"{data.name} has nothing to score. {data.left_out_note}")
+        self.train_words = np.arange(sum(map(len, data.sentences[: self.splits["train"][-1] + 1])))
+
     @classmethod
     def read(
         cls, tasks: Sequence[str], *, sentences: int | None = None, seed: int = 0
     ) -> list["EdgeTask"]:
         """From names, or name:folder for your own files, with so many training `sentences` each."""
         check_distinct_tasks(task.partition(":")[0].lower() for task in tasks)
-        found = [cls(read_span_task(task, sentences=sentences, seed=seed)) for task in tasks]
-        for task in found:
-            if not all(map(len, task.splits.values())):
-                raise InputError(f"{task.name} has nothing to score. {task.left_out_note}")
-        return found
+        return [cls(read_span_task(task, sentences=sentences, seed=seed)) for task in tasks]
 
     @classmethod
     def of_words(cls, name: str, labels: np.ndarray) -> "EdgeTask":
@@ -61,30 +66,6 @@ class EdgeTask(Task):
         sentences, names = words.reshape(-1, 5).astype(str).tolist(), labels.astype(str)
         spans = np.column_stack([words, words + 1])[:, None]
         return cls(LabelledData(name, "span", sentences, names, split, (name,), spans=spans))
-
-    @cached_property
-    def _marks(self) -> pd.DataFrame:
-        return pd.Series(self.data.labels).str.get_dummies("\n").astype(bool)
-
-    @property
-    def labels(self) -> np.ndarray:
-        return self._marks.to_numpy()
-
-    @property
-    def classes(self) -> list[str]:
-        return list(self._marks)
-
-    @property
-    def corpus(self) -> str:
-        return self.data.notes[0]
-
-    @cached_property
-    def splits(self) -> dict[str, np.ndarray]:
-        return {split: np.unique(self.sentence[self.rows(split)]) for split in SPLITS}
-
-    @property
-    def train_words(self) -> np.ndarray:
-        return np.arange(sum(map(len, self.sentences[: self.splits["train"][-1] + 1])))
 
     def targets_in(self, sentences: np.ndarray) -> np.ndarray:
         first, after = (self.sentence.searchsorted(sentences, side) for side in ("left", "right"))

@@ -73,18 +73,9 @@ class NumeracyTask:
         rows = np.split(np.arange(len(inputs)), np.cumsum(list(map(len, drawn)))[:-1])
         return cls(kind, numbers, pools, inputs, targets, dict(zip(SPLITS, rows, strict=True)))
 
-    def __repr__(self) -> str:
-        return f"<NumeracyTask {self.name}: {len(self.inputs):,} examples>"
-
     @property
     def metric(self) -> str:
         return "accuracy" if self.kind == "list-maximum" else "rmse"
-
-    def score(self, predictions: np.ndarray, split: str = "test") -> float:
-        gold = self.targets[self.rows[split]]
-        if self.metric == "accuracy":
-            return float(np.mean(predictions == gold))
-        return float(np.sqrt(np.mean((predictions - gold) ** 2)))
 
     @property
     def span(self) -> str:
@@ -125,8 +116,10 @@ class NumeracyTask:
             return [table[distinct], places.reshape(len(rows), -1), targets[rows]]
 
         def score(outputs: np.ndarray, split: str) -> float:
-            guesses = outputs.argmax(1) if is_maximum else outputs.astype(float) * scale + centre
-            return self.score(guesses, split)
+            gold = self.targets[self.rows[split]]
+            if is_maximum:
+                return float(np.mean(outputs.argmax(axis=1) == gold))
+            return float(np.sqrt(np.mean((outputs.astype(float) * scale + centre - gold) ** 2)))
 
         dev, test = train(
             build,

@@ -122,6 +122,3 @@ class ProbeObjective:
         with staging_in(target if target.is_dir() else target.parent) as staging:
             save(restored(build(), weights)["model"], copy.tokenizer, staging)
             publish(staging, target, _OUTPUT, last="config.json")
-
-    def __repr__(self) -> str:
-        return f"<ProbeObjective: {self.held_out.name}, {len(self.sentences):,} sentences>"

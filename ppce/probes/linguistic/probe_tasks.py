@@ -3,8 +3,7 @@
 import random
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -31,43 +30,28 @@ _SENTENCES_PER_CONTENT_WORD = 50
 _MOST_CONTENT_WORDS = 100
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class ProbeTask(Task):
-    """A class for each word or for each sentence. `labels` are the classes' numbers.
+    """A class for each word or for each sentence.
 
-    `rows` has each split's places in them. `changed` has the numbers of the treebank's sentences
-    that the task has altered, and is None for a task from a file.
+    Attributes:
+        labels: Places in `classes`; -1 where the task does not apply, or training lacks the class.
+        rows: Each split's places in `labels`.
+        majority: The test accuracy of always guessing the commonest training class.
+        words: Each row's word; None in a task of sentences.
+        changed: The numbers of the treebank's sentences that the task has altered; None for a task
+            from a file.
+        is_cut: Whether it is a sample of a file.
     """
 
-    changed: tuple[int, ...] | None = ()
-
-    @cached_property
-    def tags(self) -> Tags:
-        return Tags.of(self.data)
-
-    @property
-    def labels(self) -> np.ndarray:
-        return self.tags.values
-
-    @property
-    def rows(self) -> dict[str, np.ndarray]:
-        return self.tags.rows
-
-    @property
-    def majority(self) -> float:
-        """The test accuracy of always guessing the commonest training class."""
-        return self.tags.baseline
-
-    @cached_property
-    def words(self) -> np.ndarray | None:
-        """Each row's word; None in a task of sentences."""
-        words = [word for sentence in self.sentences for word in sentence]
-        return np.array(words, object) if self.unit == "word" else None
-
-    @property
-    def is_cut(self) -> bool:
-        """Whether it is a sample of a file."""
-        return self.changed is None and self.partial
+    def __init__(self, data: LabelledData, changed: tuple[int, ...] | None = ()) -> None:
+        if len(data.classes) < 2 or not all(len(data.rows(split)) for split in SPLITS):
+            advice = f"Raise sentences, or choose other tasks. {data.left_out_note}".strip()
+            raise InputError(f"Too few sentences suit {data.name}. {advice}")
+        self.data, self.changed, self.tags = data, changed, Tags.of(data)
+        self.labels, self.classes = self.tags.values, list(self.tags.classes)
+        self.rows, self.majority = self.tags.rows, self.tags.baseline
+        self.words = np.concatenate(data.sentences, dtype=object) if data.unit == "word" else None
+        self.is_cut = changed is None and data.partial
 
     def texts(self, bank: Treebank | None) -> list[list[list[str]]]:
         """The lists of sentences that a model must read. All tasks of a treebank share one."""
@@ -89,14 +73,11 @@ class ProbeTask(Task):
         return applied(fit_method(method, states[train], self.labels[train]), states)
 
 
-def _binned(measure: Callable[[Sentence], int]) -> Callable[[Treebank], list[str | None]]:
-    def labels(bank: Treebank) -> list[str | None]:
-        values = np.array([measure(sentence) for sentence in bank.annotated])
-        train = values[: len(bank.splits["train"])]
-        edges = np.unique(np.quantile(train, np.arange(1, _BINS) / _BINS, method="lower"))
-        return [str(number) for number in np.searchsorted(edges, values)]
-
-    return labels
+def _binned(bank: Treebank, measure: Callable[[Sentence], int]) -> list[str | None]:
+    values = np.array([measure(sentence) for sentence in bank.annotated])
+    train = values[: len(bank.splits["train"])]
+    edges = np.unique(np.quantile(train, np.arange(1, _BINS) / _BINS, method="lower"))
+    return [str(number) for number in np.searchsorted(edges, values)]
 
 
 def _content_words(bank: Treebank) -> list[str | None]:
@@ -111,30 +92,29 @@ def _content_words(bank: Treebank) -> list[str | None]:
     return [words.pop() if len(words) == 1 else None for words in held]
 
 
-def _of_main_clause(
-    feature: str, relations: tuple[str, ...], holder: Callable[[Token], bool]
-) -> Callable[[Treebank], list[str | None]]:
-    """A feature of the first fitting word among the root and its dependents."""
-
-    def label(sentence: Sentence) -> str | None:
-        roots = [str(place) for place, t in enumerate(sentence, start=1) if t.head == "0"]
-        for token in sentence:
-            if token.head in ("0", *roots) and token.deprel.partition(":")[0] in relations:
-                values = dict(pair.partition("=")[::2] for pair in token.feats.split("|"))
-                if holder(token) and feature in values:
-                    return values[feature]
-        return None
-
-    return lambda bank: list(map(label, bank.annotated))
+def _of_main_clause(sentence: Sentence, feature: str, *relations: str) -> str | None:
+    """A finite verb's Tense or a noun's Number: the first among the root and its dependents."""
+    roots = [str(place) for place, t in enumerate(sentence, start=1) if t.head == "0"]
+    for token in sentence:
+        values = dict(pair.partition("=")[::2] for pair in token.feats.split("|"))
+        fits = "VerbForm=Fin" in token.feats if feature == "Tense" else token.upos == "NOUN"
+        is_in_clause = token.head in ("0", *roots) and token.deprel.partition(":")[0] in relations
+        if is_in_clause and fits and feature in values:
+            return values[feature]
+    return None
 
 
-_OF_SENTENCES = {
-    "length": _binned(len),
+_OF_SENTENCES: dict[str, Callable[[Treebank], list[str | None]]] = {
+    "length": lambda bank: _binned(bank, len),
     "word-content": _content_words,
-    "tree-depth": _binned(lambda sentence: int(tree_of(sentence).depths.max())),
-    "tense": _of_main_clause("Tense", ("root", "aux", "cop"), lambda t: "VerbForm=Fin" in t.feats),
-    "subject-number": _of_main_clause("Number", ("nsubj",), lambda t: t.upos == "NOUN"),
-    "object-number": _of_main_clause("Number", ("obj",), lambda t: t.upos == "NOUN"),
+    "tree-depth": lambda bank: _binned(bank, lambda one: int(tree_of(one).depths.max())),
+    "tense": lambda bank: [
+        _of_main_clause(one, "Tense", "root", "aux", "cop") for one in bank.annotated
+    ],
+    "subject-number": lambda bank: [
+        _of_main_clause(one, "Number", "nsubj") for one in bank.annotated
+    ],
+    "object-number": lambda bank: [_of_main_clause(one, "Number", "obj") for one in bank.annotated],
 }
 NAMES = (*_COLUMNS, *_OF_SENTENCES, "word-order")
 
@@ -165,10 +145,6 @@ def read_probe_tasks(
         else:
             raise unknown("task", task, NAMES)
     check_distinct_tasks(task.name for task in found)
-    for one in found:
-        if len(one.classes) < 2 or not all(map(len, one.rows.values())):
-            advice = f"Raise sentences, or choose other tasks. {one.left_out_note}".strip()
-            raise InputError(f"Too few sentences suit {one.name}. {advice}")
     return bank, found
 
 

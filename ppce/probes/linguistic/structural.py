@@ -23,7 +23,7 @@ from ppce.support.errors import unknown
 _TARGETS = ("distance", "depth")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class TreeTask:
     """A treebank's `trees`, with the numbers of each split's in `rows`.
 
@@ -46,10 +46,6 @@ class TreeTask:
         words = bank.labelled("head")
         rows = {split: np.unique(words.sentence[words.rows(split)]) for split in bank.splits}
         return cls(list(map(tree_of, bank.annotated)), rows, words.left_out_note)
-
-    def __repr__(self) -> str:
-        sizes = ", ".join(f"{len(some):,} {split}" for split, some in self.rows.items())
-        return f"<TreeTask: {sizes} trees>"
 
     @property
     def _lengths(self) -> np.ndarray:
@@ -92,31 +88,25 @@ class TreeTask:
         if target not in _TARGETS:
             raise unknown("target", target, _TARGETS)
         lengths, starts = self._lengths, np.cumsum(self._lengths) - self._lengths
-        # One array is far quicker to checksum than one for each tree.
-        gold = np.concatenate([getattr(tree, f"{target}s").ravel() for tree in self.trees])
-        bounds = np.cumsum([0, *(lengths**2 if target == "distance" else lengths)])
+        gold = [getattr(tree, f"{target}s") for tree in self.trees]
 
         def batch(trees: np.ndarray) -> list[np.ndarray]:
             places = np.arange(lengths[trees].max())
             is_word = places < lengths[trees, None]
-            is_real = is_word if target == "depth" else is_word[:, None] & is_word[..., None]
-            d = np.zeros(is_real.shape, np.float32)
-            d[is_real] = np.concatenate([gold[bounds[n] : bounds[n + 1]] for n in trees])
             w = (is_word / lengths[trees, None]).astype(np.float32)
-            return [vectors[(starts[trees, None] + places)[is_word]], np.flatnonzero(is_word), w, d]
+            d = np.array([np.pad(gold[n], (0, len(places) - lengths[n])) for n in trees], "f")
+            return [vectors[(starts[trees, None] + places)[is_word]], w, d]
 
-        def loss(probe: Any, z: Any, places: Any, w: Any, d: Any) -> Any:
+        def loss(probe: Any, z: Any, w: Any, d: Any) -> Any:
             mapped = probe(z)  # It is most of the work, so the padding comes after it.
-            points = mapped.new_zeros(w.numel(), mapped.shape[1]).index_copy_(0, places, mapped)
-            return getattr(probe, f"{target}_loss")(points.view(*w.shape, -1), d, w)
+            points = mapped.new_zeros(*w.shape, mapped.shape[1]).index_put((w > 0,), mapped)
+            return getattr(probe, f"{target}_loss")(points, d, w)
 
-        # To train on batches of like length would be faster too, but dev's loss then jumps, and
-        # the rate falls early.
-        dev = self.rows["dev"][np.argsort(lengths[self.rows["dev"]], kind="stable")]
+        # No `lengths`: with batches of like length, dev's loss jumps and the rate falls early.
         _, weights = train(
             build,
             batch,
-            {"train": self.rows["train"], "dev": dev},
+            self.rows,
             loss=loss,
             schedule=schedule,
             seed=seed,

@@ -11,7 +11,7 @@ from ppce.data.treebanks import Treebank
 from ppce.support.errors import InputError
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False)
 class Tags:
     """Labelled words as the arrays that a probe takes. Make one with `Tags.read`.
 
@@ -86,8 +86,3 @@ class Tags:
         drawn = np.unique(values[self.rows["train"]])
         classes = tuple(self.classes[n] for n in drawn)
         return replace(self, values=pd.Index(drawn).get_indexer(values), classes=classes)
-
-    def __repr__(self) -> str:
-        kind = "numbers" if self.are_numbers else f"{len(self.classes)} classes"
-        sizes = ", ".join(f"{len(rows):,} {split}" for split, rows in self.rows.items())
-        return f"<Tags: {kind}; {sizes} words>"

@@ -1,6 +1,6 @@
 """Hewitt and Manning's (2019) scores of predicted tree distances and depths."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -43,10 +43,10 @@ def root_accuracy(depths: Iterable[np.ndarray], trees: Sequence[Tree]) -> float:
     return float(np.mean(hits))
 
 
-def _spearman_of_rows(guess: np.ndarray, gold: np.ndarray) -> Iterator[float]:
+def _spearman_of_rows(guess: np.ndarray, gold: np.ndarray) -> np.ndarray:
     a, b = (rankdata(np.atleast_2d(x), axis=1) - (x.shape[-1] + 1) / 2 for x in (guess, gold))
     spread = np.sqrt(np.vecdot(a, a) * np.vecdot(b, b))
-    yield from np.vecdot(a, b) / np.where(spread > 0, spread, np.inf)  # A constant earns 0.
+    return np.vecdot(a, b) / np.where(spread > 0, spread, np.inf)  # A constant earns 0.
 
 
 def spearman_by_length(predicted: Iterable[np.ndarray], gold: Iterable[np.ndarray]) -> float:

@@ -1,8 +1,9 @@
 """Adam's loop: seeded, stopped early on dev, resumable, on any device."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +22,11 @@ _BATCHES_SORTED_TOGETHER = 50
 
 @dataclass
 class History:
+    learning_rate: float
     step: int = 0
     best_score: float = -1e300  # Finite, as it is saved in JSON.
     stale_checks: int = 0
-    decays: int = 0
+    has_stalled: bool = False
 
 
 def optimise(
@@ -57,30 +59,22 @@ def optimise(
         if all(weight.is_cpu for weight in model.parameters()):  # Else it may span several GPUs.
             model.to(device)
         state = _State(model, schedule, checkpoint)
-        history = state.history
-        per_epoch = -(-len(rows) // schedule.batch_size)
-        last_step = schedule.epochs * per_epoch
-        batches: list[np.ndarray] = []
-        with progress(label, unit="steps", total=last_step - history.step) as advance:
-            while history.step < last_step and not state.has_stalled:
-                epoch, number = divmod(history.step, per_epoch)
-                if number == 0 or not batches:
-                    rng = np.random.default_rng([seed, epoch])
-                    batches = _shuffled_batches(len(rows), schedule.batch_size, lengths, rng)
-                reseed(int(np.random.default_rng([seed, epoch, number + 1]).integers(2**63)))
-                state.step(loss(model.train(), rows[batches[number]]))
-                if dev_score is not None and (
-                    number + 1 == per_epoch
-                    or (number + 1) % (schedule.check_every or per_epoch) == 0
-                ):
-                    with torch.no_grad():
-                        state.check(float(dev_score(model.eval())))
+        steps = islice(_steps(rows, lengths, schedule, seed), state.history.step, None)
+        left = schedule.epochs * -(-len(rows) // schedule.batch_size) - state.history.step
+        with progress(label, unit="steps", total=left) as advance:
+            for batch, dropout_seed, is_checked in steps:
+                reseed(dropout_seed)
+                state.step(loss(model.train(), batch))
+                if is_checked and dev_score is not None:
+                    state.check(dev_score(model.eval()))
+                if state.history.has_stalled:
+                    break
                 state.save_if_due()
                 advance(1)
     if dev_score is not None:
         model.load_state_dict(state.best)
     model.zero_grad()
-    return model.eval(), history
+    return model.eval(), state.history
 
 
 def _check_that_it_fits(build: Callable[[], Any], device: torch.device) -> None:
@@ -96,42 +90,36 @@ def _check_that_it_fits(build: Callable[[], Any], device: torch.device) -> None:
     )
 
 
-def _shuffled_batches(
-    count: int, size: int, lengths: np.ndarray | None, rng: np.random.Generator
-) -> list[np.ndarray]:
-    order = rng.permutation(count)
-    if lengths is not None:
-        pool = np.arange(count) // (size * _BATCHES_SORTED_TOGETHER)
-        order = order[np.lexsort((lengths[order], pool))]
-    return [order[start : start + size] for start in rng.permutation(np.arange(0, count, size))]
+def _steps(
+    rows: np.ndarray, lengths: np.ndarray | None, schedule: Schedule, seed: int
+) -> Iterator[tuple[np.ndarray, int, bool]]:
+    """For each step its batch, the seed of its dropout, and whether dev is scored after it."""
+    size = schedule.batch_size
+    for epoch in range(schedule.epochs):
+        rng = np.random.default_rng([seed, epoch])
+        order = rng.permutation(len(rows))
+        if lengths is not None:
+            pool = np.arange(len(rows)) // (size * _BATCHES_SORTED_TOGETHER)
+            order = order[np.lexsort((lengths[order], pool))]
+        starts = rng.permutation(np.arange(0, len(rows), size))
+        for number, start in enumerate(starts, start=1):
+            dropout_seed = int(np.random.default_rng([seed, epoch, number]).integers(2**63))
+            is_checked = number == len(starts) or number % (schedule.check_every or np.inf) == 0
+            yield rows[order[start : start + size]], dropout_seed, is_checked
 
 
 class _State:
     """All that a checkpoint holds."""
 
     def __init__(self, model: Any, schedule: Schedule, file: Path | None) -> None:
-        self.model = model
-        self.history = History()
+        self._model, self._schedule, self._file = model, schedule, file
+        self.history = History(schedule.learning_rate)
         self.best: dict[str, torch.Tensor] = {}
-        self._schedule = schedule
         self._optimizer = torch.optim.Adam(model.parameters(), amsgrad=schedule.amsgrad, fused=True)
-        self._file = file
         self._timer = CheckpointTimer()
         if file is not None and file.exists():
             with suppress(storage.DamagedFileError):
                 self._resume(*storage.read(file))
-
-    @property
-    def _learning_rate(self) -> float:
-        return self._schedule.learning_rate * self._schedule.decay**self.history.decays
-
-    @property
-    def has_stalled(self) -> bool:
-        out_of_patience = self.history.stale_checks >= (self._schedule.patience or np.inf)
-        too_slow = (
-            self.history.decays > 0 and self._learning_rate < self._schedule.min_learning_rate
-        )
-        return out_of_patience or too_slow
 
     def step(self, loss: torch.Tensor) -> None:
         if not torch.isfinite(loss):
@@ -141,27 +129,28 @@ class _State:
         self._optimizer.zero_grad()
         loss.backward()
         if self._schedule.clip is not None:
-            torch.nn.utils.clip_grad_norm_(self.model.parameters(), self._schedule.clip)
-        self._optimizer.param_groups[0]["lr"] = self._learning_rate
+            torch.nn.utils.clip_grad_norm_(self._model.parameters(), self._schedule.clip)
+        self._optimizer.param_groups[0]["lr"] = self.history.learning_rate
         self._optimizer.step()
         self.history.step += 1
 
     def check(self, score: float) -> None:
-        history = self.history
+        history, schedule = self.history, self._schedule
         if score > history.best_score or not self.best:
-            self.best = {name: value.clone() for name, value in self.model.state_dict().items()}
-            history.best_score, history.stale_checks = score, 0
-        else:
-            history.stale_checks += 1
-            history.decays += history.stale_checks % self._schedule.decay_patience == 0
+            self.best = {name: value.clone() for name, value in self._model.state_dict().items()}
+            history.best_score, history.stale_checks = float(score), 0
+            return
+        history.stale_checks += 1
+        if history.stale_checks % schedule.decay_patience == 0:
+            history.learning_rate *= schedule.decay
+            history.has_stalled = history.learning_rate < schedule.min_learning_rate
+        history.has_stalled |= history.stale_checks == schedule.patience
 
     def save_if_due(self) -> None:
         if self._file is None or not self._timer.is_due:
             return
-        groups = {"model": self.model.state_dict(), "best": self.best}
-        groups |= {
-            str(number): kept for number, kept in self._optimizer.state_dict()["state"].items()
-        }
+        moments = self._optimizer.state_dict()["state"]  # By the number of their weight.
+        groups = {"model": self._model.state_dict(), "best": self.best, **moments}
         tensors = {
             f"{group}/{name}": value.cpu().numpy()
             for group, values in groups.items()
@@ -176,9 +165,9 @@ class _State:
         for key, value in tensors.items():
             group, name = key.split("/", 1)
             groups.setdefault(group, {})[name] = torch.from_numpy(value)
-        self.model.load_state_dict(groups.pop("model"))
+        self._model.load_state_dict(groups.pop("model"))
         self.best = groups.pop("best")
-        weights = list(self.model.parameters())
+        weights = list(self._model.parameters())
         # Fused Adam pairs a weight with its moments by their place in memory, so they must lie
         # alike. A file has them row by row, and a model may hold a weight transposed.
         moments = {

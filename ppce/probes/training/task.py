@@ -6,7 +6,7 @@ from typing import Any
 from ppce.data.labelled import LabelledData
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False)
 class Task:
     """It adds what one kind of probe needs. All else, such as its `name`, is that of `data`."""
 
@@ -16,6 +16,3 @@ class Task:
         if name == "data" or name.startswith("_"):  # `copy` asks before there is any data.
             raise AttributeError(name)
         return getattr(self.data, name)
-
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__} of {self.data!r}>"

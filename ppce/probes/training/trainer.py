@@ -69,6 +69,7 @@ def train(
         found = [model(*tensors(some)[:-1]) for some in blocks(rows[split], schedule.batch_size)]
         return torch.cat(found).cpu().numpy()
 
+    @torch.no_grad()
     def dev_score(model: Any) -> float:
         if score is not None:
             return score(outputs(model, "dev"))
