@@ -190,6 +190,17 @@ def test_a_probe_file_of_format_1_opens_and_is_as_documented():
     assert [header["classes"][n] for n in outputs.argmax(axis=1)] == ["x", "y", "z"]
 
 
+def test_probe_files_of_release_0_1_predict_what_that_release_did():
+    rows = [[9, 5, 5, 5], [5, 9, 5, 5], [5, 5, 9, 5], [0, 9, -4, 2], [9, -3, 0, 4]]
+    classes, numbers = (
+        ppce.load(Path(__file__).with_name("formats") / f"probe-of-{kind}-1.safetensors")
+        for kind in ("classes", "numbers")
+    )
+    assert classes.predict(ppce.States.of(rows)).tolist() == list("ababa")
+    released = [7.835518, 9.100464, 8.279855, 7.381403, 4.481592]
+    np.testing.assert_allclose(numbers.predict(ppce.States.of(rows)), released, rtol=1e-5)
+
+
 def test_a_probe_on_pairs_reads_both_texts_after_one_transform(tiny_model, tmp_path):
     first, other = tiny.sentences(200, seed=1), tiny.sentences(200, seed=2)
     second = [pair[number % 2] for number, pair in enumerate(zip(first, other, strict=True))]

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 from ppce.data.labelled import LabelledData
 from ppce.evaluation import Estimate, TaskScorer, mcnemar, paired_p_value
@@ -57,3 +58,30 @@ def test_it_is_the_test_that_a_users_task_gets():
     data = LabelledData("toy", "word", texts, labels, np.array(["train", *["test"] * 100]))
     gain = TaskScorer(data, "test").gain("accuracy", first.astype(int), second.astype(int))
     assert paired_p_value(first, second, SENTENCES) == gain["p"] < 1
+
+
+def test_an_interval_and_a_p_value_are_scipys():
+    rng = np.random.default_rng(2)
+    own, other = rng.normal(size=(2, 200)) + np.array([[0.2], [0]])
+    gain = Estimate.of_ratio(own, resamples=5000).gain_over(
+        Estimate.of_ratio(other, resamples=5000)
+    )
+    interval = stats.bootstrap(
+        [own - other], np.mean, method="percentile", random_state=0
+    ).confidence_interval
+    swaps = stats.permutation_test(
+        [own - other], np.mean, permutation_type="samples", random_state=0
+    )
+    assert [gain["ci_low"], gain["ci_high"]] == pytest.approx(interval, abs=0.015)
+    assert gain["p"] == pytest.approx(swaps.pvalue, abs=0.025)
+
+
+def test_the_interval_over_ten_groups_covers_the_truth():
+    """A plain bootstrap's does so 90% of the time."""
+    rng, group = np.random.default_rng(0), np.repeat(np.arange(11), 20)
+    texts, split = [[str(n)] for n in range(220)], np.where(group == 0, "train", "test")
+    data = LabelledData("toy", "text", texts, np.full(220, "yes", object), split, groups=group)
+    scorer = TaskScorer(data, "test")
+    chances = rng.uniform(0.5, 0.9, (500, 10)).repeat(20, axis=1)
+    rows = [scorer.row("accuracy", missed * 1) for missed in rng.random(chances.shape) > chances]
+    assert 0.93 < np.mean([row["ci_low"] <= 0.7 <= row["ci_high"] for row in rows]) < 0.97

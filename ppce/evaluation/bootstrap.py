@@ -11,10 +11,15 @@ _MOST_WEIGHTS_KEPT = 1 << 25
 
 
 class Bootstrap:
-    """Resamples are kept as counts per item, so a statistic needs one sort, not one a resample."""
+    """Resamples are kept as counts per item, so a statistic needs one sort, not one a resample.
 
-    def __init__(self, items: int, resamples: int, *, seed: int = 0) -> None:
+    `widen` multiplies the standard error, by drawing fewer items. Unlike stretching the interval,
+    that keeps an accuracy below 1. It suits only `sums`, for a score that is a ratio of them.
+    """
+
+    def __init__(self, items: int, resamples: int, *, seed: int = 0, widen: float = 1) -> None:
         self._items, self._resamples, self._seed = items, resamples, seed
+        self._drawn = round(items / widen**2)
         # Those of many items are drawn again at each use, which costs time and no memory.
         self._kept = list(self._draw()) if items * resamples <= _MOST_WEIGHTS_KEPT else None
 
@@ -24,7 +29,7 @@ class Bootstrap:
         for start in range(0, self._resamples, size):
             block = np.empty((min(size, self._resamples - start), items), dtype=np.uint8)
             for row in block:
-                row[:] = np.bincount(rng.integers(items, size=items), minlength=items)
+                row[:] = np.bincount(rng.integers(items, size=self._drawn), minlength=items)
             yield block
 
     def _each(self, statistic: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:

@@ -48,7 +48,7 @@ class Choice(NamedTuple):
     def verdict(self, usual: str = "the usual setting") -> str:
         """A sentence on the gain and one on the ties. `usual` is the usual setting in words."""
         gain = f"That is {usual} itself." if self.best == self.usual else verdict(self.gain, usual)
-        where, others = " on dev" * self.on_dev, len(self.tied) - 1
+        where, others = " on dev" if self.on_dev else "", len(self.tied) - 1
         if self.tried == 1:
             return gain
         if len(self.tied) == self.tried:
@@ -73,12 +73,13 @@ class Choice(NamedTuple):
         yield row(self.usual, usual) | self.usual_score
         yield from (row(self.best, f"over-{usual}") | one for one in gain_rows(self.gain))
         for setting, lead in zip(self.tied[1:], self.leads[1:], strict=True):
-            behind = {
+            yield row(setting, "tied") | {
+                "metric": "gain",
+                "split": "",
                 "value": -lead["value"],
                 "ci_low": -lead["ci_high"],
                 "ci_high": -lead["ci_low"],
             }
-            yield row(setting, "tied") | {"metric": "gain", "split": ""} | behind
 
 
 def gain_rows(gain: Mapping[str, float]) -> list[dict[str, Any]]:

@@ -47,10 +47,14 @@ class Estimate:
         resamples: int = 1000,
         seed: int = 0,
         direction: int = 1,
+        widen: float = 1,
     ) -> "Estimate":
-        """`score` of the totals of `sums`, which is (groups, columns) and may be sparse."""
+        """`score` of the totals of `sums`, which is (groups, columns) and may be sparse.
+
+        `widen` multiplies its standard error, where a plain bootstrap's would be too small.
+        """
         value, groups = float(score(np.asarray(sums.sum(axis=0)))), sums.shape[0]
-        draws = score(_shared_bootstrap(groups, resamples, seed=seed).sums(sums))
+        draws = score(_shared_bootstrap(groups, resamples, seed=seed, widen=widen).sums(sums))
         return cls(value, draws, groups, direction, sums, score)
 
     @classmethod
@@ -109,7 +113,7 @@ class Estimate:
 
     def __repr__(self) -> str:
         value, low, high = self.row().values()
-        return f"{value:z.3f}" + f" [{low:z.3f}, {high:z.3f}]" * (low <= high)
+        return f"{value:z.3f}" if np.isnan(low) else f"{value:z.3f} [{low:z.3f}, {high:z.3f}]"
 
 
 def ratio_by_group(above: np.ndarray, below: np.ndarray, groups: np.ndarray) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from scipy import sparse, stats
 
 from ppce.data.formats.span_tags import marks_spans, spans_of
 from ppce.data.labelled import LabelledData
@@ -68,6 +68,11 @@ class TaskScorer:
         self._sentence = data.sentence[self.rows]
         keys = data.keys if data.groups is None else data.groups
         self._group = pd.factorize(keys[self._sentence], sort=True)[0]
+        count, self._widen = self._group.max() + 1, 1.0
+        self._has_interval = count >= _FEWEST_GROUPS
+        if data.groups is not None and self._has_interval:
+            # Groups are often few. This makes the interval as wide as Student's t interval.
+            self._widen = stats.t.ppf(0.975, count - 1) / 1.96 * np.sqrt(count / (count - 1))
         self._gold = data.labels[self.rows]
         if not data.is_numeric:
             # A class that training lacks is numbered too, and is always missed.
@@ -112,7 +117,8 @@ class TaskScorer:
         return Estimate.of_sums(
             self._sums(metric, predicted),
             _FROM_SUMS[metric],
-            resamples=resamples if self._group.max() + 1 >= _FEWEST_GROUPS else 0,
+            resamples=resamples if self._has_interval else 0,
+            widen=self._widen,
             direction=-1 if metric == "rmse" else 1,
         )
 

@@ -22,7 +22,6 @@ from ppce.probes.linear import estimators
 from ppce.probes.linear.estimators import Linear, Probe
 from ppce.probes.linear.labels import label_of_each_row, labelled
 from ppce.support import storage
-from ppce.support.cards import card, some_of
 from ppce.support.errors import InputError
 from ppce.support.files import PathLike, replacing
 from ppce.support.private_paths import HIDDEN, recall_path, remember_path
@@ -157,19 +156,6 @@ class FittedProbe:
             f"<FittedProbe: {self.source['task']}, {self.probe} on {self.method} at layer "
             f"{self.source['layer']} of {self.source['model']}>"
         )
-
-    def _repr_html_(self) -> str:
-        source = self.source
-        facts = {
-            "Task": f"{source['task']}, a label for each {source['unit']}",
-            "Classes": some_of(list(map(str, self.classes))),
-            "Model": f"{source['model']}, layer {source['layer']}",
-            "Pooling": source.get("pooling"),
-            "Method": self.method,
-            "Probe": self.probe,
-            "Try": "predict(texts), save(path)",
-        }
-        return card("FittedProbe", facts)
 
 
 def fit_probe(

@@ -108,19 +108,17 @@ def label_of_each_row(states: States, labels: Any) -> list[Any]:
     if isinstance(labels, LabelledData):
         return labels.labels.tolist()
     if not is_list(labels) or isinstance(labels, pd.DataFrame):
-        hint = ' For a treebank, give bank.tags("upos").' * hasattr(labels, "tags")
         raise InputError(
-            f"labels must be a list or one column, with a label for each {states.unit}.{hint}"
+            f"labels must be a list or one column, with a label for each {states.unit}. For a "
+            'treebank, give bank.tags("upos").'
         )
     flat = list(labels)
     if states.unit == "word" and flat and all(map(is_list, flat)):
         flat = _joined(flat, states.lengths)
     if len(flat) != len(states):
-        by_sentence = len(flat) == len(states.sentences)
-        advice = "To label whole sentences, give ppce.states strings, not lists of words."
         raise InputError(
             f"There are {len(flat):,} labels for {len(states):,} {states.unit}s. "
-            + (advice if by_sentence else "Give one for each.")
+            "Give one for each. To label whole sentences, give ppce.states a string for each."
         )
     plain = [label.item() if isinstance(label, np.generic) else label for label in flat]
     for row, label in enumerate(plain):
