@@ -152,6 +152,16 @@ def test_an_interrupted_extraction_goes_on_to_the_same_bits(
     np.testing.assert_array_equal(resumed.vectors(**options), undisturbed.vectors(**options))
 
 
+def test_a_checkpoint_serves_only_its_own_extraction(encoder, contexts, tmp_path, monkeypatch):
+    monkeypatch.setenv("PPCE_CHECKPOINT_SECONDS", "0")
+    ppce.extract(encoder, contexts, checkpoint=tmp_path / "part").save(tmp_path / "whole")
+    with pytest.raises(ValueError, match="unfinished"):
+        ppce.load(tmp_path / "part")
+    for other, file in [(encoder.with_options(layers=[1]), "part"), (encoder, "whole")]:
+        with pytest.raises(ValueError, match="not a checkpoint of this"):
+            ppce.extract(other, contexts, checkpoint=tmp_path / file)
+
+
 def test_further_words_move_no_statistic(encoder, corpus, tmp_path):
     def extract(words):
         return ppce.extract(encoder, ppce.sample_contexts(corpus, words, max_contexts=5))

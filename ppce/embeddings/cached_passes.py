@@ -3,14 +3,11 @@
 Each goes on from where an interrupted call stopped. An entry serves any subset of its layers.
 """
 
-import heapq
-import inspect
 import json
 import uuid
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
-from itertools import islice
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
@@ -27,12 +24,14 @@ from ppce.cache.store import (
     made_once,
 )
 from ppce.data.corpora import Corpus, CorpusLike, find_corpus
-from ppce.data.formats.corpus_files import read_files
 from ppce.data.neurox import ActivationFiles
 from ppce.embeddings.states.token_states import TokenStates
-from ppce.embeddings.words import extraction, reservoirs, sampling
+from ppce.embeddings.words import extraction, sampling
 from ppce.embeddings.words.contexts import Contexts, Sample
-from ppce.embeddings.words.tally import Tally, tally_bytes
+from ppce.embeddings.words.corpus_reading import fill_reservoirs
+from ppce.embeddings.words.reservoirs import offer_to_one
+from ppce.embeddings.words.segmentation import SegmenterLike, language_code, make_segmenter
+from ppce.embeddings.words.tally import Tally, merged, tally_bytes
 from ppce.embeddings.words.word_embeddings import Embeddings
 from ppce.models.encoder import LazyEncoder
 from ppce.support import storage
@@ -44,11 +43,30 @@ from ppce.support.resources import require_disk
 
 def sample_contexts(corpus: CorpusLike, words: Iterable[str], **options: Any) -> Contexts:
     """`ppce.sample_contexts`, with the same arguments. The corpus counts by its files' content."""
-    listed = words if isinstance(words, str) else list(words)
-    return Contexts._from_json(_sample(sampling.sample_contexts, corpus, listed, options))
+    listed, found = words if isinstance(words, str) else list(words), find_corpus(corpus)
+    with_defaults = sampling.sample_contexts.__kwdefaults__ | options
+    fields = json.loads(_contexts_as_json(found, listed, with_defaults))
+    fields["source"]["corpus_sha256"] = list(map(content_sha256, found.files))
+    return Contexts._from_json(fields)
 
 
-def sample_sentences(corpus: CorpusLike, count: int, **options: Any) -> Sample:
+@partial(cached, kind="contexts")
+def _contexts_as_json(
+    corpus: Corpus, words: Iterable[str], options: dict[str, Any], checkpoint: Path | None = None
+) -> str:
+    """One text is read back far faster than a million tuples."""
+    contexts = sampling.sample_contexts(corpus, words, **options | {"_checkpoint": checkpoint})
+    return json.dumps(vars(contexts))
+
+
+def sample_sentences(
+    corpus: CorpusLike,
+    count: int,
+    *,
+    seed: int = 0,
+    language: str = "en",
+    segmenter: SegmenterLike = None,
+) -> Sample:
     """Up to `count` distinct sentences of a corpus, drawn uniformly and split into words.
 
     `seed`, `language` and `segmenter` are as for `sample_contexts`.
@@ -56,7 +74,12 @@ def sample_sentences(corpus: CorpusLike, count: int, **options: Any) -> Sample:
         sample = sample_sentences("wikipedia", 1000)
         tokens = token_states(encoder, sample.sentences, spaced=sample.spaced)
     """
-    return Sample(**_sample(sampling.sample_sentences, corpus, count, options))
+    splitter, found = make_segmenter(segmenter, language_code(language)), find_corpus(corpus)
+    texts = _lowest_keys(found, count, seed, language_code(language))
+    sentences = [[token for token in splitter.tokens(text) if token.strip()] for text in texts]
+    source = {"corpus": found.name, "partial": found.partial}
+    checksums = list(map(content_sha256, found.files))
+    return Sample(sentences, splitter.spaced, source | {"corpus_sha256": checksums})
 
 
 def sample_texts(
@@ -66,39 +89,22 @@ def sample_texts(
 
     >>> embedder.fit(sample_texts("wikipedia", 5000))
     """
-    return _lowest_keys(
-        find_corpus(corpus), check_integer("count", count, minimum=1), seed, language
+    return _lowest_keys(find_corpus(corpus), count, seed, language_code(language))
+
+
+@partial(cached, kind="contexts")
+def _lowest_keys(
+    corpus: Corpus, count: int, seed: int, language: str, checkpoint: Path | None = None
+) -> list[str]:
+    (chosen,), _ = fill_reservoirs(
+        corpus,
+        partial(offer_to_one, seed=seed),
+        reservoirs=1,
+        capacity=check_integer("count", count, minimum=1),
+        language=language,
+        checkpoint=checkpoint,
     )
-
-
-@partial(cached, kind="contexts")
-def _lowest_keys(corpus: Corpus, count: int, seed: int, language: str) -> list[str]:
-    texts, kept = read_files(corpus.files, language), list[tuple[int, str]]()
-    while more := list(islice(texts, max(count, 100_000))):
-        kept = heapq.nsmallest(count, {*kept, *((reservoirs.key_of(seed, t), t) for t in more)})
-    return [text for _, text in kept]
-
-
-def _sample(
-    sample: Callable[..., Any], corpus: CorpusLike, wanted: object, options: dict[str, Any]
-) -> dict[str, Any]:
-    found, call = find_corpus(corpus), inspect.signature(sample).bind_partial(**options)
-    call.apply_defaults()
-    fields = json.loads(_sample_as_json(sample, found, wanted, call.kwargs))
-    fields["source"]["corpus_sha256"] = [content_sha256(file) for file in found.files]
-    return dict(fields)
-
-
-@partial(cached, kind="contexts")
-def _sample_as_json(
-    sample: Callable[..., Any],
-    corpus: Corpus,
-    wanted: object,
-    options: dict[str, Any],
-    checkpoint: Path | None = None,
-) -> str:
-    """One text is read back far faster than a million tuples."""
-    return json.dumps(vars(sample(corpus, wanted, **options | {"_checkpoint": checkpoint})))
+    return [text for _, text in chosen]
 
 
 def _loaded(encoder: LazyEncoder, entry: Path) -> LazyEncoder:
@@ -121,7 +127,7 @@ def model_key(encoder: LazyEncoder, *, chat: bool = False) -> list[object]:
     return [encoder._fingerprint(), LazyEncoder, subclasses]
 
 
-def embeddings_entry(encoder: LazyEncoder, contexts: Contexts) -> Path:
+def _embeddings_entry(encoder: LazyEncoder, contexts: Contexts) -> Path:
     text = json_sha256([contexts.words, contexts.sentences, contexts.spaced])
     return entry_for("embeddings", encoder.layers, _tally, model_key(encoder), text)
 
@@ -134,30 +140,22 @@ def extract(encoder: LazyEncoder, contexts: Contexts) -> Embeddings:
         contexts = sample_contexts("wikipedia", ["bank", "river"], max_contexts=10)
         extract(encoder, contexts).vectors(layer=8, method="zscore")
     """
-    entry = embeddings_entry(encoder, contexts)
 
     def make(path: Path) -> None:
-        tally = _tally(encoder, contexts, path, shard=0, shards=1)
-        _save(tally, encoder, contexts, path)
+        storage.write(path, *_tally(encoder, contexts, path))
 
     def is_wanted(tensor: str) -> bool:
         return tensor == "counts" or int(tensor.partition(".")[0]) in encoder.layers
 
-    def read(path: Path) -> Embeddings:
-        header, tensors = storage.read(path, keep=is_wanted)
-        # The same content may have been extracted under another model's or corpus's name.
-        source = {**header["source"], **encoder.source, **contexts.source}
-        tensors = {name: sealed(tensor) for name, tensor in tensors.items()}
-        return Embeddings._from_stored(
-            {**header, "layers": encoder.layers, "source": source}, tensors
-        )
-
-    return made_once(entry, read=read, make=make)
+    read = partial(storage.read, keep=is_wanted)
+    header, tensors = made_once(_embeddings_entry(encoder, contexts), read=read, make=make)
+    tensors = {name: sealed(tensor) for name, tensor in tensors.items()}
+    return extraction.embeddings_of((header, tensors), encoder, contexts)
 
 
 def extract_shard(encoder: LazyEncoder, contexts: Contexts, *, shard: int, shards: int) -> None:
     """Do one share of `extract`'s work. Whoever finishes the last share merges them."""
-    entry = embeddings_entry(encoder, contexts)
+    entry = _embeddings_entry(encoder, contexts)
     parts = [
         entry.parent.with_name("shards") / f"{entry.stem}-{n + 1}of{shards}{entry.suffix}"
         for n in range(shards)
@@ -166,18 +164,15 @@ def extract_shard(encoder: LazyEncoder, contexts: Contexts, *, shard: int, shard
     def part(number: int) -> Tally | None:
         def make(path: Path) -> None:
             if not entry.exists():  # Else it was merged while this process waited for the lock.
-                _tally(encoder, contexts, path, shard=number, shards=shards).save(path)
+                storage.write(path, *_tally(encoder, contexts, path, shard=number, shards=shards))
 
         def read(path: Path) -> Tally | None:
-            return None if entry.exists() else Tally.load(path)
+            return None if entry.exists() else storage.read(path)
 
         return made_once(parts[number], read=read, make=make)
 
     def merge(path: Path) -> None:
-        whole = Tally(np.zeros(len(contexts.words), np.int64))
-        for tally in filter(None, map(part, range(shards))):
-            whole.merge(tally)
-        _save(whole, encoder, contexts, path)
+        storage.write(path, *reduce(merged, filter(None, map(part, range(shards)))))
 
     part(shard)
     if entry.exists() or all(path.exists() for path in parts):
@@ -200,10 +195,6 @@ def _tally(encoder: LazyEncoder, contexts: Contexts, entry: Path, **share: int) 
     return from_checkpoint(
         entry, lambda file: extraction.extract_shard(loaded, contexts, checkpoint=file, **share)
     )
-
-
-def _save(tally: Tally, encoder: LazyEncoder, contexts: Contexts, entry: Path) -> None:
-    extraction.embeddings_of(tally, contexts.words, encoder.source | contexts.source).save(entry)
 
 
 def token_states(

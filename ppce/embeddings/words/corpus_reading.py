@@ -76,7 +76,8 @@ def _read_share(
     # The sentences read so far of each file, of which the last may be unfinished.
     counts, kept = [0], [list[Keyed]() for _ in range(reservoirs)]
     if checkpoint and checkpoint.exists():
-        counts, kept = _load(checkpoint)
+        (counts, stored), _ = storage.read_json(checkpoint)
+        kept = [[(key, text) for key, text in own] for own in stored]
     timer = CheckpointTimer()
     with progress(title, unit="sentences") as advance:
         for number in share[len(counts) - 1 :]:
@@ -86,21 +87,7 @@ def _read_share(
                 counts[-1] += len(chunk)
                 advance(len(chunk))
                 if checkpoint and timer.is_due:
-                    _save(checkpoint, counts, kept)
+                    storage.write_json(checkpoint, [counts, kept], {})
                     timer.restart()
             counts.append(0)
     return kept, sum(counts)
-
-
-def _save(checkpoint: Path, counts: list[int], kept: Reservoirs) -> None:
-    """A sentence is written once, however many reservoirs have it."""
-    numbers: dict[Keyed, int] = {}
-    numbered = [[numbers.setdefault(entry, len(numbers)) for entry in own] for own in kept]
-    state = {"counts": counts, "sentences": list(numbers), "kept": numbered}
-    storage.write_json(checkpoint, state, {})
-
-
-def _load(checkpoint: Path) -> tuple[list[int], Reservoirs]:
-    state, _ = storage.read_json(checkpoint)
-    entries = [(key, text) for key, text in state["sentences"]]
-    return state["counts"], [[entries[number] for number in own] for own in state["kept"]]

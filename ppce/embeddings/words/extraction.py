@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from ppce.embeddings.words.contexts import Contexts, Sentence
-from ppce.embeddings.words.tally import Tally, tally_bytes
+from ppce.embeddings.words.tally import LayerSums, Tally, empty_tensors, tally_bytes
 from ppce.embeddings.words.word_embeddings import Embeddings
 from ppce.models.batching import PIECES_PER_ROW, of_spans
 from ppce.models.model import Model
+from ppce.support import storage
 from ppce.support.checkpoint_timer import CheckpointTimer
 from ppce.support.errors import InputError
 from ppce.support.files import PathLike, json_sha256
@@ -34,13 +35,14 @@ def extract(
     if not isinstance(contexts, Contexts):
         raise InputError("Call extract(encoder, contexts) with what sample_contexts returns.")
     file = None if checkpoint is None else Path(checkpoint).expanduser()
-    tally = extract_shard(encoder, contexts, checkpoint=file)
-    return embeddings_of(tally, contexts.words, {**encoder.source, **contexts.source})
+    return embeddings_of(extract_shard(encoder, contexts, checkpoint=file), encoder, contexts)
 
 
-def embeddings_of(tally: Tally, words: list[str], source: dict[str, object]) -> Embeddings:
-    timed = {**source, "seconds": round(tally.seconds, 1)}
-    return Embeddings(list(words), tally.counts, tally.layers, timed)
+def embeddings_of(tally: Tally, encoder: Model, contexts: Contexts) -> Embeddings:
+    header, tensors = tally
+    source = {**encoder.source, **contexts.source, "seconds": round(header["seconds"], 1)}
+    layers = {layer: LayerSums.from_tensors(tensors, layer) for layer in encoder.layers}
+    return Embeddings(list(contexts.words), tensors["counts"], layers, source)
 
 
 def one_layer(
@@ -78,16 +80,11 @@ def extract_shard(
         f"Extracting {word_count:,} words at {len(encoder.layers)} layers",
         SHRINK_ADVICE,
     )
-    tally, timer = Tally(np.zeros(word_count, np.int64)), CheckpointTimer()
-    if checkpoint is not None:
-        job = [encoder.source["weights"], encoder.layers, contexts.checksum]
-        tally.job = json_sha256([job, OCCURRENCES_PER_BLOCK, shard, shards])
-        if checkpoint.exists():
-            tally = Tally.load(checkpoint, job=tally.job)
-    started = time.monotonic() - tally.seconds
-    summing = Summing(tally, encoder.layers, encoder.dim, encoder.device)
+    header, tensors = _so_far(encoder, contexts, [shard, shards], checkpoint)
+    summing, timer = Summing(tensors, encoder.layers, encoder.device), CheckpointTimer()
+    started = time.monotonic() - header["seconds"]
     tokenise = encoder.pieces.of_words if contexts.spaced else encoder.pieces.of_unspaced
-    blocks = _blocks(contexts, encoder.causal)[shard::shards][tally.blocks :]
+    blocks = _blocks(contexts, encoder.causal)[shard::shards][header["blocks"] :]
     remaining = sum(len(sentence.occurrences) for block in blocks for sentence in block)
     with progress("Extracting", unit="occurrences", total=remaining) as advance:
         for block in blocks:
@@ -97,11 +94,30 @@ def extract_shard(
             summing.add(
                 words, pool(encoder.network, requests, encoder.layers, advance, steps=len(words))
             )
-            tally.seconds = time.monotonic() - started
+            header.update(blocks=header["blocks"] + 1, seconds=time.monotonic() - started)
             if checkpoint is not None and timer.is_due:
-                summing.tally().save(checkpoint)
+                storage.write(checkpoint, header, summing.tensors())
                 timer.restart()
-    return summing.tally()
+    return header, summing.tensors()
+
+
+def _so_far(encoder: Model, contexts: Contexts, share: list[int], checkpoint: Path | None) -> Tally:
+    """That of the checkpoint, if there is one, and else an empty tally."""
+    reading = [encoder.source["weights"], encoder.layers, contexts.checksum]
+    job = json_sha256([reading, OCCURRENCES_PER_BLOCK, *share])
+    if checkpoint is None or not checkpoint.exists():
+        header = {
+            "kind": "an unfinished extraction",
+            "job": job,
+            "layers": encoder.layers,
+            "blocks": 0,
+            "seconds": 0.0,
+        }
+        return header, empty_tensors(len(contexts.words), encoder.layers, encoder.dim)
+    header, tensors = storage.read(checkpoint)
+    if header.get("job") != job:
+        raise InputError(f"{checkpoint} is not a checkpoint of this extraction. Name another file.")
+    return header, tensors
 
 
 def _blocks(contexts: Contexts, causal: bool) -> list[list[Sentence]]:

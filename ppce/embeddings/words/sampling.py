@@ -13,12 +13,12 @@ from itertools import chain
 from pathlib import Path
 
 from ppce.data.corpora import CorpusLike, find_corpus
-from ppce.embeddings.words.contexts import Contexts, Occurrence, Sample, Sentence
+from ppce.embeddings.words.contexts import Contexts, Occurrence, Sentence
 from ppce.embeddings.words.corpus_reading import fill_reservoirs
 from ppce.embeddings.words.cover import candidates_for, cover
 from ppce.embeddings.words.matching import WordFinder
 from ppce.embeddings.words.missing_words import ABSENT, reasons_for_absence
-from ppce.embeddings.words.reservoirs import Keyed, key_of, offer_to_one, offer_to_words
+from ppce.embeddings.words.reservoirs import Keyed, key_of, offer_to_words
 from ppce.embeddings.words.segmentation import SegmenterLike, language_code, make_segmenter
 from ppce.support.errors import InputError, check_integer, unknown
 from ppce.support.parallel import processes_for, share_out
@@ -122,43 +122,6 @@ def sample_contexts(
     }
     kept_words = [finder.words[index] for index in kept]
     return Contexts(kept_words, sentences, counts, reasons, finder.segmenter.spaced, source)
-
-
-def sample_texts(
-    corpus: CorpusLike,
-    count: int,
-    *,
-    seed: int = 0,
-    language: str = "en",
-    _checkpoint: Path | None = None,
-) -> list[str]:
-    """Up to `count` distinct sentences, drawn uniformly, as they are written."""
-    (chosen,), _ = fill_reservoirs(
-        find_corpus(corpus),
-        partial(offer_to_one, seed=seed),
-        reservoirs=1,
-        capacity=check_integer("count", count, minimum=1),
-        language=language,
-        checkpoint=_checkpoint,
-    )
-    return [text for _, text in chosen]
-
-
-def sample_sentences(
-    corpus: CorpusLike,
-    count: int,
-    *,
-    seed: int = 0,
-    language: str = "en",
-    segmenter: SegmenterLike = None,
-    _checkpoint: Path | None = None,
-) -> Sample:
-    """Up to `count` distinct sentences, drawn uniformly and tokenised."""
-    language = language_code(language)
-    splitter, found = make_segmenter(segmenter, language), find_corpus(corpus)
-    texts = sample_texts(found, count, seed=seed, language=language, _checkpoint=_checkpoint)
-    sentences = [[token for token in splitter.tokens(text) if token.strip()] for text in texts]
-    return Sample(sentences, splitter.spaced, {"corpus": found.name, "partial": found.partial})
 
 
 def _place_words(finder: WordFinder, chosen: dict[int, list[Keyed]], seed: int) -> list[Sentence]:

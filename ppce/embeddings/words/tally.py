@@ -1,16 +1,13 @@
 """All that is kept of the occurrences."""
 
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ppce.postprocess.moments import Moments
-from ppce.support import storage
-from ppce.support.errors import InputError
 
-_MOMENT_PARTS = ("mean", "scatter", "minimum", "maximum")
-_UNFINISHED = "an unfinished extraction"
+MOMENT_PARTS = ("mean", "scatter", "minimum", "maximum")
 
 
 @dataclass(eq=False)
@@ -23,57 +20,45 @@ class LayerSums:
     unit_sums: np.ndarray
     moments: Moments
 
-    def tensors(self, prefix: str) -> dict[str, np.ndarray]:
+    def tensors(self, layer: int) -> dict[str, np.ndarray]:
         parts = {"sums": self.sums, "unit_sums": self.unit_sums}
-        parts |= {part: getattr(self.moments, part) for part in _MOMENT_PARTS}
-        return {f"{prefix}.{part}": tensor for part, tensor in parts.items()}
+        parts |= {part: getattr(self.moments, part) for part in MOMENT_PARTS}
+        return {f"{layer}.{part}": tensor for part, tensor in parts.items()}
 
     @classmethod
-    def from_tensors(cls, tensors: dict[str, np.ndarray], prefix: str, count: int) -> "LayerSums":
-        moments = Moments(count, *(tensors[f"{prefix}.{part}"] for part in _MOMENT_PARTS))
-        return cls(tensors[f"{prefix}.sums"], tensors[f"{prefix}.unit_sums"], moments)
+    def from_tensors(
+        cls, tensors: dict[str, np.ndarray], layer: int, words: int | None = None
+    ) -> "LayerSums":
+        """The moments are of the first `words` words' occurrences, or of all."""
+        count = int(tensors["counts"][:words].sum())
+        moments = Moments(count, *(tensors[f"{layer}.{part}"] for part in MOMENT_PARTS))
+        return cls(tensors[f"{layer}.sums"], tensors[f"{layer}.unit_sums"], moments)
 
 
-@dataclass(eq=False)
-class Tally:
-    """The sums over some blocks of sentences: a checkpoint, a shard or a whole extraction."""
+# The sums over some sentences, as a file holds them: a checkpoint, a shard or a whole extraction.
+# Its header has the seconds that they took, and its tensors are named as in an embeddings file.
+Tally = tuple[dict[str, Any], dict[str, np.ndarray]]
 
-    counts: np.ndarray
-    layers: dict[int, LayerSums] = field(default_factory=dict)
-    blocks: int = 0
-    seconds: float = 0.0
-    job: str = ""
 
-    def merge(self, other: "Tally") -> None:
-        """Take in a tally of other sentences. Either may be empty."""
-        for number, theirs in other.layers.items():
-            own = self.layers.setdefault(number, theirs)
-            if own is not theirs:
-                own.sums += theirs.sums
-                own.unit_sums += theirs.unit_sums
-                own.moments += theirs.moments
-        self.counts += other.counts
-        self.blocks += other.blocks
-        self.seconds += other.seconds
+def empty_tensors(words: int, layers: list[int], dim: int) -> dict[str, np.ndarray]:
+    tensors = {"counts": np.zeros(words, np.int64)}
+    for layer in layers:
+        ends = np.full(dim, np.inf), np.full(dim, -np.inf)
+        moments = Moments(0, np.zeros(dim), np.zeros((dim, dim)), *ends)
+        sums, unit_sums = (np.zeros((words, dim), np.float32) for _ in range(2))
+        tensors |= LayerSums(sums, unit_sums, moments).tensors(layer)
+    return tensors
 
-    def save(self, file: Path) -> None:
-        header = {"job": self.job, "blocks": self.blocks, "seconds": self.seconds}
-        tensors = {"counts": self.counts}
-        for number, layer in self.layers.items():
-            tensors |= layer.tensors(str(number))
-        storage.write(file, {"kind": _UNFINISHED, "layers": list(self.layers), **header}, tensors)
 
-    @classmethod
-    def load(cls, file: Path, *, job: str | None = None) -> "Tally":
-        header, tensors = storage.read(file)
-        if header["kind"] != _UNFINISHED or job not in (None, header["job"]):
-            raise InputError(f"{file} is not a checkpoint of this extraction. Name another file.")
-        counts = tensors["counts"]
-        layers = {
-            number: LayerSums.from_tensors(tensors, str(number), int(counts.sum()))
-            for number in header["layers"]
-        }
-        return cls(counts, layers, header["blocks"], header["seconds"], header["job"])
+def merged(whole: Tally, part: Tally) -> Tally:
+    """`whole`, once it has taken in the sums over other sentences. `part` may be empty."""
+    (header, ours), (other, theirs) = whole, part
+    for layer in header["layers"]:
+        a, b = (LayerSums.from_tensors(one, layer) for one in (ours, theirs))
+        total = LayerSums(a.sums + b.sums, a.unit_sums + b.unit_sums, a.moments + b.moments)
+        ours |= total.tensors(layer)
+    ours["counts"] += theirs["counts"]
+    return header | {"seconds": header["seconds"] + other["seconds"]}, ours
 
 
 def tally_bytes(words: int, layers: int, dim: int) -> int:

@@ -279,14 +279,11 @@ class Embeddings:
         }
         tensors = {"counts": self.counts}
         for number, layer in self._layers.items():
-            tensors |= layer.tensors(str(number))
+            tensors |= layer.tensors(number)
         storage.write(path, header, tensors)
 
     @classmethod
     def _from_stored(cls, header: dict[str, Any], tensors: dict[str, np.ndarray]) -> "Embeddings":
-        counts, size = tensors["counts"], header["vocabulary_size"]
-        layers = {
-            number: LayerSums.from_tensors(tensors, str(number), int(counts[:size].sum()))
-            for number in header["layers"]
-        }
-        return cls(header["words"], counts, layers, header["source"], size)
+        size = header["vocabulary_size"]
+        layers = {n: LayerSums.from_tensors(tensors, n, size) for n in header["layers"]}
+        return cls(header["words"], tensors["counts"], layers, header["source"], size)
