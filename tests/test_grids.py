@@ -4,15 +4,13 @@ import shutil
 
 import pytest
 
-import ppce
 from ppce.cli import main as cli
 from ppce.cli import notebooks
-from ppce.cli.slow_steps import united_layers
 from ppce.cli.sweeps import slurm
+from ppce.cli.sweeps.extractions import united_layers
 from ppce.cli.sweeps.grid import read_grid
 from ppce.cli.sweeps.plan import Plan
 from ppce.cli.sweeps.run_keys import key_of
-from ppce.embeddings import Lexicon
 from ppce.support.errors import InputError
 from ppce.support.files import cache_root
 from tests import tiny
@@ -64,7 +62,7 @@ def test_values_take_their_parameters_types_not_yamls(grid, tmp_path):
         ("- lexical", "a name, a colon"),
         ("notebook: lexical", "Did you mean 'notebooks'"),
         ("notebooks: 04\ngrid:\n\tseed: [1]", "Line 3 is not valid YAML"),
-        ("notebooks: 04\ngrid:\n  seed: [1]\n  seed: [2]", "line 4 is given twice"),
+        ("notebooks: 04\ngrid:\n  seed: [1]\n  seed: [2]", "Line 4 .*duplicate key"),
         ("notebooks: 04\ngrid: {sed: [1]}", "Did you mean 'seed'"),
         ("notebooks: 04\ngrid: {seed: []}", "no value"),
         ("notebooks: 04\ngrid: {seed: [1, x]}", "whole number"),
@@ -118,9 +116,12 @@ def test_runs_share_an_extraction_and_skip_axes_that_they_lack(grid, tmp_path):
     )
     plan = Plan(planned, tmp_path)
     assert [len(steps) for steps, _ in plan.stages()] == [1, 2 * 2, 6 + 12]
-    assert [united_layers(need.layers, 12) for need in plan.needs] == [[1, 2], [1, 2]]
-    shared_out = [s.name for i in range(5) for s in plan.shard_steps(i, 5) if s.action == "run"]
+    parts = plan.stages()[1][0]
+    assert [united_layers(step.work["asked"], 12) for step in parts] == [[1, 2]] * 4
+    shards = [Plan(planned, tmp_path, index=index, count=5).stages() for index in range(5)]
+    shared_out = [step.name for stages in shards for step in stages[2][0]]
     assert sorted(shared_out) == sorted(run.name for run in planned.runs)
+    assert [stages[1][0][0] for stages in shards[:4]] == parts  # Each begins with its own.
 
 
 @pytest.mark.parametrize(
@@ -159,7 +160,7 @@ def test_any_change_of_weights_data_or_notebook_changes_the_key(grid, tiny_model
     assert keys[0] == keys[1]
 
 
-def test_a_dry_run_sizes_the_states_and_a_run_that_cannot_fit_is_refused(
+def test_a_dry_run_states_the_cost_and_a_run_that_cannot_fit_is_refused(
     grid, tiny_model, tmp_path, capsys
 ):
     own_notebook(
@@ -173,8 +174,7 @@ run.expect(memory=lambda dim, layers: 1e15 * layers, advice="size")""",
     )
     grid("notebooks: mine.ipynb")
     assert cli.main(["sweep", "grid.yaml", "--dry-run"]) == 0
-    printed, dim = capsys.readouterr().out, ppce.Encoder(tiny_model("bert")).dim
-    assert all(part in printed for part in (f" {8 * dim} kB", "2,000,000.0 GB", "refused"))
+    assert "2,000,000.0 GB" in capsys.readouterr().out
     assert cli.main(["sweep", "grid.yaml"]) == 1
     assert "Lower size" in capsys.readouterr().err
     assert not (tmp_path / "outputs").exists()
@@ -202,10 +202,18 @@ def test_one_template_in_the_grid_stays_as_typed(text, notebook, grid, tmp_path)
     assert run.parameters["template"] == text
 
 
-def test_free_text_in_the_grid_is_neither_a_list_nor_a_range(grid, tmp_path):
-    own_notebook(tmp_path, 'text = "a"\nscore = "b"')
-    (run,) = grid("notebooks: mine.ipynb\ngrid:\n  text: Well, he said 'no'\n  score: 2-3").runs
-    assert run.parameters == {"text": "Well, he said 'no'", "score": "2-3"}
+def test_free_text_in_the_grid_is_never_split_or_joined_by_a_guess(grid, tmp_path):
+    own_notebook(tmp_path, 'text = "a"')
+
+    def texts(block):
+        return [run.parameters["text"] for run in grid(f"notebooks: mine.ipynb\n{block}").runs]
+
+    for doubtful in ("cat, dog", "2-3"):
+        with pytest.raises(InputError, match="one text or several"):
+            texts(f"grid:\n  text: {doubtful}")
+        assert texts(f"parameters:\n  text: {doubtful}") == [doubtful]
+    assert texts("grid:\n  text: [cat, dog]") == ["cat", "dog"]
+    assert texts("grid:\n  text: He said 'no'") == ["He said 'no'"]
 
 
 @pytest.mark.parametrize("given", ["treebank = 'bank'", "corpus = 'bank/*.conllu'"])
@@ -224,7 +232,7 @@ def test_a_range_in_the_grid_is_a_run_for_each(grid):
     ]
 
 
-def test_planning_goes_past_each_slow_step_and_leaves_the_library_as_it_was(grid, tmp_path):
+def test_planning_goes_past_each_slow_step(grid, tmp_path):
     own_notebook(
         tmp_path,
         "import ppce\nfrom ppce.embeddings import sample_texts\nfrom ppce.models import LazyModel",
@@ -237,7 +245,5 @@ found = [ppce.states(settings.model, texts, pooling=one) for one in ("mean", "la
 len(found[0])
 ppce.states(settings.model, ["It is never reached."])""",
     )
-    before = ppce.states, Lexicon.extract
     plan = Plan(grid("notebooks: mine.ipynb"), tmp_path)
     assert [len(steps) for steps, _ in plan.stages()] == [1, 2, 1]
-    assert (ppce.states, Lexicon.extract) == before

@@ -3,7 +3,6 @@
 import pytest
 
 from ppce.cli.notebooks import find_notebook
-from ppce.cli.opening import opening_of
 from ppce.cli.parameters import settings_of
 from ppce.data import span_tasks
 from ppce.probes.linguistic.probe_tasks import NAMES
@@ -19,7 +18,7 @@ def test_the_default_tasks_are_all_that_can_be_fetched_and_learnt(preset):
     learnable = [name for name in NAMES if name not in too_rare]
     fetchable = [name for name in span_tasks.NAMES if name not in ("constituents", "srl")]
     for notebook, tasks in {"11_probing": learnable, "12_edge_probing": fetchable}.items():
-        assert opening_of(find_notebook(notebook)).settings({"preset": preset}).tasks == list(tasks)
+        assert settings_of(find_notebook(notebook), {"preset": preset}).tasks == list(tasks)
 
 
 @pytest.mark.slow

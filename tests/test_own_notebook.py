@@ -49,7 +49,8 @@ def test_planning_reads_the_data_once_and_loads_no_model(grid, tmp_path, capsys)
     assert "8 runs: 0 done, 8 to do, after 2 extractions." in capsys.readouterr().out
     assert (tmp_path / "readings").read_text() == "xx"
     assert not list(cache_root().glob("encoders/*")) + list(cache_root().glob("tokens/*"))
-    assert [n.layers for n in Plan(read_grid(grid), tmp_path).needs] == [[[1], [3]]] * 2
+    extractions, _ = Plan(read_grid(grid), tmp_path).stages()[1]
+    assert [step.work["asked"] for step in extractions] == [[[1], [3]]] * 2
 
 
 def test_its_data_is_in_its_key_and_missing_data_is_named(grid, tmp_path, capsys):

@@ -134,7 +134,7 @@ def test_an_edit_to_any_module_that_a_run_imported_makes_it_pending(tmp_path):
         text = file.read_text()
         file.write_text(f"{text}x = 1")
         with contextlib.chdir(work):
-            done = not Plan(read_grid(work / "grid.yaml"), work / "outputs").runs
+            done = not Plan(read_grid(work / "grid.yaml"), work / "outputs").left
         file.write_text(text)
         return done
 
@@ -297,8 +297,8 @@ def test_each_worker_has_its_own_gpus(gpus, jobs, expected, tmp_path, monkeypatc
         return 0
 
     monkeypatch.setattr(subprocess, "call", worker)
-    steps = [Step("report", "report", {})] * 2 * jobs
-    assert run_steps(steps, tmp_path, launch="", jobs=jobs, threads=1, gpus=gpus)
+    steps = [Step("report", {})] * 2 * jobs
+    assert run_steps(steps, tmp_path, jobs=jobs, threads=1, gpus=gpus)
     assert sorted(given[:jobs]) == sorted(given[jobs:]) == expected
 
 

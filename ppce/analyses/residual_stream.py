@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from ppce.cache import cached
+from ppce.cache import cached, planning
 from ppce.embeddings.states.states import States, is_list
 from ppce.models.batching import Request
 from ppce.models.language_model import Blanks, LazyModel
@@ -52,6 +52,7 @@ class ResidualStream:
     model: LazyModel
     texts: Sequence[str]
 
+    @planning.deferred
     def check(self) -> None:
         """Refuse a model that is no decoder now, before other slow work."""
         _require_decoder(self.model)

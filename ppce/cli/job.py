@@ -1,14 +1,13 @@
 """`ppce run`: check all that can be checked, run the notebooks in turn, and write the report."""
 
 import textwrap
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from ppce.cli.execute import execute
 from ppce.cli.notebooks import SUMMARY, find_notebook
-from ppce.cli.opening import opening_of
+from ppce.cli.opening import inputs_of
 from ppce.cli.parameters import assign_parameters
 from ppce.cli.report import check_report, write_report
 from ppce.notebook import folders
@@ -28,9 +27,8 @@ def run_job(names: Sequence[str], pairs: Sequence[Sequence[str]], out: Path) -> 
     notebooks = [find_notebook(name) for name in names]
     runs = list(zip(notebooks, assign_parameters(notebooks, given), strict=True))
     for notebook, parameters in runs[1:]:  # A mistake in a later one should not cost a wait.
-        for outcome in opening_of(notebook).outcomes(parameters) if notebook.inputs else []:
-            if outcome.error:
-                raise outcome.error
+        if error := inputs_of(notebook, parameters).error:
+            raise error
     summary: dict[str, Any] = {}
     lines: list[str] = []
     for notebook, parameters in runs:
@@ -38,10 +36,10 @@ def run_job(names: Sequence[str], pairs: Sequence[Sequence[str]], out: Path) -> 
             summary = {"notebook": notebook, "parameters": parameters}
             continue
         print(f"Running {notebook.name}", flush=True)
-        started = time.monotonic()
         folder = execute(notebook, parameters, out)
-        print(f"  {folder} ({time.monotonic() - started:.0f} s)", flush=True)
-        lines.append(_main_finding(folders.read_record(folder)))
+        record = folders.read_record(folder)
+        print(f"  {folder} ({record['seconds']:.0f} s)", flush=True)
+        lines.append(_main_finding(record))
     # Later notebooks build on earlier ones, so the earlier findings are left to the report.
     while sum(len(text.splitlines()) for text in lines) > _MOST_LINES_OF_FINDINGS:
         del lines[0]

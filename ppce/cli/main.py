@@ -1,6 +1,7 @@
 """The ppce command. Each subcommand imports what it needs, so that --help answers at once."""
 
 import os
+import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -86,7 +87,7 @@ def report(out: Path, parameters: list[list[str]]) -> None:
 @click.option("--jobs", metavar="N", help="Here, N at a time (1).")
 @click.option("--slurm", "on_slurm", is_flag=True, help="As job arrays that requeue.")
 @click.option("--shard", metavar="I/N", help="One share of N, counted from 1.")
-@click.option("--dry-run", "is_dry", is_flag=True, help="Only list what is left, and its size.")
+@click.option("--dry-run", "is_dry", is_flag=True, help="Only list what is left, and its cost.")
 @click.option("--fetch", is_flag=True, help="Only download its models and data.")
 @click.option("--status", "lists", is_flag=True, help="Only list done, failed and pending runs.")
 @_out
@@ -102,14 +103,32 @@ def sweep(
 ) -> None:
     """Run a grid of notebooks, and go on where it was."""
     from ppce.cli.sweeps import launching
+    from ppce.cli.sweeps.grid import read_grid
+    from ppce.cli.sweeps.plan import Plan
+    from ppce.notebook import types
 
     if bool(jobs) + on_slurm + bool(shard) > 1 or is_dry + fetch + lists > 1:
         raise click.UsageError(
             "Give at most one of --jobs, --slurm and --shard, and one of --dry-run, --fetch and "
             "--status."
         )
-    instead = "dry_run" if is_dry else "fetch" if fetch else "status" if lists else None
-    launching.sweep(file, out, jobs=jobs, shard=shard, on_slurm=on_slurm, instead=instead)
+    at_once = types.parse("--jobs", types.Count, jobs or 1)
+    share = re.fullmatch(r"(\d+)/(\d+)", shard or "1/1")
+    if not share or not 1 <= int(share[1]) <= int(share[2]):
+        raise InputError(f"--shard counts from 1/N to N/N, and can't be {shard}.")
+    if fetch:
+        from ppce.cli.sweeps import fetching  # It loads torch.
+
+        return fetching.fetch(read_grid(file))
+    plan = Plan(read_grid(file), out, index=int(share[1]) - 1, count=int(share[2]))
+    if lists:
+        launching.print_status(plan)
+    elif is_dry:
+        launching.dry_run(plan)
+    elif on_slurm:
+        launching.run_on_slurm(plan)
+    else:
+        launching.run_here(plan, jobs=at_once)
 
 
 @commands.group()

@@ -19,10 +19,9 @@ def check_names(notebooks: Sequence[Notebook], names: Iterable[str]) -> None:
 
 def settings_of(notebook: Notebook, given: Mapping[str, Any]) -> Settings:
     """What the notebook will see, with its defaults and presets filled in."""
-    if notebook.declaration:
-        return opening_of(notebook).settings(given)
     # A plain papermill notebook declares no types, so each is that of the default.
-    declared = {name: Parameter(type_like(one), one) for name, one in notebook.defaults.items()}
+    plain = {name: Parameter(type_like(one), one) for name, one in notebook.defaults.items()}
+    declared = opening_of(notebook).settings._declared if notebook.declaration else plain
     return Settings(dict(given), declared)
 
 

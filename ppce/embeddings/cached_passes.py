@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ppce.cache import cached, fingerprint, token_files
+from ppce.cache import cached, fingerprint, planning, token_files
 from ppce.cache.keys import UnknownContentError
 from ppce.cache.sealed_arrays import sealed
 from ppce.cache.store import (
@@ -59,6 +59,7 @@ def _contexts_as_json(
     return json.dumps(vars(contexts))
 
 
+@planning.deferred
 def sample_sentences(
     corpus: CorpusLike,
     count: int,
@@ -82,6 +83,7 @@ def sample_sentences(
     return Sample(sentences, splitter.spaced, source | {"corpus_sha256": checksums})
 
 
+@planning.deferred
 def sample_texts(
     corpus: CorpusLike, count: int, *, seed: int = 0, language: str = "en"
 ) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from ppce.cache import planning
 from ppce.data.queries import BLANK
 from ppce.models.model import Model
 from ppce.models.pieces import Pieces
@@ -47,6 +48,7 @@ class LazyModel(Model):
         super().__init__(model, **options)
         self._instead = instead
 
+    @planning.deferred
     def check(self) -> None:
         """Refuse a model with no head now, before other slow work."""
         self.causal  # noqa: B018

@@ -23,7 +23,7 @@ from IPython.display import display
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from ppce.cache import code_checksum
+from ppce.cache import code_checksum, planning
 from ppce.data.corpora import why_partial
 from ppce.data.treebanks import Treebank
 from ppce.evaluation.results import results_table, write_results
@@ -83,7 +83,6 @@ class Run:
         self._draft: Draft = draft
         draft.by_cell[kernel.current_cell()] = []
         self._identity = kernel.notebook_identity()
-        self.cost: dict[str, Any] = {}
         plots.use_theme()
         kernel.quieten()
 
@@ -100,15 +99,16 @@ class Run:
     @property
     def folder(self) -> Path:
         """Where to write further files of this run."""
+        planning.end()
         return self._draft.folder
 
+    @planning.deferred
     def expect(self, *, operations: Any = 0, memory: Any = 0, advice: str = "") -> None:
         """Tell a sweep's dry run what this notebook's own work costs, its extractions aside.
 
         `operations` and `memory`, in bytes, are numbers, or functions of the model's width and the
         number of layers asked for. `advice` names the parameters to lower if it does not fit.
         """
-        self.cost = {"flops": operations, "memory": memory, "advice": advice}
 
     def locate(self, path: str) -> Path:
         """A relative path starts where `ppce run` did or, in JupyterLab, above notebooks/."""

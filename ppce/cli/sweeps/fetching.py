@@ -1,6 +1,5 @@
 """Download all that a grid needs, for compute nodes that have no network."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -16,21 +15,17 @@ from ppce.support.errors import InputError, RunFailedError
 
 def fetch(grid: Grid) -> None:
     """Planning a run downloads its data. No model's weights are loaded into memory."""
-    failures = [str(one.error) for run in grid.runs for one in run.inputs if one.error]
-    downloads: dict[tuple[str, str], Callable[[], object]] = {}
-    for run in grid.runs:
-        downloads |= {(m, str(hub)): partial(_fetch_model, m, hub) for m, hub in models_of(run)}
-        downloads |= {(f"the corpus {c}", ""): partial(find_corpus, c) for c in corpora_of(run)}
-    for (name, _), download in downloads.items():
+    failures = [str(run.inputs.error) for run in grid.runs if run.inputs.error]
+    calls = [partial(_fetch_model, name, hub) for run in grid.runs for name, hub in models_of(run)]
+    calls += [partial(find_corpus, corpus) for run in grid.runs for corpus in corpora_of(run)]
+    for download in {repr(call): call for call in calls}.values():
         try:
             download()
-            print(f"fetched  {name}", flush=True)
+            print(f"fetched  {download.args[0]}", flush=True)
         except (InputError, OSError) as error:
             failures.append(str(error))
-    for failure in dict.fromkeys(failures[1:]):
-        print(f"failed   {failure}")
     if failures:
-        raise RunFailedError(failures[0])
+        raise RunFailedError("\n".join(dict.fromkeys(failures)))
     print("The sweep can now run with HF_HUB_OFFLINE=1.")
 
 

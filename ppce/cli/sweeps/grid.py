@@ -8,15 +8,14 @@ from functools import cached_property
 from itertools import product
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML, YAMLError
-from ruamel.yaml.constructor import DuplicateKeyError
 
 from ppce.cli.notebooks import SUMMARY, Notebook, find_notebook
-from ppce.cli.opening import Outcome, opening_of
+from ppce.cli.opening import Outcome, inputs_of
 from ppce.cli.parameters import assign_parameters, check_names, settings_of
-from ppce.cli.slow_steps import Extraction, Sampling
+from ppce.cli.sweeps.extractions import Extraction, extractions_in
 from ppce.data.formats.text import read_text
 from ppce.notebook import folders, types
 from ppce.notebook.settings import Settings
@@ -44,13 +43,13 @@ class PlannedRun:
         return settings_of(self.notebook, self.parameters)
 
     @cached_property
-    def inputs(self) -> list[Outcome]:
+    def inputs(self) -> Outcome:
         """What its inputs cells gave in planning."""
-        return opening_of(self.notebook).outcomes(self.parameters) if self.notebook.inputs else []
+        return inputs_of(self.notebook, self.parameters)
 
-    @property
-    def slow_steps(self) -> list[Sampling | Extraction]:
-        return [step for outcome in self.inputs for step in outcome.steps]
+    @cached_property
+    def extractions(self) -> list[Extraction]:
+        return list(extractions_in(self.inputs.calls))
 
     def as_json(self) -> dict[str, Any]:
         """Enough for another process to plan it again."""
@@ -89,8 +88,6 @@ def _distinct(runs: Iterable[PlannedRun]) -> list[PlannedRun]:
     by_name: dict[str, PlannedRun] = {}
     for run in runs:
         first = by_name.setdefault(run.name.lower(), run)  # Some disks ignore letter case.
-        if first is run:
-            continue
         ours, theirs = run.settings.as_json(), first.settings.as_json()
         if differing := [name for name in ours if ours[name] != theirs.get(name)]:
             raise InputError(
@@ -107,14 +104,13 @@ def _load(file: Path) -> Any:
         # Every value stays text until its parameter's type is known: YAML reads 04 as 4, and the
         # language "no" as false.
         return YAML(typ="base").load(read_text(file).replace("\u00a0", " "))
-    except DuplicateKeyError as error:
-        line = error.problem_mark.line + 1
-        raise InputError(f"The key on line {line} is given twice. Give each once.") from error
     except YAMLError as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None)
         place = f"Line {mark.line + 1}" if mark else "It"
         cause = str(problem)[:120] if problem else first_line(error)
-        raise InputError(f"{place} is not valid YAML ({cause}). Indent with spaces.") from error
+        raise InputError(
+            f"{place} is not valid YAML ({cause}). Indent with spaces, and give each key once."
+        ) from error
 
 
 def section(value: Any, where: str, keys: tuple[str, ...] | None = None) -> dict[str, Any]:
@@ -136,18 +132,34 @@ def section(value: Any, where: str, keys: tuple[str, ...] | None = None) -> dict
     return lowered
 
 
+class _Block(NamedTuple):
+    """The top of the file, or what stands under one notebook."""
+
+    parameters: dict[str, Any]
+    grid: dict[str, Any]
+    named_by: list[str]
+
+
+def _block(given: Mapping[str, Any], notebooks: list[Notebook]) -> _Block:
+    fixed, varied = (section(given.get(name), name) for name in ("parameters", "grid"))
+    if both := fixed.keys() & varied.keys():
+        raise InputError(f"{min(both)} is in both parameters and grid. Keep one.")
+    named_by = list(map(str, types.split_list(given.get("named_by", ""))))
+    check_names(notebooks, [*fixed, *varied, *named_by])
+    return _Block(fixed, varied, named_by)
+
+
 def _runs(top: Mapping[str, Any]) -> Iterator[PlannedRun]:
     entries = [_entry(entry) for entry in types.split_list(top.get("notebooks", ""))]
     # The report is written after every sweep, so the summary is no run of it.
     entries = [(notebook, own) for notebook, own in entries if notebook.chapter != SUMMARY]
     if not entries:
         raise InputError("It names no notebook. Add a line such as notebooks: [lexical].")
-    check_names([notebook for notebook, _ in entries], _names(top))
-    plans = []
-    for notebook, block in entries:
-        check_names([notebook], _names(block))
-        named_by = [name for name in _named_by(top) | _named_by(block) if name in notebook.defaults]
-        plans.append((notebook, _axes(top, notebook) | _axes(block, notebook), named_by))
+    shared = _block(top, [notebook for notebook, _ in entries])
+    plans = [
+        (notebook, _axes(shared, notebook) | _axes(own, notebook), shared.named_by + own.named_by)
+        for notebook, own in entries
+    ]
     count = sum(prod(map(len, axes.values())) for _, axes, _ in plans)
     if count > MAX_RUNS:
         raise InputError(
@@ -160,53 +172,40 @@ def _runs(top: Mapping[str, Any]) -> Iterator[PlannedRun]:
             given = dict(zip(axes, values, strict=True))
             (parameters,) = assign_parameters([notebook], given)
             name = _folder_name(notebook, parameters, named_by)
-            label = " ".join(f"{axis}={_shown(given[axis])}" for axis in varied)
+            label = " ".join(f"{axis}={','.join(_as_list(given[axis]))}" for axis in varied)
             yield PlannedRun(notebook, parameters, name, label)
-
-
-def _named_by(block: Mapping[str, Any]) -> dict[str, None]:
-    return dict.fromkeys(map(str, types.split_list(block.get("named_by", ""))))
 
 
 def _folder_name(notebook: Notebook, parameters: dict[str, Any], named_by: list[str]) -> str:
     values = settings_of(notebook, parameters).as_json()
-    if not named_by:
+    if not (naming := {name: values[name] for name in named_by if name in values}):
         return folders.run_name(notebook.name, values)
-    name = folders.plain_name(notebook.name, {one: values[one] for one in named_by})
+    name = folders.plain_name(notebook.name, naming)
     if len(name.encode()) > _MAX_NAME_BYTES:
         raise InputError(f"The folder name {name[:60]}... is too long. Shorten named_by.")
     return name
 
 
-def _shown(value: Any) -> str:
-    return ",".join(map(str, value)) if isinstance(value, list) else str(value)
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
-def _entry(entry: Any) -> tuple[Notebook, dict[str, Any]]:
+def _entry(entry: Any) -> tuple[Notebook, _Block]:
     """A notebook, and the settings that are its alone."""
-    if isinstance(entry, str):
-        return find_notebook(entry), {}
+    entry = {entry: None} if isinstance(entry, str) else entry
     if not isinstance(entry, dict) or len(entry) != 1:
         raise InputError("Write each notebook as '- lexical', or '- glue:' above its own settings.")
     ((name, own),) = entry.items()
-    return find_notebook(name), section(own, name, _OF_A_NOTEBOOK)
+    notebook = find_notebook(name)
+    return notebook, _block(section(own, name, _OF_A_NOTEBOOK), [notebook])
 
 
-def _names(block: Mapping[str, Any]) -> list[str]:
-    fixed, varied = (section(block.get(name), name) for name in ("parameters", "grid"))
-    if both := fixed.keys() & varied.keys():
-        raise InputError(f"{min(both)} is in both parameters and grid. Keep one.")
-    return [*fixed, *varied, *_named_by(block)]
-
-
-def _axes(block: Mapping[str, Any], notebook: Notebook) -> dict[str, list[Any]]:
+def _axes(block: _Block, notebook: Notebook) -> dict[str, list[Any]]:
     """The values of each parameter that the notebook has: one if it is fixed."""
-    fixed, varied = (section(block.get(name), name) for name in ("parameters", "grid"))
-    axes = {name: [value] for name, value in fixed.items() if name in notebook.defaults}
-    axes |= {n: _values(notebook, n, one) for n, one in varied.items() if n in notebook.defaults}
+    axes = {name: [one] for name, one in block.parameters.items() if name in notebook.defaults}
+    axes |= {n: _values(notebook, n, v) for n, v in block.grid.items() if n in notebook.defaults}
     for name, values in axes.items():
-        items = (item for value in values for item in (value if type(value) is list else [value]))
-        if not all(isinstance(item, str) for item in items):
+        if not all(isinstance(item, str) for value in values for item in _as_list(value)):
             raise InputError(f"A value of {name} must be text, a number or a list of those.")
         if not values:
             raise InputError(f"{name} has no value in grid. Give a list, as in {name}: [a, b].")
@@ -214,11 +213,18 @@ def _axes(block: Mapping[str, Any], notebook: Notebook) -> dict[str, list[Any]]:
 
 
 def _values(notebook: Notebook, name: str, typed: Any) -> list[Any]:
-    """A list as it is. 0-4 and a, b are lists too, unless the parameter is free text."""
+    """A list as it is, and a template as one value. 0-4 and a, b are lists too."""
     if not (typed and isinstance(typed, str)):
         return types.split_list(typed)
-    if "{" in typed or settings_of(notebook, {})._declared[name].annotation in (str, str | None):
+    span = re.fullmatch(r"(\d{1,4})-(\d{1,4})", typed)
+    is_text = settings_of(notebook, {})._declared[name].annotation in (str, str | None)
+    if "{" in typed or (is_text and not span and "," not in typed):
         return [typed]
-    if span := re.fullmatch(r"(\d{1,4})-(\d{1,4})", typed):
+    if is_text:
+        raise InputError(
+            f"In grid, {name}: {typed} could be one text or several. Write several in brackets, "
+            f"as in {name}: [a, b], or move it to parameters."
+        )
+    if span:
         return list(map(str, range(int(span[1]), int(span[2]) + 1)))
     return types.split_list(typed)

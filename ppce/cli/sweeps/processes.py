@@ -9,36 +9,26 @@ import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from ppce.notebook.ledger import Ledger
-from ppce.support import errors
+from ppce.notebook import sweep_notes
+from ppce.support.errors import KILLED
 from ppce.support.progress import PREFIX_VARIABLE
 
 _THREAD_VARIABLES = [f"{name}_NUM_THREADS" for name in ("OMP", "MKL", "OPENBLAS", "RAYON")]
 
 
-@dataclass(frozen=True)
-class Step:
-    """`action` is sample, extract, run or report. It is not tried if a step in `after` failed."""
+class Step(NamedTuple):
+    """`work` has the arguments of the worker's `do`."""
 
     name: str
-    action: str
-    arguments: dict[str, Any]
+    work: dict[str, Any]
     label: str = ""
-    after: tuple[str, ...] = ()
 
 
 def run_steps(
-    steps: Iterable[Step],
-    out: Path,
-    *,
-    launch: str,
-    jobs: int,
-    threads: int,
-    gpus: Sequence[str] = (),
+    steps: Iterable[Step], out: Path, *, jobs: int, threads: int, gpus: Sequence[str] = ()
 ) -> bool:
     """`jobs` at a time, each with its share of the `gpus`. Returns whether all succeeded."""
     shares = [",".join(gpus[job % len(gpus) :: jobs]) if gpus else "" for job in range(jobs)]
@@ -49,7 +39,7 @@ def run_steps(
         variables = dict.fromkeys(_THREAD_VARIABLES, str(threads))
         variables |= {"CUDA_VISIBLE_DEVICES": share} if (share := shares.pop(0)) else {}
         try:
-            return _run_step(step, out, launch, variables, workers_end)
+            return _run_step(step, out, variables, workers_end)
         finally:
             shares.append(share)
 
@@ -62,12 +52,12 @@ def run_steps(
         os.close(workers_end)
 
 
-def _run_step(step: Step, out: Path, launch: str, variables: dict[str, str], pipe: int) -> bool:
-    started, ledger = time.monotonic(), Ledger(out)
+def _run_step(step: Step, out: Path, variables: dict[str, str], pipe: int) -> bool:
+    started = time.monotonic()
     _say("started", step)
-    order = json.dumps({"step": asdict(step), "out": str(out), "launch": launch})
+    sweep_notes.failure_file(out, step.name).unlink(missing_ok=True)
     code = subprocess.call(
-        [sys.executable, "-P", "-m", "ppce.cli.sweeps.worker", order],
+        [sys.executable, "-P", "-m", "ppce.cli.sweeps.worker", out, json.dumps(step)],
         stdin=pipe,
         env=os.environ | variables | {PREFIX_VARIABLE: f"{step.name}: "},
         start_new_session=True,  # Ctrl-C is the launcher's to handle.
@@ -77,10 +67,10 @@ def _run_step(step: Step, out: Path, launch: str, variables: dict[str, str], pip
     elif code == -signal.SIGTERM:  # By a scheduler or the launcher. The step stays pending.
         _say("stopped", step)
     else:
-        if (error := ledger.failure(step.name, launch=launch)) is None:
-            error = f"It {errors.KILLED}" if code < 0 else "See the error above."
-            with suppress(OSError):
-                ledger.record_failure(step.name, error, launch=launch)
+        if (error := sweep_notes.failure(out, step.name)) is None:
+            error = f"It {KILLED}" if code < 0 else "Its error is in the terminal or the log."
+            with suppress(OSError):  # The disk is full.
+                sweep_notes.record_failure(out, step.name, error)
         _say("failed", step, f"\n  {error}")
     return code == 0
 

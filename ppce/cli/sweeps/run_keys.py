@@ -7,11 +7,10 @@ from typing import Any
 
 from ppce.cache import code_checksum
 from ppce.cache.keys import UnknownContentError, fingerprint_with_files
-from ppce.cli.slow_steps import Extraction, Sampling
 from ppce.cli.sweeps.grid import PlannedRun
 from ppce.data.corpora import CorpusLike, find_corpus
 from ppce.data.model_names import canonical_model
-from ppce.models.files import commit_of, content_id
+from ppce.models.files import content_id
 from ppce.notebook import folders
 from ppce.support import own_modules
 from ppce.support.errors import InputError
@@ -23,34 +22,39 @@ def key_of(run: PlannedRun) -> str | None:
     # A preset is a word, though the folder of a paper may have the same name.
     given = [value for name, value in parameters.items() if name != "preset"]
     models = [
-        content_id(name, revision)
-        if any(Path(name, file).is_file() for file in ("config.json", "adapter_config.json"))
-        else _commit(name, revision)
+        (_content if Path(name).is_dir() else _content_on_the_hub)(name, revision)
         for model, options in models_of(run)
         for name, revision in [(model, options.get("revision")), (options.get("tokenizer"), None)]
         if name
     ]
-    data = [outcome.checksums for outcome in run.inputs]
     corpora = [find_corpus(corpus).files for corpus in corpora_of(run)]
-    made_of = [run.notebook.checksum, code_checksum(), parameters, models, data, corpora]
+    made_of = [
+        run.notebook.checksum,
+        code_checksum(),
+        parameters,
+        models,
+        run.inputs.checksums,
+        corpora,
+    ]
     try:
         return fingerprint_with_files(made_of, given=given)
     except UnknownContentError:
         return None
 
 
-@cache  # Asking the hub for each of a thousand runs would take minutes.
-def _commit(model: str, revision: str | None) -> str | None:
+def _content(model: str, revision: str | None) -> object:
     try:
-        return commit_of(model, revision)
+        return content_id(model, revision)
     except (InputError, OSError):  # A notebook's `model` may be something else, such as "svm".
         return None
 
 
+_content_on_the_hub = cache(_content)  # Asking for each of a thousand runs would take minutes.
+
+
 def models_of(run: PlannedRun) -> Iterator[tuple[str, dict[str, Any]]]:
     """Those whose states it asks for, and those that its parameters name, with their options."""
-    steps = (step for step in run.slow_steps if isinstance(step, Extraction))
-    found = [(step.encoder.name, step.encoder.options) for step in steps]
+    found = [(one.encoder.name, one.encoder.options) for one in run.extractions]
     given = run.settings.as_json()
     if isinstance(given.get("model"), str) and not given.get("activations"):
         found += [(given["model"], given), *((one, {}) for one in given.get("compare_with") or [])]
@@ -61,7 +65,9 @@ def models_of(run: PlannedRun) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def corpora_of(run: PlannedRun) -> list[CorpusLike]:
-    return [step.corpus for step in run.slow_steps if isinstance(step, Sampling)]
+    given = [call.keywords for call in run.inputs.calls]
+    named = (one.get("corpus") or getattr(one.get("self"), "corpus", None) for one in given)
+    return list(filter(None, named))
 
 
 def is_done(run: PlannedRun, out: Path) -> bool:

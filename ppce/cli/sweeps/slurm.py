@@ -13,7 +13,7 @@ import submitit
 from ppce.cache.upkeep import saved_work
 from ppce.cli.sweeps.grid import section
 from ppce.cli.sweeps.processes import Step, run_steps
-from ppce.notebook.ledger import Ledger
+from ppce.notebook import sweep_notes
 from ppce.notebook.types import Count, parse
 from ppce.support.errors import InputError, RunFailedError
 from ppce.support.files import cache_root, json_sha256
@@ -36,18 +36,18 @@ class _Job:
         self._tries_in_vain = tries_in_vain
         self._saved_before: set[object] = set()
 
-    def __call__(self, step: Step, out: Path, launch: str) -> None:
+    def __call__(self, step: Step, out: Path) -> None:
         self._saved_before = saved_work()
-        if not run_steps([step], out, launch=launch, jobs=1, threads=cores()):
+        if not run_steps([step], out, jobs=1, threads=cores()):
             raise SystemExit(1)
 
-    def checkpoint(self, step: Step, out: Path, launch: str) -> Any:
+    def checkpoint(self, step: Step, out: Path) -> Any:
         """The job to requeue, if any. Another job's work counts, as this one may wait for it."""
         in_vain = 0 if saved_work() - self._saved_before else self._tries_in_vain + 1
         if in_vain < _MOST_TRIES_IN_VAIN:
-            return submitit.helpers.DelayedSubmission(_Job(in_vain), step, out, launch)
+            return submitit.helpers.DelayedSubmission(_Job(in_vain), step, out)
         error = f"Slurm stopped it {in_vain} times before it saved any work. Raise timeout_min."
-        Ledger(out).record_failure(step.name, error, launch=launch)
+        sweep_notes.record_failure(out, step.name, error)
         return None
 
 
@@ -78,16 +78,13 @@ def _long_form(flag: str) -> str:
     return _LONG_FORMS.get(name, name)
 
 
-def memory_of_a_job(given: Mapping[str, Any]) -> float:
-    return int(resources(given).get("mem", "0G").removesuffix("G")) * 2**30 or float("inf")
-
-
 class Queue:
     """The jobs that write to one folder. `selection` has the flags that find them."""
 
     def __init__(self, out: Path, given: Mapping[str, Any]) -> None:
         self._options = resources(given)
         self._flags = self._options.pop("additional_parameters")
+        self.memory = int(self._options.get("mem", "0G").removesuffix("G")) * 2**30 or float("inf")
         if not shutil.which("sbatch"):
             raise InputError("There is no sbatch here. Use --jobs N, or --shard I/N.")
         self._out = out.resolve()
@@ -96,11 +93,11 @@ class Queue:
         if "," in cluster or cluster == "all":
             raise InputError("Name one of the clusters: a job can't wait for one on another.")
         self.selection = [f"--name={self.name}", *[f"--clusters={cluster}"] * bool(cluster)]
-        self.logs = Ledger(self._out).folder / "logs"
+        self.logs = self._out / sweep_notes.FOLDER / "logs"
         # submitit hands jobs over as pickles, which have no place among results.
         self._handover = cache_root().resolve() / "slurm" / self.name
 
-    def submit(self, stages: list[list[Step]], *, launch: str) -> None:
+    def submit(self, stages: list[list[Step]]) -> None:
         self._clear()
         self.logs.mkdir(parents=True, exist_ok=True)
         log = f"{str(self.logs).replace('%', '%%')}/%j.log"
@@ -122,7 +119,7 @@ class Queue:
                 for start in range(0, len(steps), _LONGEST_ARRAY):
                     with executor.batch():
                         some = steps[start : start + _LONGEST_ARRAY]
-                        jobs = [executor.submit(_Job(), step, self._out, launch) for step in some]
+                        jobs = [executor.submit(_Job(), step, self._out) for step in some]
                     earlier.append(jobs[0].job_id.partition("_")[0])
                     print(
                         f"Submitted job {earlier[-1]}: {len(some)} × {some[0].action}", flush=True
@@ -148,6 +145,8 @@ class Queue:
         return sum(line[:1].isdecimal() for line in done.stdout.splitlines())  # Not CLUSTER: lines.
 
     def wait(self) -> None:
+        stop = f"scancel {' '.join(self.selection)}"
+        print(f"Logs are in {self.logs}. Ctrl-C leaves the jobs running. To stop them: {stop}")
         started, last, unanswered = time.monotonic(), -1, 0
         while True:
             try:

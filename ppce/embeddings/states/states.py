@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from ppce.cache import planning
 from ppce.data.labelled import units_in_each
 from ppce.embeddings import cached_passes
 from ppce.embeddings.states.token_states import TokenStates
@@ -138,6 +139,7 @@ class States(TokenStates):
         return card("States", facts)
 
 
+@planning.deferred
 def states(
     model: Any,
     texts: Any,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ppce.cache import cached
+from ppce.cache import cached, planning
 from ppce.data.benchmarks import Benchmark, BenchmarkLike, load_benchmarks
 from ppce.data.corpora import CorpusLike
 from ppce.data.formats.text import lookup_key
@@ -123,6 +123,7 @@ class Lexicon:
         further = partial(cached_passes.sample_contexts, self.corpus, words, **uniform)
         return [own, further] if words else [own]
 
+    @planning.deferred
     def extract(
         self, encoder: LazyEncoder, *, further_words: list[str] | None = None
     ) -> Embeddings:

@@ -11,9 +11,9 @@ import pandas as pd
 from ppce.evaluation.results import COMPARISONS, KEY, SEEDS, write_results
 from ppce.evaluation.significance import holm
 from ppce.notebook import folders
-from ppce.notebook.ledger import unfinished
 from ppce.notebook.summary import latex, stored_runs, tables
 from ppce.notebook.summary.setups import as_typed, setups_of
+from ppce.notebook.sweep_notes import unfinished
 from ppce.notebook.terms import joined, short_names
 from ppce.support.errors import MissingFileError, unknown
 from ppce.support.files import PathLike, write_text
