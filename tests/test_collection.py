@@ -1,16 +1,20 @@
 """A folder of runs as one table: what may be averaged, and what each run chose."""
 
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import ppce
 from ppce.data import paper_values
 from ppce.evaluation import Estimate, choose, read_results
 from ppce.evaluation.results import KEY
 from ppce.notebook import collect
+from ppce.notebook.summary.setups import setups_of
 from tests.runs import cells, chose, save_run
 
 ROOT = Path(__file__).parents[1]
@@ -32,6 +36,40 @@ def test_presets_vocabularies_settings_and_weights_are_never_averaged(tmp_path):
         ["0.300 ± 0.141", "9", "2"],
         *([f"0.{tenths}00", "", "1"] for tenths in (5, 6, 7, 8)),
     ]
+
+
+RANKS = [1, "1", [1], None, "a text of five words", "another text of five words"]
+
+
+@given(
+    st.lists(
+        st.fixed_dictionaries(
+            {},
+            optional={
+                "rank": st.sampled_from(RANKS),
+                "m": st.sampled_from("12"),
+                "n": st.sampled_from("12"),
+            },
+        ),
+        min_size=1,
+        max_size=6,
+    )
+)
+def test_a_setups_runs_agree_in_all_that_both_have_and_equal_runs_share_one(runs):
+    records = {
+        str(number): {
+            **dict.fromkeys(["notebook", "chapter", "finished"], "mine"),
+            "axes": [],
+            "parameters": {name: run[name] for name in run.keys() & {"rank"}},
+            "sources": {model: {"weights": run[model]} for model in run.keys() - {"rank"}},
+        }
+        for number, run in enumerate(runs)
+    }
+    setups = setups_of(records)["setup"].sort_index()
+    assert not setups.str.contains("text").any()
+    for (a, of_a), (b, of_b) in combinations(zip(runs, setups, strict=True), 2):
+        agree = all(a[name] == b[name] for name in a.keys() & b.keys())
+        assert (a == b) <= (of_a == of_b) <= agree
 
 
 def test_runs_of_an_edited_notebook_are_kept_apart_and_numbered_by_age(tmp_path):
@@ -153,6 +191,15 @@ def test_ties_are_named_and_so_is_a_choice_without_a_dev_split(tmp_path):
     (line,) = collect(tmp_path).choices().to_dict("records")
     assert (line["chosen"], line["tied with it"]) == ("layer 1, z-score", "z-score at 2–3 and 5")
     assert line["chosen on"] == "the same items"
+
+
+def test_a_choice_may_be_set_against_a_deepest_layer_that_is_not_the_last(tmp_path):
+    rows = chose(layer=2, score=0.8, usual=0.7, last=3)
+    save_run(
+        tmp_path, [row | {"variant": row["variant"].replace("last", "deepest")} for row in rows]
+    )
+    (line,) = collect(tmp_path).choices().to_dict("records")
+    assert (line["raw"].split(), line["gain"]) == (["0.700", "(layer", "3)"], "+0.100")
 
 
 def test_runs_that_chose_among_other_layers_are_not_taken_for_seeds(tmp_path):

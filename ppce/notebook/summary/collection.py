@@ -12,7 +12,7 @@ from ppce.evaluation.results import COMPARISONS, KEY, SEEDS, write_results
 from ppce.evaluation.significance import holm
 from ppce.notebook import folders
 from ppce.notebook.summary import latex, stored_runs, tables
-from ppce.notebook.summary.setups import as_typed, setups_of
+from ppce.notebook.summary.setups import as_typed, labels, setups_of, varied
 from ppce.notebook.sweep_notes import unfinished
 from ppce.notebook.terms import joined, short_names
 from ppce.support.errors import MissingFileError, unknown
@@ -71,11 +71,11 @@ class Collection:
 
     def findings(self) -> pd.DataFrame:
         """Each `topic` and `text` once, by what sets its run apart. A run's first has `place` 0."""
-        varied = self._varied("notebook", ["tasks", "layers", "methods", *SEEDS])
+        axes = self._varied("notebook", ["tasks", "layers", "methods", *SEEDS])
         models = self._varied("notebook", ["model"]).str.replace(r"^model=(.*/)?", "", regex=True)
         rows = [
             (
-                joined("" if models[name] in one["text"] else models[name], setting, varied[name]),
+                joined("" if models[name] in one["text"] else models[name], setting, axes[name]),
                 place,
                 one["topic"],
                 one["text"],
@@ -90,9 +90,9 @@ class Collection:
         """The layer and method that each run chose, with its ties, score and gain, as text."""
         # Runs that were given other layers or methods to choose from made choices of their own.
         among = self.rows["run"].map(self._varied("setup", ["layers", "methods", "benchmarks"]))
-        labels = list(map(joined, self.rows["label"], among))
+        named = list(map(joined, self.rows["label"], among))
         files = self.rows["run"].map(self.runs["notebook"])
-        return tables.choice_table(self.rows.assign(label=labels, file=files))
+        return tables.choice_table(self.rows.assign(label=named, file=files))
 
     def _varied(self, within: str, names: list[str]) -> pd.Series:
         """For each run, those of these parameters in which the runs of its group differ."""
@@ -103,8 +103,7 @@ class Collection:
             ],
             self.runs.index,
         )
-        shown = typed.where(typed.groupby(self.runs[within]).transform("nunique") > 1, "")
-        return shown.apply(lambda parts: joined(*parts), axis=1)
+        return labels(varied(typed, self.runs[within]))
 
     def scores(self) -> pd.DataFrame:
         """The rows that answer a notebook's main question, all of one metric.

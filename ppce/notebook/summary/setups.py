@@ -1,5 +1,6 @@
 """Which runs' numbers may be averaged. Such a group of runs is a setup."""
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -7,60 +8,75 @@ from typing import Any
 import pandas as pd
 
 from ppce.notebook import folders
+from ppce.notebook.terms import joined
 
-Conditions = dict[str, Any]
-
-_KIND = ("notebook", "preset", "made in")
 _MOST_WORDS_SHOWN = 3
 
 
 def setups_of(records: Mapping[str, dict[str, Any]]) -> pd.DataFrame:
-    """For each run, by name, its `setup`, and its `setting`: what parts it from like notebooks'."""
-    setups: list[Conditions] = []  # The oldest first.
-    runs = []
-    for name in sorted(records, key=lambda name: records[name]["finished"]):
-        own = _conditions(name, records[name])
-        if (setup := next((one for one in setups if not _differing(own, [one])), own)) is own:
-            setups.append(own)
-        setup.update(own)
-        runs.append({"run": name, "number": setups.index(setup), "family": own["family"]})
-    table = pd.DataFrame(runs).set_index("run").sort_index()
-    traits = table["number"].map(dict(enumerate(_traits(one, setups) for one in setups)))
-    shared = traits.groupby(table["family"]).agg(lambda all_: set.intersection(*map(set, all_)))
-    table["setup"] = traits.str.join(", ")
-    table["setting"] = [
-        ", ".join(trait for trait in own_traits if trait not in shared[family])
-        for own_traits, family in zip(traits, table["family"], strict=True)
-    ]
-    return table.loc[
-        sorted(table.index, key=table["setup"].map(_in_order).get), ["setup", "setting"]
-    ]
+    """For each run, by name, its `setup`, and its `setting`: what parts it from like notebooks'.
+
+    A setup's name has its notebook and preset, the parameters in which such runs differ, and the
+    version of whatever else still differs.
+    """
+    by_age = sorted(records, key=lambda name: records[name]["finished"])
+    runs = [records[name] for name in by_age]
+    kinds = pd.DataFrame(map(_kind, by_age, runs), by_age)
+    parameters = pd.DataFrame(map(_parameters, runs), by_age)
+    traits = kinds.join(varied(parameters, labels(kinds)).add_prefix("given "))
+    conditions = pd.DataFrame(map(_conditions, by_age, runs), by_age)
+    for name in conditions.columns[conditions.nunique() > 1]:
+        alike = conditions[name].groupby(labels(traits))
+        # A run to which it does not apply, such as one of another model, joins the oldest.
+        number = alike.transform(lambda values: values.factorize()[0].clip(0) + 1)
+        versions = "version " + number.astype("str") + f" of {name}"
+        traits[f"version of {name}"] = versions.where(alike.transform("nunique") > 1, "")
+    # Renamed copies of one of ppce's numbered notebooks are shown together.
+    families = [run["chapter" if run["chapter"][0].isdigit() else "notebook"] for run in runs]
+    settings = labels(varied(traits, pd.Series(families, by_age)))
+    table = pd.DataFrame({"setup": labels(traits), "setting": settings})
+    return table.sort_index().sort_values(
+        "setup", key=lambda names: names.map(_in_order), kind="stable"
+    )
 
 
-def _differing(own: Conditions, others: list[Conditions]) -> list[str]:
-    """The conditions for which one of the `others` has another value."""
-    return [key for key in own if any(other.get(key, own[key]) != own[key] for other in others)]
+def varied(texts: pd.DataFrame, groups: pd.Series) -> pd.DataFrame:
+    """Blank wherever the runs of a group agree."""
+    return texts.where(texts.groupby(groups).transform("nunique") > 1).fillna("")
 
 
-def _conditions(name: str, record: dict[str, Any]) -> Conditions:
-    """What two runs must agree on, wherever both have it. Only a parameter's name has no space."""
-    parameters = record["parameters"]
-    conditions = {key: value for key, value in parameters.items() if key not in record["axes"]}
-    conditions |= {
+def labels(texts: pd.DataFrame) -> pd.Series:
+    return pd.Series([joined(*row) for row in texts.to_numpy()], texts.index)
+
+
+def _kind(name: str, record: dict[str, Any]) -> dict[str, str]:
+    return {
         "notebook": record["notebook"],
-        "preset": parameters.get("preset"),
-        # Renamed copies of one of ppce's numbered notebooks are shown together.
-        "family": record["chapter" if record["chapter"][0].isdigit() else "notebook"],
+        "preset": record["parameters"].get("preset") or "",
         # There, any cell may have changed what the notebook's own cells made.
         "made in": "in JupyterLab" if name.startswith(f"{folders.INTERACTIVE}/") else "",
-        **{f"the {key}": value for key, value in record.get("conditions", {}).items()},
     }
+
+
+def _parameters(record: dict[str, Any]) -> dict[str, str]:
+    """Those that change a score, as they are shown."""
+    return {
+        name: "" if _may_be_a_text(value) else as_typed(name, value)
+        for name, value in record["parameters"].items()
+        if name not in record["axes"]
+    }
+
+
+def _conditions(name: str, record: dict[str, Any]) -> dict[str, str]:
+    """What two runs must agree on, wherever both have it."""
+    conditions = {key: record["parameters"][key] for key in _parameters(record)}
+    conditions |= {f"the {key}": value for key, value in record.get("conditions", {}).items()}
     # The label of an own method says nothing of its code.
     if "notebook_sha256" in record or record.get("own_code"):
         conditions["the notebook"] = record.get("notebook_sha256", name)
     vocabulary = record.get("vocabulary", {})
     by_task = {"all tasks": vocabulary} if "sha256" in vocabulary else vocabulary
-    return conditions | {
+    conditions |= {
         "the data": record.get("data"),
         "the corpus": record.get("source", {}).get("corpus_sha256"),
         "the treebank": record.get("treebank"),
@@ -72,19 +88,7 @@ def _conditions(name: str, record: dict[str, Any]) -> Conditions:
             for model, source in record["sources"].items()
         },
     }
-
-
-def _traits(own: Conditions, everyones: list[Conditions]) -> list[str]:
-    """The notebook and preset, and whatever tells this setup from others with the same."""
-    alike = [other for other in everyones if all(other[key] == own[key] for key in _KIND)]
-    shown = [
-        key for key in _differing(own, alike) if " " not in key and not _may_be_a_text(own[key])
-    ]
-    parts = [own[key] for key in _KIND] + [as_typed(key, own[key]) for key in shown]
-    twins = [other for other in alike if all(other.get(key) == own[key] for key in shown)]
-    if causes := _differing(own, twins):
-        parts.append(f"version {twins.index(own) + 1} of {causes[0]}")
-    return [str(part) for part in parts if part]
+    return {key: json.dumps(value, sort_keys=True) for key, value in conditions.items()}
 
 
 def _may_be_a_text(value: Any) -> bool:
@@ -99,7 +103,7 @@ def as_typed(parameter: str, value: Any) -> str:
     return f"no {parameter}" if value in (None, []) else f"{parameter}={items}"
 
 
-def _in_order(setup: str) -> list[Any]:
+def _in_order(setup: str) -> tuple[Any, ...]:
     """So that rank=8 comes before rank=16."""
     pieces = re.split(r"(-?\d+\.?\d*(?:e-\d+)?)", setup)
-    return [float(piece) if place % 2 else piece for place, piece in enumerate(pieces)]
+    return tuple(float(piece) if place % 2 else piece for place, piece in enumerate(pieces))

@@ -5,9 +5,9 @@ from typing import Any
 import pandas as pd
 
 from ppce.evaluation.results import SEEDS, over_seeds
-from ppce.notebook.terms import listed, method_in_words, metric_in_words, tasks_in_words
+from ppce.notebook.terms import USUAL, listed, method_in_words, metric_in_words, tasks_in_words
 
-_USUAL = "raw-last-layer"
+_OVER_USUAL = [f"over-{variant}" for variant in USUAL]
 _SEARCH = ["run", "model", "task"]
 _LINE = ["setup", "label", "task"]
 _SETTING = [*_SEARCH, *SEEDS, "layer", "method"]
@@ -15,7 +15,7 @@ _SETTING = [*_SEARCH, *SEEDS, "layer", "method"]
 
 def chosen_rows(table: pd.DataFrame) -> pd.DataFrame:
     """The score of each setting that a run chose, in the metric that chose it."""
-    gains = table[(table["variant"] == f"over-{_USUAL}") & (table["metric"] == "gain")]
+    gains = table[table["variant"].isin(_OVER_USUAL) & (table["metric"] == "gain")]
     scores = table[table["variant"].isin(["", "chosen"])].merge(gains[[*_SETTING, "split"]])
     on_dev = table.loc[table["split"] == "dev", [*_SEARCH, "metric"]].drop_duplicates()
     scores = scores.merge(on_dev.assign(on_dev=True), how="left")
@@ -27,21 +27,20 @@ def choice_table(table: pd.DataFrame) -> pd.DataFrame:
 
     Each seed chooses for itself, so a row lists all their choices and averages their scores.
     """
-    comparisons = table[table["variant"].isin([_USUAL, f"over-{_USUAL}", "tied"])]
     choices = chosen_rows(table).drop_duplicates([*_LINE, *SEEDS])
     lines = [
-        _choice_line(chosen, comparisons.merge(chosen[[*_SEARCH, *SEEDS]]))
+        _choice_line(chosen, table.merge(chosen[[*_SEARCH, *SEEDS]]))
         for _, chosen in choices.groupby(_LINE, sort=False)
     ]
     return pd.DataFrame(lines).set_index("task") if lines else pd.DataFrame()
 
 
-def _choice_line(chosen: pd.DataFrame, comparisons: pd.DataFrame) -> dict[str, Any]:
-    def of(variant: str, metric: str) -> pd.DataFrame:
-        return comparisons[(comparisons["variant"] == variant) & (comparisons["metric"] == metric)]
+def _choice_line(chosen: pd.DataFrame, searches: pd.DataFrame) -> dict[str, Any]:
+    def of(variants: list[str], metric: str) -> pd.DataFrame:
+        return searches[searches["variant"].isin(variants) & (searches["metric"] == metric)]
 
     first = chosen.iloc[0]
-    usual, p = of(_USUAL, first["metric"]), of(f"over-{_USUAL}", "p")["value"].max(skipna=False)
+    usual, p = of(USUAL, first["metric"]), of(_OVER_USUAL, "p")["value"].max(skipna=False)
     return {
         "task": f"{tasks_in_words([first['task']])}, {metric_in_words(first['metric'])}",
         "model": first["label"],
@@ -50,11 +49,11 @@ def _choice_line(chosen: pd.DataFrame, comparisons: pd.DataFrame) -> dict[str, A
         "raw": f"{usual['value'].mean():z.3f} (layer\N{NO-BREAK SPACE}{usual['layer'].max()})"
         if len(usual)
         else "",
-        "gain": _with_spread(of(f"over-{_USUAL}", "gain"), sign="+"),
+        "gain": _with_spread(of(_OVER_USUAL, "gain"), sign="+"),
         "p": f"{p:.2g}" if pd.notna(p) else "",
         "n": _sizes(chosen["n"]),
         "seeds": len(chosen),
-        "tied with it": _layers_by_method(of("tied", "gain")),
+        "tied with it": _layers_by_method(of(["tied"], "gain")),
         "chosen on": "dev" if pd.notna(first["on_dev"]) else "the same items",
         "notebook": first["file"],
     }
