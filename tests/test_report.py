@@ -192,6 +192,8 @@ def test_in_jupyterlab_it_finds_the_work_done_there_and_another_classifier_settl
     made = tmp_path / "outputs/interactive"
     rows = cells(0.5, ["sst2"], (0, 1)) + cells(0.7, ["sst2"], (0, 1), ["zscore"])
     save_run(made, rows, notebook="05_glue", attention=False)
+    few_rows = {"partial": ["sst2 was trained on 3,000 of its examples"]}
+    save_run(made, rows, notebook="05_glue", attention=True, facts=few_rows)
     save_run(made, cells(0.1, layers=[None]), notebook="03_normalization")
     (tmp_path / "notebooks").mkdir()
     node = nbformat.read(shipped_folder() / "90_summary.ipynb", as_version=4)
