@@ -175,7 +175,11 @@ def test_a_panel_of_your_own_is_drawn_as_ppce_plot_draws_it():
     means = {"raw": [0.5, 2], "mine": [0.5, 2.5], "yours": [0.5, 3]}
     assert lines_of(axes) == lines_of(ppce.plot(rows).axes[0]) == means
     ((title, numbers),) = plots.drawn(figure)
-    assert (title, numbers.to_dict("list"), list(numbers.index)) == ("R²", means, ["0", "1"])
+    assert (title, numbers.to_dict("list"), list(numbers.index)) == (
+        "R²",
+        means,
+        ["layer 0", "layer 1"],
+    )
     assert plots.models_drawn(figure) == ["m"]
 
 
@@ -188,9 +192,49 @@ def test_the_numbers_of_bars_and_maps_are_those_that_were_drawn():
     assert [numbers.to_dict() for _, numbers in plots.drawn(figure)] == [{"$m": {"b": 5}}]
 
 
-def test_dev_scores_are_called_so():
-    (axes,) = ppce.plot(table("m", "raw", [1, 2], split="dev")).axes
-    assert "dev" in axes.get_ylabel()
+@pytest.mark.parametrize("split", ["dev", "test"])
+def test_the_only_split_is_named(split):
+    (axes,) = ppce.plot(table("m", "raw", [1, 2], split=split)).axes
+    assert split in axes.get_ylabel()
+
+
+def legend_of(figure):
+    return [text.get_text() for text in figure.legends[0].texts]
+
+
+def rings(axes):
+    found = (marks for marks in axes.collections if marks.get_label() == "chosen")
+    return [point for marks in found for point in marks.get_offsets().tolist()]
+
+
+@pytest.mark.parametrize("usual", ["raw-last-layer", "raw-deepest-layer"])
+def test_a_ring_marks_the_choice_and_nothing_else(usual):
+    results = ppce.probe(STATES, LABELS, methods=["raw", "zscore"]).query("metric == 'accuracy'")
+    results["variant"] = results["variant"].replace("raw-last-layer", usual)
+    best = results.query("variant == ''").iloc[0]
+    figure = ppce.plot(results)
+    ((layer, value),) = rings(figure.axes[0])
+    assert (round(layer), value) == (best.layer, best.value)
+    assert legend_of(figure).count("chosen") == 1
+    assert rings(ppce.plot(table("m", "raw", [1], split="test")).axes[0]) == []
+
+
+def test_the_legend_says_what_the_bands_are():
+    seeds = [table("m", "raw", [1, 2 + n], seed=n, ci_low=0, ci_high=4) for n in (0, 1)]
+    assert legend_of(ppce.plot(seeds[0])) == ["raw", "95% interval"]
+    assert legend_of(ppce.plot(seeds)) == ["raw", "range over seeds"]
+    assert legend_of(ppce.plot(table("m", "raw", [1, 2]))) == ["raw"]
+
+
+def test_a_comparison_of_two_models_is_drawn_as_a_map():
+    noise = np.random.default_rng(0).normal(size=(3, 30, 4))
+    small = ppce.States.of({0: noise[0], 5: noise[1]}, name="small")
+    cka = ppce.compare(small, ppce.States.of(dict(enumerate(noise)), name="large"))
+    axes = ppce.plot(cka).axes[0]
+    np.testing.assert_allclose(axes.collections[0].get_array(), cka)
+    assert [label.get_text() for label in axes.get_yticklabels()] == ["0", "5"]
+    assert ("small" in axes.get_ylabel(), "large" in axes.get_xlabel()) == (True, True)
+    assert ppce.plot(cka.loc[[5]].T).axes[0].collections[0].get_array().shape == (3, 1)
 
 
 def test_a_path_in_a_title_is_hidden_however_long_it_is():

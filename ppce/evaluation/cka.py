@@ -29,6 +29,7 @@ def compare(states: States, other_states: States, *, method: Method = "raw") -> 
     Example:
         >>> cka = ppce.compare(ppce.states("gpt2", texts), ppce.states("distilgpt2", texts))
         >>> cka.loc[12, 6]
+        >>> ppce.plot(cka)
     """
     _check_same_rows(states, other_states)
     rows = len(states)
@@ -44,11 +45,13 @@ def compare(states: States, other_states: States, *, method: Method = "raw") -> 
             own = _prepared(states.vectors(layer=layer, method=method))
             table.append([_hsic(own, other) for other in others])
             advance(1)
-    return pd.DataFrame(
+    cka = pd.DataFrame(
         np.clip(table, -1, 1),
         index=pd.Index(states.layers, name=states.name),
         columns=pd.Index(other_states.layers, name=other_states.name),
     )
+    cka.attrs["likeness"] = "Linear CKA"  # So that ppce.plot draws it as a map.
+    return cka
 
 
 def _check_same_rows(states: States, others: States) -> None:

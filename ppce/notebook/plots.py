@@ -1,9 +1,9 @@
-"""Parts for a figure of your own. They keep each method's colour the same everywhere."""
+"""`ppce.plot`, and its parts for a figure of your own. A method has one colour everywhere."""
 
-import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, ValuesView
 from itertools import cycle
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -13,37 +13,175 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from ppce.notebook.figures.by_layer import (
-    draw_series,
+from ppce.evaluation.results import over_seeds
+from ppce.notebook import terms
+from ppce.notebook.figures import by_layer
+from ppce.notebook.figures.theme import (
+    as_png,
     layer_axis,
-    series_styles,
-    tidied,
-    values_by_layer,
+    literal,
+    model_colour,
+    panels,
+    shared_legend,
+    style,
+    use_theme,
+    wrapped,
 )
-from ppce.notebook.figures.numbers import drawn, models_drawn, note
-from ppce.notebook.figures.theme import as_png, literal, model_colour, style, use_theme, wrapped
+from ppce.support.errors import InputError
 
 __all__ = [
     "as_png", "attention_map", "bars_by_layer", "bars_by_task", "baseline_levels", "drawn",
     "layer_axis", "layer_maps", "level", "literal", "methods_by_layer", "model_colour",
-    "models_drawn", "panels", "paper_markers", "score_maps", "shared_legend", "style", "use_theme",
+    "models_drawn", "panels", "paper_markers", "plot", "score_maps", "shared_legend", "style",
+    "use_theme",
 ]  # fmt: skip
 
 _BOUNDS = ["value", "ci_low", "ci_high"]
-_MOST_LEGEND_COLUMNS = 7
+_MOST_PANELS = 120
+_SCALES = ("variance", "isoscore", "rmse")  # Metrics that may span decades.
+# The rows behind each panel: a `value` for each `label` and `place`, and perhaps its `model`.
+_DRAWN: WeakKeyDictionary[Axes, pd.DataFrame] = WeakKeyDictionary()
 
 
-def panels(
-    count: int, *, columns: int = 3, height: float = 3.0, **options: Any
-) -> tuple[Figure, list[Axes]]:
-    """A page-wide figure with `count` axes."""
-    columns = min(columns, count)
-    rows = math.ceil(count / columns)
-    size = (10 if columns > 1 else 6.5, height * rows + 0.5)
-    figure, grid = plt.subplots(rows, columns, figsize=size, squeeze=False, **options)
-    for spare in grid.flat[count:]:
-        spare.remove()
-    return figure, list(grid.flat[:count])
+def plot(
+    results: pd.DataFrame | Iterable[pd.DataFrame],
+    *,
+    panels: str | Sequence[str] = ("task", "metric"),
+    columns: int = 3,
+    all_rows: bool = False,
+    relative_depth: bool = False,
+) -> Figure:
+    """Draw a results table by layer, with a line for each method and model.
+
+    A band is a result's interval or, with several seeds, their range around the mean. A result at
+    one layer is a point, and one with no layer, such as the majority class, is a level line. A
+    ring marks the setting that a search chose.
+
+    Args:
+        results: What `ppce.probe`, `ppce.geometry` or any notebook gives, or a list of such tables.
+            To draw a part, select its rows first. What `ppce.compare` gives is drawn as a map.
+        panels: The columns whose values get a panel each. Add "model" to part the models.
+        columns: The most panels side by side.
+        all_rows: By default a panel shows only the test split, and only the rows with no
+            `variant`, wherever those make lines. Gains, p-values and panels with no line are left
+            out.
+        relative_depth: Draw each layer as a share of its model's deepest in the table, so that
+            models of different depths line up.
+
+    Returns:
+        A Matplotlib figure, with the panels in `figure.axes`.
+
+    Example:
+        >>> figure = ppce.plot([ppce.probe(bert, labels), ppce.probe(gpt2, labels)])
+        >>> figure.savefig("layers.pdf")
+    """
+    plt.close(plt.figure())  # Starts Jupyter's backend, whose settings must outlast the theme's.
+    with plt.rc_context():
+        use_theme()
+        if (
+            isinstance(results, pd.DataFrame)
+            and "likeness" in results.attrs
+            and "value" not in results
+        ):
+            one, other = (str(axis.name) for axis in results.axes)
+            return layer_maps(
+                {"": results}, rows=one, columns=other, label=results.attrs["likeness"]
+            )
+        by = [panels] if isinstance(panels, str) else list(panels)
+        table = by_layer.tidied(_one_table(results), [*by, "task", "metric"])
+        return _results_figure(table, by, columns, all_rows, relative_depth)
+
+
+def _one_table(results: object) -> pd.DataFrame:
+    tables = (
+        list(results) if isinstance(results, list | tuple | Iterator | ValuesView) else [results]
+    )
+    if not tables or not all(isinstance(one, pd.DataFrame) and "value" in one for one in tables):
+        raise InputError(
+            "plot takes a results table, as from ppce.probe, or one from ppce.compare."
+        )
+    table = pd.concat(tables, ignore_index=True).dropna(subset="value")
+    if table.empty:
+        raise InputError("The results table has no value to draw. Check which rows you selected.")
+    return table
+
+
+def _results_figure(
+    table: pd.DataFrame, by: list[str], columns: int, all_rows: bool, relative: bool
+) -> Figure:
+    if relative:
+        table["layer"] /= table.groupby("model")["layer"].transform("max").clip(lower=1)
+    has_layers = table["layer"].notna().any()
+    # Tasks and metrics never share a scale by layer. Without layers, tasks are a panel's rows.
+    by = [name for name in dict.fromkeys([*by, "task", "metric"]) if has_layers or name != "task"]
+    parts = [rows for _, rows in table.groupby(by, sort=False, dropna=False)]
+    parts = parts if all_rows else by_layer.main_panels(parts)
+    if len(parts) > _MOST_PANELS:
+        raise InputError(
+            f"These results would fill {len(parts)} panels, and a figure holds {_MOST_PANELS}. "
+            "Select the rows of the tasks and metrics that you want."
+        )
+    shown = pd.concat(parts)
+    # A title says what sets its panel apart or, above the only panel, what all its rows share.
+    titled = [
+        name
+        for name in dict.fromkeys([*by, "model"] if len(parts) == 1 else by)
+        if name != "metric" and (shown[name].nunique() == 1) == (len(parts) == 1)
+    ]
+    if not has_layers or (len(parts), columns) == (4, 3):
+        columns = min(columns, 2)
+    height = 3.4 if len(parts) <= columns else 2.7
+    figure, grid = panels(
+        len(parts), columns=columns, height=height if has_layers else 1 + 0.2 * max(map(len, parts))
+    )
+    styles = by_layer.series_styles(shown, [name for name in by_layer.SERIES if name not in by])
+    for axes, rows in zip(grid, parts, strict=True):
+        if has_layers:
+            _lines(axes, rows, styles, relative)
+        else:
+            _dots(axes, rows)
+        title = terms.joined(*(str(rows[name].iloc[0]) for name in titled))
+        axes.set_title(wrapped(title, 90 // min(columns, len(parts))))
+    _name_the_bands(grid[-1], pd.concat(_DRAWN[axes] for axes in grid))
+    shared_legend(figure)
+    return figure
+
+
+def _lines(axes: Axes, table: pd.DataFrame, styles: dict[Any, Any], relative: bool) -> None:
+    _note(axes, by_layer.draw_series(axes, table, styles, step=1 / 12 if relative else 1))
+    label = _axis_label(table)
+    if table["metric"].iloc[0] in _SCALES and 0 < 20 * table["value"].min() < table["value"].max():
+        axes.set_yscale("log")
+        label += " (log scale)"
+    layer_axis(axes, ylabel=label)
+    if relative:
+        axes.set(xlabel="Relative depth", xticks=[0, 0.25, 0.5, 0.75, 1], xlim=(-0.04, 1.06))
+
+
+def _dots(axes: Axes, table: pd.DataFrame) -> None:
+    cells = over_seeds(table, "task", "variant", "split")
+    told = [name for name in ["task", *by_layer.SERIES] if cells[name].nunique() > 1] or ["task"]
+    labels = [literal(terms.joined(*parts)) for parts in cells[told].to_numpy()]
+    axes.plot(cells["value"], cells.index, "o", color="#000000", markersize=4)
+    axes.hlines(cells.index, cells["ci_low"], cells["ci_high"], color="#000000", linewidth=1)
+    axes.set_yticks(cells.index, labels)
+    axes.figure.set(figwidth=max(10, 4 + 0.07 * max(map(len, labels))))  # Labels may be long.
+    axes.set(xlabel=_axis_label(table), ylim=(len(cells) - 0.5, -0.5))
+    _note(axes, cells.assign(label=_axis_label(table), place=labels))
+
+
+def _axis_label(table: pd.DataFrame) -> str:
+    """The metric, and the split if there is only one. Several are named in the legend."""
+    words = terms.metric_in_words(table["metric"].iloc[0] or "value")
+    split, *others = table["split"].unique()
+    on_split = f" on {split}" if split and not others else ""
+    return literal(words[0].upper() + words[1:] + on_split)
+
+
+def _name_the_bands(axes: Axes, cells: pd.DataFrame) -> None:
+    seeds = cells["seeds"][cells["ci_low"].notna()]
+    if kinds := sorted({"range over seeds" if count > 1 else "95% interval" for count in seeds}):
+        axes.fill_between([], [], color="#CCCCCC", linewidth=0, label=" or ".join(kinds))
 
 
 def methods_by_layer(
@@ -58,13 +196,37 @@ def methods_by_layer(
 
     `colours` is for lines that are no methods, and so have no colour of their own.
     """
-    rows = tidied(table, panels=[])
-    styles = series_styles(rows)
+    rows = by_layer.tidied(table, panels=[])
+    styles = by_layer.series_styles(rows)
     for (_, method, *_), look in styles.items():
         if colours and method in colours:
             look |= {"color": colours[method], "linestyle": "-"}
-    draw_series(axes, rows, styles)
+    _note(axes, by_layer.draw_series(axes, rows, styles))
     layer_axis(axes, ylabel=ylabel, title=title)
+
+
+def paper_markers(axes: Axes, table: pd.DataFrame) -> None:
+    """A circle for each of the paper's values, in its method's colour."""
+    for method, rows in table.groupby("method", sort=False):
+        colour, label = style(str(method))["color"], f"{method} (paper)"
+        axes.plot(rows["layer"], rows["value"], "o", color=colour, label=label, ms=4.5, mfc="none")
+        _note(axes, rows[["layer", "value"]].assign(label=label))
+
+
+def baseline_levels(axes: Axes, tables: Iterable[pd.DataFrame]) -> None:
+    """For each table of static vectors' scores, a level line for raw and for its best method."""
+    for table, dashes in zip(tables, cycle([(1, 2), (5, 2, 1, 2), (8, 4)])):
+        values = table.set_index("method")["value"].dropna()
+        for method in dict.fromkeys(["raw", values.idxmax()]):
+            label = literal(f"{table['model'].iloc[0]}, {method}")
+            colour = style(str(method))["color"]
+            axes.axhline(values[method], color=colour, dashes=dashes, linewidth=1.2, label=label)
+            _note(axes, pd.DataFrame([{"label": label, "value": values[method]}]))
+
+
+def level(axes: Axes, value: float, label: str) -> None:
+    """A baseline that no layer changes."""
+    axes.axhline(value, color="#000000", linestyle=":", linewidth=1, label=label)
 
 
 def bars_by_layer(
@@ -108,7 +270,7 @@ def _bars(
         x = np.asarray(places or rows.index, float) - 0.4 + (number + 0.5) * width
         axes.bar(x, rows["value"], width, color=colours[number], label=literal(label), linewidth=0)
         axes.vlines(x, rows["ci_low"], rows["ci_high"], color="#000000", linewidth=1)
-        note(axes, {label: rows["value"]})
+        _note(axes, rows.assign(label=label, place=rows.index))
 
 
 def _map(axes: Axes, table: pd.DataFrame, *, room: int, **options: Any) -> None:
@@ -122,7 +284,7 @@ def _map(axes: Axes, table: pd.DataFrame, *, room: int, **options: Any) -> None:
     )
     axes.tick_params(rotation=0)
     axes.grid(visible=False)
-    note(axes, table)
+    _note(axes, table.stack().rename_axis(["place", "label"]).reset_index(name="value"))
 
 
 def score_maps(
@@ -181,42 +343,34 @@ def attention_map(axes: Axes, words: Sequence[str], attention: np.ndarray, *, ti
     axes.grid(visible=False)
 
 
-def paper_markers(axes: Axes, table: pd.DataFrame) -> None:
-    """A circle for each of the paper's values, in its method's colour."""
-    for method, rows in table.groupby("method", sort=False):
-        colour, label = style(str(method))["color"], f"{method} (paper)"
-        axes.plot(rows["layer"], rows["value"], "o", color=colour, label=label, ms=4.5, mfc="none")
-        note(axes, {label: values_by_layer(rows)})
+def _note(axes: Axes, rows: pd.DataFrame) -> None:
+    """Rows that have no `place` lie at their layer, or at any."""
+    rows = rows.reindex(columns=list(dict.fromkeys([*rows, "layer", "model"])))
+    layers = ["any layer" if pd.isna(one) else f"layer {one:.4g}" for one in rows["layer"]]
+    _DRAWN[axes] = pd.concat([_DRAWN.get(axes), rows.assign(place=rows.get("place", layers))])
 
 
-def baseline_levels(axes: Axes, tables: Iterable[pd.DataFrame]) -> None:
-    """For each table of static vectors' scores, a level line for raw and for its best method."""
-    for table, dashes in zip(tables, cycle([(1, 2), (5, 2, 1, 2), (8, 4)])):
-        values = table.set_index("method")["value"].dropna()
-        for method in dict.fromkeys(["raw", values.idxmax()]):
-            label = literal(f"{table['model'].iloc[0]}, {method}")
-            colour = style(str(method))["color"]
-            axes.axhline(values[method], color=colour, dashes=dashes, linewidth=1.2, label=label)
-            note(axes, {label: pd.Series({"any": values[method]})})
-
-
-def level(axes: Axes, value: float, label: str) -> None:
-    """A baseline that no layer changes."""
-    axes.axhline(value, color="#000000", linestyle=":", linewidth=1, label=label)
-
-
-def shared_legend(figure: Figure) -> None:
-    """One legend above all panels, in as many columns as fit. It replaces an earlier one."""
-    figure.legends.clear()
-    entries = {
-        label: handle
-        for axes in figure.axes
-        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
-    }
-    for columns in range(_MOST_LEGEND_COLUMNS if entries else 0, 0, -1):
-        legend = figure.legend(
-            list(entries.values()), list(entries), loc="outside upper center", ncols=columns
+def drawn(figure: Figure) -> list[tuple[str, pd.DataFrame]]:
+    """A title and a table for each panel that `plot` or one of its parts drew."""
+    tables = []
+    for axes in filter(_DRAWN.__contains__, figure.axes):
+        title = ": ".join(filter(None, [axes.get_title(), axes.get_ylabel()]))
+        table = _DRAWN[axes].pivot_table("value", "place", "label", "last", sort=False)
+        tables.append(
+            (
+                _plain(title),
+                table.rename(columns=_plain).rename_axis(None).rename_axis(columns=None),
+            )
         )
-        if columns == 1 or legend.get_window_extent().width <= figure.bbox.width:
-            return
-        legend.remove()
+    return tables
+
+
+def models_drawn(figure: Figure) -> list[str]:
+    """The one model that the rows name, for a caption. Several are in the legend or the titles."""
+    noted = filter(_DRAWN.__contains__, figure.axes)
+    models = {model for axes in noted for model in _DRAWN[axes]["model"].dropna()} - {""}
+    return list(models) if len(models) == 1 else []
+
+
+def _plain(label: object) -> str:
+    return " ".join(str(label).replace(r"\$", "$").split())

@@ -1,1 +1,1 @@
-"""How figures look and are drawn. `plots` and `ppce.plot` are their public side."""
+"""How figures look and are drawn. `plots` is their public side."""

@@ -1,4 +1,4 @@
-"""The one plot by layer. A series is a line, a point at one layer, or a level with no layer."""
+"""Results by layer. A series is a line, a point at one layer, or a level with no layer."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,12 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
-from ppce.evaluation.results import KEY, SEEDS, over_seeds
-from ppce.notebook.figures.numbers import note
-from ppce.notebook.figures.theme import literal, model_colour, style, wrapped
-from ppce.notebook.terms import joined, short_names
+from ppce.evaluation.results import COMPARISONS, KEY, SEEDS, over_seeds
+from ppce.notebook.figures.theme import literal, model_colour, style
+from ppce.notebook.terms import USUAL, joined, short_names
 from ppce.support.errors import InputError, unknown
 
 SERIES = ["model", "method", "variant", "split"]
@@ -36,18 +34,45 @@ def tidied(table: pd.DataFrame, panels: Sequence[str]) -> pd.DataFrame:
     texts = {name: table[name].astype("str").fillna("") for name in [*SERIES, "task", "metric"]}
     texts["model"] = short_names(texts["model"])
     numbers = dict.fromkeys(["layer", "value", "ci_low", "ci_high"], float)
-    return table.assign(**texts).astype(numbers)
+    return table.assign(**texts, is_chosen=_is_chosen).astype(numbers)
 
 
-def layer_counts(rows: pd.DataFrame) -> pd.Series:
+def _is_chosen(table: pd.DataFrame) -> pd.Series:
+    """A search has one main score, of the setting that it chose, beside that of the usual one."""
+    is_main, is_usual = table["variant"] == "", table["variant"].isin(USUAL)
+    search = [table[name] for name in ["model", "task", "split", "metric", *SEEDS]]
+    surplus = (is_main.astype(int) - is_usual).groupby(search, dropna=False).transform("sum")
+    return (is_main & (surplus == 0)) | (table["variant"] == "chosen")
+
+
+def _layer_counts(rows: pd.DataFrame) -> pd.Series:
     """By series, the most that one seed has. The layers that seeds each chose make no line."""
     by_seed = rows.groupby([*SERIES, *SEEDS], sort=False, dropna=False)["layer"].nunique()
     return by_seed.groupby(SERIES, sort=False).max()
 
 
+def main_panels(panels: list[pd.DataFrame]) -> list[pd.DataFrame]:
+    """Without gains, p-values and panels with no line, unless there is nothing else."""
+    scores = [rows for rows in panels if rows["metric"].iloc[0] not in COMPARISONS] or panels
+    with_lines = [rows for rows in scores if _layer_counts(rows).max() > 1]
+    return list(map(_headlines, with_lines or scores))
+
+
+def _headlines(rows: pd.DataFrame) -> pd.DataFrame:
+    """The test split and the rows with no variant, wherever those make lines. Baselines stay."""
+    on_test = rows[rows["split"] == "test"]
+    # Test scores of a few chosen layers must not push out the dev scores of all.
+    if _layer_counts(on_test).max() == _layer_counts(rows).max() > 1:
+        rows = on_test
+    is_main, is_level = rows["variant"] == "", rows["layer"].isna()
+    if is_level.all() and is_main.any():
+        return rows[is_main]
+    return rows[is_main | is_level] if _layer_counts(rows[is_main]).max() > 1 else rows
+
+
 def series_styles(table: pd.DataFrame, named: Sequence[str] = SERIES) -> dict[Any, dict[str, Any]]:
     """For each series a look of its own, and a label from those `named` columns that vary."""
-    kinds = layer_counts(table).clip(upper=LINE).sort_values(ascending=False, kind="stable")
+    kinds = _layer_counts(table).clip(upper=LINE).sort_values(ascending=False, kind="stable")
     series = kinds.reset_index(name="kind")
     series["label"] = _labels(series, named)
     looks = _colours(series.drop_duplicates("label"), named).set_index("label")
@@ -94,13 +119,17 @@ def _colours(series: pd.DataFrame, named: Sequence[str]) -> pd.DataFrame:
 
 def draw_series(
     axes: Axes, table: pd.DataFrame, styles: dict[Any, dict[str, Any]], *, step: float = 1
-) -> None:
-    """Each series' mean over seeds, with its interval or range. `step` is the width of a layer."""
-    cells = over_seeds(table, "variant", "split").sort_values("layer", kind="stable")
-    by_series, layers = dict(list(cells.groupby(SERIES))), layer_counts(table)
+) -> pd.DataFrame:
+    """Draw and return each series' mean over seeds, with its interval or range.
+
+    `step` is the width of a layer. The rows that are returned have their series' `label`.
+    """
+    cells = over_seeds(table, "variant", "split", "is_chosen").sort_values("layer", kind="stable")
+    by_series, layers = dict(list(cells.groupby(SERIES))), _layer_counts(table)
     aside = 0.0  # Each further point lies a little to the right, so that all intervals show.
     for key in filter(by_series.__contains__, styles):
         rows, look = by_series[key], styles[key]
+        cells.loc[rows.index, "label"] = look["label"] or "value"
         for value in rows["value"][rows["layer"].isna()]:
             axes.axhline(value, **look).set(linewidth=1, marker="")
         layer, value, low, high = rows[["layer", "value", "ci_low", "ci_high"]].T.to_numpy()
@@ -109,21 +138,12 @@ def draw_series(
             shade = min(0.12, 0.5 / len(by_series))
             axes.fill_between(layer, low, high, color=look["color"], alpha=shade, linewidth=0)
         elif layers[key] == POINT:
-            axes.plot(layer + aside * step, value, **look)[0].set_linestyle("")
-            axes.vlines(layer + aside * step, low, high, color=look["color"], linewidth=1)
+            layer = layer + aside * step
+            axes.plot(layer, value, **look)[0].set_linestyle("")
+            axes.vlines(layer, low, high, color=look["color"], linewidth=1)
             aside = min(aside + 0.06, 0.4)
-        note(axes, {look["label"] or "value": values_by_layer(rows)}, rows["model"].unique())
+        if (chosen := rows["is_chosen"].to_numpy()).any():
+            axes.scatter(layer[chosen], value[chosen], 170, fc="none", ec="k", label="chosen")
     if cells["layer"].nunique() == 1:
         axes.set_xlim(cells["layer"].min() - 0.5, cells["layer"].min() + 0.9)
-
-
-def values_by_layer(rows: pd.DataFrame) -> pd.Series:
-    names = ["any" if pd.isna(layer) else f"{layer:.4g}" for layer in rows["layer"]]
-    return rows["value"].groupby(pd.Index(names, name="layer"), sort=False).mean()
-
-
-def layer_axis(axes: Axes, *, ylabel: str, title: str = "") -> None:
-    """Label a panel whose x-axis is the layer. A long title is wrapped to the panel's width."""
-    letters = round(10 * axes.get_position().width * axes.figure.bbox.width / axes.figure.dpi)
-    axes.set(xlabel="Layer", ylabel=ylabel, title=wrapped(title, max(20, letters)))
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 4, 10], min_n_ticks=1))
+    return cells

@@ -1,13 +1,18 @@
-"""One theme, and one colour for each method, in every figure."""
+"""What every figure shares: its theme, panels and legend, and one colour for each method."""
 
 import io
+import math
 import textwrap
 import zlib
 from typing import Any
 
+import matplotlib.pyplot as plt
 import numpy as np
 import seaborn as sns
+from IPython import display
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 from PIL import Image
 from scipy.spatial import KDTree
 
@@ -29,6 +34,7 @@ _METHOD_STYLES = {
     "untrained": ("#555555", "--"),
 }
 _OTHER_COLOURS = ["#000000", "#44AA99", "#AA4499", "#661100", "#6699CC", "#117733"]
+_MOST_LEGEND_COLUMNS = 7
 _PNG_DPI = 150
 _PALETTE, _EXACT_COLOURS = 256, 160
 
@@ -48,6 +54,53 @@ def use_theme() -> None:
         font="DejaVu Sans",
         font_scale=0.85,
     )
+
+
+class _FigureShownOnce(Figure):
+    """Jupyter would show a cell's figure twice: as the cell's value, and as an open figure."""
+
+    def _ipython_display_(self) -> None:
+        plt.close(self)
+        display.display(display.Image(as_png(self), width=round(100 * self.get_figwidth())))
+
+
+def panels(
+    count: int, *, columns: int = 3, height: float = 3.0, **options: Any
+) -> tuple[Figure, list[Axes]]:
+    """A page-wide figure with `count` axes."""
+    columns = min(columns, count)
+    rows = math.ceil(count / columns)
+    size = (10 if columns > 1 else 6.5, height * rows + 0.5)
+    figure, grid = plt.subplots(
+        rows, columns, figsize=size, squeeze=False, FigureClass=_FigureShownOnce, **options
+    )
+    for spare in grid.flat[count:]:
+        spare.remove()
+    return figure, list(grid.flat[:count])
+
+
+def layer_axis(axes: Axes, *, ylabel: str, title: str = "") -> None:
+    """Label a panel whose x-axis is the layer. A long title is wrapped to the panel's width."""
+    letters = round(10 * axes.get_position().width * axes.figure.bbox.width / axes.figure.dpi)
+    axes.set(xlabel="Layer", ylabel=ylabel, title=wrapped(title, max(20, letters)))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 4, 10], min_n_ticks=1))
+
+
+def shared_legend(figure: Figure) -> None:
+    """One legend above all panels, in as many columns as fit. It replaces an earlier one."""
+    figure.legends.clear()
+    entries = {
+        label: handle
+        for axes in figure.axes
+        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
+    for columns in range(_MOST_LEGEND_COLUMNS if entries else 0, 0, -1):
+        legend = figure.legend(
+            list(entries.values()), list(entries), loc="outside upper center", ncols=columns
+        )
+        if columns == 1 or legend.get_window_extent().width <= figure.bbox.width:
+            return
+        legend.remove()
 
 
 def as_png(figure: Figure) -> bytes:
