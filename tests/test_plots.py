@@ -85,6 +85,15 @@ def test_models_and_methods_each_get_a_line_that_looks_like_no_other():
     ]
 
 
+def test_a_long_legend_leaves_the_panel_its_height():
+    def height(models):
+        figure = ppce.plot([table(f"{n}".ljust(60, "m"), "raw", [1, 2]) for n in range(models)])
+        figure.draw_without_rendering()
+        return figure.axes[0].bbox.height
+
+    assert height(12) > 0.9 * height(2)
+
+
 def test_seeds_are_averaged_and_variants_wait_to_be_asked_for():
     tables = [table("m", "raw", [1, 2], seed=0), table("m", "raw", [3, 8], seed=1)]
     tables += [table("m", "raw", [0, 0], variant="control")]
@@ -174,22 +183,26 @@ def test_a_panel_of_your_own_is_drawn_as_ppce_plot_draws_it():
     plots.methods_by_layer(axes, rows, ylabel="R²")
     means = {"raw": [0.5, 2], "mine": [0.5, 2.5], "yours": [0.5, 3]}
     assert lines_of(axes) == lines_of(ppce.plot(rows).axes[0]) == means
-    ((title, numbers),) = plots.drawn(figure)
-    assert (title, numbers.to_dict("list"), list(numbers.index)) == (
-        "R²",
-        means,
-        ["layer 0", "layer 1"],
-    )
-    assert plots.models_drawn(figure) == ["m"]
+    numbers = plots.drawn(figure)
+    assert numbers.to_dict("list") == means | {"model": ["m", "m"]}
+    assert list(numbers.index) == [("R²", "layer 0"), ("R²", "layer 1")]
+
+
+def test_panels_of_one_title_each_keep_their_numbers():
+    figure, grid = plots.panels(3)
+    assert plots.drawn(figure).empty
+    for axes, model, value in zip(grid, "ab", [1, 5], strict=False):
+        plots.methods_by_layer(axes, table(model, "raw", [value]), ylabel="F1")
+    assert plots.drawn(figure).to_dict("list") == {"raw": [1, 5]}
 
 
 def test_the_numbers_of_bars_and_maps_are_those_that_were_drawn():
     scores = pd.DataFrame([[0.1, 0.2], [0.3, 0.4]], ["raw", "zscore"], [0, 7])
     figure = plots.score_maps({"linear": scores}, ("linear", "raw", 7), label="F1", direction=1)
-    assert plots.drawn(figure)[0][1].to_numpy().tolist() == scores.to_numpy().tolist()
+    assert plots.drawn(figure).to_numpy().tolist() == scores.to_numpy().tolist()
     figure, (axes, _) = plots.panels(2)
     plots.bars_by_task(axes, {"$m": pd.DataFrame({"value": [5.0]}, ["b"])}, ["b"], ylabel="F1")
-    assert [numbers.to_dict() for _, numbers in plots.drawn(figure)] == [{"$m": {"b": 5}}]
+    assert plots.drawn(figure).to_dict() == {"$m": {("F1", "b"): 5}}
 
 
 @pytest.mark.parametrize("split", ["dev", "test"])

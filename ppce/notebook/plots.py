@@ -32,7 +32,7 @@ from ppce.support.errors import InputError
 __all__ = [
     "as_png", "attention_map", "bars_by_layer", "bars_by_task", "baseline_levels", "drawn",
     "layer_axis", "layer_maps", "level", "literal", "methods_by_layer", "model_colour",
-    "models_drawn", "panels", "paper_markers", "plot", "score_maps", "shared_legend", "style",
+    "panels", "paper_markers", "plot", "score_maps", "shared_legend", "style",
     "use_theme",
 ]  # fmt: skip
 
@@ -144,6 +144,9 @@ def _results_figure(
         axes.set_title(wrapped(title, 90 // min(columns, len(parts))))
     _name_the_bands(grid[-1], pd.concat(_DRAWN[axes] for axes in grid))
     shared_legend(figure)
+    for legend in figure.legends:  # A tall one must not squeeze the panels.
+        extra = legend.get_window_extent().height / figure.dpi - 0.5
+        figure.set_figheight(figure.get_figheight() + max(extra, 0))
     return figure
 
 
@@ -350,26 +353,21 @@ def _note(axes: Axes, rows: pd.DataFrame) -> None:
     _DRAWN[axes] = pd.concat([_DRAWN.get(axes), rows.assign(place=rows.get("place", layers))])
 
 
-def drawn(figure: Figure) -> list[tuple[str, pd.DataFrame]]:
-    """A title and a table for each panel that `plot` or one of its parts drew."""
-    tables = []
-    for axes in filter(_DRAWN.__contains__, figure.axes):
-        title = ": ".join(filter(None, [axes.get_title(), axes.get_ylabel()]))
-        table = _DRAWN[axes].pivot_table("value", "place", "label", "last", sort=False)
-        tables.append(
-            (
-                _plain(title),
-                table.rename(columns=_plain).rename_axis(None).rename_axis(columns=None),
-            )
-        )
-    return tables
+def drawn(figure: Figure) -> pd.DataFrame:
+    """What `plot` and its parts drew, by panel, with a column for each series.
 
-
-def models_drawn(figure: Figure) -> list[str]:
-    """The one model that the rows name, for a caption. Several are in the legend or the titles."""
-    noted = filter(_DRAWN.__contains__, figure.axes)
-    models = {model for axes in noted for model in _DRAWN[axes]["model"].dropna()} - {""}
-    return list(models) if len(models) == 1 else []
+    A column `model` has the one model that the rows name. Several are in the legend or the titles.
+    """
+    grid = [axes for axes in figure.axes if axes in _DRAWN]
+    if not grid:
+        return pd.DataFrame()
+    table = pd.concat(
+        [_DRAWN[axes].pivot_table("value", "place", "label", "last", sort=False) for axes in grid],
+        keys=[_plain(terms.joined(axes.get_title(), axes.get_ylabel())) for axes in grid],
+    )
+    table = table.rename(columns=_plain).rename_axis(index=[None, None], columns=None)
+    models = {model for axes in grid for model in _DRAWN[axes]["model"].dropna()} - {""}
+    return table.assign(model=models.pop()) if len(models) == 1 else table
 
 
 def _plain(label: object) -> str:

@@ -219,9 +219,8 @@ class Run:
         `rows` has the numbers of a figure that you drew yourself. The run's page opens with the
         `headline` figure, or else with the first.
         """
-        tables = plots.drawn(figure) if rows is None else [("", rows)]
-        models = [*plots.models_drawn(figure), *([] if rows is None else rows.get("model", []))]
-        if unnamed := [model for model in dict.fromkeys(models) if model not in caption]:
+        rows = plots.drawn(figure) if rows is None else rows
+        if unnamed := [one for one in dict.fromkeys(rows.get("model", [])) if one not in caption]:
             caption += f" Model{'s' * (len(unnamed) > 1)}: {', '.join(unnamed)}."
         for text in figure.findobj(Text):
             text.set_text(without_paths(text.get_text()))
@@ -235,9 +234,7 @@ class Run:
         shape |= {"headline": True} if headline else {}
         picture = {"image/png": base64.b64encode(png).decode(), "text/plain": caption}
         self._display(picture, {"image/png": shape})
-        numbers = "".join(
-            _folded(table, title or "The figure's numbers", "z.4g") for title, table in tables
-        )
+        numbers = "" if rows.empty else _folded(rows, "The figure's numbers", "z.4g")
         self._show_caption(caption, numbers)
 
     def _show(self, text: str, markup: str) -> None:
