@@ -3,6 +3,7 @@
 Each goes on from where an interrupted call stopped. An entry serves any subset of its layers.
 """
 
+import inspect
 import json
 import uuid
 import warnings
@@ -44,8 +45,9 @@ from ppce.support.resources import require_disk
 def sample_contexts(corpus: CorpusLike, words: Iterable[str], **options: Any) -> Contexts:
     """`ppce.sample_contexts`, with the same arguments. The corpus counts by its files' content."""
     listed, found = words if isinstance(words, str) else list(words), find_corpus(corpus)
-    with_defaults = sampling.sample_contexts.__kwdefaults__ | options
-    fields = json.loads(_contexts_as_json(found, listed, with_defaults))
+    call = inspect.signature(sampling.sample_contexts).bind_partial(**options)
+    call.apply_defaults()
+    fields = json.loads(_contexts_as_json(found, listed, call.kwargs))
     fields["source"]["corpus_sha256"] = list(map(content_sha256, found.files))
     return Contexts._from_json(fields)
 
@@ -55,8 +57,8 @@ def _contexts_as_json(
     corpus: Corpus, words: Iterable[str], options: dict[str, Any], checkpoint: Path | None = None
 ) -> str:
     """One text is read back far faster than a million tuples."""
-    contexts = sampling.sample_contexts(corpus, words, **options | {"_checkpoint": checkpoint})
-    return json.dumps(vars(contexts))
+    options = options | {"_checkpoint": checkpoint}
+    return json.dumps(vars(sampling.sample_contexts(corpus, words, **options)))
 
 
 @planning.deferred
