@@ -1,9 +1,11 @@
 """Cells run out of order, again, and with mistakes, as they are in JupyterLab."""
 
 import json
+import shutil
 
 import pytest
 
+from ppce.evaluation.results import read_results
 from ppce.notebook import collect
 from ppce.notebook.kernel import project_root
 from tests.kernels import as_text, live_kernel
@@ -53,7 +55,7 @@ def test_an_edited_parameter_shows_at_once_and_a_mixed_run_is_not_saved(kernel, 
     assert kernel.text(CELLS["word"], "word") == "It is volcano."
     (refusal,) = kernel.text(CELLS["finish"], "finish").splitlines()
     assert "another word. Run all cells" in refusal
-    for name in ("inputs", "data"):
+    for name in ("inputs", "data", "word"):
         kernel.run(CELLS[name], name)
     assert saved(kernel, folder)["parameters"]["word"] == "volcano"
     kernel.run(CELLS["parameters"], "parameters")
@@ -83,6 +85,46 @@ def test_an_erased_finding_is_gone(kernel, folder):
     kernel.run(CELLS["word"], "word")
     run_all(kernel, CELLS | {"word": ""})
     assert saved(kernel, folder)["findings"] == []
+
+
+COUNTING = {name: CELLS[name] for name in ("imports", "parameters")} | {
+    "make": 'run = Run("counting", settings)\nitems = range(settings.size)',
+    "count": 'rows = [{"method": "raw", "value": len(items)}]',  # It reads no setting.
+    "save": 'run.finish(rows, metric="count")',
+}
+
+
+def with_size(size):
+    return COUNTING | {"parameters": CELLS["parameters"].replace("quick=2", f"quick={size}")}
+
+
+def test_numbers_of_an_earlier_size_are_never_saved_under_a_new_one(kernel, folder):
+    assert run_all(kernel, with_size(2))[-1].startswith("Saved")
+    assert "another size" in run_all(kernel, with_size(3) | {"count": ""})[-1]
+    assert "another size" in run_all(kernel, {n: COUNTING[n] for n in ("make", "save")})[-1]
+    assert run_all(kernel, {n: COUNTING[n] for n in ("count", "save")})[-1].startswith("Saved")
+    assert "another size" in run_all(kernel, with_size(4) | {"make": ""})[-1]
+    assert "another size" in run_all(kernel, with_size(4) | {"count": ""})[-1]
+    assert run_all(kernel, with_size(4))[-1].startswith("Saved")
+    found = {
+        json.loads(file.read_text())["parameters"]["size"]: read_results(
+            file.with_name("results.csv")
+        )["value"].item()
+        for file in folder.glob("outputs/interactive/counting*/run.json")
+    }
+    assert found == {2: 2, 3: 3, 4: 4}
+    for saved_run in folder.glob("outputs/interactive/counting*"):
+        shutil.rmtree(saved_run)
+
+
+@pytest.mark.parametrize(("is_deleted", "tries"), [(True, 1), (False, 2)])
+def test_a_scratch_cell_does_not_stop_run_all_for_good(is_deleted, tries, kernel):
+    cells = {name: source for name, source in CELLS.items() if name != "finish"}
+    run_all(kernel, cells | {"scratch": "run.say('A note.')"})
+    kernel.deleted = ["scratch"] * is_deleted
+    edited = CELLS | {"parameters": CELLS["parameters"].replace("= None", "= 'other'")}
+    ends = [run_all(kernel, edited)[-1].startswith("Saved") for _ in range(tries)]
+    assert ends == [False] * (tries - 1) + [True]
 
 
 def test_a_cell_below_the_end_does_not_stop_run_all(kernel):

@@ -171,7 +171,7 @@ def test_a_cell_left_out_gives_no_model_anothers_numbers(
     for file in tmp_path.glob("outputs/interactive/*/results.csv"):
         of_gpt2 = without_paths(read_results(file)).query("model == 'gpt2' and method == 'raw'")
         assert of_gpt2.merge(berts, on=["task", "layer", "metric", "value"]).empty
-    assert len(list(tmp_path.glob("outputs/interactive/00*"))) == 1 + (skipped != "ppce.states(")
+    assert len(list(tmp_path.glob("outputs/interactive/00*"))) == 1
 
 
 def test_exploring_the_methods(kernel, live, tiny_model, tmp_path):

@@ -28,10 +28,8 @@ from ppce.data.corpora import why_partial
 from ppce.data.treebanks import Treebank
 from ppce.evaluation.results import results_table, write_results
 from ppce.notebook import folders, kernel, plots
-from ppce.notebook.draft import Draft, interactive_folder
+from ppce.notebook.draft import draft_for, interactive_folder
 from ppce.notebook.settings import Settings
-from ppce.support.cards import card
-from ppce.support.errors import InputError
 from ppce.support.files import write_text
 from ppce.support.ownership import staging_in
 from ppce.support.private_paths import without_paths
@@ -43,8 +41,6 @@ _USUAL_AXES = {
     *("model", "compare_with", "tokenizer", "revision", "trust_remote_code", "device"),
     *("tasks", "benchmarks", "layers", "methods", "seed", "train_seed", "resamples"),
 }
-# Parameters that a `source` records under the same name.
-_LABELS = ("model", "pooling", "dtype", "bos", "sampling", "min_contexts", "max_contexts")
 
 T = TypeVar("T")
 
@@ -74,27 +70,10 @@ class Run:
         self.notebook, self.settings = notebook, settings
         self._axes = _USUAL_AXES.union(cosmetic).difference(decisive)
         self._started = time.monotonic()
-        self._parameters = settings.as_json()
-        # Run All makes new settings, and so starts afresh. This cell alone goes on with the run.
-        draft, own = settings._draft, (notebook, self._parameters)
-        settings._begun.append(own)
-        if not draft or (draft.notebook, draft.parameters) != own or draft.gathered("changed"):
-            draft = vars(settings)["_draft"] = Draft(notebook, self._parameters)
-        self._draft: Draft = draft
-        draft.by_cell[kernel.current_cell()] = []
+        self._draft = draft_for(notebook, settings)
         self._identity = kernel.notebook_identity()
         plots.use_theme()
         kernel.quieten()
-
-    def _add(self, kind: str, item: Any) -> None:
-        self._draft.add(kind, item)
-        if changed := self._changed():
-            # Under a name that no cell has, so that only a new run forgets it.
-            self._draft.by_cell["exploring"] = [("changed", changed[0])]
-
-    def _changed(self) -> list[str]:
-        now = self.settings.as_json()
-        return [name for name in now if now[name] != self._parameters.get(name)]
 
     @property
     def folder(self) -> Path:
@@ -117,7 +96,7 @@ class Run:
 
     def record(self, **facts: Any) -> None:
         """Add to run.json. The report keeps apart runs whose `conditions`, a dict, differ."""
-        self._add("facts", facts)
+        self._draft.add("facts", facts)
 
     def record_source(self, source: dict[str, Any]) -> None:
         """Record the model and corpus behind some embeddings or sentences."""
@@ -133,7 +112,7 @@ class Run:
 
     def mark_partial(self, reason: str) -> None:
         """From here on, every figure and table says so."""
-        self._add("partial", reason)
+        self._draft.add("partial", reason)
 
     def _partial_note(self, further: Iterable[str] = ()) -> str:
         reasons = dict.fromkeys([*self._draft.gathered("partial", so_far=True), *further])
@@ -158,7 +137,7 @@ class Run:
         go into run.json with it.
         """
         text = " ".join(filter(None, sentences))
-        self._add("finding", {"topic": topic, "text": text, **facts})
+        self._draft.add("finding", {"topic": topic, "text": text, **facts})
         self._show(text, f'<p class="reading"><b>{html.escape(topic)}.</b> {html.escape(text)}</p>')
 
     def table(
@@ -247,7 +226,7 @@ class Run:
 
     def _display(self, data: dict[str, str], metadata: dict[str, Any]) -> None:
         data, metadata = without_paths([data, metadata])
-        self._add("output", nbformat.v4.new_output("display_data", data, metadata=metadata))
+        self._draft.add("output", nbformat.v4.new_output("display_data", data, metadata=metadata))
         display(data, metadata=metadata, raw=True)
 
     def finish(self, results: Any = None, **shared: Any) -> None:
@@ -255,37 +234,18 @@ class Run:
 
         `results` is a results table or its rows, and `shared` fills the columns that they lack.
         """
-        facts = {name: fact for one in self._draft.gathered("facts") for name, fact in one.items()}
-        table = results_table([] if results is None else results, **shared)
-        if name := self._out_of_date(facts.get("source", {}), set(table["model"])):
-            raise InputError(
-                f"Nothing is saved, because a part of this run had another {name}. Run all cells; "
-                "whatever is finished comes from the cache. If a loop or a later cell reuses the "
-                f"name {name}, give it another name."
-            )
+        self._draft.end()
         if results is not None:
-            rows = without_paths(table.to_dict("records"))
+            rows = without_paths(results_table(results, **shared).to_dict("records"))
             write_results(results_table(rows), self.folder / folders.RESULTS)
-            folders.write_record(self.folder, self._record(facts))
+            folders.write_record(self.folder, self._record())
         if not os.environ.get(folders.STAGING_VARIABLE):
             self._save_a_copy()
-
-    def _out_of_date(self, source: dict[str, Any], models: set[str]) -> str | None:
-        """A parameter that has changed, or whose earlier value the numbers' own labels show."""
-        labels = {name: [source[name]] for name in _LABELS if name in source}
-        stale = (
-            name
-            for name, values in [*labels.items(), ("model", list(models))]
-            for notebook, earlier in self.settings._begun
-            if notebook == self.notebook and earlier.get(name, ...) in values
-            if self._parameters.get(name) not in values
-        )
-        return next(iter([*self._changed(), *self._draft.gathered("changed"), *stale]), None)
 
     def _save_a_copy(self) -> None:
         """A copy, so that cells can be run again after this. It has the outputs, for the report."""
         shown = nbformat.v4.new_code_cell(outputs=self._draft.gathered("output"))
-        name = folders.run_name(self.notebook, self._parameters | {"in": self._identity})
+        name = folders.run_name(self.notebook, self._draft.parameters | {"in": self._identity})
         with staging_in(interactive_folder()) as copy:
             shutil.copytree(self.folder, copy, dirs_exist_ok=True)
             write_text(
@@ -294,16 +254,16 @@ class Run:
             folders.publish_run(copy, interactive_folder() / name)
         display({"text/plain": f"Saved in outputs/{folders.INTERACTIVE}/{name}."}, raw=True)
 
-    def _record(self, facts: dict[str, Any]) -> dict[str, Any]:
+    def _record(self) -> dict[str, Any]:
         file, torch = kernel.notebook_file(), sys.modules.get("torch")
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         return {
             "notebook": file.stem if file else self.notebook,
             "chapter": self.notebook,
             "findings": self._draft.gathered("finding"),
-            "parameters": self._parameters,
-            "axes": sorted(self._axes.intersection(self._parameters)),
-            **facts,
+            "parameters": self._draft.parameters,
+            "axes": sorted(self._axes.intersection(self._draft.parameters)),
+            **{name: fact for one in self._draft.gathered("facts") for name, fact in one.items()},
             "own_code": self.settings.own_code,
             "partial": list(dict.fromkeys(self._draft.gathered("partial"))),
             "results_sha256": folders.results_sha256(self.folder),
@@ -328,10 +288,6 @@ class Run:
 
     def __repr__(self) -> str:
         return f"<Run: {self.notebook}>"
-
-    def _repr_html_(self) -> str:
-        findings = "\n".join(one["text"] for one in self._draft.gathered("finding"))
-        return card(f"Run {self.notebook}", {"Findings": findings, "Data": self._partial_note()})
 
 
 def _folded(table: pd.DataFrame, caption: str, number: str, *, is_open: bool = False) -> str:

@@ -113,8 +113,6 @@ class Settings:
 
     _is_a_view = True  # So a cache key takes only the attributes that a function names.
 
-    _draft: Any = None  # Of the last run that was made with these settings.
-
     def __init__(
         self,
         variables: dict[str, Any],
@@ -129,8 +127,6 @@ class Settings:
         variables[_DECLARED] = declared
         # A sweep learns from `_read` which runs can share their data.
         vars(self).update(_variables=variables, _read=set())
-        # The name and the parameters of each run that the notebook has begun.
-        vars(self)["_begun"] = variables.setdefault("_ppce_runs", [])
         listed = (f"{name}: {one.meaning}".rstrip(": ") for name, one in self._declared.items())
         vars(self)["__doc__"] = "This notebook's parameters.\n\n" + "\n".join(listed)
 
