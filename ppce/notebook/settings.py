@@ -14,7 +14,6 @@ from typing import Any, NamedTuple, get_args
 from pydantic_core import to_jsonable_python
 
 from ppce.notebook import types
-from ppce.support.cards import card
 from ppce.support.errors import InputError, unknown
 
 _DECLARED = "_ppce_parameters"
@@ -243,9 +242,6 @@ class Settings:
 
     def __repr__(self) -> str:
         return f"Settings({', '.join(f'{name}={v!r}' for name, v in self.as_json().items())})"
-
-    def _repr_html_(self) -> str:
-        return card("Parameters", {name: repr(value) for name, value in self.as_json().items()})
 
 
 def _declared_by_caller(

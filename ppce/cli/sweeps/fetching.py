@@ -16,7 +16,9 @@ from ppce.support.errors import InputError, RunFailedError
 def fetch(grid: Grid) -> None:
     """Planning a run downloads its data. No model's weights are loaded into memory."""
     failures = [str(run.inputs.error) for run in grid.runs if run.inputs.error]
-    calls = [partial(_fetch_model, name, hub) for run in grid.runs for name, hub in models_of(run)]
+    calls: list[partial[Any]] = [
+        partial(_fetch_model, name, hub) for run in grid.runs for name, hub in models_of(run)
+    ]
     calls += [partial(find_corpus, corpus) for run in grid.runs for corpus in corpora_of(run)]
     for download in {repr(call): call for call in calls}.values():
         try:

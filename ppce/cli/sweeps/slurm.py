@@ -66,16 +66,12 @@ def resources(given: Mapping[str, Any]) -> dict[str, Any]:
     flags = section(values.get("sbatch"), "sbatch")
     if not all(isinstance(v, str) for v in (*names.values(), *options["setup"], *flags.values())):
         raise InputError("In slurm, only setup is a list and only sbatch has names of its own.")
+    flags = {flag.lstrip("-").replace("_", "-"): value for flag, value in flags.items()}
     options["additional_parameters"] = {"requeue": True} | {
-        _long_form(flag): True if value.lower() in ("", "true") else value
+        _LONG_FORMS.get(flag, flag): True if value.lower() in ("", "true") else value
         for flag, value in flags.items()
     }
     return options | names
-
-
-def _long_form(flag: str) -> str:
-    name = flag.lstrip("-").replace("_", "-")
-    return _LONG_FORMS.get(name, name)
 
 
 class Queue:
@@ -117,12 +113,12 @@ class Queue:
                 )
                 earlier = []
                 for start in range(0, len(steps), _LONGEST_ARRAY):
-                    with executor.batch():
-                        some = steps[start : start + _LONGEST_ARRAY]
-                        jobs = [executor.submit(_Job(), step, self._out) for step in some]
+                    some = steps[start : start + _LONGEST_ARRAY]
+                    jobs = executor.map_array(_Job(), some, [self._out] * len(some))
                     earlier.append(jobs[0].job_id.partition("_")[0])
                     print(
-                        f"Submitted job {earlier[-1]}: {len(some)} × {some[0].action}", flush=True
+                        f"Submitted job {earlier[-1]}: {len(some)} from {some[0].name} on",
+                        flush=True,
                     )
         except BaseException as error:
             # Half a sweep in the queue would be taken for a whole one by the next launch.
