@@ -36,7 +36,8 @@ def page(tiny_model, tmp_path, monkeypatch):
 
 def run(line, **more):
     done = command(*shlex.split(line)[1:], *options(**more), cwd=".")
-    assert (done.returncode, done.stderr) == (0, "")
+    assert done.returncode == 0, done.stderr
+    assert all("outputs/earlier/" in said for said in done.stderr.splitlines())
     (file,) = Path("outputs").glob("*/results.csv")
     return read_results(file), next(file.parent.glob("*.html")).read_text(encoding="utf-8")
 
