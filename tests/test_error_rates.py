@@ -17,7 +17,7 @@ def rate(trial, effect, trials):
     return np.mean([trial(np.random.default_rng([7, n]), effect) for n in range(trials)])
 
 
-def probed(rng, effect, *, rows=300, shares=(0.5, 0.5), authors=0, **options):
+def probed(rng, effect, *, rows=300, shares=(0.5, 0.5), authors=0, folds=0, **options):
     """Whether the chosen probe beats a blind guess. Without `shares` the labels are numbers."""
     count = authors or rows
     y = rng.choice(len(shares), count, p=shares) if shares else rng.normal(size=count)
@@ -26,7 +26,7 @@ def probed(rng, effect, *, rows=300, shares=(0.5, 0.5), authors=0, **options):
         author = options["groups"] = np.arange(rows) % authors
         X, y = X[author] + rng.normal(size=(rows, 8)), y[author]
     X[:, 0] += effect * y
-    results = ppce.probe(ppce.States.of(X), y, methods="raw", **options)
+    results = ppce.probe(ppce.States.of(X), y, methods="raw", folds=folds, **options)
     gain, p = results.query("variant in ['over-majority', 'over-mean', 'over-random']")["value"]
     return gain > 0 and p < 0.05
 
@@ -36,9 +36,22 @@ def tagged(rng, effect):
     y = rng.choice(["O", "B-X"], 600)
     X = rng.normal(size=(600, 8)) + effect * (y == "O")[:, None] * np.eye(8)[0]
     states = ppce.States.of(X, [[str(number), *"abc"] for number in range(150)])
-    results = ppce.probe(states, y, methods="raw")
+    results = ppce.probe(states, y, methods="raw", folds=0)
     gain, p = results.query("variant == 'over-random'")["value"]
     return gain > 0 and p < 0.05
+
+
+def two_layers(rng, rows, gaps):
+    """They share half their noise. In each, one neuron parts the classes by its gap."""
+    y = rng.integers(2, size=rows)
+    X = (rng.normal(size=(rows, 1, 20)) + rng.normal(size=(rows, 2, 20))) / np.sqrt(2)
+    X[:, :, 0] += np.outer(y, gaps)
+    return ppce.States.of(X), y
+
+
+def layers_differ(rng, effect, *, gap):
+    states, y = two_layers(rng, 150, [gap + effect, gap])
+    return ppce.probe(states, y, methods="raw").attrs["choice"].layers_differ
 
 
 def hits(rng, effect, sentence):
@@ -86,6 +99,12 @@ CASES = {
     "probe, 100 authors": (partial(probed, rows=1000, authors=100), 40, 8),
     "probe, 40 numbers": (partial(probed, rows=40, shares=None), 60, None),
     "probe, 200 numbers": (partial(probed, rows=200, shares=None), 40, 3),
+    "folds": (partial(probed, rows=150, folds=5), 60, 2),
+    "folds, macro F1": (partial(probed, rows=150, folds=5, metric="macro_f1"), 40, 2),
+    "folds, 30 authors": (partial(probed, authors=30, folds=5), 40, 8),
+    "folds, 60 numbers": (partial(probed, rows=60, shares=None, folds=5), 40, 3),
+    "folds, layers of noise": (partial(layers_differ, gap=0), 60, 2),
+    "folds, equally good layers": (partial(layers_differ, gap=1.5), 60, 2.5),
     "paired, 40 items": (partial(paired, groups=40, longest=1), 400, 0.5),
     "paired, 10 groups": (partial(paired, groups=10, longest=50), 400, 0.5),
     "paired, 30 groups": (partial(paired, groups=30, longest=50), 400, 0.25),
@@ -101,6 +120,24 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_noise_is_seldom_a_finding_and_an_effect_is(case):
     trial, trials, effect = CASES[case]
-    assert rate(trial, 0, trials) <= stats.binom.ppf(0.975, trials, 0.05) / trials
+    false_findings = rate(trial, 0, trials)
+    print(f"{case}: {false_findings:.3f} of {trials}")
+    assert false_findings <= stats.binom.ppf(0.975, trials, 0.05) / trials
     if effect:
         assert rate(trial, effect, trials // 8) >= 0.7
+
+
+@pytest.mark.slow
+def test_a_cross_validated_score_is_what_the_fitted_probe_gets_on_fresh_rows():
+    found = []
+    for number in range(100):
+        rng = np.random.default_rng([8, number])
+        (states, y), (fresh, truth) = (two_layers(rng, rows, [1.5, 1.2]) for rows in (300, 5000))
+        score = ppce.probe(states, y, methods="raw").attrs["choice"].score
+        guesses = ppce.fit_probe(states, y, method="raw").predict(fresh)
+        found.append([*score.values(), np.mean(guesses == truth)])
+    reported, low, high, true = np.transpose(found)
+    covered, bias = np.mean((low <= true) & (true <= high)), np.mean(reported - true)
+    print(f"covered {covered:.2f}, bias {bias:+.3f}")
+    assert 0.91 <= covered <= 0.99
+    assert -0.02 < bias < 0.005

@@ -55,9 +55,7 @@ def test_your_data(page, tiny_model):
     dev, test = (results[results["split"] == split] for split in ("dev", "test"))
     assert len(dev) == 3 * 3
     chosen = test.query("variant == '' and metric == 'accuracy'").squeeze()
-    assert dev.set_index(["layer", "method"])["value"][chosen.layer, chosen.method] == max(
-        dev.value
-    )
+    assert set(results["n"]) == {120}
     assert test.query("variant == 'raw-last-layer'")["layer"].unique().tolist() == [tiny.DEPTH]
     assert test.query("variant == 'majority' and metric == 'accuracy'")["value"].item() == 0.5
     assert "clearly better than always guessing the majority" in report
@@ -67,14 +65,29 @@ def test_your_data(page, tiny_model):
     saved = ppce.load(path)
     assert (saved.method, saved.source_["layer"]) == (chosen.method, chosen.layer)
     task = ppce.read_labelled("reviews.csv", text_column="review", label_column="verdict")
-    assert saved.source_["rows"] == len(task.rows("train"))
+    assert saved.source_["rows"] == 120
     assert saved.source_["pooling"] == "last"
     guesses = ppce.load(path.with_name("probe.safetensors")).predict(task.texts)
-    assert np.mean((guesses == task.labels)[task.rows("test")]) == pytest.approx(chosen.value)
+    assert np.mean(guesses == task.labels) > 0.9
+    predictions = pd.read_csv(path.with_name("predictions.csv"))
+    assert predictions["text"].tolist() == task.texts
+    assert set(predictions["label"]) == {"<b>", "'=1+1"}
+    on_dev = dev.set_index(["layer", "method"])["value"][chosen.layer, chosen.method]
+    assert np.mean(predictions["label"] == predictions["guess"]) == pytest.approx(on_dev)
+    assert not any(text in report for text in task.texts)
+
+
+def test_from_a_csv_to_the_worst_mistakes_in_six_lines(page):
+    table = pd.read_csv("reviews.csv")
+    table.loc[4, "Verdict"] = "=1+1"
+    table.to_csv("reviews.csv", index=False)
+    six_lines = page("your-data.md", "python")[1]
+    assert len([line for line in six_lines.splitlines() if line]) == 6
+    assert table["Review"][4] in executed(six_lines)["mistakes"]["text"].head(3).tolist()
 
 
 def test_from_a_csv_to_a_figure_in_five_lines(page):
-    five_lines, labelling, *_ = page("your-data.md", "python")
+    five_lines, _, labelling, *_ = page("your-data.md", "python")
     assert len([line for line in five_lines.splitlines() if line]) == 5
     names = executed(five_lines + labelling)
     (axes,) = plt.gcf().axes
@@ -97,7 +110,7 @@ def test_both_recipes_give_the_features_that_were_scored(page, tiny_model, pooli
     fitted.transform.save("transform.safetensors", source=fitted.source)
     scored = fitted.transform.transform(states.by_layer[2][:1])
     # Unpacked in full, so that a block added to the page fails here until a test runs it.
-    _, _, with_ppce, without_ppce, _ = page("your-data.md", "python")
+    _, _, _, with_ppce, without_ppce, _ = page("your-data.md", "python")
     for recipe in (with_ppce, without_ppce):
         np.testing.assert_allclose(executed(recipe)["features"], scored, atol=1e-3)
 

@@ -146,9 +146,9 @@ def test_states_of_other_texts_are_refused(encoder, tmp_path):
 
 
 @pytest.mark.parametrize("labels", [LABELS, LABELS == "yes", ARRAYS[4][:, 1].astype(float)])
-def test_a_saved_probe_is_the_one_that_was_scored(labels, tmp_path):
-    scored = ppce.probe(STATES.only(4), labels, splits=SPLITS, methods="abtt+zscore")
-    fitted = ppce.fit_probe(STATES, labels, splits=SPLITS, layer=4, method="abtt+zscore")
+def test_a_saved_probe_predicts_as_the_fitted_one_and_as_well_as_was_scored(labels, tmp_path):
+    scored = ppce.probe(STATES.only(4), labels, splits=SPLITS, methods="center+zscore")
+    fitted = ppce.fit_probe(STATES, labels, splits=SPLITS, layer=4, method="center+zscore")
     fitted.save(tmp_path / "probe.safetensors")
     guesses = ppce.load(tmp_path / "probe.safetensors").predict(STATES)
     np.testing.assert_array_equal(guesses, fitted.predict(STATES))
@@ -156,7 +156,7 @@ def test_a_saved_probe_is_the_one_that_was_scored(labels, tmp_path):
         score = np.sqrt(np.mean((guesses - labels)[200:] ** 2))
     else:
         score = np.mean((guesses == labels)[200:])
-    assert scored.query("variant == ''")["value"].iloc[0] == pytest.approx(score)
+    assert scored.query("variant == ''")["value"].iloc[0] == pytest.approx(score, abs=0.05)
 
 
 def test_a_saved_probe_reads_new_texts_as_it_read_the_old(tiny_model, tmp_path):
@@ -215,8 +215,9 @@ def test_a_probe_on_pairs_reads_both_texts_after_one_transform(tiny_model, tmp_p
     results = ppce.probe(states, data, methods=["zscore"])
     assert results.query("split == 'test' and variant == ''")["value"].min() > 0.9
     fitted = ppce.fit_probe(states, data, method="zscore")
-    train = np.concatenate([half[data.rows("train")] for half in halves])
-    np.testing.assert_allclose(fitted.transform.transform(train).std(axis=0), 1, atol=1e-3)
+    np.testing.assert_allclose(
+        fitted.transform.transform(np.vstack(halves)).std(axis=0), 1, atol=1e-3
+    )
     fitted.save(tmp_path / "probe.safetensors")
     new = [("A big city.", "A big city."), ("A big city.", "The happy dog was old.")]
     assert ppce.load(tmp_path / "probe.safetensors").predict(new).tolist() == ["same", "other"]

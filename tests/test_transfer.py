@@ -47,8 +47,8 @@ def test_a_test_set_that_lacks_a_class_keeps_the_others_names():
     kept = other_y != "a"
     others = {"bc": (ppce.States.of(other[kept, 1]), other_y[kept])}
     states = ppce.States.of(X[:, 1])
-    results = ppce.probe(states, y, methods="raw", splits=SPLITS, test_sets=others)
-    guesses = ppce.fit_probe(states, y, splits=SPLITS).predict(others["bc"][0])
+    results = ppce.probe(states, y, methods="raw", test_sets=others)
+    guesses = ppce.fit_probe(states, y, method="raw").predict(others["bc"][0])
     found = results.query("task == 'bc' and variant == 'linear'")["value"].item()
     assert found == pytest.approx(np.mean(guesses == other_y[kept]))
 

@@ -18,7 +18,7 @@ from ppce.evaluation.task_scores import TaskScorer, metrics_of
 from ppce.postprocess.methods import named_methods
 from ppce.postprocess.transformer import make_transformer
 from ppce.probes.linear.estimators import logistic_path, ridge_path
-from ppce.probes.linear.fitted import fit_on_train
+from ppce.probes.linear.fits import Fits
 
 RNG = np.random.default_rng(0)
 CLASSES = RNG.integers(3, size=900)
@@ -48,11 +48,20 @@ def test_the_paths_equal_scikit_learns_solutions(X):
         np.testing.assert_allclose(model.predict(X), peer.predict(exact), atol=1e-3)
 
 
+def fit_on_train(states, data, method, probe, metric):
+    fits = Fits(states, data, method, probe)
+    return fits.on_train(fits.tuned(metric)[0])
+
+
+def guesses(fit, rows):
+    return fit.guess(fit.features(rows))
+
+
 def accuracy(states, data, **options):
     options = {"method": "raw", "probe": "linear", "metric": "accuracy"} | options
     test = TaskScorer(data, "test")
     return test.score(
-        options["metric"], fit_on_train(states, data, **options)._guess(states[test.rows])
+        options["metric"], guesses(fit_on_train(states, data, **options), states[test.rows])
     )
 
 
@@ -76,7 +85,7 @@ def test_nothing_is_learnt_from_test_and_the_states_stay_as_they_are():
     blind, seeing = (
         fit_on_train(x, task(y), **options) for x, y in [(states, labels), (STATES, CLASSES)]
     )
-    np.testing.assert_array_equal(blind._guess(states[:600]), seeing._guess(states[:600]))
+    np.testing.assert_array_equal(guesses(blind, states[:600]), guesses(seeing, states[:600]))
     np.testing.assert_allclose(blind.transform.mean_, STATES[:300].mean(axis=0), atol=1e-6)
     np.testing.assert_array_equal(states[:600], STATES[:600])
 
@@ -85,7 +94,7 @@ def test_an_own_probe_sees_the_labels_as_written():
     for labels, favoured in [(CLASSES + 1, 1), (np.array(["z", "y", "x"])[CLASSES], "z")]:
         data, probe = task(labels), LogisticRegression(C=1e-4, class_weight={favoured: 100})
         trial = fit_on_train(STATES, data, method="raw", probe=probe, metric="accuracy")
-        assert {data.classes[guess] for guess in trial._guess(STATES)} == {str(favoured)}
+        assert {data.classes[guess] for guess in guesses(trial, STATES)} == {str(favoured)}
     assert accuracy(STATES, task(CLASSES), method=KBinsDiscretizer(3)) > 0.8
 
 

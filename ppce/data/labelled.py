@@ -38,6 +38,8 @@ class LabelledData:
         class_order: The classes, where a data set numbers them in an order of its own.
         spans: (units, 1 or 2, start and end), with the words numbered through all sentences.
         checksums: Of the files that it was read from, by name, for a named data set.
+        given_splits: The names of the splits that came with the data. Any others were drawn.
+        fold: For each sentence its fold, or -1, once `ppce.probes.with_folds` has made folds.
     """
 
     name: str
@@ -52,6 +54,8 @@ class LabelledData:
     class_order: Sequence[str] = ()
     spans: np.ndarray | None = None
     checksums: dict[str, str] = field(default_factory=dict)
+    given_splits: Sequence[str] = SPLITS
+    fold: np.ndarray | None = None
 
     def __repr__(self) -> str:
         labels = "numbers" if self.is_numeric else f"{len(self.classes):,} classes"
@@ -138,7 +142,9 @@ class LabelledData:
         keys = self.keys if self.groups is None else splits.linked(self.keys, self.groups)
         split, notes = splits.completed(self.split, keys, strata, seed, by_group=by_group)
         drawn_by = seed if (split != self.split).any() else self.seed
-        return replace(self, split=split, notes=(*self.notes, *notes), seed=drawn_by)
+        given = tuple(name for name in self.given_splits if name in self.split)
+        notes = [*self.notes, *notes]
+        return replace(self, split=split, notes=tuple(notes), seed=drawn_by, given_splits=given)
 
     def take(self, numbers: Sequence[int] | np.ndarray) -> "LabelledData":
         """Those sentences, in that order. Not for spans, which are sampled as they are read."""

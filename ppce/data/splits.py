@@ -17,6 +17,7 @@ from ppce.support.files import existing_file
 
 SPLITS = ("train", "dev", "test")
 HELD_OUT_SHARE = 0.15
+HOW_DRAWN = "stratified and with seed"
 
 _SPELLINGS = {
     "train": re.compile(r"tr|train(ing)?"),
@@ -130,7 +131,7 @@ def completed(
     pool = split == "train"
     split[pool] = (_draw_groups if by_group else _draw)(keys[pool], strata[pool], lacking, seed)
     drawn = "Dev and test were drawn" if lacking[1:] else "Dev was drawn from train"
-    how = f"stratified and with seed {seed}{', by whole groups' if by_group else ''}"
+    how = f"{HOW_DRAWN} {seed}{', by whole groups' if by_group else ''}"
     return split, [*notes, f"{drawn}, {how}."]
 
 

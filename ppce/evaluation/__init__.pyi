@@ -6,6 +6,7 @@ from .estimate import Estimate as Estimate
 from .estimate import ratio_by_group as ratio_by_group
 from .results import mean_over_tasks as mean_over_tasks
 from .results import read_results as read_results
+from .results import write_results as write_results
 from .sentence_scores import SentenceScorer as SentenceScorer
 from .significance import holm as holm
 from .significance import mcnemar as mcnemar

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import stats
 
 from ppce.evaluation.estimate import Estimate
+from ppce.support.cards import layers_text
 from ppce.support.errors import InputError
 
 _LEVEL = 0.05
@@ -28,6 +29,7 @@ class Choice(NamedTuple):
         gain: How much better the best is than the usual: `value`, `ci_low`, `ci_high` and `p`.
         on_dev: False if the same items made the choice and scored it. The interval and `p` of
             `gain` then allow for that, but `score` is a little too high.
+        beaten: The settings that are clearly worse than the best.
     """
 
     best: Any
@@ -39,11 +41,22 @@ class Choice(NamedTuple):
     usual_score: dict[str, float]
     gain: dict[str, float]
     on_dev: bool
+    beaten: list[Any]
 
     @property
     def is_better(self) -> bool:
         """Whether the best setting beats the usual one by more than noise."""
         return self.gain["p"] < _LEVEL and self.gain["value"] > 0
+
+    @property
+    def layers_differ(self) -> bool:
+        """Whether some layer has no setting that ties with the best. Settings need a `layer`."""
+        return bool(_layers_of(self.beaten) - _layers_of(self.tied))
+
+    def tested(self, best: Estimate, usual: Estimate) -> "Choice":
+        """With the scores of the choice and of the usual setting on items that made no choice."""
+        scores = {"score": best.row(), "usual_score": usual.row()}
+        return self._replace(**scores, gain=best.gain_over(usual), on_dev=True)
 
     def verdict(self, usual: str = "the usual setting") -> str:
         """A sentence on the gain and one on the ties. `usual` is the usual setting in words."""
@@ -51,11 +64,17 @@ class Choice(NamedTuple):
         where, others = " on dev" if self.on_dev else "", len(self.tied) - 1
         if self.tried == 1:
             return gain
-        if len(self.tied) == self.tried:
-            return f"{gain} The {self.tried} settings can't be told apart{where}."
-        if not others:
-            return f"{gain} It is clearly the best of the {self.tried} settings{where}."
-        return f"{gain} Of the other settings, {others} of {self.tried - 1} tie with it{where}."
+        layers = sorted(_layers_of(self.tied))
+        if not self.beaten:
+            ties = f"The {self.tried} settings can't be told apart{where}."
+        elif not others:
+            ties = f"It is clearly the best of the {self.tried} settings{where}."
+        else:
+            at = f" (layer {layers_text(layers)})" if self.layers_differ else ""
+            ties = f"Of the other settings, {others} of {self.tried - 1} tie with it{where}{at}."
+        if len(layers) > 1 and not self.layers_differ:
+            ties += " The layers don't differ here by more than noise."
+        return f"{gain} {ties}"
 
     def rows(
         self, metric: str, *, columns: Sequence[str] = ("layer", "method"), usual: str = "usual"
@@ -80,6 +99,10 @@ class Choice(NamedTuple):
                 "ci_low": -lead["ci_high"],
                 "ci_high": -lead["ci_low"],
             }
+
+
+def _layers_of(settings: list[Any]) -> set[int]:
+    return {setting.layer for setting in settings if hasattr(setting, "layer")}
 
 
 def gain_rows(gain: Mapping[str, float]) -> list[dict[str, Any]]:
@@ -137,13 +160,20 @@ def choose(
     order = ranked(scores)
     leads = dict(zip(order, _leads([scores[key] for key in order]), strict=True))
     tied = [key for key in order if not leads[key]["p"] < _LEVEL]
-    best, of_usual = map(test or scores.__getitem__, (order[0], usual))
-    if test:
-        gain = best.gain_over(of_usual)
-    else:
-        gain = leads.get(usual, dict.fromkeys(("value", "ci_low", "ci_high", "p"), np.nan))
-    found = order[0], tied, [leads[key] for key in tied], len(order)
-    return Choice(*found, usual, best.row(), of_usual.row(), gain, on_dev=bool(test))
+    unknown = dict.fromkeys(("value", "ci_low", "ci_high", "p"), np.nan)
+    choice = Choice(
+        best=order[0],
+        tied=tied,
+        leads=[leads[key] for key in tied],
+        tried=len(order),
+        usual=usual,
+        score=scores[order[0]].row(),
+        usual_score=scores.get(usual, Estimate(np.nan)).row(),
+        gain=leads.get(usual, unknown),
+        on_dev=False,
+        beaten=[key for key in order if key not in tied],
+    )
+    return choice.tested(test(choice.best), test(usual)) if test else choice
 
 
 def _leads(estimates: list[Estimate]) -> list[dict[str, float]]:

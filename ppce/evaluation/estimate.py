@@ -37,6 +37,7 @@ class Estimate:
     # A score that follows from sums over groups keeps them, and its formula, for `p_value`.
     _sums: Any = None
     _score: Any = None
+    _overlap: float = 1
 
     @classmethod
     def of_sums(
@@ -48,14 +49,17 @@ class Estimate:
         seed: int = 0,
         direction: int = 1,
         widen: float = 1,
+        overlap: float = 1,
     ) -> "Estimate":
         """`score` of the totals of `sums`, which is (groups, columns) and may be sparse.
 
         `widen` multiplies its standard error, where a plain bootstrap's would be too small.
+        `overlap` does so in `p_value` too, for groups that are not independent.
         """
         value, groups = float(score(np.asarray(sums.sum(axis=0)))), sums.shape[0]
-        draws = score(_shared_bootstrap(groups, resamples, seed=seed, widen=widen).sums(sums))
-        return cls(value, draws, groups, direction, sums, score)
+        bootstrap = _shared_bootstrap(groups, resamples, seed=seed, widen=widen * overlap)
+        draws = score(bootstrap.sums(sums)) if resamples else np.empty(0)
+        return cls(value, draws, groups, direction, sums, score, overlap)
 
     @classmethod
     def of_ratio(
@@ -101,7 +105,7 @@ class Estimate:
         tasks, has no sums to swap, and its p-value comes from the draws.
         """
         if self._score and other._score:
-            return swap_test(self._sums, other._sums, self._score, resamples)
+            return swap_test(self._sums, other._sums, self._score, resamples, self._overlap)
         gaps = self.draws - other.draws  # One that is undefined counts for both sides.
         rarer_side = len(gaps) - max(np.sum(gaps > 0), np.sum(gaps < 0))
         return float(min(1, 2 * (rarer_side + 1) / (len(gaps) + 1))) if len(gaps) else np.nan

@@ -57,7 +57,8 @@ def results_table(rows: Iterable[Mapping[str, Any]] | pd.DataFrame, **shared: An
 
 
 def write_results(table: pd.DataFrame, path: PathLike) -> None:
-    texts = [name for name in table if name in _TEXT or name not in _TYPES]
+    """Any table as a CSV file in which a spreadsheet takes no text for a formula."""
+    texts = table.select_dtypes(exclude=["number", "bool"]).columns
     inert = {
         name: table[name].astype("str").str.replace(_FORMULA_START, r"'\1", regex=True)
         for name in texts

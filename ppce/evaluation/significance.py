@@ -19,20 +19,25 @@ def mcnemar(correct: np.ndarray, other_correct: np.ndarray) -> float:
 
 
 def swap_test(
-    sums: Any, other_sums: Any, score: Callable[[np.ndarray], np.ndarray], resamples: int
+    sums: Any,
+    other_sums: Any,
+    score: Callable[[np.ndarray], np.ndarray],
+    resamples: int,
+    widen: float = 1,
 ) -> float:
     """How often the scores lie as far apart if a coin swaps the two systems' answers by group.
 
     `sums` and `other_sums` are (groups, columns), and `score` takes their totals. This permutation
     test holds its error rate however few the groups are, which a bootstrap does not. With five
-    groups or fewer it finds nothing.
+    groups or fewer it finds nothing. `widen` multiplies the differences that chance makes.
     """
     moved = other_sums - sums
-    if score is ratio and not moved[:, 1].any() and np.isin(moved[:, 0], (-1, 0, 1)).all():
+    is_plain = widen == 1 and score is ratio
+    if is_plain and not moved[:, 1].any() and np.isin(moved[:, 0], (-1, 0, 1)).all():
         return mcnemar(moved[:, 0] < 0, moved[:, 0] > 0)  # The same test, with no need to draw.
     own, other = (np.asarray(one.sum(axis=0)) for one in (sums, other_sums))
     # An equal difference counts, however it is rounded.
-    observed = (1 - 1e-9) * abs(score(own) - score(other))
+    observed = (1 - 1e-9) * abs(score(own) - score(other)) / widen
     rng, groups, nearer = np.random.default_rng(0), moved.shape[0], 0
     for block in np.array_split(range(resamples), 1 + resamples * groups // _SWAPS_PER_BLOCK):
         swapped = (rng.random((len(block), groups)) < 0.5).astype(np.float64) @ moved

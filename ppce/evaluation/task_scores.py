@@ -16,6 +16,9 @@ from ppce.support.errors import InputError
 _RESAMPLES = 2_000
 # A bootstrap over fewer gives intervals that are far too narrow, down to none at all.
 _FEWEST_GROUPS = 10
+# In cross-validation each of two examples helps to predict the other, so their errors go together.
+# At worst, where there is nothing to learn, that doubles the variance of a score.
+_OVERLAP_OF_FOLDS = np.sqrt(2)
 
 
 def _f1(sums: np.ndarray) -> np.ndarray:
@@ -33,6 +36,7 @@ def _r2(sums: np.ndarray) -> np.ndarray:
 
 _FROM_SUMS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "accuracy": ratio,
+    "log_loss": ratio,
     "macro_f1": _f1,
     "f1": _f1,
     "rmse": lambda sums: np.sqrt(ratio(sums)),
@@ -61,11 +65,14 @@ class TaskScorer:
 
     What is resampled is the distinct sentence, as its words and its copies are not independent;
     or the whole group, if the data has groups. With fewer than 10 of them there is no interval.
+    `split` may also be the numbers of rows. For "log_loss", give each row's loss as its prediction.
     """
 
-    def __init__(self, data: LabelledData, split: str) -> None:
-        self.rows = data.rows(split)
+    def __init__(self, data: LabelledData, split: str | np.ndarray) -> None:
+        self.rows = data.rows(split) if isinstance(split, str) else split
         self._sentence = data.sentence[self.rows]
+        is_in_folds = data.fold is not None and "train" in data.split[self._sentence[:1]]
+        self._overlap = _OVERLAP_OF_FOLDS if is_in_folds else 1.0
         keys = data.keys if data.groups is None else data.groups
         self._group = pd.factorize(keys[self._sentence], sort=True)[0]
         count, self._widen = self._group.max() + 1, 1.0
@@ -105,6 +112,8 @@ class TaskScorer:
                 np.array([s[0] for s in some], int) for some in (guessed & true, guessed, true)
             )
             return self._counts(*((rows, 0 * rows) for rows in starts))
+        if metric == "log_loss":
+            return group_sums(self._group, predicted, 1)
         if metric == "accuracy":
             return group_sums(self._group, predicted == gold, 1)
         centred = gold - gold.mean()
@@ -119,15 +128,19 @@ class TaskScorer:
             _FROM_SUMS[metric],
             resamples=resamples if self._has_interval else 0,
             widen=self._widen,
-            direction=-1 if metric == "rmse" else 1,
+            overlap=self._overlap,
+            direction=-1 if metric in ("rmse", "log_loss") else 1,
         )
 
     def score(self, metric: str, predicted: np.ndarray) -> float:
         return self.estimate(metric, predicted, resamples=0).value
 
-    def row(self, metric: str, predicted: np.ndarray) -> dict[str, Any]:
+    def row(
+        self, metric: str, predicted: np.ndarray, *, resamples: int = _RESAMPLES
+    ) -> dict[str, Any]:
         """For the results table."""
-        return {"metric": metric, "n": len(self.rows)} | self.estimate(metric, predicted).row()
+        score = self.estimate(metric, predicted, resamples=resamples)
+        return {"metric": metric, "n": len(self.rows)} | score.row()
 
     def gain(self, metric: str, predicted: np.ndarray, baseline: np.ndarray) -> dict[str, float]:
         """How much better than `baseline`, on the same items: value, interval and two-sided p."""

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from ppce.cache import planning
 from ppce.data.labelled import units_in_each
+from ppce.data.splits import SPLITS
 from ppce.embeddings import cached_passes
 from ppce.embeddings.states.token_states import TokenStates
 from ppce.embeddings.words.segmentation import is_spaced
@@ -35,6 +36,7 @@ class States(TokenStates):
         sentences: Lists of units: a sentence's words, or one whole text alone.
         sentence: For each row, the number of its sentence.
         split: Each sentence's split, if the texts came from a data set that has splits.
+        given_splits: The names of those that came with the data set, and were not drawn.
         partial: Whether the texts are only a sample of their data set.
         source: The model, revision, pooling and other settings, to record with results.
     """
@@ -43,6 +45,7 @@ class States(TokenStates):
     sentences: list[list[str]]
     source: dict[str, Any]
     split: np.ndarray | None = None
+    given_splits: Iterable[str] = SPLITS
     partial: bool = False
 
     @classmethod
@@ -252,7 +255,8 @@ def _of(texts: Any) -> dict[str, Any]:
     if isinstance(texts, pd.Series):  # Its index's labels pass for attributes.
         return {}
     split = getattr(texts, "split_of_sentences", getattr(texts, "split", None))
-    return {"split": split, "partial": bool(getattr(texts, "partial", False))}
+    given, partial = getattr(texts, "given_splits", SPLITS), bool(getattr(texts, "partial", False))
+    return {"split": split, "given_splits": given, "partial": partial}
 
 
 def _by_layer(arrays: Any) -> dict[int, np.ndarray]:

@@ -68,6 +68,22 @@ class Linear(NamedTuple):
     def predict(self, X: np.ndarray) -> np.ndarray:
         return self.outputs(X) if self.weights.ndim == 1 else self.outputs(X).argmax(axis=1)
 
+    @property
+    def is_logistic(self) -> bool:
+        """Only then are its outputs logits. The difference of means has no penalty."""
+        return self.weights.ndim == 2 and self.penalty > 0
+
+    def losses(self, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Each row's log loss. It is 0 for a class that training lacked, which no fit can help."""
+        logs = log_softmax(self.outputs(X), axis=1)[np.arange(len(y)), y]
+        return np.where((y >= 0) & np.isfinite(logs), -logs, 0)
+
+    def among(self, present: np.ndarray, classes: int) -> "Linear":
+        """For that many classes, of which it knows those `present` and never guesses another."""
+        weights, bias = np.zeros((len(self.mean), classes)), np.full(classes, -np.inf)
+        weights[:, present], bias[present] = self.weights, self.bias
+        return self._replace(weights=weights, bias=bias)
+
 
 def mean_difference(X: np.ndarray, y: np.ndarray) -> Linear:
     """The class whose mean is nearest. For two, the direction is the difference of their means."""
@@ -121,20 +137,24 @@ def _solve_logistic(
     X, rows = problem.rotated, np.arange(len(y))
 
     def log_chances(solution: np.ndarray) -> np.ndarray:
-        return log_softmax(X @ solution[:-1].astype(np.float32) + solution[-1], axis=1)
+        """(classes, rows). On few rows, scipy's log_softmax would take a third of the time."""
+        logits = (X @ solution[:-1].astype(np.float32)).T.astype(float, order="C")
+        logits += solution[-1][:, None]
+        logits -= logits.max(axis=0)
+        return logits - np.log(np.exp(logits).sum(axis=0))
 
     chances = np.exp(log_chances(start))
-    curvature = (chances * (1 - chances)).mean(axis=0) + 1e-6
+    curvature = (chances * (1 - chances)).mean(axis=1) + 1e-6
     step = np.vstack([np.outer(problem.values, curvature) + penalty, curvature]) ** -0.5
 
     def loss_and_gradient(moves: np.ndarray) -> tuple[float, np.ndarray]:
         solution = start + step * moves.reshape(step.shape)
-        logs = log_chances(solution)
+        logs, weights = log_chances(solution), solution[:-1]
         errors = np.exp(logs)
-        errors[rows, y] -= 1
-        slope = (errors.T.astype(np.float32) @ X).T / len(y) + penalty * solution[:-1]
-        loss = penalty / 2 * np.sum(solution[:-1] ** 2) - logs[rows, y].mean()
-        return loss, (step * np.vstack([slope, errors.mean(axis=0)])).ravel()
+        errors[y, rows] -= 1
+        slope = (errors.astype(np.float32) @ X).T / len(y) + penalty * weights
+        loss = penalty / 2 * np.vdot(weights, weights) - logs[y, rows].sum() / len(y)
+        return loss, (step * np.vstack([slope, errors.sum(axis=1) / len(y)])).ravel()
 
     options = {"ftol": 1e-6, "gtol": 1e-5, "maxiter": 500}
     found = minimize(

@@ -1,38 +1,60 @@
-"""One probe on one layer and method: how it is fitted, how it labels new texts, and its file."""
+"""The probe to take away: how it is chosen, how it labels new texts, and its file."""
 
-import re
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import log_softmax
-from sklearn.base import ClassifierMixin, RegressorMixin
 
 from ppce.data.labelled import LabelledData
 from ppce.embeddings.states.states import States
 from ppce.embeddings.states.states import states as states_of
-from ppce.evaluation.task_scores import TaskScorer, choose_metric
-from ppce.postprocess.estimators import applied, fresh_copy
+from ppce.evaluation.choice import ranked
+from ppce.evaluation.task_scores import choose_metric
 from ppce.postprocess.methods import Method, named_methods
-from ppce.postprocess.transformer import Postprocessor, fit_method, make_transformer
-from ppce.probes.linear import estimators
-from ppce.probes.linear.estimators import Linear, Probe
-from ppce.probes.linear.labels import label_of_each_row, labelled
+from ppce.postprocess.stages import Affine
+from ppce.postprocess.transformer import Postprocessor
+from ppce.probes.linear.estimators import Linear, Probe, named_probes
+from ppce.probes.linear.fits import Fit, Fits
+from ppce.probes.linear.folds import FOLDS, all_for_training, in_folds, with_folds
+from ppce.probes.linear.labels import class_name, label_of_each_row, labelled, of_kind
+from ppce.probes.linear.search import METHODS, Search
 from ppce.support import storage
 from ppce.support.errors import InputError
 from ppce.support.files import PathLike, replacing
 from ppce.support.private_paths import HIDDEN, recall_path, remember_path
-from ppce.support.resources import require_memory
 
-_PENALTIES_WITHOUT_GAIN = 2
-_COPIES_OF_A_LAYER = 3
 # What makes the same features again. A file never decides trust_remote_code.
 _OPTIONS = ("model", "revision", "tokenizer", "bos", "dtype", "untrained")
 _OF_THE_TEXTS = ("pooling", "template", "chat", "spaced")
 _DECIDE_THE_STATES = ("pooling", "template", "chat", "bos", "untrained")
+
+
+class _Training(NamedTuple):
+    """What it takes to fit a probe again without a fold. `states` has only its layer."""
+
+    states: States
+    data: LabelledData
+    method: Method
+    probe: Probe
+    step: int
+
+    def fit(self, *without: int) -> Fit:
+        (rows,) = self.states.by_layer.values()
+        return Fits(rows, self.data, self.method, self.probe).at(self.step, *without)[0]
+
+    def folds_of(self, states: States) -> np.ndarray:
+        """For each row, the fold in which its text was trained on, or -1."""
+
+        def examples(states: States) -> list[object]:
+            if states.source.get("has_texts", True):
+                return [tuple(states.sentences[number]) for number in states.sentence]
+            return [row.tobytes() for row in states.by_layer[self.states.layers[0]]]
+
+        folds = np.asarray(self.data.fold)[self.data.sentence]
+        fold_of = {one: n for one, n in zip(examples(self.states), folds, strict=True) if n >= 0}
+        return np.array([fold_of.get(example, -1) for example in examples(states)])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,9 +73,37 @@ class FittedProbe:
     probe: str
     classes: list[Any]
     source: dict[str, Any]
-    transform: Any
-    _estimator: Any
-    _as_written: Any = None
+    _fit: Fit
+    _training: _Training | None = None
+
+    @property
+    def transform(self) -> Any:
+        return self._fit.transform
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """The weights for states as the model gives them: (classes, dim), or (dim,) for numbers.
+
+        The method is multiplied in, so the outputs are `X @ coef_.T + intercept_`.
+        """
+        linear, stages = self._fit.estimator, getattr(self.transform, "stages_", [None])
+        is_affine = self._fit.unit != "pair" and all(isinstance(one, Affine) for one in stages)
+        if not (is_affine and isinstance(linear, Linear)):
+            raise AttributeError(
+                "coef_ needs the probe linear or mean-difference, a built-in method that is linear "
+                f"too, and no pairs. This is {self.probe} on {self.method}."
+            )
+        weights = linear.weights.T
+        for stage in reversed(stages):
+            scaled = weights * stage.scale if stage.scale.size else 0
+            weights = scaled + weights @ stage.right.T @ stage.left.T
+        return weights
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        """The outputs for a state of zeros: (classes,), or one number."""
+        origin, linear = np.zeros((1, self.coef_.shape[-1])), self._fit.estimator
+        return (self.transform.transform(origin)[0] - linear.mean) @ linear.weights + linear.bias
 
     def predict(self, texts: Any, **options: Any) -> np.ndarray:
         """A class or a number for each text, or for each word through all sentences.
@@ -67,25 +117,65 @@ class FittedProbe:
             >>> ppce.load("probe.safetensors").predict(["A fine film.", "A dull one."])
             array(['positive', 'negative'], dtype=object)
         """
-        states = texts if isinstance(texts, States) else self._states(texts, options)
-        self._check_made_alike(states)
-        guesses = self._guess(states.by_layer[states.one_layer(self.source["layer"])])
+        return self._as_labels(self._fit.guess(self._features(texts, options)))
+
+    def predict_proba(self, texts: Any, **options: Any) -> np.ndarray:
+        """(rows, classes), in the order of `classes`. The arguments are those of `predict`."""
+        chances = self._fit.chances(self._features(texts, options))
+        if not self.classes or np.isnan(chances).any():
+            raise InputError(f"This {self.probe} probe gives no probabilities. Use predict.")
+        return chances
+
+    def predictions(self, texts: Any, labels: Any, **options: Any) -> pd.DataFrame:
+        """Each labelled row's `text`, `label` and `guess`, and the `probability` of that guess.
+
+        A probe gets nearly all its own training texts right. So each of those is guessed by the
+        same probe fitted without the text's fold. A probe from a file knows no training texts.
+
+        Args:
+            texts: As for `predict`, and so are `options`.
+            labels: As for `ppce.probe`.
+        """
+        states = self._states(texts, options)
+        data, rows = of_kind(states, labels, numeric=not self.classes), self._rows(states)
+        folds = self._training.folds_of(states) if self._training else np.full(len(rows), -1)
+        guesses, sureness = np.zeros(len(rows), int if self.classes else float), np.zeros(len(rows))
+        for fold in np.unique(folds):
+            fit = self._training.fit(fold) if self._training and fold >= 0 else self._fit
+            features = fit.features(rows[folds == fold])
+            guesses[folds == fold] = fit.guess(features)
+            sureness[folds == fold] = fit.chances(features).max(axis=1) if self.classes else np.nan
+        units = data.sentences if states.unit != "word" else np.concatenate(data.sentences)[:, None]
+        table = pd.DataFrame({"text": map(" | ".join, units)})
+        table["label"] = label_of_each_row(states, labels)
+        table = table.assign(guess=self._as_labels(guesses), probability=sureness)
+        return table[table["label"].notna()]
+
+    def errors(self, texts: Any, labels: Any, **options: Any) -> pd.DataFrame:
+        """The wrong rows of `predictions`, the surest first; for numbers, all, the worst first.
+
+        Example:
+            >>> ppce.fit_probe(states, labels).errors(states, labels).head(10)
+        """
+        table = self.predictions(texts, labels, **options)
+        if not self.classes:
+            return table.loc[(table["guess"] - table["label"]).abs().nlargest(len(table)).index]
+        wrong = table[table["label"].map(class_name) != table["guess"].map(class_name)]
+        return wrong.sort_values("probability", ascending=False, kind="stable")
+
+    def _as_labels(self, guesses: np.ndarray) -> np.ndarray:
         return pd.Series(self.classes).to_numpy()[guesses] if self.classes else guesses
 
-    def _guess(self, rows: np.ndarray) -> np.ndarray:
-        """For (rows, dim) as the model gave them: numbers, or places in `classes`."""
-        features = _features(self.transform, rows, self.source["unit"])
-        guesses = np.ravel(self._estimator.predict(features))
-        if not self.classes:
-            guesses = guesses.astype(float)
-        elif not isinstance(self._estimator, Linear):
-            guesses = self._as_written.get_indexer(guesses)
-        is_valid = guesses >= 0 if self.classes else np.isfinite(guesses)
-        if len(guesses) != len(rows) or not is_valid.all():
-            raise InputError(f"{self.probe} must give each row one label of the task's kind.")
-        return guesses
+    def _features(self, texts: Any, options: dict[str, Any]) -> np.ndarray:
+        return self._fit.features(self._rows(self._states(texts, options)))
+
+    def _rows(self, states: States) -> np.ndarray:
+        self._check_made_alike(states)
+        return states.by_layer[states.one_layer(self.source["layer"])]
 
     def _states(self, texts: Any, options: dict[str, Any]) -> States:
+        if isinstance(texts, States):
+            return texts
         if "own_arrays" in self.source:
             raise InputError("This probe was fitted on arrays. Give it ppce.States.of(new_arrays).")
         if "in_memory" in self.source and "model" not in options:
@@ -129,7 +219,7 @@ class FittedProbe:
         The file holds no code, so it takes only a built-in method, with the probe "linear" or
         "mean-difference".
         """
-        linear = self._estimator
+        linear = self._fit.estimator
         if not isinstance(self.transform, Postprocessor):
             raise InputError(f"The method {self.method} is your own code, which a file can't hold.")
         if not isinstance(linear, Linear):
@@ -149,7 +239,8 @@ class FittedProbe:
         mean, weights, bias = (tensors[f"probe.{part}"] for part in ("mean", "weights", "bias"))
         about = header["method"], header.get("probe", "linear"), header["classes"], header["source"]
         transform = Postprocessor._from_stored(header, tensors)
-        return cls(*about, transform, Linear(mean, weights, bias, header["penalty"]))
+        linear, unit = Linear(mean, weights, bias, header["penalty"]), header["source"]["unit"]
+        return cls(*about, Fit(transform, linear, pd.Index(header["classes"]), unit))
 
     def __repr__(self) -> str:
         return (
@@ -163,112 +254,65 @@ def fit_probe(
     labels: Any,
     *,
     layer: int | None = None,
-    method: Method = "raw",
+    method: Method | None = None,
     probe: Probe = "linear",
     splits: Any = None,
     groups: Any = None,
+    folds: int | None = None,
     metric: str | None = None,
     target: str = "auto",
     seed: int | None = None,
 ) -> FittedProbe:
     """Fit one probe, to label new texts with or to save.
 
-    With the same labels and options, it is the very probe that `ppce.probe` scored for this layer
-    and method: fitted on train alone, with its penalty chosen on dev.
+    What you leave open, and the penalty, are chosen as `ppce.probe` chooses them. The probe is
+    then fitted on every label that you have not marked as test, so also on dev, and on a test split
+    that was only drawn. To keep that one out, give `splits=data.split`.
 
     Args:
         states: From `ppce.states`.
-        labels: As for `ppce.probe`, and so are `splits`, `groups`, `metric`, `target` and `seed`.
-        layer: Its number. It may be left out where there is only one.
-        method: A name such as "zscore", or a scikit-learn transformer.
+        labels: As for `ppce.probe`, and so are `splits`, `groups`, `folds`, `metric`, `target` and
+            `seed`.
+        layer: Its number. By default it is chosen.
+        method: A name such as "zscore", or a scikit-learn transformer. By default it is "raw" if
+            you give a layer, and is otherwise chosen among "raw", "zscore" and "abtt".
         probe: "linear", "mean-difference", "knn", "mlp1", "mlp2", or a scikit-learn estimator.
 
     Returns:
-        A `FittedProbe`, with `predict(texts)` and `save(path)`.
+        A `FittedProbe`, with `predict`, `predict_proba`, `errors`, `coef_` and `save`.
 
     Example:
-        >>> fitted = ppce.fit_probe(states, labels, layer=8, method="zscore")
+        >>> fitted = ppce.fit_probe(states, labels)
         >>> fitted.predict(["A fine film."])
         >>> fitted.save("probe.safetensors")
     """
-    ((method_label, method),) = named_methods([method]).items()
-    ((probe_label, probe),) = estimators.named_probes([probe]).items()
-    data = labelled(states, labels, splits=splits, groups=groups, target=target, seed=seed)
-    layer, metric = states.one_layer(layer), choose_metric(data, metric)
-    fitted = fit_on_train(states.by_layer[layer], data, method, probe, metric)
-    as_given = dict(zip(data.labels, label_of_each_row(states, labels), strict=True))
-    source = states.source | fitted.source | {"layer": layer, "dim": states.dim, "task": data.name}
+    by_default = METHODS if layer is None else ["raw"]
+    methods, probes = (
+        named_methods(by_default if method is None else [method]),
+        named_probes([probe]),
+    )
+    options = {"splits": splits, "groups": groups, "target": target, "seed": seed, "folds": folds}
+    data = labelled(states, labels, **options)
+    candidates = states if layer is None else states.only([states.one_layer(layer)])
+    search = Search(
+        candidates, with_folds(data, folds), methods, probes, choose_metric(data, metric)
+    )
+    trials, dev = search.trials(), search.dev
+    best = ranked({one: trial.dev.scored(dev, search.criterion) for one, trial in trials.items()})[
+        0
+    ]
+
+    data = in_folds(all_for_training(data, keep_test="test" in data.given_splits), folds or FOLDS)
+    chosen = methods[best.method], probes[best.variant], trials[best].step
+    training = _Training(states.only([best.layer]), data, *chosen)
+    source = states.source | {"unit": data.unit, "layer": best.layer, "dim": states.dim}
+    source["task"] = data.name
     for name in ("model", "folder", "tokenizer"):  # The source goes into files that are sent.
         if (path := Path(str(source.get(name)))).is_absolute():
             source[name] = remember_path(path)
-    classes = [as_given[name] for name in data.classes]
-    return replace(fitted, method=method_label, probe=probe_label, classes=classes, source=source)
-
-
-def fit_on_train(
-    rows: np.ndarray, data: LabelledData, method: Method, probe: Probe, metric: str
-) -> FittedProbe:
-    """`rows` is one layer's (units, dim). Only the penalty of "linear" is chosen on dev."""
-    train = data.rows("train")
-    require_memory(
-        4 * len(train) * (_COPIES_OF_A_LAYER * rows.shape[1] + 8 * len(data.classes)),
-        f"A probe on {len(train):,} examples",
-        "Give a smaller training split.",
-    )
-    is_unfit = data.is_numeric and probe == "mean-difference"
-    if is_unfit or isinstance(probe, ClassifierMixin if data.is_numeric else RegressorMixin):
-        target, kind = ("numbers", "regressor") if data.is_numeric else ("classes", "classifier")
-        raise InputError(f"{probe!r} does not predict {target}. Use a {kind}, or set target.")
-    y, written = data.targets[train], _as_written(data.classes)
-    labels = y if data.is_numeric else written.to_numpy()[y]
-    texts = 2 if data.unit == "pair" else 1  # One transform serves both texts of a pair.
-    both = rows[train].reshape(texts * len(train), -1), labels.repeat(texts)
-    is_named = isinstance(method, str)
-    transform = fit_method(method, *both) if is_named else make_transformer(method).fit(*both)
-    X = _features(transform, rows[train], data.unit)
-    if probe == "linear":
-        path = (estimators.ridge_path if data.is_numeric else estimators.logistic_path)(X, y)
-        on_dev = _features(transform, rows[data.rows("dev")], data.unit)
-        estimator = _best_on_dev(path, on_dev, data, metric)
-    elif probe == "mean-difference":
-        estimator = estimators.mean_difference(X, y)
-    else:
-        estimator = fresh_copy(
-            estimators.estimator_named(probe, numeric=data.is_numeric, rows=len(y))
-        )
-        estimator.fit(X, labels)
-    source = {"unit": data.unit}
-    return FittedProbe(str(method), str(probe), data.classes, source, transform, estimator, written)
-
-
-def _features(transform: Any, rows: np.ndarray, unit: str) -> np.ndarray:
-    """Of a pair's vectors u and v: u, v, |u - v| and u * v, as in Conneau et al. (2017)."""
-    if unit != "pair":
-        return applied(transform, rows)
-    u, v = (applied(transform, half) for half in np.hsplit(rows, 2))
-    return np.hstack([u, v, np.abs(u - v), u * v])
-
-
-def _as_written(classes: list[str]) -> pd.Index:
-    """As the user's own objects see them, since a class_weight names them so."""
-    are_whole_numbers = all(re.fullmatch(r"0|-?[1-9]\d{0,17}", name) for name in classes)
-    return pd.Index(list(map(int, classes))) if are_whole_numbers else pd.Index(classes, object)
-
-
-def _best_on_dev(path: Iterable[Linear], X: np.ndarray, data: LabelledData, metric: str) -> Linear:
-    """From the strongest penalty down, until neither dev's score nor its loss gets better."""
-    dev, y = TaskScorer(data, "dev"), data.targets[data.rows("dev")]
-    tried: list[tuple[float, float, Linear]] = []
-    for model in path:
-        loss = 0.0  # Each further ridge costs next to nothing, so all are tried.
-        if not data.is_numeric:
-            loss = -log_softmax(model.outputs(X), axis=1)[np.flatnonzero(y >= 0), y[y >= 0]].mean()
-        score = dev.estimate(metric, model.predict(X), resamples=0)
-        tried.append((score.direction * score.value, -loss, model))
-        last_gain = np.argmax([one[:2] for one in tried], axis=0).max()
-        if loss and len(tried) - 1 - last_gain >= _PENALTIES_WITHOUT_GAIN:
-            break
-    return max(tried, key=lambda one: one[:2])[2]
+    as_given = dict(zip(data.labels, label_of_each_row(states, labels), strict=True))
+    classes = [as_given.get(name, name) for name in data.classes]
+    return FittedProbe(best.method, best.variant, classes, source, training.fit(), training)
 
 
 def _folder(option: str, *names: str) -> Path:

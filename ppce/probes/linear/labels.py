@@ -12,11 +12,19 @@ from ppce.data.formats.targets import TARGETS, guess_target
 from ppce.data.labelled import LabelledData, checked
 from ppce.data.splits import SPLITS, split_named
 from ppce.embeddings.states.states import States, is_list
+from ppce.probes.linear.folds import with_folds
 from ppce.support.errors import InputError, unknown
 
 
 def labelled(
-    states: States, labels: Any, *, splits: Any, groups: Any, target: str, seed: int | None
+    states: States,
+    labels: Any,
+    *,
+    splits: Any = None,
+    groups: Any = None,
+    target: str = "auto",
+    seed: int | None = None,
+    folds: int | None = None,
 ) -> LabelledData:
     """With all three splits. The arguments are those of `ppce.probe`."""
     data = _as_given(states, labels, target)
@@ -25,11 +33,14 @@ def labelled(
             raise InputError(
                 f"The splits of {data.name} are drawn already. Give group_column to read_labelled."
             )
-        data = replace(data, groups=_by_sentence(groups, "group", _class_name, data))
+        data = replace(data, groups=_by_sentence(groups, "group", class_name, data))
     if splits is not None:
-        data = replace(data, split=_by_sentence(splits, "split", _split_name, data), seed=None)
+        split = _by_sentence(splits, "split", _split_name, data)
+        data = replace(data, split=split, seed=None, given_splits=SPLITS)
     whole = data.with_all_splits(seed or 0)
-    if seed is not None and (whole.split == data.split).all():
+    if whole.seed is None and with_folds(whole, folds).fold is not None:
+        whole = replace(whole, seed=seed or 0)  # It draws the folds.
+    elif seed is not None and (whole.split == data.split).all():
         warnings.warn(
             "seed changes nothing here, as all three splits are given. For data from a file, pass "
             "it to read_labelled.",
@@ -57,7 +68,14 @@ def _as_given(states: States, labels: Any, target: str) -> LabelledData:
     values = _classes_or_numbers(label_of_each_row(states, labels), target)
     given = np.full(len(states.sentences), "") if states.split is None else states.split
     name = labels.name if isinstance(labels, pd.Series) and labels.name else "labels"
-    return LabelledData(str(name), states.unit, states.sentences, values, given)
+    data = LabelledData(str(name), states.unit, states.sentences, values, given)
+    return replace(data, given_splits=tuple(states.given_splits))
+
+
+def of_kind(states: States, labels: Any, *, numeric: bool) -> LabelledData:
+    """Further labels for a task whose kind is known."""
+    target = "numbers" if numeric else "classes"
+    return _as_given(states, labels, "auto" if isinstance(labels, LabelledData) else target)
 
 
 def with_other_test(data: LabelledData, states: States, name: str, test_set: Any) -> LabelledData:
@@ -65,8 +83,7 @@ def with_other_test(data: LabelledData, states: States, name: str, test_set: Any
     if not (isinstance(test_set, tuple | list) and len(test_set) == 2):
         raise InputError('Give test_sets as {"name": (its_states, its_labels)}.')
     theirs, labels = test_set
-    target = "numbers" if data.is_numeric else "classes"
-    other = _as_given(theirs, labels, "auto" if isinstance(labels, LabelledData) else target)
+    other = of_kind(theirs, labels, numeric=data.is_numeric)
     ours, found = (one.source | {"unit": one.unit, "width": one.dim} for one in (states, theirs))
     for fact in ("unit", "width", "weights", "pooling", "template", "chat"):
         if ours.get(fact) != found.get(fact):
@@ -152,13 +169,13 @@ def _classes_or_numbers(labels: list[Any], target: str) -> np.ndarray:
     if target == "auto" and word is None:
         target = guess_target(list(map(str, present)))
     if target != "numbers":
-        return np.array([None if label is None else _class_name(label) for label in labels], object)
+        return np.array([None if label is None else class_name(label) for label in labels], object)
     if word is not None:
         raise InputError(f"The label {word[:40]!r} is text. Convert the labels to numbers first.")
     return np.array(labels, np.float64)
 
 
-def _class_name(label: str | float) -> str:
+def class_name(label: str | float) -> str:
     """pandas turns the class 1 into 1.0 where a label is missing."""
     return str(int(label) if isinstance(label, float) and label.is_integer() else label)
 

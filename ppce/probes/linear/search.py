@@ -1,8 +1,12 @@
-"""The search for the best layer and method for a task: fit on train, choose on dev, test once."""
+"""The search for the best layer and method for a task: choose on dev, and test once.
+
+With few examples, the folds of a cross-validation stand in for dev, and an outer loop for test.
+"""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from functools import cache, partial
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -13,15 +17,18 @@ from ppce.cache import cached
 from ppce.data.labelled import LabelledData
 from ppce.embeddings.states.states import States
 from ppce.evaluation.choice import Choice, choose, gain_rows, ranked, verdict
+from ppce.evaluation.estimate import Estimate
 from ppce.evaluation.results import results_table
 from ppce.evaluation.task_scores import TaskScorer, choose_metric, metrics_of
 from ppce.postprocess.methods import Method, named_methods
 from ppce.probes.linear.estimators import Probe, named_probes
-from ppce.probes.linear.fitted import fit_on_train
+from ppce.probes.linear.fits import Answers, Fits, criterion_of
+from ppce.probes.linear.folds import in_words, is_nested, with_folds
 from ppce.probes.linear.labels import labelled, with_other_test
 from ppce.support.errors import InputError
 from ppce.support.progress import progress
 
+METHODS = ("raw", "zscore", "abtt")
 # Of the examples, the share that may be in another class than in training, for `recentre`.
 _MOST_SHIFT = 0.1
 
@@ -34,13 +41,32 @@ class Setting(NamedTuple):
     layer: int
 
 
+class Trial(NamedTuple):
+    """All that the search keeps of one setting.
+
+    Attributes:
+        step: The place of its penalty on the path.
+        dev: Its answers on dev, or in each fold when that was held out.
+        elsewhere: Its guesses for further rows, after training on all of train.
+        inner: If nested, for each fold its score on the others, with that one unseen.
+        outer: If nested, its guesses in each fold, with the penalty that the other folds chose.
+    """
+
+    step: int
+    dev: Answers
+    elsewhere: list[np.ndarray]
+    inner: list[float]
+    outer: np.ndarray
+
+
 def probe(
     states: States,
     labels: Any,
     *,
-    methods: Any = ("raw", "zscore", "abtt"),
+    methods: Any = METHODS,
     splits: Any = None,
     groups: Any = None,
+    folds: int | None = None,
     probes: Any = "linear",
     metric: str | None = None,
     target: str = "auto",
@@ -52,9 +78,13 @@ def probe(
     """Find how well each layer predicts the labels, after each method.
 
     Each method and probe is fitted on train and scored on dev. The best is then scored on test,
-    once, beside two rivals: the last layer of `states` raw, and a guess that ignores the states.
+    once, beside two rivals: the deepest layer of `states` raw, and a guess that ignores them.
     A text or group that is in an earlier split too is not scored. Every fit is cached, so a further
     method costs only its own.
+
+    With fewer than 1,000 examples, five-fold cross-validation replaces the splits that would be
+    drawn. A dev score is then over all folds. Unless you give a test split, the test score comes
+    from making the whole choice again without each fold, and scoring it on that fold.
 
     Args:
         states: From `ppce.states`.
@@ -66,15 +96,17 @@ def probe(
             the data set that `labels` or `states` came from. Those still lacking are drawn: 15%
             each, stratified, with a sentence's words and a text's copies kept together.
         groups: A name for each text or sentence, such as its author. Splits that are drawn keep
-            each group together.
+            each group together, and so do folds.
+        folds: Cross-validate with that many, however large the data; or with 0, never.
         probes: "linear" (logistic or ridge regression, its penalty chosen on dev),
             "mean-difference" (the class with the nearest mean), "knn", "mlp1", "mlp2", or
             scikit-learn estimators.
         metric: The one to choose by: "accuracy" or "macro_f1" for classes, "f1" for tags of spans,
-            "rmse" or "r2" for numbers.
+            "rmse" or "r2" for numbers. In cross-validation, linear probes are compared by
+            log loss in place of accuracy, which ties too often.
         target: "classes" or "numbers". By default strings are classes, and so are up to 20
             different whole numbers. With more of those, you must say.
-        seed: For the splits that are drawn; 0 by default.
+        seed: For the splits or folds that are drawn; 0 by default.
         task: A name for the `task` column.
         test_sets: Other data sets with the same kind of labels, as {name: (states, labels)}. Every
             layer, method and probe is scored on each, less any texts of train or dev. They play no
@@ -86,11 +118,13 @@ def probe(
     Returns:
         The results table, for `ppce.plot`. A dev row's `variant` is its probe. On test, `variant`
         is empty for the choice; "raw-last-layer", "majority", "mean" or "random" for a rival; and
-        "over-" with a rival's name for the `gain` over it and its `p`. Where dev scores tie, the
-        method listed first and the later layer win. The rows of one of `test_sets` have its name as
-        their `task`, and their probe as their `variant`. `attrs["choice"]` has the `best` setting,
-        those `tied` with it and a `verdict()`. `attrs["against_guessing"]` is a sentence on the
-        blind guess, and `attrs["notes"]` says what was left out.
+        "over-" with a rival's name for the `gain` over it and its `p`. If `states` lack the model's
+        last layer, the first rival is "raw-deepest-layer". Where dev scores tie, the method listed
+        first and the later layer win. The rows of one of `test_sets` have its name as their `task`,
+        and their probe as their `variant`. `attrs["choice"]` has the `best` setting, those `tied`
+        with it and a `verdict()`. In sentences, `attrs["validation"]` says where the scores come
+        from, `attrs["against_guessing"]` how the blind guess does, and `attrs["notes"]` what was
+        left out.
 
     Example:
         >>> results = ppce.probe(states, labels, methods=["raw", "zscore"])
@@ -98,8 +132,9 @@ def probe(
         >>> ppce.plot(results)
     """
     methods, probes = named_methods(methods), named_probes(probes)
-    data = labelled(states, labels, splits=splits, groups=groups, target=target, seed=seed)
-    criterion, name = choose_metric(data, metric), task or data.name
+    options = {"splits": splits, "groups": groups, "target": target, "seed": seed, "folds": folds}
+    data = with_folds(labelled(states, labels, **options), folds)
+    metric, name = choose_metric(data, metric), task or data.name
     if not isinstance(test_sets or {}, Mapping) or name in (test_sets or {}):
         raise InputError(f"test_sets must be a dict, with other names than {name}.")
     others = {n: with_other_test(data, states, n, one) for n, one in (test_sets or {}).items()}
@@ -109,56 +144,111 @@ def probe(
     for note in notes:
         warnings.warn(note, stacklevel=2)
 
-    def predicted(setting: Setting, split: str) -> list[np.ndarray]:
-        """For that split; and with dev, for each of the other data sets."""
-        method = "raw" if setting.method == "raw" else methods[setting.method]
-        theirs = [one.by_layer[setting.layer] for one in further if split == "dev"]
-        rows, estimator = states.by_layer[setting.layer], probes[setting.variant]
-        return _predictions(rows, data, split, method, estimator, criterion, theirs, shifted)
+    search = Search(states, data, methods, probes, metric, nested=is_nested(data))
+    trials = search.trials(list(zip(further, shifted, strict=True)))
+    dev = search.dev
+    scores = {one: trial.dev.scored(dev, search.criterion, 1000) for one, trial in trials.items()}
+    choice = choose(scores, usual=Setting(ranked(scores)[0].variant, "raw", max(states.layers)))
 
-    dev, test = TaskScorer(data, "dev"), TaskScorer(data, "test")
-    settings = [Setting(*one) for one in product(probes, methods, sorted(states.layers)[::-1])]
-    scores, elsewhere = {}, {}
-    with progress("Probing", unit="cells", total=len(settings)) as advance:
-        for setting in settings:
-            own, *elsewhere[setting] = predicted(setting, "dev")
-            scores[setting] = dev.estimate(criterion, own, resamples=1000)
-            advance(1)
+    test = dev if search.nested else TaskScorer(data, "test")
+    usual = search.test_guesses(choice.usual)
+    chosen = search.outer_guesses(trials) if search.nested else search.test_guesses(choice.best)
+    choice = choice.tested(test.estimate(metric, chosen), test.estimate(metric, usual))
 
-    on_test = cache(lambda setting: predicted(setting, "test")[0])
-    usual = Setting(ranked(scores)[0].variant, "raw", max(states.layers))
-    choice = choose(scores, usual=usual, test=lambda one: test.estimate(criterion, on_test(one)))
-
-    on_dev = {"split": "dev", "metric": criterion, "n": len(dev.rows)}
-    rows = [one._asdict() | on_dev | {"value": score.value} for one, score in scores.items()]
-    tested, against_guessing = _test_rows(data, criterion, choice, on_test)
-    rows += tested
-    rows += _rows_of_other_sets(others, criterion, elsewhere, offset=len(states))
+    rows = [
+        one._asdict() | {"split": "dev"} | dev.row(metric, trial.dev.guess, resamples=1000)
+        for one, trial in trials.items()
+    ]
+    rival = "raw-last-layer" if choice.usual.layer == states.depth else "raw-deepest-layer"
+    tested, against_guessing = _test_rows(data, test, metric, choice, {"": chosen, rival: usual})
+    rows += [*tested, *_rows_of_other_sets(others, metric, trials, offset=len(states))]
     shared = {"task": name, "split": "test", "seed": data.seed, "partial": data.partial}
     table = results_table(rows, model=states.name, **shared)
     table.attrs = {"choice": choice, "against_guessing": against_guessing, "notes": notes}
+    table.attrs["validation"] = in_words(data, search.criterion)
     return table
 
 
+@dataclass(frozen=True, eq=False)
+class Search:
+    """What is tried, and on what. `methods` and `probes` are by their labels."""
+
+    states: States
+    data: LabelledData
+    methods: dict[str, Method]
+    probes: dict[str, Probe]
+    metric: str
+    nested: bool = False
+
+    @property
+    def criterion(self) -> str:
+        return criterion_of(self.data, self.metric, self.probes.values())
+
+    @property
+    def dev(self) -> TaskScorer:
+        return TaskScorer(self.data, "dev" if self.data.fold is None else "train")
+
+    def trials(self, further: Sequence[tuple[States, bool]] = ()) -> dict[Setting, Trial]:
+        """Of every setting. `further` has other sets' states, and whether each is recentred."""
+        layers, trials = sorted(self.states.layers, reverse=True), {}
+        settings = [Setting(*one) for one in product(self.probes, self.methods, layers)]
+        with progress("Probing", unit="cells", total=len(settings)) as advance:
+            for setting in settings:
+                theirs = [(one.by_layer[setting.layer], is_shifted) for one, is_shifted in further]
+                trials[setting] = self._trial(setting, theirs)
+                advance(1)
+        return trials
+
+    def _trial(self, setting: Setting, further: list[tuple[np.ndarray, bool]]) -> Trial:
+        method = "raw" if setting.method == "raw" else self.methods[setting.method]
+        rows, estimator = self.states.by_layer[setting.layer], self.probes[setting.variant]
+        inner = self.criterion if self.nested else None
+        return _tried(rows, self.data, method, estimator, self.metric, inner, further)
+
+    def test_guesses(self, setting: Setting) -> np.ndarray:
+        if self.nested:
+            return self._trial(setting, []).outer
+        test = self.states.by_layer[setting.layer][self.data.rows("test")]
+        return self._trial(setting, [(test, False)]).elsewhere[0]
+
+    def outer_guesses(self, trials: dict[Setting, Trial]) -> np.ndarray:
+        """In each fold, those of the setting that the search chooses without that fold."""
+        folds = np.asarray(self.data.fold)[self.data.sentence[self.data.rows("train")]]
+        winners = [
+            ranked({setting: Estimate(trial.inner[fold]) for setting, trial in trials.items()})[0]
+            for fold in range(folds.max() + 1)
+        ]
+        return np.array([trials[winners[fold]].outer[row] for row, fold in enumerate(folds)])
+
+
 @cached
-def _predictions(
+def _tried(
     rows: np.ndarray,
     data: LabelledData,
-    split: str,
     method: Method,
     probe: Probe,
     metric: str,
-    further: list[np.ndarray],
-    shifted: list[bool],
-) -> list[np.ndarray]:
-    fitted = fit_on_train(rows, data, method, probe, metric)
-    found = [fitted._guess(rows[data.rows(split)])]
-    for X, is_shifted in zip(further, shifted, strict=False):
+    inner_criterion: str | None,
+    further: list[tuple[np.ndarray, bool]],
+) -> Trial:
+    fits = Fits(rows, data, method, probe)
+    step, on_dev, _ = fits.tuned(metric)
+    elsewhere = []
+    for X, is_shifted in further:
         if is_shifted:
             mean = rows[data.rows("train")].mean(axis=0, dtype=np.float64)
             X = (X + (mean - X.mean(axis=0, dtype=np.float64))).astype(X.dtype)
-        found.append(fitted._guess(X))
-    return found
+        fit = fits.on_train(step)
+        elsewhere.append(fit.guess(fit.features(X)))
+    if inner_criterion is None:
+        return Trial(step, on_dev, elsewhere, [], np.empty(0))
+    inner, outer = [], {}
+    for fold in fits.folds:
+        own_step, answers, scorer = fits.tuned(metric, fold)
+        score = answers.scored(scorer, inner_criterion)
+        inner.append(score.direction * score.value)
+        outer[fold] = fits.at(own_step, fold)[1]
+    return Trial(step, on_dev, elsewhere, inner, fits.joined(outer).guess)
 
 
 def _labels_are_alike(data: LabelledData) -> bool:
@@ -182,9 +272,9 @@ def _notes(
             yield f"{name} is not recentred, as its labels are not spread as in training."
 
 
-def _blind_guesses(data: LabelledData, metric: str) -> dict[str, np.ndarray]:
-    """For the test rows, from the training labels alone. The last is the one to beat."""
-    train, count = data.targets[data.rows("train")], len(data.rows("test"))
+def _blind_guesses(data: LabelledData, metric: str, count: int) -> dict[str, np.ndarray]:
+    """For that many rows, from the training labels alone. The last is the one to beat."""
+    train = data.targets[data.rows("train")]
     if data.is_numeric:
         return {"mean": np.full(count, train.mean())}
     guesses = {"majority": np.full(count, np.bincount(train).argmax())}
@@ -195,29 +285,29 @@ def _blind_guesses(data: LabelledData, metric: str) -> dict[str, np.ndarray]:
 
 
 def _test_rows(
-    data: LabelledData, metric: str, choice: Choice, guessed: Callable[[Setting], np.ndarray]
+    data: LabelledData,
+    test: TaskScorer,
+    metric: str,
+    choice: Choice,
+    guessed: dict[str, np.ndarray],
 ) -> tuple[list[dict[str, Any]], str]:
-    """The choice and its rivals on test; and in words, how it does against the blind guess."""
-    test, blind, chosen = (
-        TaskScorer(data, "test"),
-        _blind_guesses(data, metric),
-        guessed(choice.best),
-    )
+    """The choice and its rivals on test; and in words, how it does against the blind guess.
+
+    `guessed` has the guesses of the choice and of the usual setting, under their variants.
+    """
+    chosen, usual = guessed[""], list(guessed)[-1]
+    blind = _blind_guesses(data, metric, len(test.rows))
     if "random" in blind:  # Tagging more words than training does may pay, even blindly.
         shuffled = np.random.default_rng(0).permutation(chosen)
         blind["random"] = max(blind["random"], shuffled, key=partial(test.score, metric))
-    places = {"": choice.best._asdict(), "raw-last-layer": choice.usual._asdict()}
+    places = {"": choice.best._asdict(), usual: choice.usual._asdict()}
     rows = [
         places.get(variant, {}) | {"variant": variant} | test.row(one_metric, guesses)
-        for variant, guesses in {
-            "": chosen,
-            "raw-last-layer": guessed(choice.usual),
-            **blind,
-        }.items()
+        for variant, guesses in (guessed | blind).items()
         for one_metric in metrics_of(data)
     ]
     baseline, guesses = blind.popitem()
-    gains = {"raw-last-layer": choice.gain, baseline: test.gain(metric, chosen, guesses)}
+    gains = {usual: choice.gain, baseline: test.gain(metric, chosen, guesses)}
     for rival, gain in gains.items():
         over = places[""] | {"variant": f"over-{rival}", "n": len(test.rows)}
         rows += [over | row for row in gain_rows(gain)]
@@ -226,12 +316,13 @@ def _test_rows(
 
 
 def _rows_of_other_sets(
-    others: dict[str, LabelledData], metric: str, guessed: dict[Setting, Any], *, offset: int
+    others: dict[str, LabelledData], metric: str, trials: dict[Setting, Trial], *, offset: int
 ) -> Iterator[dict[str, Any]]:
-    """`guessed` has a setting's guesses for each set, whose rows follow `offset` of the task's."""
+    """A trial has guesses for each set, whose rows follow `offset` of the task's."""
     for number, (name, other) in enumerate(others.items()):
         test, about = TaskScorer(other, "test"), {"task": name, "partial": other.partial}
-        for setting, guesses in guessed.items():
-            yield about | setting._asdict() | test.row(metric, guesses[number][test.rows - offset])
-        for variant, guesses in _blind_guesses(other, metric).items():
+        for setting, trial in trials.items():
+            guesses = trial.elsewhere[number][test.rows - offset]
+            yield about | setting._asdict() | test.row(metric, guesses)
+        for variant, guesses in _blind_guesses(other, metric, len(test.rows)).items():
             yield about | {"variant": variant} | test.row(metric, guesses)
