@@ -44,7 +44,7 @@ class LazyEncoder(Model):
         tokenise = self.pieces.of_words if spaced else self.pieces.of_unspaced
         requests = (of_spans(tokenise(_checked(words)), self.pooling) for words in sentences)
         total = len(sentences) if isinstance(sentences, Sized) else None
-        for chunk, states in stream(self.network, requests, self.layers, total=total):
+        for chunk, states in stream(self.network.at(self.site), requests, self.layers, total=total):
             ends = np.cumsum([len(sentence.places) for sentence in chunk])
             yield from (part.copy() for part in np.split(states, ends[:-1], axis=1))
 

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 OPTIONS = ("tokenizer", "revision", "device", "dtype", "bos", "untrained", "trust_remote_code")
 # The others say only where the model's content is found, and where it runs.
 _DECIDING = ("dtype", "bos", "untrained", "trust_remote_code")
-_SHAPE = ("depth", "dim", "causal", "takes_bos", "longest")
+_SHAPE = ("depth", "site_dims", "causal", "takes_bos", "longest")
+_SITES = ("residual", "attention_out", "mlp", "mlp_out")
 
 
 def _shape(name: str, doc: str) -> Any:
@@ -44,9 +45,10 @@ class Model:
     """
 
     has_head = False
+    site = "residual"
     _contents_seen: list[object] | None = None
     depth = _shape("depth", "The number of the last layer.")
-    dim = _shape("dim", "The neurons in a layer.")
+    site_dims = _shape("site_dims", "The neurons in a layer, at each site that the model has.")
     causal = _shape("causal", "Whether a piece's state depends only on the text up to it.")
     takes_bos = _shape("takes_bos", "Whether there is a BOS token that is not put before a text.")
     longest = _shape("longest", "The most pieces that it has positions for, special ones included.")
@@ -103,6 +105,28 @@ class Model:
         Model.__init__(other, self._location or self.in_memory, **self.options | own | options)
         other.name = self.name
         return other
+
+    def at_site(self, site: str) -> Self:
+        """A copy that reads or edits that site. Only the residual stream has a layer 0."""
+        if site not in _SITES:
+            raise unknown("site", site, _SITES)
+        if site == self.site:
+            return self
+        if site not in self.site_dims:
+            raise InputError(
+                f"{self.name} has no site {site}: its blocks are not all one attention and one MLP "
+                'that add to the residual stream, as in BERT or GPT-2. Use site="residual".'
+            )
+        if self.layers == [0]:
+            raise InputError(f"The embeddings have no {site}. Choose a layer from 1 on.")
+        other = self.with_options(layers=[layer for layer in self.layers if layer])
+        other.site = site
+        return other
+
+    @property
+    def dim(self) -> int:
+        """The neurons in a layer."""
+        return int(self.site_dims[self.site])
 
     def load(self) -> Self:
         """A copy that holds the weights. They go with it, so many models never fill the memory."""
@@ -168,6 +192,7 @@ class Model:
         if_any = {
             "tokenizer": _is_name(tokenizer) and tokenizer,
             "untrained": self.options["untrained"],
+            "site": self.site != "residual" and self.site,
             "folder": not self.commit and self._location,
             "in_memory": self.in_memory is not None,
             "chat_date": identity["chat_date"],
@@ -188,7 +213,7 @@ class Model:
     def _fingerprint(self) -> object:
         """For the cache: all that decides the states. The name, device and layers do not."""
         identity, meddling = self._identity, meddling_in(self.model) if self.is_loaded else []
-        return [identity["weights"][self.pooling], identity["chat_template"], meddling]
+        return [identity["weights"][self.pooling], identity["chat_template"], meddling, self.site]
 
     @cached_property
     def commit(self) -> str | None:

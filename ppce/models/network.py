@@ -16,6 +16,7 @@ from ppce.models import unpadded
 from ppce.models.batching import PIECES_PER_BATCH, PIECES_PER_ROW, SHARE_OF_PADDING, padded_batches
 from ppce.models.identity import meddling_in
 from ppce.models.pieces import PieceTokenizer
+from ppce.models.sites import Site, find_sites
 from ppce.support.devices import is_out_of_memory, out_of_memory
 from ppce.support.errors import InputError, check_layers, first_line
 
@@ -36,8 +37,10 @@ class Network:
 
     `whole` is the model as it was loaded, and `model` the same without its head. `longest` is how
     many pieces it has positions for. `minds_padding` says that padding reaches a sentence's states
-    in spite of the attention mask.
+    in spite of the attention mask. Its states are those of `site`, which has `dim` neurons.
     """
+
+    site = "residual"
 
     def __init__(
         self, name: str, whole: Any, pieces: PieceTokenizer, *, with_head: bool = False
@@ -98,6 +101,13 @@ class Network:
                     f"The first states that {name} gives are not its embeddings, so its layers "
                     "can't be numbered. Choose another model."
                 )
+        self._sites: list[dict[str, Site]] = []
+        if self.blocks is not None:
+            run = partial(model, **self.inputs([[a, b, c, d, e]]), **self.options)
+            self._sites = find_sites(self.blocks, run, rounding)
+        # The neurons of each site that the model has.
+        self.site_dims = {"residual": self.dim}
+        self.site_dims |= {name: site.width for one in self._sites for name, site in one.items()}
         self._may_unpad = self._is_same_in_one_row()
         # The pieces in a batch. A pass that runs out of memory lowers it.
         self.budget = PIECES_PER_ROW if self._may_unpad else PIECES_PER_BATCH[model.device.type]
@@ -106,6 +116,14 @@ class Network:
     def needs_no_padding(self) -> bool:
         """A user's hook expects a row for each sentence, so it rules out one long row."""
         return self._may_unpad and not meddling_in(self.model)
+
+    def at(self, site: str) -> "Network":
+        """A copy that reads and edits one of `site_dims`."""
+        if site == self.site:
+            return self
+        other = copy.copy(self)
+        other.site, other.dim = site, self.site_dims[site]
+        return other
 
     def without_frames(self) -> "Network":
         """A copy that puts no special token around what it is given."""
@@ -230,9 +248,15 @@ class Network:
     def editing(self, layer: int, edit: Callable[[torch.Tensor], torch.Tensor]) -> Any:
         """A context in which any pass computes all that follows a layer from `edit(its states)`.
 
-        The states are (batch, length, dim), padded on the right.
+        The states are (batch, length, dim), padded on the right. Inside OPT's blocks, for one, the
+        first two axes are joined.
         """
-        check_layers([layer], range(self.depth + 1))
+        check_layers([layer], range(0 if self.site == "residual" else 1, self.depth + 1))
+        if self.site != "residual":
+            module = self._sites[layer - 1][self.site].module
+            if self.site == "mlp":
+                return module.register_forward_pre_hook(lambda _, args: edit(*args))
+            return module.register_forward_hook(lambda _, __, output: edit(output))
 
         def before_block(_: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             if args:
@@ -255,12 +279,31 @@ class Network:
 
     def _states(self, inputs: dict[str, Any], layers: Sequence[int]) -> list[torch.Tensor]:
         with _TURN:
+            if self.site != "residual":
+                return self._inside_blocks(inputs, layers)
             if self.blocks is None or max(layers) == self.depth:
                 states = self._all_states(inputs)
             else:
                 # Cutting the list of blocks would put the final LayerNorm on a middle layer.
                 states = self._block_inputs(self.blocks, inputs, max(layers))
         return [states[layer] for layer in layers]
+
+    @torch.inference_mode()
+    def _inside_blocks(self, inputs: dict[str, Any], layers: Sequence[int]) -> list[torch.Tensor]:
+        seen = {}
+
+        def record(layer: int, states: torch.Tensor) -> torch.Tensor:
+            # A copy, as Falcon's blocks add in place.
+            seen[layer] = states.to(self.model.device, copy=True)
+            if layer == max(layers):
+                raise _DeepEnoughError
+            return states
+
+        with ExitStack() as hooks, suppress(_DeepEnoughError):
+            for layer in layers:
+                hooks.enter_context(self.editing(layer, partial(record, layer)))
+            self.model(**inputs, **self.options)
+        return [seen[layer].reshape(*inputs["input_ids"].shape, -1) for layer in layers]
 
 
 def _differ(states: torch.Tensor, others: torch.Tensor, noise: float = _NOISE) -> bool:

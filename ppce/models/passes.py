@@ -1,6 +1,7 @@
 """The one pass of a model: ids and weighted positions go in, and pooled states come out.
 
-To change a layer's states on the way, run it inside `Network.editing`.
+To read another site, give it `Network.at(site)`. To change a layer's states on the way, run it
+inside `Network.editing`.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -25,6 +26,7 @@ def stream(
 ) -> Iterator[tuple[list[Request], np.ndarray]]:
     """One chunk of the `total` requests after another, each with what `pool` gives for it."""
     size = _BATCHES_PER_CHUNK * PIECES_PER_BATCH[network.model.device.type]
+    size = size * network.site_dims["residual"] // network.dim  # An MLP's states are wider.
     with progress("Encoding", unit="texts", total=total) as advance:
         for chunk in _chunks(requests, size):
             yield chunk, pool(network, chunk, layers, advance, steps=len(chunk)).cpu().numpy()

@@ -71,8 +71,9 @@ class TextReader:
         encoder.refresh()
         _check_prompt(encoder, reading)
         self.encoder, self._reading = encoder, reading
+        network = encoder.network.at(encoder.site)
         # A chat template writes the special tokens itself.
-        self.network = encoder.network.without_frames() if reading.chat else encoder.network
+        self.network = network.without_frames() if reading.chat else network
         self.pieces, self.frame = self.network.pieces, self.network.pieces.frames["input_ids"]
         self.specials = self.pieces.framed([])
         marker = "\ue000"  # For private use, so no template holds it.

@@ -38,7 +38,7 @@ class States(TokenStates):
         split: Each sentence's split, if the texts came from a data set that has splits.
         given_splits: The names of those that came with the data set, and were not drawn.
         partial: Whether the texts are only a sample of their data set.
-        source: The model, revision, pooling and other settings, to record with results.
+        source: The model, revision, site, pooling and other settings, to record with results.
     """
 
     unit: str
@@ -75,8 +75,9 @@ class States(TokenStates):
 
     @property
     def name(self) -> str:
-        """For the `model` column of results: an untrained copy must not pass for the model."""
-        return str(self.source["model"]) + (" (untrained)" if "untrained" in self.source else "")
+        """For the `model` column of results: an untrained copy or a site is a line of its own."""
+        marks = ["untrained" in self.source and "untrained", self.source.get("site")]
+        return str(self.source["model"]) + "".join(f" ({mark})" for mark in marks if mark)
 
     @property
     def depth(self) -> int:
@@ -148,6 +149,7 @@ def states(
     texts: Any,
     *,
     layers: Any = None,
+    site: str = "residual",
     pooling: str | None = None,
     template: str | None = None,
     chat: bool = False,
@@ -168,6 +170,9 @@ def states(
             `read_treebank` return.
         layers: A number, a list, a text such as "0,4-8", "last" or "few". 0 is the embedding
             layer. All by default.
+        site: Where in a layer to read. "residual" is the state that a block hands on. "mlp" has the
+            MLP's neurons, after the activation and any gate. "attention_out" and "mlp_out" are what
+            those parts add to the residual stream. These three have no layer 0, so it is left out.
         pooling: How a text's or a word's pieces become one vector: "mean", "first" or "last", and
             for texts also "max" or "cls". By default the mean, or an Encoder's own pooling.
         template: A prompt with {text} in it, which the model reads in each text's place. Its
@@ -203,6 +208,7 @@ def states(
     pooling, chosen = pooling or encoder.pooling, {} if layers is None else {"layers": layers}
     # An encoder's own pooling is that of words. A text's is asked for apart from it.
     encoder = encoder.with_options(pooling=pooling if unit == "word" else "mean", **chosen)
+    encoder = encoder.at_site(site)
     source = {**getattr(texts, "source", {}), **encoder.source, "pooling": pooling, **prompting}
     if unit == "word":
         spaced = getattr(texts, "spaced", is_spaced(language)) if spaced is None else spaced

@@ -27,8 +27,8 @@ from ppce.support.private_paths import HIDDEN, recall_path, remember_path
 
 # What makes the same features again. A file never decides trust_remote_code.
 _OPTIONS = ("model", "revision", "tokenizer", "bos", "dtype", "untrained")
-_OF_THE_TEXTS = ("pooling", "template", "chat", "spaced")
-_DECIDE_THE_STATES = ("pooling", "template", "chat", "bos", "untrained")
+_OF_THE_TEXTS = ("site", "pooling", "template", "chat", "spaced")
+_DECIDE_THE_STATES = ("site", "pooling", "template", "chat", "bos", "untrained")
 
 
 class _Training(NamedTuple):

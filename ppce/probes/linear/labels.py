@@ -85,7 +85,7 @@ def with_other_test(data: LabelledData, states: States, name: str, test_set: Any
     theirs, labels = test_set
     other = of_kind(theirs, labels, numeric=data.is_numeric)
     ours, found = (one.source | {"unit": one.unit, "width": one.dim} for one in (states, theirs))
-    for fact in ("unit", "width", "weights", "pooling", "template", "chat"):
+    for fact in ("unit", "width", "weights", "site", "pooling", "template", "chat"):
         if ours.get(fact) != found.get(fact):
             raise InputError(
                 f"The states of {name} and of {data.name} differ in their {fact}. Make them with "
