@@ -1,3 +1,4 @@
+from .analyses.interventions import intervene as intervene
 from .data.formats.benchmark_files import read_similarity as read_similarity
 from .data.formats.labelled_files import read_labelled as read_labelled
 from .data.treebanks import read_treebank as read_treebank

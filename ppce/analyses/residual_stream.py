@@ -1,7 +1,6 @@
 """A decoder's state at every piece and layer: read it, replace it, and decode it."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from ppce.analyses.interventions import scored
 from ppce.cache import cached, planning
 from ppce.embeddings.states.states import States, is_list
 from ppce.models.batching import Request
 from ppce.models.language_model import Blanks, LazyModel
 from ppce.support.errors import InputError
-from ppce.support.progress import progress
 from ppce.support.resources import require_memory
 
 
@@ -145,18 +144,7 @@ def _losses(model: LazyModel, texts: list[str], layer: int | None, states: Any) 
     if layer is not None and np.shape(states) != (shape := (int(sum(counts + 1)), model.dim)):
         raise InputError(f"states must have the layer's shape, {shape}, not {np.shape(states)}.")
     by_text = [] if layer is None else np.split(np.asarray(states), np.cumsum(counts + 1))
-
-    def replaced(batch: list[int], old: torch.Tensor) -> torch.Tensor:
-        new = old.clone()
-        for row, number in zip(new, batch, strict=True):
-            row[: counts[number] + 1] = torch.tensor(by_text[number])
-        return new
-
-    with progress("Measuring the loss", unit="texts", total=len(texts)) as advance, torch.no_grad():
-        for batch in model.network.batches([one.ids for one in blanks]):
-            edit = partial(replaced, batch)
-            with nullcontext() if layer is None else model.network.editing(layer, edit):
-                losses, _ = model.losses([blanks[number] for number in batch])
-            nats[batch] = [float(own.sum()) for own in losses.split(counts[batch].tolist())]
-            advance(len(batch))
+    replace = None if layer is None else lambda number, _: by_text[number]
+    for number, _, loss in scored(model, blanks, layer, replace):
+        nats[number] = loss
     return Losses(nats, counts)

@@ -125,14 +125,20 @@ class LazyModel(Model):
             return "longer than the model's window"
         return "nothing before the blank" if blanks.places[0] + self.network.offset < 0 else ""
 
-    def exercise(self, ids: list[int], rng: np.random.Generator) -> Blanks:
-        """The model's own task: each next piece, or 15% of them masked. It is cut to the window."""
+    def exercise(
+        self, ids: list[int], rng: np.random.Generator, *, spared: Sequence[int] = ()
+    ) -> Blanks:
+        """The model's own task: each next piece, or 15% of them masked. It is cut to the window.
+
+        No mask is drawn at the places that are `spared`.
+        """
         ids = ids[: self.network.width]
         if self.causal:
             first = 0 if self.network.offset else 1
             return Blanks(ids, list(range(first - 1, len(ids) - 1)), ids[first:])
-        count = max(1, round(_SHARE_MASKED * len(ids)))
-        places = sorted(rng.choice(len(ids), count, replace=False).tolist())
+        free = [place for place in range(len(ids)) if place not in spared]
+        count = min(len(free), max(1, round(_SHARE_MASKED * len(free))))
+        places = sorted(rng.choice(free, count, replace=False).tolist())
         masked = [self.tokenizer.mask_token_id if n in places else id for n, id in enumerate(ids)]
         return Blanks(masked, places, [ids[place] for place in places])
 

@@ -245,7 +245,7 @@ class Network:
             return not _differ(self._all_states(row)[-1][0], expected)
         return False
 
-    def editing(self, layer: int, edit: Callable[[torch.Tensor], torch.Tensor]) -> Any:
+    def editing(self, layer: Any, edit: Callable[[torch.Tensor], torch.Tensor]) -> Any:
         """A context in which any pass computes all that follows a layer from `edit(its states)`.
 
         The states are (batch, length, dim), padded on the right. Inside OPT's blocks, for one, the
