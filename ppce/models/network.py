@@ -177,33 +177,14 @@ class Network:
 
     def _find_blocks(self, probe: dict[str, torch.Tensor], states: Sequence[torch.Tensor]) -> Any:
         """The list of blocks whose inputs are the hidden states, if the model has one."""
+        trial = copy.copy(self)
         for blocks in self.model.modules():
             if isinstance(blocks, torch.nn.ModuleList) and len(blocks) == self.depth > 0:
-                seen = self._block_inputs(blocks, probe, self.depth - 1)
-                if len(seen) == self.depth and all(map(torch.equal, seen, states)):
-                    return blocks
+                trial.blocks = blocks
+                with suppress(KeyError):  # They are never called, or are given no states.
+                    if all(map(torch.equal, trial._recorded(probe, range(self.depth)), states)):
+                        return blocks
         return None
-
-    @torch.inference_mode()
-    def _block_inputs(
-        self, blocks: Any, inputs: dict[str, torch.Tensor], deepest: int
-    ) -> list[torch.Tensor]:
-        seen: list[torch.Tensor] = []
-
-        def record(layer: int, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-            states = args[0] if args else kwargs.get("hidden_states", torch.empty(0, 0))
-            # XLNet's blocks have the positions on the first axis.
-            is_turned = self.model.config.model_type == "xlnet"
-            seen.append((states.transpose(0, 1) if is_turned else states).to(self.model.device))
-            if layer == deepest:
-                raise _DeepEnoughError
-
-        with ExitStack() as hooks, suppress(_DeepEnoughError):
-            for layer in range(deepest + 1):
-                hook = partial(record, layer)
-                hooks.enter_context(blocks[layer].register_forward_pre_hook(hook, with_kwargs=True))
-            self.model(**inputs, **self.options)
-        return seen
 
     def batches(
         self, texts: Sequence[list[int]], *, in_one_row: bool = False
@@ -279,22 +260,24 @@ class Network:
 
     def _states(self, inputs: dict[str, Any], layers: Sequence[int]) -> list[torch.Tensor]:
         with _TURN:
-            if self.site != "residual":
-                return self._inside_blocks(inputs, layers)
-            if self.blocks is None or max(layers) == self.depth:
+            if self.site == "residual" and (self.blocks is None or max(layers) == self.depth):
                 states = self._all_states(inputs)
-            else:
-                # Cutting the list of blocks would put the final LayerNorm on a middle layer.
-                states = self._block_inputs(self.blocks, inputs, max(layers))
-        return [states[layer] for layer in layers]
+                return [states[layer] for layer in layers]
+            shape = (len(inputs["input_ids"]), -1, self.dim)
+            return [states.reshape(shape) for states in self._recorded(inputs, layers)]
 
     @torch.inference_mode()
-    def _inside_blocks(self, inputs: dict[str, Any], layers: Sequence[int]) -> list[torch.Tensor]:
+    def _recorded(self, inputs: dict[str, Any], layers: Sequence[int]) -> list[torch.Tensor]:
+        """By edits that change nothing, of which the deepest ends the pass.
+
+        Cutting the list of blocks instead would put the final LayerNorm on a middle layer.
+        """
         seen = {}
 
         def record(layer: int, states: torch.Tensor) -> torch.Tensor:
-            # A copy, as Falcon's blocks add in place.
-            seen[layer] = states.to(self.model.device, copy=True)
+            # XLNet's blocks have the positions on the first axis, and Falcon's add in place.
+            own = states.transpose(0, 1) if self.model.config.model_type == "xlnet" else states
+            seen[layer] = own.to(self.model.device, copy=self.site != "residual")
             if layer == max(layers):
                 raise _DeepEnoughError
             return states
@@ -303,7 +286,7 @@ class Network:
             for layer in layers:
                 hooks.enter_context(self.editing(layer, partial(record, layer)))
             self.model(**inputs, **self.options)
-        return [seen[layer].reshape(*inputs["input_ids"].shape, -1) for layer in layers]
+        return [seen[layer] for layer in layers]
 
 
 def _differ(states: torch.Tensor, others: torch.Tensor, noise: float = _NOISE) -> bool:
