@@ -32,34 +32,34 @@ def entries(kind):
 
 
 def test_a_second_asking_loads_no_model(tiny_model, contexts, embeddings, monkeypatch):
-    cached_passes.extract(LazyEncoder(tiny_model("bert")), contexts)
+    cached_passes.cached_embeddings(LazyEncoder(tiny_model("bert")), contexts)
     monkeypatch.setattr(transformers.AutoConfig, "from_pretrained", None)
     lazy = LazyEncoder(tiny_model("bert"), layers=[2])
-    again = cached_passes.extract(lazy, contexts)
+    again = cached_passes.cached_embeddings(lazy, contexts)
     assert (again.layers, len(entries("embeddings"))) == ([2], 1)
     np.testing.assert_allclose(again.vectors(), embeddings.vectors(layer=2), atol=1e-5)
 
 
 def test_new_weights_or_settings_miss_and_a_new_name_does_not(tiny_model, contexts, tmp_path):
     copy = shutil.copytree(tiny_model("gpt2"), tmp_path / "copy")
-    cached_passes.extract(LazyEncoder(tiny_model("gpt2")), contexts)
-    assert cached_passes.extract(LazyEncoder(copy), contexts).source["model"] == str(copy)
+    cached_passes.cached_embeddings(LazyEncoder(tiny_model("gpt2")), contexts)
+    assert cached_passes.cached_embeddings(LazyEncoder(copy), contexts).source["model"] == str(copy)
     assert len(entries("embeddings")) == 1
     for option in ({"pooling": "last"}, {"bos": True}, {"dtype": "bfloat16"}):
-        cached_passes.extract(LazyEncoder(copy, **option), contexts)
+        cached_passes.cached_embeddings(LazyEncoder(copy, **option), contexts)
     tiny.save_model("gpt2", copy, seed=1)
-    cached_passes.extract(LazyEncoder(copy), contexts)
+    cached_passes.cached_embeddings(LazyEncoder(copy), contexts)
     assert len(entries("embeddings")) == 5
 
 
 def test_contexts_follow_the_files_content(corpus, tmp_path):
     file = shutil.copy(corpus, tmp_path / "corpus.txt")
-    first = cached_passes.sample_contexts(file, ["cat"], max_contexts=3)
+    first = cached_passes.cached_contexts(file, ["cat"], max_contexts=3)
     assert first.sentences == ppce.sample_contexts(file, ["cat"], max_contexts=3).sentences
-    assert cached_passes.sample_contexts(file, ["cat"], max_contexts=3, seed=0) == first
+    assert cached_passes.cached_contexts(file, ["cat"], max_contexts=3, seed=0) == first
     assert len(entries("contexts")) == 1
     file.write_text("A cat.")
-    assert len(cached_passes.sample_contexts(file, ["cat"], max_contexts=3)) == 1
+    assert len(cached_passes.cached_contexts(file, ["cat"], max_contexts=3)) == 1
 
 
 def test_cached_scores_equal_fresh_ones(embeddings, corpus):
@@ -72,12 +72,13 @@ def test_cached_scores_equal_fresh_ones(embeddings, corpus):
 
 
 def test_a_damaged_entry_is_made_again(encoder, contexts, embeddings):
-    cached_passes.extract(encoder, contexts)
+    cached_passes.cached_embeddings(encoder, contexts)
     (entry,) = entries("embeddings")
     entry.write_bytes(entry.read_bytes()[:-4] + b"\xff" * 4)
     entry.with_suffix(".checkpoint").write_bytes(b"damaged too")
     np.testing.assert_array_equal(
-        cached_passes.extract(encoder, contexts).vectors(layer=3), embeddings.vectors(layer=3)
+        cached_passes.cached_embeddings(encoder, contexts).vectors(layer=3),
+        embeddings.vectors(layer=3),
     )
 
 
@@ -107,14 +108,14 @@ def test_token_states_resume_and_mend(encoder, monkeypatch):
     monkeypatch.setenv("PPCE_CHECKPOINT_SECONDS", "0")
     monkeypatch.setattr(encoder, "iter_encode", stops_once)
     with pytest.raises(KeyboardInterrupt):
-        cached_passes.token_states(encoder, sentences)
-    tokens = cached_passes.token_states(encoder, sentences)
+        ppce.states(encoder, sentences)
+    tokens = ppce.states(encoder, sentences)
     np.testing.assert_allclose(tiny.stacked(tokens), expected, atol=1e-5)
     assert tokens.position[tokens.sentence == 4].tolist() == list(range(len(sentences[4])))
 
     next((cache_root() / "tokens").glob("*.float32")).write_bytes(b"damaged")
     np.testing.assert_allclose(
-        cached_passes.token_states(encoder, sentences).by_layer[2], expected[:, 2], atol=1e-5
+        ppce.states(encoder, sentences).by_layer[2], expected[:, 2], atol=1e-5
     )
     assert asked == [30, 20, 30]
 
@@ -136,30 +137,28 @@ def test_token_files_that_are_shorter_than_their_checkpoint_are_begun_again(tmp_
 
 def test_large_token_files_are_checked_once_until_they_change(encoder, monkeypatch):
     sentences = [line.split() for line in tiny.sentences(30)]
-    expected = np.array(cached_passes.token_states(encoder, sentences).by_layer[0])
+    expected = np.array(ppce.states(encoder, sentences).by_layer[0])
     monkeypatch.setattr(store, "BYTES_HASHED_AFRESH", 64)
-    cached_passes.token_states(encoder, sentences)
+    ppce.states(encoder, sentences)
     with monkeypatch.context() as patched:
         patched.setattr(store, "file_sha256", None)
-        cached_passes.token_states(encoder, sentences)
+        ppce.states(encoder, sentences)
 
     time.sleep(0.05)  # A file's clock moves in ticks.
     for file in (cache_root() / "tokens").glob("*.float32"):
         file.write_bytes(bytes(file.stat().st_size))
-    np.testing.assert_allclose(
-        cached_passes.token_states(encoder, sentences).by_layer[0], expected, atol=1e-5
-    )
+    np.testing.assert_allclose(ppce.states(encoder, sentences).by_layer[0], expected, atol=1e-5)
 
 
 def test_shards_merge_into_the_single_extraction(encoder, contexts, embeddings, monkeypatch):
     monkeypatch.setattr(extraction, "OCCURRENCES_PER_BLOCK", 100)
     for shard in (6, 2, 0, 1, 3, 5, 4):  # More shards than blocks.
         assert not entries("embeddings")
-        cached_passes.extract_shard(encoder, contexts, shard=shard, shards=7)
+        cached_passes.cache_shard(encoder, contexts, shard=shard, shards=7)
         if shard == 1:
             entries("shards")[0].write_bytes(b"damaged")
     monkeypatch.setattr(encoder.network, "piece_states", None)
-    merged = cached_passes.extract(encoder, contexts)
+    merged = cached_passes.cached_embeddings(encoder, contexts)
     assert (merged.counts.tolist(), entries("shards")) == (embeddings.counts.tolist(), [])
     for method in ("raw", "ulen", "minmax", "abtt+zscore"):
         np.testing.assert_allclose(
@@ -185,7 +184,7 @@ def test_a_lock_dies_with_its_holder(tmp_path):
 
 
 def test_pruning_spares_what_is_used_locked_or_a_strangers(encoder, contexts, capsys):
-    cached_passes.extract(encoder, contexts)
+    cached_passes.cached_embeddings(encoder, contexts)
     score, made = cached(lambda key: key, kind="scores"), []
     for key in range(3):
         score(key)
@@ -223,7 +222,7 @@ def test_pruning_touches_only_what_the_cache_wrote(embeddings):
 def test_text_states_have_a_row_a_text(encoder):
     texts = tiny.sentences(5)
     for pooling in ("mean", "last"):
-        found = cached_passes.text_states(encoder, texts, pooling=pooling)
+        found = ppce.states(encoder, texts, pooling=pooling)
         np.testing.assert_allclose(tiny.stacked(found), encoder.embed(texts, pooling=pooling))
     assert found.lengths.tolist() == [1] * 5
     assert (len(found), len(found.layers), found.dim) == (5, 4, encoder.dim)
@@ -243,7 +242,7 @@ def test_a_shuffled_control_and_the_original_keep_their_own_scores(
     }
 
     def score(name, **options):
-        tokens = cached_passes.token_states(encoder, [[word] for word in words])
+        tokens = ppce.states(encoder, [[word] for word in words])
         tokens.by_layer[1] = shuffles[name](tokens.by_layer[1])
         states = ppce.States.of(tokens.by_layer[1][:, None])
         results = ppce.probe(states, words, methods=["zscore"], splits=split, **options)
@@ -262,7 +261,7 @@ import sys, ppce
 from ppce.cache import fingerprint
 from ppce.embeddings import cached_passes
 
-print(fingerprint(cached_passes.extract), fingerprint(ppce.probe), "torch" in sys.modules)
+print(fingerprint(cached_passes.cached_embeddings), fingerprint(ppce.probe), "torch" in sys.modules)
 """
 
 
@@ -331,4 +330,4 @@ def test_a_model_that_changes_on_disk_after_its_first_use_is_refused(tmp_path):
     assert lazy.layers == [0, 1, 2, 3]
     tiny.save_model("bert", tmp_path / "model", seed=1)
     with pytest.raises(ValueError, match="changed during this run"):
-        cached_passes.token_states(lazy, [["cat"]])
+        ppce.states(lazy, [["cat"]])

@@ -12,7 +12,7 @@ from ppce.data.labelled import LabelledData
 from ppce.data.treebanks import read_conllu, read_treebank
 from ppce.embeddings import imported_token_states
 from ppce.embeddings.states.probe_input import Features, Held
-from ppce.embeddings.states.token_states import TokenStates
+from ppce.embeddings.states.states import States
 from ppce.probes import NeuronAnalysis, Tags
 from ppce.probes.neurons import ranking as neurons
 from tests import tiny
@@ -36,7 +36,7 @@ def planted():
     rng = np.random.default_rng(0)
     labels, states = rng.integers(4, size=4000), rng.normal(size=(4000, 120)).astype(np.float32)
     states[np.arange(4000), np.take(PLANTED, labels)] += 4
-    return TokenStates.of(states.reshape(4000, 3, 40)), labels
+    return States.of(states.reshape(4000, 3, 40)), labels
 
 
 def probe(analysis, **options):
@@ -68,7 +68,7 @@ def test_adams_probe_predicts_numbers_in_their_own_unit(planted):
 def test_statistics_come_from_the_training_tokens_alone(method, planted):
     states = tiny.stacked(planted[0])
     states[3000:] += 100
-    features = Features(TokenStates.of(states), method, train=ROWS["train"])
+    features = Features(States.of(states), method, train=ROWS["train"])
     expected = np.hstack(
         [the_obvious_way(method, states[:3000, layer].astype(float)) for layer in range(3)]
     )

@@ -6,7 +6,7 @@ from sklearn.linear_model import Ridge
 
 import ppce
 from ppce.data.treebanks import Token, Treebank, read_treebank
-from ppce.embeddings.states.token_states import TokenStates
+from ppce.embeddings.states.states import States
 from ppce.probes import Tags
 from ppce.probes.linguistic.probe_tasks import NAMES, read_probe_tasks, task_of_treebank
 from ppce.probes.training.adam_probe import Classified, train_classifier
@@ -108,7 +108,7 @@ def test_word_order_pairs_each_label_with_its_own_states(tmp_path):
     bank = read_treebank(tiny.save_parsed(tmp_path / "bank"))
     task = task_of_treebank("word-order", bank)
     tokens = [
-        TokenStates({0: np.full((sum(map(len, some)), 1), mark)}, np.array(list(map(len, some))))
+        States.of(np.full((sum(map(len, some)), 1), mark), some)
         for mark, some in enumerate(task.texts(bank))
     ]
     assert task.classes == ["original", "shifted"]
@@ -143,7 +143,7 @@ def test_a_file_needs_no_treebank_and_its_method_is_fitted_on_train(tmp_path):
     assert (bank, task.is_cut) == (None, False)
 
     states = RNG.normal(size=(60, 3)).astype(np.float32)
-    found = task.vectors([TokenStates({4: states}, np.ones(60, int))], layer=4, method="center")
+    found = task.vectors([States.of({4: states})], layer=4, method="center")
     np.testing.assert_allclose(found, states - states[:20].mean(axis=0), atol=1e-6)
     with pytest.raises(ValueError, match="Several tasks are called mine"):
         read_probe_tasks([str(tmp_path / "mine.txt")] * 2)

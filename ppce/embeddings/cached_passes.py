@@ -25,8 +25,6 @@ from ppce.cache.store import (
     made_once,
 )
 from ppce.data.corpora import Corpus, CorpusLike, find_corpus
-from ppce.data.neurox import ActivationFiles
-from ppce.embeddings.states.token_states import TokenStates
 from ppce.embeddings.words import extraction, sampling
 from ppce.embeddings.words.contexts import Contexts, Sample
 from ppce.embeddings.words.corpus_reading import fill_reservoirs
@@ -37,12 +35,11 @@ from ppce.embeddings.words.word_embeddings import Embeddings
 from ppce.models.encoder import LazyEncoder
 from ppce.support import storage
 from ppce.support.errors import check_integer
-from ppce.support.files import PathLike, json_sha256
-from ppce.support.layers import choose_layers
+from ppce.support.files import json_sha256
 from ppce.support.resources import require_disk
 
 
-def sample_contexts(corpus: CorpusLike, words: Iterable[str], **options: Any) -> Contexts:
+def cached_contexts(corpus: CorpusLike, words: Iterable[str], **options: Any) -> Contexts:
     """`ppce.sample_contexts`, with the same arguments. The corpus counts by its files' content."""
     listed, found = words if isinstance(words, str) else list(words), find_corpus(corpus)
     call = inspect.signature(sampling.sample_contexts).bind_partial(**options)
@@ -75,9 +72,9 @@ def sample_sentences(
     `seed`, `language` and `segmenter` are as for `sample_contexts`.
 
         sample = sample_sentences("wikipedia", 1000)
-        tokens = token_states(encoder, sample.sentences, spaced=sample.spaced)
+        states = ppce.states(encoder, sample)
     """
-    splitter, found = make_segmenter(segmenter, language_code(language)), find_corpus(corpus)
+    splitter, found = make_segmenter(segmenter, language), find_corpus(corpus)
     texts = _lowest_keys(found, count, seed, language_code(language))
     sentences = [[token for token in splitter.tokens(text) if token.strip()] for text in texts]
     source = {"corpus": found.name, "partial": found.partial}
@@ -111,13 +108,11 @@ def _lowest_keys(
     return [text for _, text in chosen]
 
 
-def _loaded(encoder: LazyEncoder, entry: Path) -> LazyEncoder:
-    """With the entry's layers, which are more than were asked for if a larger one is mended."""
-    return encoder.with_options(layers=layers_in(entry))
+def _entry_for(kind: str, layers: list[int], *makers: object) -> Path:
+    """`makers` are the code and the data that decide the entry, whatever its layers.
 
-
-def entry_for(kind: str, layers: list[int], *makers: object) -> Path:
-    """`makers` are the code and the data that decide the entry, whatever its layers."""
+    It has more layers than were asked for, if a larger one is there to be read or mended.
+    """
     try:
         return layered_entry(kind, fingerprint(*makers), layers)
     except UnknownContentError as reason:
@@ -125,7 +120,7 @@ def entry_for(kind: str, layers: list[int], *makers: object) -> Path:
         return layered_entry(kind, uuid.uuid4().hex, layers)
 
 
-def model_key(encoder: LazyEncoder, *, chat: bool = False) -> list[object]:
+def model_key(encoder: LazyEncoder) -> list[object]:
     """The same for an `Encoder` and a lazy one, at any layers."""
     subclasses = [kind for kind in type(encoder).__mro__ if not kind.__module__.startswith("ppce.")]
     return [encoder._fingerprint(), LazyEncoder, subclasses]
@@ -133,17 +128,11 @@ def model_key(encoder: LazyEncoder, *, chat: bool = False) -> list[object]:
 
 def _embeddings_entry(encoder: LazyEncoder, contexts: Contexts) -> Path:
     text = json_sha256([contexts.words, contexts.sentences, contexts.spaced])
-    return entry_for("embeddings", encoder.layers, _tally, model_key(encoder), text)
+    return _entry_for("embeddings", encoder.layers, _tally, model_key(encoder), text)
 
 
-def extract(encoder: LazyEncoder, contexts: Contexts) -> Embeddings:
-    """Each word's embedding at each of the encoder's layers: the mean over its contexts.
-
-    `encoder` is an `Encoder` or a `LazyEncoder`, and `contexts` what `sample_contexts` returns.
-
-        contexts = sample_contexts("wikipedia", ["bank", "river"], max_contexts=10)
-        extract(encoder, contexts).vectors(layer=8, method="zscore")
-    """
+def cached_embeddings(encoder: LazyEncoder, contexts: Contexts) -> Embeddings:
+    """`ppce.extract`, which loads the model only if the cache lacks the result."""
 
     def make(path: Path) -> None:
         storage.write(path, *_tally(encoder, contexts, path))
@@ -157,8 +146,8 @@ def extract(encoder: LazyEncoder, contexts: Contexts) -> Embeddings:
     return extraction.embeddings_of((header, tensors), encoder, contexts)
 
 
-def extract_shard(encoder: LazyEncoder, contexts: Contexts, *, shard: int, shards: int) -> None:
-    """Do one share of `extract`'s work. Whoever finishes the last share merges them."""
+def cache_shard(encoder: LazyEncoder, contexts: Contexts, *, shard: int, shards: int) -> None:
+    """Do one share of `cached_embeddings`' work. Whoever finishes the last share merges them."""
     entry = _embeddings_entry(encoder, contexts)
     parts = [
         entry.parent.with_name("shards") / f"{entry.stem}-{n + 1}of{shards}{entry.suffix}"
@@ -195,74 +184,53 @@ def _tally(encoder: LazyEncoder, contexts: Contexts, entry: Path, **share: int) 
         f"Extracting {words:,} words at {layers} layers",
         f"{extraction.SHRINK_ADVICE} Or run ppce cache prune, or move PPCE_CACHE.",
     )
-    loaded = _loaded(encoder, entry)
+    loaded = encoder.with_options(layers=layers_in(entry))
     return from_checkpoint(
-        entry, lambda file: extraction.extract_shard(loaded, contexts, checkpoint=file, **share)
+        entry, lambda file: extraction.tally_of(loaded, contexts, checkpoint=file, **share)
     )
 
 
-def token_states(
-    encoder: LazyEncoder, sentences: Sequence[Sequence[str]], *, spaced: bool = True
-) -> TokenStates:
-    """The states of every word at the encoder's layers, read-only and mapped from the disk.
+def stored_states(
+    states_of: Callable[[Any, list[int]], Iterable[np.ndarray]],
+    items: Sequence[Any],
+    *makers: object,
+    layers: list[int],
+    shape: tuple[int, int],
+) -> dict[int, np.ndarray]:
+    """For each layer an array of `shape`, (rows, dim), read-only and mapped from the disk.
 
-    Each sentence is a list of words. `spaced=False` is for words that are written with no spaces
-    between them, as in Chinese.
-
-        tokens = token_states(encoder, [["The", "river", "bank"]])
-        tokens.by_layer[8]  # (3, dim)
+    `states_of(items, layers)` yields an array (layers, rows, dim) for each item. `makers` are all
+    else that decides them, the calling code included.
     """
+    entry = _entry_for("tokens", layers, stored_states, items, *makers)
+
+    def make(path: Path) -> None:
+        token_files.write(path, lambda done: states_of(items[done:], layers_in(path)), shape=shape)
+
+    return made_once(entry, read=lambda path: token_files.read(path, layers, shape), make=make)
+
+
+def word_states(
+    encoder: LazyEncoder, sentences: Sequence[Sequence[str]], *, spaced: bool
+) -> dict[int, np.ndarray]:
+    """`encoder.encode`, stored: a row for each word."""
+
+    def states_of(some: list[list[str]], layers: list[int]) -> Iterable[np.ndarray]:
+        return encoder.with_options(layers=layers).iter_encode(some, spaced=spaced)
+
     words = [list(map(str, sentence)) for sentence in sentences]  # NumPy has strings of its own.
-    entry = entry_for("tokens", encoder.layers, token_states, model_key(encoder), words, spaced)
-
-    def states_from(start: int) -> Iterable[np.ndarray]:
-        return _loaded(encoder, entry).iter_encode(sentences[start:], spaced=spaced)
-
-    lengths = list(map(len, sentences))
-    return mapped_states(entry, states_from, lengths, encoder.layers, encoder.dim)
+    makers, shape = (word_states, model_key(encoder), spaced), (sum(map(len, words)), encoder.dim)
+    return stored_states(states_of, words, *makers, layers=encoder.layers, shape=shape)
 
 
-def text_states(encoder: LazyEncoder, texts: Sequence[str], **reading: Any) -> TokenStates:
-    """As `token_states`, with one row for each text. `reading` has `Encoder.embed`'s options.
+def text_states(
+    encoder: LazyEncoder, texts: Sequence[str], **reading: Any
+) -> dict[int, np.ndarray]:
+    """`encoder.embed`, with its options, stored: a row for each text."""
 
-    text_states(encoder, ["A fine film.", "A dull one."]).by_layer[8]  # (2, dim)
-    """
-    plain = list(map(str, texts))
-    entry = entry_for("tokens", encoder.layers, text_states, model_key(encoder), plain, reading)
-
-    def states_from(start: int) -> Iterable[np.ndarray]:
-        rows = _loaded(encoder, entry).iter_embed(texts[start:], **reading)
+    def states_of(some: list[str], layers: list[int]) -> Iterable[np.ndarray]:
+        rows = encoder.with_options(layers=layers).iter_embed(some, **reading)
         return (row[:, None] for row in rows)
 
-    return mapped_states(entry, states_from, [1] * len(texts), encoder.layers, encoder.dim)
-
-
-def imported_token_states(
-    files: Sequence[PathLike], sentences: Sequence[Sequence[str]], *, layers: Any = None
-) -> TokenStates:
-    """Each word's states, read from NeuroX's HDF5 files in place of running a model."""
-    activations = ActivationFiles(files)
-    layers = choose_layers(layers, activations.layers)
-    entry = entry_for("tokens", layers, imported_token_states, activations.files, sentences)
-
-    def states_from(start: int) -> Iterable[np.ndarray]:
-        places = [activations.layers.index(layer) for layer in layers_in(entry)]
-        return (states[places] for states in activations.states_of(sentences[start:]))
-
-    return mapped_states(entry, states_from, list(map(len, sentences)), layers, activations.dim)
-
-
-def mapped_states(
-    entry: Path,
-    states_from: Callable[[int], Iterable[np.ndarray]],
-    lengths: list[int],
-    layers: list[int],
-    dim: int,
-) -> TokenStates:
-    shape = (sum(lengths), dim)
-    by_layer = made_once(
-        entry,
-        read=lambda _: token_files.read(entry, layers, shape),
-        make=lambda _: token_files.write(entry, states_from, shape=shape),
-    )
-    return TokenStates(by_layer, np.array(lengths))
+    makers, shape = (text_states, model_key(encoder), reading), (len(texts), encoder.dim)
+    return stored_states(states_of, [*map(str, texts)], *makers, layers=encoder.layers, shape=shape)

@@ -11,6 +11,7 @@ from scipy import sparse, stats
 from ppce.embeddings.states.states import States
 from ppce.embeddings.words.word_embeddings import Embeddings
 from ppce.evaluation.results import results_table
+from ppce.models.sources import label_of
 from ppce.postprocess.methods import named_methods
 from ppce.postprocess.moments import Moments
 from ppce.postprocess.stages import unit_rows
@@ -57,9 +58,9 @@ def geometry(
     if strangers := [name for name in asked if name not in METRICS]:
         raise unknown("metric", strangers[0], METRICS)
     if isinstance(states, States):
-        model, task, sentence = states.name, "geometry", states.sentence
+        task, sentence = "geometry", states.sentence
     else:
-        model, task, sentence = states.source["model"], "word-geometry", None
+        task, sentence = "word-geometry", None
     measures: dict[str, Callable[[np.ndarray], float]] = {
         "variance": variance,
         "anisotropy": lambda rows: anisotropy(rows, sentence),
@@ -78,7 +79,7 @@ def geometry(
             advance(1)
     seed = states.source.get("seed")
     partial = states.source.get("partial", False) or getattr(states, "partial", False)
-    return results_table(rows, model=model, task=task, seed=seed, partial=partial)
+    return results_table(rows, model=label_of(states.source), task=task, seed=seed, partial=partial)
 
 
 def _centred(rows: np.ndarray) -> np.ndarray:

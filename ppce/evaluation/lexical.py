@@ -12,9 +12,11 @@ from ppce.embeddings.words.word_embeddings import Embeddings
 from ppce.evaluation.analogy import RULES
 from ppce.evaluation.lexical_scorers import Items, Scorer, analogies, relations, similarity
 from ppce.evaluation.results import results_table
+from ppce.models.sources import label_of
 from ppce.postprocess.methods import Method, named_methods
 from ppce.postprocess.stages import unit_rows
-from ppce.support.errors import check_integer, check_layers, unknown
+from ppce.support.errors import check_integer, unknown
+from ppce.support.layers import choose_layers
 from ppce.support.progress import progress
 
 _MISSING_RULES = ("skip", "mean")
@@ -25,7 +27,7 @@ def evaluate_lexical(
     *,
     benchmarks: BenchmarkLike | Iterable[BenchmarkLike] = EMBEDDED,
     methods: Iterable[Method] | Mapping[str, Method] = ("raw", "zscore", "abtt"),
-    layers: Iterable[int] | None = None,
+    layers: int | str | Iterable[int] | None = None,
     fit_on: str = "occurrences",
     missing: str = "skip",
     analogy: str = "3cosadd",
@@ -44,7 +46,7 @@ def evaluate_lexical(
         raise unknown("rule for missing words", missing, _MISSING_RULES)
     if str(analogy).lower() not in RULES:
         raise unknown("analogy rule", analogy, RULES)
-    layers = check_layers(layers, embeddings.layers)
+    layers = choose_layers(layers, embeddings.layers, embeddings.source.get("depth"))
     methods = named_methods(methods)
     resamples = check_integer("resamples", resamples, minimum=0)
     of_kind: dict[str, Callable[[Items, int], Scorer]] = {
@@ -74,7 +76,7 @@ def evaluate_lexical(
                 advance(1)
     scores = [row.pop("estimate") for row in rows]
     rows = [row | score.row() for row, score in zip(rows, scores, strict=True)]
-    table = results_table(rows, model=source["model"], split="test", seed=source.get("seed"))
+    table = results_table(rows, model=label_of(source), split="test", seed=source.get("seed"))
     return table.assign(estimate=scores) if estimates else table
 
 

@@ -15,6 +15,7 @@ from ppce.data.sentence_tasks import PairTask, RetrievalTask, SentenceTask
 from ppce.evaluation.bootstrap import Bootstrap, average_precision, spearman
 from ppce.evaluation.estimate import Estimate
 from ppce.evaluation.results import results_table
+from ppce.models.sources import label_of
 from ppce.postprocess.stages import unit_rows
 from ppce.support.errors import InputError, check_integer, unknown
 
@@ -171,5 +172,5 @@ def evaluate_sts(
         vectors = np.concatenate([vectors, own.encode(scorer.queries, role="query")])
         about = {"task": task.name, "metric": task.metric, "n": len(task), "split": task.split}
         rows.append(about | scorer.score(vectors, similarity=source["similarity"]).row())
-    cell = {"model": source["model"], "layer": max(source["layers"]), "method": source["method"]}
+    cell = {"model": label_of(source), "layer": max(source["layers"]), "method": source["method"]}
     return results_table(rows, **cell)

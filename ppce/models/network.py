@@ -18,7 +18,8 @@ from ppce.models.identity import meddling_in
 from ppce.models.pieces import PieceTokenizer
 from ppce.models.sites import Site, find_sites
 from ppce.support.devices import is_out_of_memory, out_of_memory
-from ppce.support.errors import InputError, check_layers, first_line
+from ppce.support.errors import InputError, first_line
+from ppce.support.layers import check_layers
 
 # For models with relative positions, which report no limit: the length they were trained on.
 _DEFAULT_MAX_LENGTH = 512

@@ -52,17 +52,3 @@ def check_integer(name: str, value: object, *, minimum: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
         raise InputError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
     return int(value)
-
-
-def check_layers(layers: int | Iterable[int] | None, available: Collection[int]) -> list[int]:
-    """The layers asked for, in their order and without repeats; None means all."""
-    if layers is None:
-        return list(available)
-    asked = list(layers) if isinstance(layers, Iterable) else [layers]
-    choices = f"Choose from {', '.join(map(str, available))} (0 is the embedding layer)."
-    if not asked:
-        raise InputError(f"No layer was given. {choices}")
-    for layer in asked:
-        if isinstance(layer, bool) or not isinstance(layer, Integral) or layer not in available:
-            raise InputError(f"Unknown layer {layer!r}. {choices}")
-    return list(dict.fromkeys(int(layer) for layer in asked))

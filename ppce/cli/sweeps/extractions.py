@@ -48,9 +48,9 @@ class Extraction:
         if self.states:
             self.states(texts=text, layers=layers)
         elif parts == 1:
-            cached_passes.extract(encoder, text)
+            cached_passes.cached_embeddings(encoder, text)
         else:
-            cached_passes.extract_shard(encoder, text, shard=part, shards=parts)
+            cached_passes.cache_shard(encoder, text, shard=part, shards=parts)
 
 
 def united_layers(asked: list[Any], depth: int) -> list[int]:

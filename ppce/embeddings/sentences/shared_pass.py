@@ -6,7 +6,6 @@ import numpy as np
 from sklearn.utils import gen_batches
 
 from ppce.cache import cached
-from ppce.cache.store import layers_in
 from ppce.embeddings import cached_passes
 from ppce.embeddings.sentences.embedder import Embedder
 from ppce.embeddings.sentences.plan import Plan, Pooling, idf_of
@@ -114,12 +113,11 @@ def _cached_states(
     encoder: LazyEncoder, reading: Reading, texts: list[str], layers: list[int], views: list[View]
 ) -> dict[int, np.ndarray]:
     """For each layer (texts x views, dim), mapped from the disk."""
-    model = cached_passes.model_key(encoder)
-    entry = cached_passes.entry_for("tokens", layers, _cached_states, model, texts, reading, views)
 
-    def states_from(start: int) -> Iterable[np.ndarray]:
-        blocks = TextReader(encoder, reading).pooled(texts[start:], layers_in(entry), views)
+    def states_of(some: list[str], its_layers: list[int]) -> Iterable[np.ndarray]:
+        blocks = TextReader(encoder, reading).pooled(some, its_layers, views)
         return (states for block in blocks for states in block)
 
-    lengths = [len(views)] * len(texts)
-    return cached_passes.mapped_states(entry, states_from, lengths, layers, encoder.dim).by_layer
+    makers = (_cached_states, cached_passes.model_key(encoder), reading, views)
+    shape = (len(texts) * len(views), encoder.dim)
+    return cached_passes.stored_states(states_of, texts, *makers, layers=layers, shape=shape)

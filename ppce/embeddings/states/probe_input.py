@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ppce.embeddings.states.token_states import TokenStates
+from ppce.embeddings.states.states import States
 from ppce.postprocess.estimators import applied
 from ppce.postprocess.methods import Method
 from ppce.postprocess.stages import Affine
 from ppce.postprocess.transformer import Postprocessor, fit_method
-from ppce.support.errors import InputError, check_layers
+from ppce.support.errors import InputError
+from ppce.support.layers import check_layers
 
 _MAX_BYTES_HELD = 2.1e9
 
@@ -23,7 +24,7 @@ class Features:
     """
 
     def __init__(
-        self, tokens: TokenStates, method: Method, *, train: np.ndarray, labels: Any = None
+        self, tokens: States, method: Method, *, train: np.ndarray, labels: Any = None
     ) -> None:
         # Without the model's name and settings, which would count in the cache's keys.
         self.by_layer, self.layers, self.dim = tokens.by_layer, tokens.layers, tokens.dim

@@ -1,33 +1,38 @@
 """A vector for each text, or for each word, at each layer of a model."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ppce.cache import planning
+from ppce.cache import fingerprint, planning
 from ppce.data.labelled import units_in_each
+from ppce.data.neurox import ActivationFiles
 from ppce.data.splits import SPLITS
 from ppce.embeddings import cached_passes
-from ppce.embeddings.states.token_states import TokenStates
 from ppce.embeddings.words.segmentation import is_spaced
 from ppce.models.encoder import encoder_of
+from ppce.models.sources import label_of
 from ppce.models.texts import template_parts
 from ppce.postprocess.estimators import applied
 from ppce.postprocess.methods import Method
 from ppce.postprocess.transformer import make_transformer
 from ppce.support.cards import card, layers_text
-from ppce.support.errors import InputError, check_layers
+from ppce.support.errors import InputError
+from ppce.support.files import PathLike
+from ppce.support.layers import choose_layers, choose_one_layer
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class States(TokenStates):
+@dataclass(frozen=True, eq=False, repr=False)
+class States:
     """What `ppce.states` returns: at each layer, a row for each text or for each word.
 
     Attributes:
+        by_layer: For each layer, a read-only array (rows, dim), sentence after sentence.
+        lengths: The rows of each sentence.
         layers: The numbers of the layers that it holds. 0 is the embedding layer.
         depth: The number of the model's last layer.
         dim: The neurons in a layer.
@@ -41,6 +46,8 @@ class States(TokenStates):
         source: The model, revision, site, pooling and other settings, to record with results.
     """
 
+    by_layer: dict[int, np.ndarray]
+    lengths: np.ndarray
     unit: str
     sentences: list[list[str]]
     source: dict[str, Any]
@@ -76,12 +83,56 @@ class States(TokenStates):
     @property
     def name(self) -> str:
         """For the `model` column of results: an untrained copy or a site is a line of its own."""
-        marks = ["untrained" in self.source and "untrained", self.source.get("site")]
-        return str(self.source["model"]) + "".join(f" ({mark})" for mark in marks if mark)
+        return label_of(self.source)
 
     @property
     def depth(self) -> int:
         return int(self.source["depth"])
+
+    @property
+    def identity(self) -> str:
+        """A checksum of what it holds now."""
+        return fingerprint(self.by_layer, self.lengths)
+
+    @property
+    def layers(self) -> list[int]:
+        return list(self.by_layer)
+
+    @property
+    def dim(self) -> int:
+        return int(self.by_layer[self.layers[0]].shape[1])
+
+    def __len__(self) -> int:
+        return len(self.by_layer[self.layers[0]])
+
+    def only(self, layers: Any) -> "States":
+        kept = choose_layers(layers, self.layers, self.depth)
+        return replace(self, by_layer={layer: self.by_layer[layer] for layer in kept})
+
+    def by_sentence(self) -> Iterator[np.ndarray]:
+        """Each sentence's (layers, words, dim), as the encoder gave it."""
+        for start, length in zip(self.starts, self.lengths, strict=True):
+            yield np.stack([states[start : start + length] for states in self.by_layer.values()])
+
+    def sentence_means(self, layer: int) -> np.ndarray:
+        """(sentences, dim)."""
+        sums = np.add.reduceat(self.by_layer[layer], self.starts)
+        return sums / self.lengths[:, None].astype(np.float32)
+
+    @property
+    def starts(self) -> np.ndarray:
+        """Each sentence's first row."""
+        return np.cumsum(self.lengths) - self.lengths
+
+    @property
+    def sentence(self) -> np.ndarray:
+        """Each row's sentence number."""
+        return np.repeat(np.arange(len(self.lengths)), self.lengths)
+
+    @property
+    def position(self) -> np.ndarray:
+        """Each row's place in its sentence."""
+        return np.arange(len(self)) - self.starts[self.sentence]
 
     def vectors(
         self,
@@ -120,9 +171,7 @@ class States(TokenStates):
 
     def one_layer(self, layer: int | None) -> int:
         """`layer` if it is held here; for None, the only one."""
-        if layer is None and len(self.layers) > 1:
-            raise InputError(f"Say which layer, as in layer={self.layers[-1]}.")
-        return check_layers(None if layer is None else [layer], self.layers)[0]
+        return choose_one_layer(layer, self.layers, self.depth)
 
     def __repr__(self) -> str:
         return (
@@ -212,17 +261,44 @@ def states(
     source = {**getattr(texts, "source", {}), **encoder.source, "pooling": pooling, **prompting}
     if unit == "word":
         spaced = getattr(texts, "spaced", is_spaced(language)) if spaced is None else spaced
-        by_layer = cached_passes.token_states(encoder, sentences, spaced=spaced).by_layer
+        by_layer = cached_passes.word_states(encoder, sentences, spaced=spaced)
         source["spaced"] = spaced
     else:
         each_text = [text for one in sentences for text in one]
         found = cached_passes.text_states(encoder, each_text, pooling=pooling, **prompting)
         # A pair's two vectors come to lie side by side.
-        by_layer = {n: rows.reshape(len(sentences), -1) for n, rows in found.by_layer.items()}
+        by_layer = {n: rows.reshape(len(sentences), -1) for n, rows in found.items()}
         # Only a word is given the space that would precede it.
         source |= {"prefix": "", **({"pairs": True} if unit == "pair" else {})}
     lengths = units_in_each(unit, sentences)
     return States(by_layer, lengths, unit=unit, sentences=sentences, source=source, **_of(texts))
+
+
+def imported_token_states(
+    files: Sequence[PathLike], sentences: Any, *, layers: Any = None
+) -> States:
+    """Each word's states, read from NeuroX's HDF5 files in place of running a model.
+
+    They are named after the first file.
+    """
+    activations, words = ActivationFiles(files), units_of(sentences)[1]
+
+    def states_of(some: list[list[str]], its_layers: list[int]) -> Iterable[np.ndarray]:
+        places = list(map(activations.layers.index, its_layers))
+        return (states[places] for states in activations.states_of(some))
+
+    lengths = units_in_each("word", words)
+    by_layer = cached_passes.stored_states(
+        states_of,
+        words,
+        imported_token_states,
+        activations.files,
+        layers=choose_layers(layers, activations.layers),
+        shape=(int(lengths.sum()), activations.dim),
+    )
+    name, depth = activations.files[0].name, max(activations.layers)
+    source = {"model": name, "depth": depth, "own_arrays": True}
+    return States(by_layer, lengths, "word", words, source, **_of(sentences))
 
 
 def units_of(texts: Any) -> tuple[str, list[list[str]]]:
@@ -230,7 +306,9 @@ def units_of(texts: Any) -> tuple[str, list[list[str]]]:
     if isinstance(texts, pd.DataFrame | Mapping):
         raise InputError('texts must be one column of a table, as in table["text"].')
     if hasattr(texts, "sentences") and not isinstance(texts, pd.Series):
-        return getattr(texts, "unit", "word"), texts.sentences
+        unit = getattr(texts, "unit", "word")
+        # A task that labels spans or sentences has them as words.
+        return unit if unit in ("text", "pair") else "word", texts.sentences
     if not is_list(texts):
         raise InputError(
             f'texts must be a list, as in ["A fine film."], not {str(texts)[:60]!r}. '

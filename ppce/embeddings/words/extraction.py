@@ -29,13 +29,14 @@ def extract(
 ) -> Embeddings:
     """Each word's embedding at each of the encoder's layers: the mean over its contexts.
 
+    It runs the model on each call; `Lexicon.extract` is the form that is cached.
     With `checkpoint`, progress is saved to that file every two minutes, and the same call goes
     on from there after an interruption. Remove the file once the result is saved.
     """
     if not isinstance(contexts, Contexts):
         raise InputError("Call extract(encoder, contexts) with what sample_contexts returns.")
     file = None if checkpoint is None else Path(checkpoint).expanduser()
-    return embeddings_of(extract_shard(encoder, contexts, checkpoint=file), encoder, contexts)
+    return embeddings_of(tally_of(encoder, contexts, checkpoint=file), encoder, contexts)
 
 
 def embeddings_of(tally: Tally, encoder: Model, contexts: Contexts) -> Embeddings:
@@ -55,7 +56,7 @@ def one_layer(
     return Embeddings(embeddings.words, embeddings.counts, sums, source, embeddings.vocabulary_size)
 
 
-def extract_shard(
+def tally_of(
     encoder: Model,
     contexts: Contexts,
     *,

@@ -17,6 +17,7 @@ from ppce.embeddings import cached_passes
 from ppce.embeddings.words.contexts import Contexts
 from ppce.embeddings.words.extraction import one_layer
 from ppce.embeddings.words.sampling import NoContextsError
+from ppce.embeddings.words.segmentation import language_code
 from ppce.embeddings.words.static_vectors import read_vectors
 from ppce.embeddings.words.word_embeddings import Embeddings
 from ppce.evaluation.lexical import evaluate_lexical
@@ -74,7 +75,7 @@ class Lexicon:
             >>> lexicon = Lexicon.for_benchmarks(["ws353"], "wikipedia", max_contexts=10)
             >>> lexicon.evaluate(lexicon.extract(encoder), layer=8, methods=["raw", "zscore"])
         """
-        language = sampling.get("language", "en")
+        language = _case_rules(sampling)["language"]
         if benchmarks is None:
             raise InputError(
                 f"The built-in benchmarks are English. For language {language}, name your own "
@@ -119,8 +120,8 @@ class Lexicon:
         """
         words = self.further_words if further_words is None else further_words
         uniform = {name: one for name, one in self.sampling.items() if name not in _OF_DENSE}
-        own = partial(cached_passes.sample_contexts, self.corpus, self.vocabulary, **self.sampling)
-        further = partial(cached_passes.sample_contexts, self.corpus, words, **uniform)
+        own = partial(cached_passes.cached_contexts, self.corpus, self.vocabulary, **self.sampling)
+        further = partial(cached_passes.cached_contexts, self.corpus, words, **uniform)
         return [own, further] if words else [own]
 
     @planning.deferred
@@ -132,10 +133,10 @@ class Lexicon:
         A word with too few contexts is left out, and `dropped` says why.
         """
         encoder.layers  # noqa: B018  A bad model or layer is refused before the corpus is read.
-        embeddings = cached_passes.extract(encoder, self.contexts())
+        embeddings = cached_passes.cached_embeddings(encoder, self.contexts())
         for sample in self._samplings(further_words)[1:]:
             with suppress(NoContextsError):  # The benchmarks' coverage says so.
-                embeddings = embeddings.extended(cached_passes.extract(encoder, sample()))
+                embeddings = embeddings.extended(cached_passes.cached_embeddings(encoder, sample()))
         return embeddings
 
     def dropped(self) -> dict[str, str]:
@@ -162,7 +163,7 @@ class Lexicon:
     ) -> pd.DataFrame:
         """`ppce.evaluate_lexical` on the benchmarks, with its options, cached for each layer."""
         return cached(evaluate_lexical, kind="scores")(
-            one_layer(embeddings, layer, facts=["model", "seed", "partial"]),
+            one_layer(embeddings, layer, facts=["model", "untrained", "seed", "partial"]),
             benchmarks=self.benchmarks,
             methods=named_methods(methods),
             **options,
@@ -190,7 +191,7 @@ class Lexicon:
 
 def _case_rules(sampling: Mapping[str, Any]) -> dict[str, Any]:
     exact, language = sampling.get("case_sensitive", False), sampling.get("language", "en")
-    return {"case_sensitive": exact, "language": language}
+    return {"case_sensitive": exact, "language": language_code(language)}
 
 
 def _spellings(benchmarks: list[Benchmark], sampling: Mapping[str, Any]) -> dict[str, str]:

@@ -113,7 +113,7 @@ def language_code(language: str) -> str:
 
 def is_spaced(language: str) -> bool:
     """Whether it is written with spaces between words."""
-    return language not in _UNSPACED_LANGUAGES
+    return language_code(language) not in _UNSPACED_LANGUAGES
 
 
 def make_segmenter(segmenter: SegmenterLike, language: str) -> Segmenter:
@@ -123,7 +123,7 @@ def make_segmenter(segmenter: SegmenterLike, language: str) -> Segmenter:
         return Segmenter("segmenter", segmenter, spaced=spaced, clues=None)
     match segmenter or ("moses" if spaced else "characters"):
         case "moses":
-            return Moses(language)
+            return Moses(language_code(language))
         case "characters":  # A word is then found wherever it is a substring.
             split = re.compile(f".[{_marks()}]*").findall
             return Segmenter("characters", split, spaced=False, clues=list)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from ppce.data.formats.text import lookup_key
 from ppce.data.formats.vector_files import read_vector_file
+from ppce.embeddings.words.segmentation import language_code
 from ppce.embeddings.words.word_embeddings import Embeddings, static_spelling
 from ppce.support.errors import InputError, check_integer
 from ppce.support.files import PathLike, existing_file
@@ -26,6 +27,8 @@ def read_vectors(
     file = existing_file(path)
     if isinstance(words, str):
         raise InputError(f"words must be a list, as in [{words!r}], not a string.")
+
+    language = language_code(language)
 
     def key(word: str) -> str:
         return lookup_key(static_spelling(word), case_sensitive=case_sensitive, language=language)

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from ppce.data.formats.text import lookup_key
 from ppce.embeddings.words.segmentation import language_code
 from ppce.embeddings.words.tally import LayerSums
+from ppce.models.sources import first_difference, have_same_weights, label_of
 from ppce.postprocess.estimators import applied
 from ppce.postprocess.methods import Method, check_follows_from_sums, method_name, parse_method
 from ppce.postprocess.moments import Moments
@@ -20,21 +21,12 @@ from ppce.postprocess.stages import unit_rows
 from ppce.postprocess.transformer import fit_method, make_transformer
 from ppce.support import storage
 from ppce.support.cards import card, layers_text, some_of
-from ppce.support.errors import InputError, check_integer, check_layers, unknown
+from ppce.support.errors import InputError, check_integer, unknown
 from ppce.support.files import PathLike, replacing
+from ppce.support.layers import choose_one_layer
 from ppce.support.private_paths import without_paths
 
 _FIT_ON = ("occurrences", "words")
-_SETTINGS = (
-    "model",
-    "revision",
-    "pooling",
-    "bos",
-    "dtype",
-    "corpus",
-    "case_sensitive",
-    "untrained",
-)
 _WORDS_PER_COMPONENT = 10
 _WORDS_SEARCHED_FOR_A_HINT = 50_000
 
@@ -121,13 +113,13 @@ class Embeddings:
     def __repr__(self) -> str:
         return (
             f"<Embeddings: {len(self.words):,} words from {self.counts.sum():,} occurrences, "
-            f"{len(self.layers)} layers of {self.dim}, {self.source['model']}>"
+            f"{len(self.layers)} layers of {self.dim}, {label_of(self.source)}>"
         )
 
     def _repr_html_(self) -> str:
         contexts = f"{self.counts.sum():,}; {self.counts.min()} to {self.counts.max()} a word"
         facts = {
-            "Model": self.source["model"],
+            "Model": label_of(self.source),
             "Revision": self.source.get("revision"),
             "Words": some_of(self.words),
             "Layers": f"{layers_text(self.layers)}, of {self.dim} neurons",
@@ -199,9 +191,7 @@ class Embeddings:
         return sums.sums / self.counts[:, None].astype(np.float32)
 
     def _one_layer(self, layer: int | None) -> int:
-        if layer is None and len(self._layers) > 1:
-            raise InputError(f"Say which layer, as in layer={self.layers[-1]}.")
-        return check_layers(None if layer is None else [layer], self.layers)[0]
+        return choose_one_layer(layer, self.layers, self.source.get("depth"))
 
     def neighbours(
         self,
@@ -233,10 +223,17 @@ class Embeddings:
         """These embeddings with `further`'s new words on top, which move no statistic."""
         # Without paths, as a saved file has them.
         ours, theirs = (
-            without_paths([one.source.get(name) for name in _SETTINGS]) for one in (self, further)
+            without_paths(one.source) | {"layers": one.layers} for one in (self, further)
         )
-        if further.layers != self.layers or ours != theirs:
-            raise InputError("Further words must come from the same model, settings and corpus.")
+        alike = ("model", "revision", "dtype", "layers", "corpus", "case_sensitive")
+        fact = first_difference(ours, theirs, *alike)
+        if not fact and "weights" in ours.keys() & theirs and not have_same_weights(ours, theirs):
+            fact = "weights"
+        if fact:
+            raise InputError(
+                "Further words must come from the same model, settings and corpus, and these "
+                f"differ in their {fact}."
+            )
         new = np.flatnonzero(self.rows(further.words) < 0)
         layers = {
             number: LayerSums(

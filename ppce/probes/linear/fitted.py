@@ -12,6 +12,7 @@ from ppce.embeddings.states.states import States
 from ppce.embeddings.states.states import states as states_of
 from ppce.evaluation.choice import ranked
 from ppce.evaluation.task_scores import choose_metric
+from ppce.models.sources import first_difference, have_same_weights, label_of
 from ppce.postprocess.methods import Method, named_methods
 from ppce.postprocess.stages import Affine
 from ppce.postprocess.transformer import Postprocessor
@@ -28,7 +29,6 @@ from ppce.support.private_paths import HIDDEN, recall_path, remember_path
 # What makes the same features again. A file never decides trust_remote_code.
 _OPTIONS = ("model", "revision", "tokenizer", "bos", "dtype", "untrained")
 _OF_THE_TEXTS = ("site", "pooling", "template", "chat", "spaced")
-_DECIDE_THE_STATES = ("site", "pooling", "template", "chat", "bos", "untrained")
 
 
 class _Training(NamedTuple):
@@ -195,17 +195,15 @@ class FittedProbe:
 
     def _check_made_alike(self, states: States) -> None:
         ours, found = self.source, states.source | {"unit": states.unit, "dim": states.dim}
-        # Of arrays, nothing says how they were made.
         are_arrays = "own_arrays" in ours | found
-        for name in ["dim"] if are_arrays else ["unit", "dim", *_DECIDE_THE_STATES]:
-            if found.get(name) != ours.get(name):
-                raise InputError(
-                    f"This probe was fitted with the {name} {ours.get(name)}, and these states "
-                    f"have {found.get(name)}. Make them in the same way."
-                )
-        # The files of 0.1 have only "weights", which an upgrade of transformers may change too.
-        proofs = ["parameters"] if "parameters" in ours else ["weights", "revision"]
-        if not (are_arrays or any(found.get(one) == ours[one] for one in proofs if ours.get(one))):
+        if are_arrays:  # Nothing says how they were made.
+            ours, found = {"dim": ours["dim"]}, {"dim": states.dim}
+        if fact := first_difference(ours, found, "unit", "dim"):
+            raise InputError(
+                f"This probe was fitted with the {fact} {ours.get(fact)}, and these states "
+                f"have {found.get(fact)}. Make them in the same way."
+            )
+        if not are_arrays and not have_same_weights(ours, found):
             doubt = "" if "parameters" in ours else ", or transformers was upgraded since"
             raise InputError(
                 f"{states.name} has other weights than this probe was fitted on{doubt}. Give the "
@@ -245,7 +243,7 @@ class FittedProbe:
     def __repr__(self) -> str:
         return (
             f"<FittedProbe: {self.source['task']}, {self.probe} on {self.method} at layer "
-            f"{self.source['layer']} of {self.source['model']}>"
+            f"{self.source['layer']} of {label_of(self.source)}>"
         )
 
 

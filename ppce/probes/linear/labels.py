@@ -12,6 +12,7 @@ from ppce.data.formats.targets import TARGETS, guess_target
 from ppce.data.labelled import LabelledData, checked
 from ppce.data.splits import SPLITS, split_named
 from ppce.embeddings.states.states import States, is_list
+from ppce.models.sources import first_difference
 from ppce.probes.linear.folds import with_folds
 from ppce.support.errors import InputError, unknown
 
@@ -64,6 +65,11 @@ def _as_given(states: States, labels: Any, target: str) -> LabelledData:
                 f"These states are not of the {len(labels.labels):,} {labels.unit}s of "
                 f"{labels.name}, in their order. Make them with ppce.states(model, data)."
             )
+        if not lacks_texts and (len(states) != len(labels.labels) or labels.spans is not None):
+            raise InputError(
+                f"{labels.name} has a label for each {labels.unit}, and these states have a row "
+                f"for each {states.unit}. Give one row for each label."
+            )
         return labels
     values = _classes_or_numbers(label_of_each_row(states, labels), target)
     given = np.full(len(states.sentences), "") if states.split is None else states.split
@@ -85,12 +91,11 @@ def with_other_test(data: LabelledData, states: States, name: str, test_set: Any
     theirs, labels = test_set
     other = of_kind(theirs, labels, numeric=data.is_numeric)
     ours, found = (one.source | {"unit": one.unit, "width": one.dim} for one in (states, theirs))
-    for fact in ("unit", "width", "weights", "site", "pooling", "template", "chat"):
-        if ours.get(fact) != found.get(fact):
-            raise InputError(
-                f"The states of {name} and of {data.name} differ in their {fact}. Make them with "
-                "the same model and options."
-            )
+    if fact := first_difference(ours, found, "unit", "width", "weights"):
+        raise InputError(
+            f"The states of {name} and of {data.name} differ in their {fact}. Make them with "
+            "the same model and options."
+        )
     if lacking := sorted(set(states.layers) - set(theirs.layers)):
         raise InputError(f"The states of {name} lack layer {lacking[0]}. Ask for the same layers.")
     given = pd.Index(other.labels).dropna()

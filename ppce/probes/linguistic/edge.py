@@ -10,7 +10,7 @@ from ppce.data.labelled import LabelledData
 from ppce.data.span_tasks import read_span_task
 from ppce.data.splits import SPLITS
 from ppce.embeddings.states.probe_input import Features
-from ppce.embeddings.states.token_states import TokenStates
+from ppce.embeddings.states.states import States
 from ppce.evaluation.estimate import ratio_by_group
 from ppce.postprocess.methods import Method
 from ppce.probes.training.schedule import Schedule
@@ -74,7 +74,7 @@ class EdgeTask(Task):
     def train(
         self,
         probe: Callable[..., Any],
-        states: TokenStates,
+        states: States,
         *,
         method: Method = "raw",
         schedule: Schedule,

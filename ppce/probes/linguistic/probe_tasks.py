@@ -13,7 +13,7 @@ from ppce.data.labelled import LabelledData
 from ppce.data.splits import SPLITS, sample_size
 from ppce.data.treebanks import Token, Treebank, read_treebank
 from ppce.data.trees import tree_of
-from ppce.embeddings.states.token_states import TokenStates
+from ppce.embeddings.states.states import States
 from ppce.postprocess.estimators import applied
 from ppce.postprocess.methods import Method
 from ppce.postprocess.transformer import fit_method
@@ -60,7 +60,7 @@ class ProbeTask(Task):
         own = [self.sentences[number] for number in self.changed]
         return [bank.sentences, own] if own else [bank.sentences]
 
-    def vectors(self, tokens: Sequence[TokenStates], *, layer: int, method: Method) -> np.ndarray:
+    def vectors(self, tokens: Sequence[States], *, layer: int, method: Method) -> np.ndarray:
         """(rows, dim), from the states of each of its `texts`. A sentence is its words' mean.
 
         The method is fitted on the training rows.

@@ -9,7 +9,7 @@ import numpy as np
 
 from ppce.cache import cached
 from ppce.embeddings.states.probe_input import Features, Held, blocks
-from ppce.embeddings.states.token_states import TokenStates
+from ppce.embeddings.states.states import States
 from ppce.postprocess.methods import Method
 from ppce.probes.linguistic.tags import Tags
 from ppce.probes.neurons.penalty_path import NeuronProbe, fit_elastic_net, outputs_of
@@ -31,7 +31,7 @@ class NeuronAnalysis:
     >>> analysis.score(probe, keep=rank_by_weights(probe.weights)[:500])
     """
 
-    def __init__(self, states: TokenStates, tags: Tags, *, method: Method = "raw") -> None:
+    def __init__(self, states: States, tags: Tags, *, method: Method = "raw") -> None:
         if len(states) != len(tags.values):
             raise InputError(
                 f"There are {len(states):,} states for {len(tags.values):,} tags. "
