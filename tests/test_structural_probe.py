@@ -86,7 +86,7 @@ def test_the_probes_find_planted_trees_and_no_shuffled_ones():
     paths = [(t.depths[:, None] == t.distances + t.depths) * (t.heads >= 0) for t in trees]
     states = np.hstack([np.vstack(paths), 3 * rng.normal(size=(3200, 8))]).astype(np.float32)
     rows = dict(zip(["train", "dev", "test"], np.split(np.arange(400), [300, 350]), strict=True))
-    task, build = TreeTask(trees, rows), partial(notebooks_probe(), 16, 16)
+    task, build = TreeTask(trees, rows, np.arange(400)), partial(notebooks_probe(), 16, 16)
     schedule = Schedule(epochs=12, batch_size=20, learning_rate=0.02, decay=0.1)
 
     def predicted(z, target):
@@ -103,7 +103,7 @@ def uneven_task():
     rng = np.random.default_rng(0)
     trees = [random_tree(rng, count) for count in (1, 7, 3, 5, 4, 6)]
     rows = {"train": np.arange(4), "dev": np.array([4]), "test": np.array([5])}
-    return TreeTask(trees, rows), rng.normal(size=(26, 5)).astype(np.float32)
+    return TreeTask(trees, rows, np.arange(6)), rng.normal(size=(26, 5)).astype(np.float32)
 
 
 @pytest.mark.parametrize("target", ["distance", "depth"])

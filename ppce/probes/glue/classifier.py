@@ -46,14 +46,16 @@ class Predictions:
         ]
 
     def bootstrap_p_value(self, baseline: "Predictions") -> float:
-        """Two-sided, from scoring both on the same resamples of the test split."""
-        return self._estimate(_TEST_RESAMPLES).p_value(baseline._estimate(_TEST_RESAMPLES))
+        """Two-sided, from scoring both on the same resamples of the distinct test examples."""
+        once = self.task.first_copies
+        own, other = (one._estimate(_TEST_RESAMPLES, once) for one in (self, baseline))
+        return own.p_value(other)
 
-    def _estimate(self, resamples: int) -> Estimate:
-        gold, values = self.task.targets[self.task.rows("test")], self.values
+    def _estimate(self, resamples: int, places: Any = slice(None)) -> Estimate:
+        gold, values = self.task.targets[self.task.rows("test")][places], self.values[places]
         drawn = Bootstrap(len(gold), resamples)
         if self.task.classes:
-            draws = drawn.means(self.correct)
+            draws = drawn.means(gold == values)
         else:
             draws = np.nan_to_num((drawn.pearson(gold, values) + drawn.spearman(gold, values)) / 2)
         return Estimate(_score(gold, values), draws, len(gold))

@@ -44,6 +44,11 @@ class TokenisedTask(Task):
         texts = pd.DataFrame(self.sentences, columns=["text1", "text2"][: len(self.lengths)])
         return texts.assign(label=self.targets, split=self.split)
 
+    @property
+    def first_copies(self) -> np.ndarray:
+        """Places in the test split that count each example once, however often it is repeated."""
+        return np.unique(self.test_groups, return_index=True)[1]
+
     def padded(self, column: int, examples: np.ndarray) -> np.ndarray:
         """(examples, the longest one's words), with -1 after a text's end."""
         starts, lengths = self._starts[column, examples, None], self.lengths[column, examples, None]

@@ -120,7 +120,6 @@ class EdgeTask(Task):
 
     def test_f1(self, predicted: np.ndarray) -> dict[str, Any]:
         """Micro-F1 of (test targets, labels): `value`, `n`, and an interval over sentences."""
-        targets = self.rows("test")
-        gold = self.labels[targets]
+        gold = self.labels[self.rows("test")]
         hits, both = (predicted & gold).sum(axis=1), predicted.sum(axis=1) + gold.sum(axis=1)
-        return ratio_by_group(2 * hits, both, self.sentence[targets])
+        return ratio_by_group(2 * hits, both, self.test_groups)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ppce.data.treebanks import Treebank
 from ppce.data.trees import Tree, tree_of
@@ -28,6 +29,7 @@ class TreeTask:
     """A treebank's `trees`, with the numbers of each split's in `rows`.
 
     A sentence that occurs in an earlier split is left out of `rows`, and `left_out_note` says so.
+    Copies of a sentence have the same number in `groups`, and are resampled together.
 
     Example:
         >>> task, z = TreeTask.of(bank), ppce.states("bert-base-cased", bank).vectors(layer=7)
@@ -37,6 +39,7 @@ class TreeTask:
 
     trees: Sequence[Tree]
     rows: dict[str, np.ndarray]
+    groups: np.ndarray
     left_out_note: str = ""
 
     edges = staticmethod(spanning_tree)
@@ -45,7 +48,8 @@ class TreeTask:
     def of(cls, bank: Treebank) -> "TreeTask":
         words = bank.labelled("head")
         rows = {split: np.unique(words.sentence[words.rows(split)]) for split in bank.splits}
-        return cls(list(map(tree_of, bank.annotated)), rows, words.left_out_note)
+        trees = list(map(tree_of, bank.annotated))
+        return cls(trees, rows, pd.factorize(words.keys)[0], words.left_out_note)
 
     @property
     def _lengths(self) -> np.ndarray:
@@ -139,7 +143,7 @@ class TreeTask:
 
     def uuas_estimate(self, distances: Sequence[np.ndarray], split: str = "test") -> Estimate:
         """The same score, to choose by or to compare with another probe's."""
-        return uuas(distances, self.gold(split))
+        return uuas(distances, self.gold(split), self.groups[self.rows[split]])
 
     def depth_scores(self, depths: Sequence[np.ndarray]) -> dict[str, dict[str, float]]:
         """Root% and NSpr, likewise."""

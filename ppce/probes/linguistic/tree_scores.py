@@ -1,6 +1,7 @@
 """Hewitt and Manning's (2019) scores of predicted tree distances and depths."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,15 +23,15 @@ def spanning_tree(distances: np.ndarray, left_out: np.ndarray) -> set[tuple[int,
     return set(zip(words[first].tolist(), words[second].tolist(), strict=True))
 
 
-def uuas(predicted: Iterable[np.ndarray], trees: Sequence[Tree]) -> Estimate:
-    """The share of undirected edges found, punctuation aside; the interval is over sentences."""
+def uuas(predicted: Iterable[np.ndarray], trees: Sequence[Tree], groups: Any = None) -> Estimate:
+    """The share of undirected edges found, punctuation aside. Whole `groups` are resampled."""
     counts = []
     for distances, tree in zip(predicted, trees, strict=True):
         guess, gold = (
             spanning_tree(one, tree.is_punctuation) for one in (distances, tree.distances)
         )
         counts.append((len(guess & gold), len(gold)))
-    return Estimate.of_ratio(*np.transpose(counts))
+    return Estimate.of_ratio(*np.transpose(counts), groups=groups)
 
 
 def root_accuracy(depths: Iterable[np.ndarray], trees: Sequence[Tree]) -> float:

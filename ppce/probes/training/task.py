@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from ppce.data.labelled import LabelledData
 
 
@@ -16,3 +19,8 @@ class Task:
         if name == "data" or name.startswith("_"):  # `copy` asks before there is any data.
             raise AttributeError(name)
         return getattr(self.data, name)
+
+    @property
+    def test_groups(self) -> np.ndarray:
+        """For each test row its sentence's number. Copies share one: they are not independent."""
+        return pd.factorize(self.keys[self.sentence[self.data.rows("test")]])[0]
