@@ -109,7 +109,11 @@ class GlueClassifier:
         """
         of_layer = one_layer(embeddings, layer)
         labels = np.asarray(task.targets, np.int64 if task.classes else np.float32)
-        rows = {split: task.rows(split) for split in SPLITS}
+        lengths = task.lengths.max(axis=0)
+        # Like lengths are scored together, which spares padding.
+        dev, test = (
+            rows[np.argsort(lengths[rows], kind="stable")] for rows in map(task.rows, SPLITS[1:])
+        )
 
         # Made inside the training, so that its key has the embeddings and the method. The
         # vectors that those give differ in their last bits with the number of threads.
@@ -133,16 +137,17 @@ class GlueClassifier:
             texts = [task.padded(column, some) for column in range(len(task.lengths))]
             return [*(vectors()[w] for w in texts), *(w >= 0 for w in texts), labels[some]]
 
-        def guesses(outputs: np.ndarray) -> np.ndarray:
-            return outputs.argmax(axis=1) if task.classes else outputs[:, 0].astype(np.float64)
+        def guesses(outputs: np.ndarray, rows: np.ndarray) -> np.ndarray:
+            found = outputs.argmax(axis=1) if task.classes else outputs[:, 0].astype(np.float64)
+            return found[np.argsort(rows)]
 
         dev_score, values = train(
             build,
             batch,
-            rows,
-            score=lambda outputs: _score(task.targets[rows["dev"]], guesses(outputs)),
-            keep=lambda model, outputs: guesses(outputs),
-            lengths=task.lengths.max(axis=0)[rows["train"]],
+            {"train": task.rows("train"), "dev": dev, "test": test},
+            score=lambda outputs: _score(task.targets[np.sort(dev)], guesses(outputs, dev)),
+            keep=lambda model, outputs: guesses(outputs, test),
+            lengths=lengths[task.rows("train")],
             schedule=Schedule(
                 epochs=self.epochs,
                 learning_rate=self.learning_rate,

@@ -1,8 +1,7 @@
 """Adam's loop: seeded, stopped early on dev, resumable, on any device."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -10,8 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from ppce.cache.result_files import read_result, write_result
 from ppce.probes.training.schedule import BYTES_PER_WEIGHT, Schedule
-from ppce.support import storage
 from ppce.support.checkpoint_timer import CheckpointTimer
 from ppce.support.errors import InputError
 from ppce.support.progress import progress
@@ -24,7 +23,7 @@ _BATCHES_SORTED_TOGETHER = 50
 class History:
     learning_rate: float
     step: int = 0
-    best_score: float = -1e300  # Finite, as it is saved in JSON.
+    best_score: float = -np.inf
     stale_checks: int = 0
     has_stalled: bool = False
 
@@ -118,8 +117,7 @@ class _State:
         self._optimizer = torch.optim.Adam(model.parameters(), amsgrad=schedule.amsgrad, fused=True)
         self._timer = CheckpointTimer()
         if file is not None and file.exists():
-            with suppress(storage.DamagedFileError):
-                self._resume(*storage.read(file))
+            self._resume(*read_result(file))
 
     def step(self, loss: torch.Tensor) -> None:
         if not torch.isfinite(loss):
@@ -151,33 +149,20 @@ class _State:
             return
         moments = self._optimizer.state_dict()["state"]  # By the number of their weight.
         groups = {"model": self._model.state_dict(), "best": self.best, **moments}
-        tensors = {
-            f"{group}/{name}": value.cpu().numpy()
-            for group, values in groups.items()
-            for name, value in values.items()
-        }
-        header = {"kind": "an unfinished training", "history": asdict(self.history)}
-        storage.write(self._file, header, tensors)
+        write_result(self._file, (self.history, _converted(groups, lambda one: one.cpu().numpy())))
         self._timer.restart()
 
-    def _resume(self, header: dict[str, Any], tensors: dict[str, np.ndarray]) -> None:
-        groups: dict[str, dict[str, torch.Tensor]] = {"best": {}}
-        for key, value in tensors.items():
-            group, name = key.split("/", 1)
-            groups.setdefault(group, {})[name] = torch.from_numpy(value)
+    def _resume(self, history: History, arrays: dict[Any, Any]) -> None:
+        groups = _converted(arrays, torch.tensor)
         self._model.load_state_dict(groups.pop("model"))
-        self.best = groups.pop("best")
-        weights = list(self._model.parameters())
+        self.history, self.best = history, groups.pop("best")
+        self._optimizer.load_state_dict({**self._optimizer.state_dict(), "state": groups})
         # Fused Adam pairs a weight with its moments by their place in memory, so they must lie
         # alike. A file has them row by row, and a model may hold a weight transposed.
-        moments = {
-            int(number): {
-                name: value
-                if name == "step"
-                else torch.empty_like(weights[int(number)]).copy_(value)
-                for name, value in kept.items()
-            }
-            for number, kept in groups.items()
-        }
-        self._optimizer.load_state_dict({**self._optimizer.state_dict(), "state": moments})
-        self.history = History(**header["history"])
+        for weight, moments in self._optimizer.state.items():
+            for name in moments.keys() - {"step"}:
+                moments[name] = torch.empty_like(weight).copy_(moments[name])
+
+
+def _converted(groups: dict[Any, Any], convert: Callable[[Any], Any]) -> dict[Any, Any]:
+    return {key: {name: convert(one) for name, one in own.items()} for key, own in groups.items()}
