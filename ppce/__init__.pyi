@@ -16,7 +16,7 @@ from .evaluation.results import results_table as results_table
 from .evaluation.sentence_scores import evaluate_sts as evaluate_sts
 from .loading import load as load
 from .models.encoder import Encoder as Encoder
-from .notebook.plots import plot as plot
+from .notebook.plots.figures import plot as plot
 from .postprocess.transformer import postprocessor as postprocessor
 from .probes.linear.fitted import fit_probe as fit_probe
 from .probes.linear.search import probe as probe

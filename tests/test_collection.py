@@ -199,7 +199,16 @@ def test_a_choice_may_be_set_against_a_deepest_layer_that_is_not_the_last(tmp_pa
         tmp_path, [row | {"variant": row["variant"].replace("last", "deepest")} for row in rows]
     )
     (line,) = collect(tmp_path).choices().to_dict("records")
-    assert (line["raw"].split(), line["gain"]) == (["0.700", "(layer", "3)"], "+0.100")
+    assert (line["usual"], line["its score"], line["gain"]) == ("layer 3, raw", "0.700", "+0.100")
+
+
+def test_a_choice_is_shown_whatever_its_usual_setting_is_called(tmp_path):
+    noise = np.random.default_rng(0).normal(size=200)
+    scores = {(n, "zscore"): Estimate.of_ratio(noise - noise.mean() + n) for n in (1, 3)}
+    save_run(tmp_path, choose(scores, usual=(1, "zscore")).rows("f1"))
+    (line,) = collect(tmp_path).choices().to_dict("records")
+    assert (line["chosen"], line["usual"]) == ("layer 3, z-score", "layer 1, z-score")
+    assert (line["its score"], line["gain"][:6]) == ("1.000", "+2.000")
 
 
 def test_runs_that_chose_among_other_layers_are_not_taken_for_seeds(tmp_path):

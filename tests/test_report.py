@@ -135,10 +135,11 @@ def test_a_probe_with_no_training_seed_is_judged_without_its_variants(page):
 
 def test_seeds_whose_best_layers_differ_are_each_named(page, report):
     (row,) = rows_under(page, "were chosen on dev").values()
-    assert row[:4] == [
+    assert row[:5] == [
         "layer 4, raw (1 of 2 seeds); layer 6, raw (1 of 2 seeds)",
         "0.745 ± 0.031",
-        "0.767 (layer\N{NO-BREAK SPACE}6)",
+        "layer 6, raw",
+        "0.767",
         "-0.022 ± 0.031",
     ]
     assert "layer 4, raw {(}1 of 2 seeds)" in (report / "report.tex").read_text()

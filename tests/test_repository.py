@@ -64,7 +64,7 @@ def test_imports_point_down_the_architectures_table():
 
 def test_no_module_imports_itself_through_others():
     graph = package_imports(for_types=False)
-    assert "ppce.notebook.plots" in graph["ppce.notebook.run"]
+    assert "ppce.notebook.folders" in graph["ppce.notebook.run"]
     TopologicalSorter(graph).prepare()
 
 

@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 from ppce.evaluation.estimate import Estimate
+from ppce.evaluation.results import SEEDS
 from ppce.support.cards import layers_text
 from ppce.support.errors import InputError
 
@@ -103,6 +105,21 @@ class Choice(NamedTuple):
 
 def _layers_of(settings: list[Any]) -> set[int]:
     return {setting.layer for setting in settings if hasattr(setting, "layer")}
+
+
+def is_chosen(table: pd.DataFrame) -> pd.Series:
+    """Which rows of a results table hold the score of a setting that a search chose.
+
+    `Choice.rows` calls that row "chosen". `ppce.probe` leaves it with no variant, as its one main
+    score beside that of the raw last layer.
+    """
+    is_main = table["variant"] == ""
+    is_usual = table["variant"].isin(["raw-last-layer", "raw-deepest-layer"])
+    search = [
+        table[name] for name in ["model", "task", "split", "metric", *SEEDS, "run"] if name in table
+    ]
+    surplus = (is_main.astype(int) - is_usual).groupby(search, dropna=False).transform("sum")
+    return (is_main & (surplus == 0)) | (table["variant"] == "chosen")
 
 
 def gain_rows(gain: Mapping[str, float]) -> list[dict[str, Any]]:

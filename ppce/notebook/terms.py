@@ -55,8 +55,6 @@ TASKS = {
     "trex": Term("T-REx", "facts from Wikidata, asked as sentences with a blank"),
     "google-re": Term("Google-RE", "places and dates of birth and death, asked with a blank"),
 }
-# The variants of the setting that a search's choice is set against.
-USUAL = ["raw-last-layer", "raw-deepest-layer"]
 _METRICS = {
     "rmse": "RMSE",
     "r2": "R²",

@@ -11,7 +11,7 @@ import pandas as pd
 from ppce.evaluation.results import COMPARISONS, KEY, SEEDS, write_results
 from ppce.evaluation.significance import holm
 from ppce.notebook import folders
-from ppce.notebook.summary import latex, stored_runs, tables
+from ppce.notebook.summary import latex, report_tables, stored_runs
 from ppce.notebook.summary.setups import as_typed, labels, setups_of, varied
 from ppce.notebook.sweep_notes import unfinished
 from ppce.notebook.terms import joined, short_names
@@ -92,7 +92,7 @@ class Collection:
         among = self.rows["run"].map(self._varied("setup", ["layers", "methods", "benchmarks"]))
         named = list(map(joined, self.rows["label"], among))
         files = self.rows["run"].map(self.runs["notebook"])
-        return tables.choice_table(self.rows.assign(label=named, file=files))
+        return report_tables.choice_table(self.rows.assign(label=named, file=files))
 
     def _varied(self, within: str, names: list[str]) -> pd.Series:
         """For each run, those of these parameters in which the runs of its group differ."""
@@ -114,7 +114,7 @@ class Collection:
         rows = (
             self.table[~self.table["metric"].isin(COMPARISONS)].dropna(subset="value").sort_index()
         )
-        searched = tables.chosen_rows(self.table)[["setup", "model", "task", "metric"]]
+        searched = report_tables.chosen_rows(self.table)[["setup", "model", "task", "metric"]]
         main = rows[rows["split"] == "dev"].merge(searched.drop_duplicates())
         if main.empty:
             main = rows[(rows["variant"] == "") & rows["split"].isin(["test", ""])]
@@ -122,7 +122,7 @@ class Collection:
         metrics = layers[layers == layers.max()].index.get_level_values("metric")
         return main[main["metric"].isin(metrics[:1])]
 
-    tabulate = staticmethod(tables.score_table)
+    tabulate = staticmethod(report_tables.score_table)
 
     def minus(self, base: str) -> "Collection":
         """Each result less that of `base` in the same setup, for the other models of its depth."""

@@ -1,13 +1,14 @@
 """The report's tables. They lay out what the runs recorded, and choose and test nothing."""
 
+from math import nan
 from typing import Any
 
 import pandas as pd
 
+from ppce.evaluation.choice import is_chosen
 from ppce.evaluation.results import SEEDS, over_seeds
-from ppce.notebook.terms import USUAL, listed, method_in_words, metric_in_words, tasks_in_words
+from ppce.notebook.terms import listed, method_in_words, metric_in_words, tasks_in_words
 
-_OVER_USUAL = [f"over-{variant}" for variant in USUAL]
 _SEARCH = ["run", "model", "task"]
 _LINE = ["setup", "label", "task"]
 _SETTING = [*_SEARCH, *SEEDS, "layer", "method"]
@@ -15,10 +16,10 @@ _SETTING = [*_SEARCH, *SEEDS, "layer", "method"]
 
 def chosen_rows(table: pd.DataFrame) -> pd.DataFrame:
     """The score of each setting that a run chose, in the metric that chose it."""
-    gains = table[table["variant"].isin(_OVER_USUAL) & (table["metric"] == "gain")]
-    scores = table[table["variant"].isin(["", "chosen"])].merge(gains[[*_SETTING, "split"]])
     on_dev = table.loc[table["split"] == "dev", [*_SEARCH, "metric"]].drop_duplicates()
-    scores = scores.merge(on_dev.assign(on_dev=True), how="left")
+    scores = (
+        table[is_chosen(table)].dropna(subset="layer").merge(on_dev.assign(on_dev=True), how="left")
+    )
     return scores.sort_values("on_dev", kind="stable").drop_duplicates(_SETTING).sort_index()
 
 
@@ -36,20 +37,23 @@ def choice_table(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _choice_line(chosen: pd.DataFrame, searches: pd.DataFrame) -> dict[str, Any]:
-    def of(variants: list[str], metric: str) -> pd.DataFrame:
+    def of(variants: Any, metric: str) -> pd.DataFrame:
         return searches[searches["variant"].isin(variants) & (searches["metric"] == metric)]
 
     first = chosen.iloc[0]
-    usual, p = of(USUAL, first["metric"]), of(_OVER_USUAL, "p")["value"].max(skipna=False)
+    # Of the rivals over which it has a gain, the usual setting is the one that is no blind guess.
+    rivals = searches["variant"].str.extract("^over-(.*)", expand=False).dropna()
+    usual = of(rivals, first["metric"]).dropna(subset="layer")
+    over_usual = "over-" + usual["variant"]
+    p = of(over_usual, "p")["value"].max(skipna=False)
     return {
         "task": f"{tasks_in_words([first['task']])}, {metric_in_words(first['metric'])}",
         "model": first["label"],
         "chosen": _choices_in_words(chosen),
         "score": _with_spread(chosen),
-        "raw": f"{usual['value'].mean():z.3f} (layer\N{NO-BREAK SPACE}{usual['layer'].max()})"
-        if len(usual)
-        else "",
-        "gain": _with_spread(of(_OVER_USUAL, "gain"), sign="+"),
+        "usual": _choices_in_words(usual),
+        "its score": _text(usual["value"].mean()),
+        "gain": _with_spread(of(over_usual, "gain"), sign="+"),
         "p": f"{p:.2g}" if pd.notna(p) else "",
         "n": _sizes(chosen["n"]),
         "seeds": len(chosen),
@@ -88,7 +92,9 @@ def _with_spread(rows: pd.DataFrame, *, sign: str = "") -> str:
     return _text(rows["value"].mean(), rows["value"].std(), low, high, sign)
 
 
-def _text(value: float, sd: float, low: float, high: float, sign: str = "") -> str:
+def _text(
+    value: float, sd: float = nan, low: float = nan, high: float = nan, sign: str = ""
+) -> str:
     """Several seeds' mean ± their standard deviation, or one seed's value [its interval]."""
     if pd.notna(sd):
         return f"{value:{sign}z.3f} ± {sd:.3f}"

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from ppce.evaluation.choice import is_chosen
 from ppce.evaluation.results import COMPARISONS, KEY, SEEDS, over_seeds
-from ppce.notebook.figures.theme import literal, model_colour, style
-from ppce.notebook.terms import USUAL, joined, short_names
+from ppce.notebook.plots.theme import literal, model_colour, style
+from ppce.notebook.terms import joined, short_names
 from ppce.support.errors import InputError, unknown
 
 SERIES = ["model", "method", "variant", "split"]
@@ -34,15 +35,7 @@ def tidied(table: pd.DataFrame, panels: Sequence[str]) -> pd.DataFrame:
     texts = {name: table[name].astype("str").fillna("") for name in [*SERIES, "task", "metric"]}
     texts["model"] = short_names(texts["model"])
     numbers = dict.fromkeys(["layer", "value", "ci_low", "ci_high"], float)
-    return table.assign(**texts, is_chosen=_is_chosen).astype(numbers)
-
-
-def _is_chosen(table: pd.DataFrame) -> pd.Series:
-    """A search has one main score, of the setting that it chose, beside that of the usual one."""
-    is_main, is_usual = table["variant"] == "", table["variant"].isin(USUAL)
-    search = [table[name] for name in ["model", "task", "split", "metric", *SEEDS]]
-    surplus = (is_main.astype(int) - is_usual).groupby(search, dropna=False).transform("sum")
-    return (is_main & (surplus == 0)) | (table["variant"] == "chosen")
+    return table.assign(**texts, is_chosen=is_chosen).astype(numbers)
 
 
 def _layer_counts(rows: pd.DataFrame) -> pd.Series:

@@ -1,4 +1,4 @@
-"""`ppce.plot`, and its parts for a figure of your own. A method has one colour everywhere."""
+"""`ppce.plot`, the parts that draw results on given axes, and the numbers that they drew."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, ValuesView
 from itertools import cycle
@@ -15,9 +15,8 @@ from matplotlib.patches import Rectangle
 
 from ppce.evaluation.results import over_seeds
 from ppce.notebook import terms
-from ppce.notebook.figures import by_layer
-from ppce.notebook.figures.theme import (
-    as_png,
+from ppce.notebook.plots import by_layer
+from ppce.notebook.plots.theme import (
     layer_axis,
     literal,
     model_colour,
@@ -28,13 +27,6 @@ from ppce.notebook.figures.theme import (
     wrapped,
 )
 from ppce.support.errors import InputError
-
-__all__ = [
-    "as_png", "attention_map", "bars_by_layer", "bars_by_task", "baseline_levels", "drawn",
-    "layer_axis", "layer_maps", "level", "literal", "methods_by_layer", "model_colour",
-    "panels", "paper_markers", "plot", "score_maps", "shared_legend", "style",
-    "use_theme",
-]  # fmt: skip
 
 _BOUNDS = ["value", "ci_low", "ci_high"]
 _MOST_PANELS = 120

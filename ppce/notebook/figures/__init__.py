@@ -1,1 +1,0 @@
-"""How figures look and are drawn. `plots` is their public side."""
