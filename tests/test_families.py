@@ -13,7 +13,7 @@ from torch.nn import functional
 import ppce
 from ppce.analyses import LanguageLoss, saliency
 from ppce.analyses.attention_maps import attention_layers, word_maps
-from ppce.data.queries import BLANK
+from ppce.data.blanks import BLANK
 from ppce.models import LazyModel
 from ppce.models.network import Network
 from tests import families, tiny

@@ -10,7 +10,7 @@ import transformers as hf
 
 from ppce.analyses import LanguageLoss, cloze
 from ppce.data import lama
-from ppce.data.queries import typed_query
+from ppce.data.blanks import typed_query
 from ppce.models import LazyModel
 from tests import tiny
 from tests.notebook_code import definitions

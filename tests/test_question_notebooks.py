@@ -128,7 +128,10 @@ def test_importance_equals_finite_differences(tiny_lm):
         step = np.zeros(kept.shape, np.float32)
         step[head] = 0.1
         for words in loss.sentences:
-            alone, pieces = LanguageLoss(loss.model, [words]), len(loss.model.of_words(words).ids)
+            alone, pieces = (
+                LanguageLoss(loss.model, [words]),
+                len(loss.model.pieces.of_words(words).ids),
+            )
             expected[head] += abs(alone.mean(kept + step) - alone.mean(kept - step)) * (pieces - 1)
     expected /= np.linalg.norm(expected, axis=1, keepdims=True)
     found = defined("16_attention", "importance_of")(loss, kept)

@@ -207,7 +207,7 @@ def save_treebank(folder, count=40):
 def exercises(model, sentences):
     """The blanks that `LanguageLoss` makes with its default seed."""
     rng = np.random.default_rng(0)
-    return [model.exercise(model.of_words(words).ids, rng) for words in sentences]
+    return [model.exercise(model.pieces.of_words(words).ids, rng) for words in sentences]
 
 
 def stacked(tokens):

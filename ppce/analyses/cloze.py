@@ -9,13 +9,13 @@ import pandas as pd
 
 from ppce.cache import cached
 from ppce.data import lama
-from ppce.data.queries import BLANK, typed_query
+from ppce.data.blanks import BLANK, typed_query
 from ppce.evaluation.results import write_results
 from ppce.models.language_model import LazyModel
 from ppce.support.errors import InputError
 from ppce.support.files import json_sha256
 from ppce.support.private_paths import without_paths
-from ppce.support.progress import progress
+from ppce.support.progress import each
 
 _GUESSES = 5
 
@@ -80,15 +80,11 @@ class Quiz:
         relations = [(a, one, some) for a, one in self._sets for some in one.by_relation.values()]
         parts = []
         for model in _in_turn(models):
-            with progress(
-                f"Asking {model.name}", unit="relations", total=len(relations)
-            ) as advance:
-                for asked, one, facts in relations:
-                    found = cached(answer)(model, facts, for_files if one.is_own else common)
-                    part = pd.DataFrame(facts).drop(columns="flaw").join(pd.DataFrame(found))
-                    about = {"model": model.name, "task": one.name, "asked": asked}
-                    parts.append(part.assign(**about, partial=bool(one.partial), is_own=one.is_own))
-                    advance(1)
+            for asked, one, facts in each(relations, f"Asking {model.name}", unit="relations"):
+                found = cached(answer)(model, facts, for_files if one.is_own else common)
+                part = pd.DataFrame(facts).drop(columns="flaw").join(pd.DataFrame(found))
+                about = {"model": model.name, "task": one.name, "asked": asked}
+                parts.append(part.assign(**about, partial=bool(one.partial), is_own=one.is_own))
         outcomes = pd.concat(parts, ignore_index=True).astype({"rank": "Int64"})
         lacking, fact = outcomes["rank"].isna(), outcomes.groupby("model").cumcount()
         unshared = ~lacking & lacking.groupby(fact).transform("any")

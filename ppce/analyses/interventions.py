@@ -167,7 +167,7 @@ def _ids(model: LazyModel, texts: Any) -> list[list[int]]:
         typed = partial(re.sub, f" ?{re.escape(MASK)}", model.tokenizer.mask_token)
         sentences = [list(map(typed, units)) for units in sentences]
     if unit == "word":
-        found = [model.of_words(words).ids for words in sentences]
+        found = [model.pieces.of_words(words).ids for words in sentences]
     else:
         found = model.pieces.ids([text for (text,) in sentences])
     for number, ids in enumerate(found):

@@ -62,7 +62,7 @@ class LanguageLoss:
 
     def _batches(self) -> list[list[Blanks]]:
         model, rng = self.model, np.random.default_rng(self.seed)
-        made = (model.exercise(model.of_words(words).ids, rng) for words in self.sentences)
+        made = (model.exercise(model.pieces.of_words(words).ids, rng) for words in self.sentences)
         if not (blanks := [one for one in made if one.places]):
             raise InputError("No sentence has a word to predict. Give longer ones.")
         batches = model.network.batches([one.ids for one in blanks])

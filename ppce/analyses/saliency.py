@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from captum.attr import InputXGradient, IntegratedGradients, NoiseTunnel
 
-from ppce.data.queries import BLANK, typed_query
+from ppce.data.blanks import BLANK, typed_query
 from ppce.embeddings.words.segmentation import is_spaced, make_segmenter
 from ppce.models.batching import PIECES_PER_BATCH
 from ppce.models.language_model import LazyModel
@@ -59,7 +59,9 @@ def _is_close(total: float, change: float) -> bool:
 def _piece_of(model: LazyModel, answer: str, joined_to: str) -> int:
     """In "$5" the answer is another piece than in "$ 5", for some tokenizers."""
     if joined_to:
-        before, both = (model.of_words([word]).ids for word in (joined_to, joined_to + answer))
+        before, both = (
+            model.pieces.of_words([word]).ids for word in (joined_to, joined_to + answer)
+        )
         if both[:-1] == before and both[-1] not in model.tokenizer.all_special_ids:
             return both[-1]
     elif found := model.piece_of([answer]):

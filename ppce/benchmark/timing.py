@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import psutil
 
 from ppce.support.parallel import cores as cores
-from ppce.support.progress import progress
+from ppce.support.progress import each
 
 _SECONDS_BETWEEN_LOOKS = 0.05
 
@@ -35,11 +35,9 @@ def timed(work: Callable[[], Any]) -> Timed:
 def side_by_side(ways: Mapping[str, Callable[[], Any]], *, rounds: int) -> dict[str, Timed]:
     """The ways take turns, so that a slow spell of the machine falls on them all."""
     found = dict.fromkeys(ways, Timed([], None))
-    with progress("Timing", unit="turns", total=rounds * len(ways)) as advance:
-        for name in list(ways) * rounds:
-            turn = timed(ways[name])
-            found[name] = Timed(found[name].rounds + turn.rounds, turn.result)
-            advance(1)
+    for name in each(list(ways) * rounds, "Timing", unit="turns"):
+        turn = timed(ways[name])
+        found[name] = Timed(found[name].rounds + turn.rounds, turn.result)
     return found
 
 

@@ -11,7 +11,8 @@ import pandas as pd
 from ppce.data.catalogue import fetch_data_set
 from ppce.data.formats.benchmark_files import read_benchmark_file
 from ppce.data.formats.text import lower_case
-from ppce.support.errors import InputError, unknown
+from ppce.data.sources import own_name, own_path
+from ppce.support.errors import InputError
 from ppce.support.files import PathLike, json_sha256
 
 # How many items each was published with.
@@ -93,13 +94,9 @@ def _own_or_name(entry: BenchmarkLike) -> Benchmark | str:
         return entry
     if isinstance(entry, str) and entry.lower() in _PUBLISHED:
         return entry.lower()
-    path = Path(entry).expanduser()
-    if not path.exists() and not path.suffix and len(path.parts) <= 1:
-        raise unknown("benchmark", str(entry), NAMES)
-    # A user's men.csv must not pass for the published MEN beside the paper's values.
-    name = f"{path.stem} (file)" if path.stem.lower() in _PUBLISHED else path.stem
+    path = own_path(entry, "benchmark", NAMES)
     items = read_benchmark_file(path)
-    return Benchmark(name, _KINDS[items.columns[-1]], items)
+    return Benchmark(own_name(path.stem, NAMES), _KINDS[items.columns[-1]], items)
 
 
 def _published(name: str) -> Benchmark:

@@ -7,18 +7,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ppce.data.blanks import BLANK, with_one_blank
 from ppce.data.catalogue import CANDIDATES, files_of
 from ppce.data.formats.tables import RUN, read_columns, read_json_objects, refuse
 from ppce.data.formats.targets import as_classes
 from ppce.data.formats.text import clean, read_text
-from ppce.data.queries import BLANK, with_one_blank
-from ppce.data.sources import data_root, fetch, find_local
+from ppce.data.sources import data_root, fetch, find_local, own_path
 from ppce.support.errors import (
     InputError,
     MissingFileError,
     check_distinct_tasks,
     first_line,
-    unknown,
 )
 from ppce.support.files import existing_file, json_sha256
 
@@ -93,9 +92,7 @@ def load_facts(
     """
     name = task.lower().replace("_", "-").replace("t-rex", "trex")
     if name not in NAMES:
-        if not Path(task).suffix and "/" not in task:
-            raise unknown("task", task, NAMES)
-        file = existing_file(task)
+        file = existing_file(own_path(task, "task", NAMES))
         # Never a published set's name, or it would be compared with that set's scores.
         name, facts = file.name if file.suffix else f"./{file.name}", _own(file)
         return FactSet(name, facts, json_sha256(facts), is_own=True)

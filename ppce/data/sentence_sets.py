@@ -19,9 +19,9 @@ from ppce.data.formats.pair_files import read_pairs
 from ppce.data.formats.retrieval_files import read_retrieval
 from ppce.data.formats.text import read_lines, read_text
 from ppce.data.sentence_tasks import PairTask, RetrievalTask, SentenceTask, apart_from, dev_and_test
-from ppce.data.sources import fetch
+from ppce.data.sources import fetch, own_name, own_path
 from ppce.data.splits import split_in_name, split_named
-from ppce.support.errors import InputError, check_distinct_tasks, unknown, unreadable
+from ppce.support.errors import InputError, check_distinct_tasks, unreadable
 from ppce.support.files import PathLike, existing_file
 
 _YEARS = ("sts12", "sts13", "sts14", "sts15", "sts16")
@@ -97,7 +97,7 @@ def _read(task: TaskLike, split: str) -> SentenceTask:
         return task
     if isinstance(task, pd.DataFrame):
         return _own_pairs(task, "table", split)
-    name, path = _name(task), Path(task).expanduser()
+    name = _name(task)
     if name in _YEARS:
         inputs = sorted(file for file in files_of(name) if ".input." in file)
         return _published(name, pd.concat(map(_rated, inputs)))
@@ -106,11 +106,8 @@ def _read(task: TaskLike, split: str) -> SentenceTask:
         return _published(name, grid.loc[grid[0] != "pair_ID", _COLUMNS[name]])
     if name == "cranfield":
         return _cranfield()
-    if not (path.exists() or path.suffix or "/" in str(task)):
-        raise unknown("task", str(task), NAMES)
-    # A user's stsb.csv must not pass for the published set.
-    stem = path.resolve().stem
-    own = f"{stem} (file)" if _name(stem) in NAMES else stem
+    path = own_path(task, "task", NAMES)
+    own = own_name(path.resolve().stem, NAMES)
     if path.is_dir():
         return read_retrieval(path, own, split)
     return _own_pairs(existing_file(path), own, split)

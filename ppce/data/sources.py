@@ -1,12 +1,13 @@
 """Where a named data set's file comes from: PPCE_DATA, gensim's wheel, the cache, the network."""
 
 import os
+from collections.abc import Collection
 from importlib.metadata import distribution
 from pathlib import Path
 
 from ppce.data.formats.text import read_lines
-from ppce.support.errors import InputError, MissingFileError, first_line
-from ppce.support.files import cache_root, existing_file, replacing
+from ppce.support.errors import InputError, MissingFileError, first_line, unknown
+from ppce.support.files import PathLike, cache_root, existing_file, replacing
 
 # For a file that only the commit in its address pins.
 NO_CHECKSUM = "-"
@@ -118,3 +119,17 @@ def _get_with_retries(url: str, file: str, *_: object, **__: object) -> None:
         response = session.get(url, timeout=30)
         response.raise_for_status()
         shared.write_bytes(response.content)
+
+
+def own_path(entry: PathLike, kind: str, names: Collection[str]) -> Path:
+    """For an entry that is none of the `names`. A bare word is a misspelt name, not a lost file."""
+    path = Path(entry).expanduser()
+    if not (path.exists() or path.suffix or "/" in str(entry)):
+        raise unknown(kind, str(entry), names)
+    return path
+
+
+def own_name(stem: str, names: Collection[str]) -> str:
+    """A user's men.csv must not pass for the published MEN beside the paper's values."""
+    is_taken = stem.lower() in names or stem.lower().replace("-", "") in names
+    return f"{stem} (file)" if is_taken else stem

@@ -6,7 +6,7 @@ import pandas as pd
 from ppce.embeddings.states.states import States
 from ppce.postprocess.methods import Method
 from ppce.support.errors import InputError
-from ppce.support.progress import progress
+from ppce.support.progress import each
 from ppce.support.resources import require_memory
 
 
@@ -40,11 +40,9 @@ def compare(states: States, other_states: States, *, method: Method = "raw") -> 
     )
     others = [_prepared(other_states.vectors(layer=n, method=method)) for n in other_states.layers]
     table = []
-    with progress("Comparing", unit="layers", total=len(states.layers)) as advance:
-        for layer in states.layers:
-            own = _prepared(states.vectors(layer=layer, method=method))
-            table.append([_hsic(own, other) for other in others])
-            advance(1)
+    for layer in each(states.layers, "Comparing", unit="layers"):
+        own = _prepared(states.vectors(layer=layer, method=method))
+        table.append([_hsic(own, other) for other in others])
     cka = pd.DataFrame(
         np.clip(table, -1, 1),
         index=pd.Index(states.layers, name=states.name),

@@ -16,7 +16,7 @@ from ppce.postprocess.methods import named_methods
 from ppce.postprocess.moments import Moments
 from ppce.postprocess.stages import unit_rows
 from ppce.support.errors import InputError, unknown
-from ppce.support.progress import progress
+from ppce.support.progress import each
 
 METRICS = ("variance", "anisotropy", "isoscore", "rogue_cosine", "effective_rank", "matrix_entropy")
 
@@ -71,12 +71,10 @@ def geometry(
     }
     options = {} if fit_on is None else {"fit_on": fit_on}
     cells, rows = list(product(states.layers, named_methods(methods).items())), []
-    with progress("Measuring", unit="cells", total=len(cells)) as advance:
-        for layer, (label, method) in cells:
-            vectors = states.vectors(layer=layer, method=method, **options)
-            cell = {"layer": layer, "method": label, "n": len(vectors)}
-            rows += [cell | {"metric": m, "value": measures[m](vectors)} for m in asked]
-            advance(1)
+    for layer, (label, method) in each(cells, "Measuring", unit="cells"):
+        vectors = states.vectors(layer=layer, method=method, **options)
+        cell = {"layer": layer, "method": label, "n": len(vectors)}
+        rows += [cell | {"metric": m, "value": measures[m](vectors)} for m in asked]
     seed = states.source.get("seed")
     partial = states.source.get("partial", False) or getattr(states, "partial", False)
     return results_table(rows, model=label_of(states.source), task=task, seed=seed, partial=partial)

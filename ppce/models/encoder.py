@@ -5,14 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ppce.models.batching import WORD_POOLINGS, of_spans
+from ppce.models.batching import of_spans
 from ppce.models.model import OPTIONS, Model
-from ppce.models.texts import Reading, TextReader, View, template_parts
+from ppce.models.texts import POOLINGS, Reading, TextReader, View, check_pooling, template_parts
 from ppce.support.cards import card, layers_text
 from ppce.support.errors import InputError, unknown
 from ppce.support.layers import choose_layers
-
-_TEXT_POOLINGS = (*WORD_POOLINGS, "max", "cls")
 
 
 class LazyEncoder(Model):
@@ -77,15 +75,9 @@ class LazyEncoder(Model):
         """As `embed`, one array (layers, dim) a text, holding only a chunk of texts at a time."""
         if isinstance(texts, str):
             raise InputError('embed takes a list of strings, as in embed(["The river bank."]).')
-        if pooling not in _TEXT_POOLINGS:
-            raise unknown("pooling", pooling, _TEXT_POOLINGS)
+        check_pooling(self, pooling, [name for name in POOLINGS if name != "mask"])
         before, after = template_parts(template)
         reader = TextReader(self, Reading(before, after, chat=chat, in_windows=True))
-        if pooling == "cls" and self.causal:
-            raise InputError(
-                f'{self.name} reads left to right, so it has no "cls" token that sees the text. '
-                'Use pooling "last" or "mean".'
-            )
         if pooling == "cls" and not reader.frame.before:
             raise InputError(
                 f'{self.name} puts no special token before a text, so it has no "cls" state. '

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from ppce.cache import planning
-from ppce.data.queries import BLANK
+from ppce.data.blanks import BLANK
 from ppce.models.model import Model
 from ppce.models.pieces import Pieces
 from ppce.support.errors import InputError
@@ -64,7 +64,7 @@ class LazyModel(Model):
     def piece_of(self, words: Iterable[str]) -> dict[str, int]:
         """For those words that are one ordinary piece in the middle of a sentence."""
         listed, special = list(words), set(self.tokenizer.all_special_ids)
-        ids, spans = self.of_words(listed)
+        ids, spans = self.pieces.of_words(listed)
         return {
             word: ids[start]
             for word, (start, end) in zip(listed, spans, strict=True)
@@ -102,7 +102,7 @@ class LazyModel(Model):
         `joined_right` says that no space follows the blank.
         """
         place = words.index(BLANK)
-        left, right = self.of_words(words[:place]), self.of_words(words[place + 1 :])
+        left, right = self.pieces.of_words(words[:place]), self.pieces.of_words(words[place + 1 :])
         if joined_right and right.spans:
             (first,), cut = self.pieces.ids([words[place + 1]]), right.spans[0][1]
             bounds = [0, *(end - cut + len(first) for _, end in right.spans)]
@@ -110,9 +110,6 @@ class LazyModel(Model):
         after = len(left.ids) + 1
         later = [] if self.causal else [(after + a, after + b) for a, b in right.spans]
         return self._around(left.ids, right.ids), [*left.spans, *later]
-
-    def of_words(self, words: Sequence[str]) -> Pieces:
-        return self.pieces.of_words(words)
 
     def _around(self, left: list[int], right: list[int]) -> Blanks:
         if self.causal:

@@ -128,10 +128,6 @@ class Model:
         """The neurons in a layer."""
         return int(self.site_dims[self.site])
 
-    def load(self) -> Self:
-        """A copy that holds the weights. They go with it, so many models never fill the memory."""
-        return self.with_options()
-
     def refresh(self) -> None:
         """Follow a model in memory that has changed since it was read, as by a training step."""
         if self.in_memory is not None and self.is_loaded and self._glance != self._glance_now():

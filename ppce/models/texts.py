@@ -12,7 +12,7 @@ import numpy as np
 from ppce.models.batching import Request, Room
 from ppce.models.identity import CHAT_DATE
 from ppce.models.model import Model
-from ppce.support.errors import InputError, first_line
+from ppce.support.errors import InputError, first_line, unknown
 
 POOLINGS = ("mean", "first", "last", "max", "cls", "mask")
 MASK = "[MASK]"
@@ -59,6 +59,16 @@ def template_parts(template: object) -> tuple[str, str]:
         )
     before, _, after = template.partition(_TEXT)
     return before, after
+
+
+def check_pooling(encoder: Model, name: str, known: Sequence[str] = POOLINGS) -> None:
+    if name not in known:
+        raise unknown("pooling", name, known)
+    if name == "cls" and encoder.causal:
+        raise InputError(
+            f'{encoder.name} reads left to right, so it has no "cls" token that sees the text. '
+            'Use pooling "last" or "mean".'
+        )
 
 
 class TextReader:

@@ -33,7 +33,7 @@ from ppce.notebook.settings import Settings
 from ppce.support.files import write_text
 from ppce.support.ownership import staging_in
 from ppce.support.private_paths import without_paths
-from ppce.support.progress import progress
+from ppce.support.progress import each
 
 _PACKAGES = ("ppce", "torch", "transformers", "tokenizers", "numpy", "scikit-learn", "sacremoses")
 # These say which rows a run has, or how its model is loaded. They leave each row's value alone.
@@ -120,10 +120,7 @@ class Run:
 
     def progress(self, items: Collection[T], label: str, *, unit: str) -> Iterator[T]:
         """Loop over `items`, with a bar in JupyterLab and a line now and then in the terminal."""
-        with progress(label, unit=unit, total=len(items)) as advance:
-            for item in items:
-                yield item
-                advance(1)
+        return each(items, label, unit=unit)
 
     def say(self, *sentences: str) -> None:
         """Show a paragraph computed from this run's numbers. It is text, never markup."""

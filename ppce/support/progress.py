@@ -3,10 +3,13 @@
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from tqdm import tqdm
+
+T = TypeVar("T")
 
 SECONDS_BETWEEN_LOG_LINES = 15
 # Set for each step of a sweep, where several share one terminal.
@@ -55,3 +58,11 @@ def progress(label: str, *, unit: str, total: int | None = None) -> Iterator[Cal
             tell(line)
 
     yield advance
+
+
+def each(items: Collection[T], label: str, *, unit: str) -> Iterator[T]:
+    """Loop over `items`, showing progress."""
+    with progress(label, unit=unit, total=len(items)) as advance:
+        for item in items:
+            yield item
+            advance(1)

@@ -59,18 +59,12 @@ def read_sentences(path: Path, language: str) -> Iterator[str]:
 
 def _articles(path: Path) -> Iterator[str]:
     """Streamed, unlike a table: Wikipedia's shards are parquet, with a whole article in a row."""
-    import pyarrow
-    from pyarrow import parquet
-
-    try:
-        with parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as shard:
-            names = shard.schema_arrow.names
-            if len(taken := [name for name in names if clean(name).lower() == "text"]) != 1:
-                raise InputError(f"{path} needs one column named text, and has {', '.join(names)}.")
-            for batch in shard.iter_batches(batch_size=256, columns=taken):
-                yield from filter(None, batch[0].cast(pyarrow.large_string()).to_pylist())
-    except (pyarrow.ArrowException, OSError) as error:
-        raise unreadable(path, error) from error
+    with tables.opened_parquet(path) as shard:
+        names = shard.schema_arrow.names
+        if len(taken := [name for name in names if clean(name).lower() == "text"]) != 1:
+            raise InputError(f"{path} needs one column named text, and has {', '.join(names)}.")
+        for batch in shard.iter_batches(batch_size=256, columns=taken):
+            yield from filter(None, batch[0].cast("large_string").to_pylist())
 
 
 def _split(text: str, language: str) -> Iterator[str]:

@@ -8,6 +8,7 @@ import json
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import count, zip_longest
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -199,17 +200,24 @@ def _of_frame(frame: pd.DataFrame, lines: Iterable[int] | None = None) -> list[R
     return [(0, [*map(str, frame.columns)]), *zip(lines or count(1), rows, strict=False)]
 
 
-def _parquet(file: Path, limit: float) -> pd.DataFrame:
+@contextmanager
+def opened_parquet(file: Path) -> Iterator[Any]:
+    """Read as it is used, with a clear error for one that is damaged."""
     import pyarrow
     from pyarrow import parquet
 
     try:
-        with parquet.ParquetFile(file) as table:
-            groups = map(table.metadata.row_group, range(table.num_row_groups))
-            check_file(file, limit, sum(group.total_byte_size for group in groups))
-            return table.read().to_pandas(integer_object_nulls=True, ignore_metadata=True)
+        with parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False) as opened:
+            yield opened
     except (pyarrow.ArrowException, OSError) as error:
         raise unreadable(file, error) from error
+
+
+def _parquet(file: Path, limit: float) -> pd.DataFrame:
+    with opened_parquet(file) as table:
+        groups = map(table.metadata.row_group, range(table.num_row_groups))
+        check_file(file, limit, sum(group.total_byte_size for group in groups))
+        return table.read().to_pandas(integer_object_nulls=True, ignore_metadata=True)
 
 
 def read_json_objects(file: Path) -> Iterator[tuple[int, dict[str, Any]]]:

@@ -12,8 +12,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from ppce.embeddings.sentences.options import plan_of
-from ppce.embeddings.sentences.plan import Plan
+from ppce.embeddings.sentences.plan import Plan, plan_of
 from ppce.models.encoder import encoder_of
 from ppce.models.recipe import Recipe, read_recipe
 from ppce.postprocess.methods import Method

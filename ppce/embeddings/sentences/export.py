@@ -136,7 +136,7 @@ def _modules(reader: TextReader, plan: Plan, blocks: int) -> list[Any]:
     mode = "lasttoken" if pooling.name == "last" else pooling.name
     modules.append(stock.Pooling(dim, mode, plan.recipe.pools_prompt))
     modules += [_dense(*layer) for layer in plan.dense]
-    if plan.recipe.normalises or plan.label == "ulen":
+    if plan.normalises:
         modules.append(stock.Normalize())
     for stage in plan.transform.stages_ if plan.transform else []:
         if isinstance(stage, Affine):

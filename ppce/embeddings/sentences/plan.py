@@ -9,17 +9,18 @@ import numpy as np
 
 from ppce.models.encoder import LazyEncoder
 from ppce.models.recipe import Dense, Recipe
-from ppce.models.texts import Reading, TextReader, View
+from ppce.models.texts import MASK, Reading, TextReader, View, check_pooling, template_parts
 from ppce.postprocess.estimators import applied
-from ppce.postprocess.methods import Method
+from ppce.postprocess.methods import Method, named_methods
 from ppce.postprocess.stages import unit_rows
 from ppce.postprocess.transformer import fit_in_blocks
-from ppce.support.errors import InputError, unknown
+from ppce.support.errors import InputError, check_integer, unknown
+from ppce.support.layers import choose_layers
 
 _FEWEST_TEXTS = 10  # Fewer can't tell even how much a neuron varies.
 
 
-class Pooling(NamedTuple):
+class LayerPooling(NamedTuple):
     """How a layer's states become one vector. `is_weighted` is for a mean that uses idf."""
 
     name: str
@@ -51,7 +52,7 @@ class Plan:
     recipe: Recipe
     readings: dict[str, Reading]
     layers: tuple[int, ...]
-    poolings: tuple[Pooling, ...]
+    poolings: tuple[LayerPooling, ...]
     mix: str
     label: str
     method: Method
@@ -69,8 +70,17 @@ class Plan:
         return any(pooling.is_weighted for pooling in self.poolings)
 
     @property
+    def normalises(self) -> bool:
+        """The method "ulen" learns nothing, so it is done as the model's own normalisation is."""
+        return self.recipe.normalises or self.label == "ulen"
+
+    @property
+    def fits_method(self) -> bool:
+        return self.label not in ("raw", "ulen")
+
+    @property
     def learns(self) -> bool:
-        return self.is_weighted or self.mix == "zscore" or self.label not in ("raw", "ulen")
+        return self.is_weighted or self.mix == "zscore" or self.fits_method
 
     def pooled(self, texts: Iterable[str], role: str) -> Iterator[np.ndarray]:
         """Blocks of (texts, parts, dim), from one pass of the model."""
@@ -89,12 +99,11 @@ class Plan:
         vectors = pooled.mean(axis=1)
         for dense in self.dense:
             vectors = dense(vectors)
-        return unit_rows(vectors) if self.recipe.normalises else vectors
+        return unit_rows(vectors) if self.normalises else vectors
 
     def vectors(self, pooled: np.ndarray) -> np.ndarray:
-        if self.transform is not None:
-            return applied(self.transform, self.mixed(pooled))
-        return unit_rows(self.mixed(pooled)) if self.label == "ulen" else self.mixed(pooled)
+        mixed = self.mixed(pooled)
+        return mixed if self.transform is None else applied(self.transform, mixed)
 
     def with_idf(self, texts: Iterable[str], count_idf: Callable[..., Any] = idf_of) -> "Plan":
         """The first step of fitting, which decides how the texts are pooled."""
@@ -109,7 +118,7 @@ class Plan:
         if self.mix == "zscore":
             scaler = fit_in_blocks("zscore", lambda: (b.reshape(len(b), -1) for b in blocks()))
             plan = replace(self, scaler=scaler)
-        if self.label in ("raw", "ulen"):
+        if not self.fits_method:
             return plan
         transform = fit_in_blocks(self.method, lambda: map(plan.mixed, blocks()), labels)
         return replace(plan, transform=transform)
@@ -134,3 +143,67 @@ class Plan:
             f"the method {self.label}, which is your own code": not isinstance(self.method, str),
         }
         return next((obstacle for obstacle, is_there in obstacles.items() if is_there), None)
+
+
+def plan_of(embedder: Any, encoder: LazyEncoder, recipe: Recipe) -> Plan:
+    """An embedder's options, checked against its model and filled in from the model's recipe."""
+    if embedder.mix not in ("mean", "zscore"):
+        raise unknown("mix", embedder.mix, ["mean", "zscore"])
+    if embedder.weights not in (None, "idf"):
+        raise unknown("weights", embedder.weights, ["idf"])
+    ((label, method),) = named_methods([embedder.method]).items()
+    readings = _readings(embedder, encoder, recipe)
+    layers, names = zip(*_parts(embedder, encoder, recipe), strict=True)
+    if embedder.weights and "mean" not in names:
+        raise InputError('idf weights are for the pooling "mean" alone. Leave one of them out.')
+    if "mask" in names and MASK not in readings["text"].before + readings["text"].after:
+        raise InputError(
+            f'The pooling "mask" needs a template with {MASK}, as in '
+            f"'This sentence : \"{{text}}\" means {MASK} .'"
+        )
+    for name in names:
+        if name != recipe.pooling:  # The model was trained for its own.
+            check_pooling(encoder, name)
+    poolings = tuple(_pooling(name, embedder, recipe) for name in names)
+    mix = embedder.mix if len(layers) > 1 else "mean"
+    return Plan(encoder, recipe, readings, layers, poolings, mix, label, method)
+
+
+def _readings(embedder: Any, encoder: LazyEncoder, recipe: Recipe) -> dict[str, Reading]:
+    limit = recipe.max_length and min(recipe.max_length, encoder.longest)
+    if embedder.max_length is not None:
+        limit = check_integer("max_length", embedder.max_length, minimum=1)
+    before, after = template_parts(embedder.template)
+    own = recipe.prompts | {"text": recipe.prompt} if embedder.template is None else {}
+    given = {"text": None, "query": embedder.query_prompt, "document": embedder.document_prompt}
+    prompts = {role: own.get(role, "") if one is None else one for role, one in given.items()}
+    if not all(isinstance(one, str) and "{text}" not in one for one in prompts.values()):
+        raise InputError('A prompt is a string that is put before the text, such as "query: ".')
+    bare = Reading("", after, limit, recipe.lower_case, recipe.pools_prompt, bool(embedder.chat))
+    return {role: bare._replace(before=before + prompt) for role, prompt in prompts.items()}
+
+
+def _parts(embedder: Any, encoder: LazyEncoder, recipe: Recipe) -> list[tuple[int, str]]:
+    """Each layer, with the name of its pooling."""
+    layers, pooling = embedder.layers, embedder.pooling or recipe.pooling
+    if isinstance(pooling, str):
+        layers, pooling = ["last" if layers is None else layers], [pooling]
+    elif np.shape(layers) != (len(pooling),):
+        raise InputError(
+            "A list of poolings needs as many layers, as in layers=[1, 12], "
+            'pooling=["mean", "mask"].'
+        )
+    return [
+        (layer, name)
+        for some, name in zip(layers, pooling, strict=True)
+        for layer in choose_layers(some, range(encoder.depth + 1))
+    ]
+
+
+def _pooling(name: str, embedder: Any, recipe: Recipe) -> LayerPooling:
+    special_tokens = embedder.special_tokens
+    if name in ("cls", "mask", "first"):
+        special_tokens = name != "first"
+    elif special_tokens is None:
+        special_tokens = name != "last" or recipe.pooling == "last"
+    return LayerPooling(name, bool(special_tokens), bool(embedder.weights) and name == "mean")

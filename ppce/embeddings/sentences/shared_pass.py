@@ -8,7 +8,7 @@ from sklearn.utils import gen_batches
 from ppce.cache import cached
 from ppce.embeddings import cached_passes
 from ppce.embeddings.sentences.embedder import Embedder
-from ppce.embeddings.sentences.plan import Plan, Pooling, idf_of
+from ppce.embeddings.sentences.plan import LayerPooling, Plan, idf_of
 from ppce.models.encoder import LazyEncoder
 from ppce.models.texts import Reading, TextReader, View
 from ppce.support.errors import InputError, unknown
@@ -46,7 +46,7 @@ class SharedPass:
         self._served = [(_model_and_prompts(one), one._plan) for one in embedders]
         self._to_fit = {"task": list(texts)} | ({} if corpus is None else {"corpus": list(corpus)})
         self._queries = list(queries)
-        self._passes: dict[object, dict[tuple[int, Pooling, str], np.ndarray]] = {}
+        self._passes: dict[object, dict[tuple[int, LayerPooling, str], np.ndarray]] = {}
 
     def fit(self, embedder: Embedder, *, fit_on: str = "task") -> Embedder:
         """A fitted copy of the embedder. `fit_on` is "task" for the `texts`, or "corpus"."""
@@ -77,7 +77,7 @@ class SharedPass:
         for rows in gen_batches(len(states[wanted[0]]), _TEXTS_PER_BLOCK):
             yield np.stack([states[part][rows] for part in wanted], axis=1)
 
-    def _run(self, plans: list[Plan], name: str) -> dict[tuple[int, Pooling, str], np.ndarray]:
+    def _run(self, plans: list[Plan], name: str) -> dict[tuple[int, LayerPooling, str], np.ndarray]:
         """One pass over the texts of that `name`: (texts, dim) by layer, pooling and `fit_on`."""
         encoder, readings = plans[0].encoder, plans[0].readings
         texts = self._to_fit.get(name, self._queries)

@@ -15,14 +15,14 @@ from pathlib import Path
 from ppce.data.corpora import CorpusLike, find_corpus
 from ppce.embeddings.words.contexts import Contexts, Occurrence, Sentence
 from ppce.embeddings.words.corpus_reading import fill_reservoirs
-from ppce.embeddings.words.cover import candidates_for, cover
+from ppce.embeddings.words.dense_sampling import candidates_for, cover
 from ppce.embeddings.words.matching import WordFinder
 from ppce.embeddings.words.missing_words import ABSENT, reasons_for_absence
 from ppce.embeddings.words.reservoirs import Keyed, key_of, offer_to_words
 from ppce.embeddings.words.segmentation import SegmenterLike, language_code, make_segmenter
 from ppce.support.errors import InputError, check_integer, unknown
 from ppce.support.parallel import processes_for, share_out
-from ppce.support.progress import progress
+from ppce.support.progress import each
 
 SENTENCES_PER_PROCESS = 10_000
 SAMPLINGS = ("uniform", "dense")
@@ -140,14 +140,12 @@ def _tokenised(
     items: list[tuple[Keyed, list[tuple[int, int]]]], *, finder: WordFinder, seed: int
 ) -> list[Sentence]:
     sentences = []
-    with progress("Tokenising", unit="sentences", total=len(items)) as advance:
-        for (key, text), words in items:
-            occurrences = []
-            for number, word in words:
-                spans = finder.spans(text, word)
-                # Always taking the first of several occurrences would favour position 0.
-                pick = key_of(seed, f"{key} {finder.keys[word]}") % len(spans)
-                occurrences.append(Occurrence(number, *spans[pick]))
-            sentences.append(Sentence(finder.segment(text)[0], occurrences))
-            advance(1)
+    for (key, text), words in each(items, "Tokenising", unit="sentences"):
+        occurrences = []
+        for number, word in words:
+            spans = finder.spans(text, word)
+            # Always taking the first of several occurrences would favour position 0.
+            pick = key_of(seed, f"{key} {finder.keys[word]}") % len(spans)
+            occurrences.append(Occurrence(number, *spans[pick]))
+        sentences.append(Sentence(finder.segment(text)[0], occurrences))
     return sentences

@@ -26,7 +26,7 @@ from ppce.probes.linear.fits import Answers, Fits, criterion_of
 from ppce.probes.linear.folds import in_words, is_nested, with_folds
 from ppce.probes.linear.labels import labelled, with_other_test
 from ppce.support.errors import InputError
-from ppce.support.progress import progress
+from ppce.support.progress import each
 
 METHODS = ("raw", "zscore", "abtt")
 # Of the examples, the share that may be in another class than in training, for `recentre`.
@@ -192,11 +192,9 @@ class Search:
         """Of every setting. `further` has other sets' states, and whether each is recentred."""
         layers, trials = sorted(self.states.layers, reverse=True), {}
         settings = [Setting(*one) for one in product(self.probes, self.methods, layers)]
-        with progress("Probing", unit="cells", total=len(settings)) as advance:
-            for setting in settings:
-                theirs = [(one.by_layer[setting.layer], is_shifted) for one, is_shifted in further]
-                trials[setting] = self._trial(setting, theirs)
-                advance(1)
+        for setting in each(settings, "Probing", unit="cells"):
+            theirs = [(one.by_layer[setting.layer], is_shifted) for one, is_shifted in further]
+            trials[setting] = self._trial(setting, theirs)
         return trials
 
     def _trial(self, setting: Setting, further: list[tuple[np.ndarray, bool]]) -> Trial:

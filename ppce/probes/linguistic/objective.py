@@ -82,7 +82,7 @@ class ProbeObjective:
         check_folder(target := Path(folder).expanduser(), _OUTPUT)
         # In half precision, Adam's small steps would be rounded away.
         copy, alpha = LazyModel(deepcopy(model), **options | {"dtype": "float32"}), float(alpha)
-        pieces = [copy.of_words(words) for words in self.sentences]
+        pieces = [copy.pieces.of_words(words) for words in self.sentences]
         labels, starts = self.labels, np.cumsum([0, *map(len, self.sentences)])
         # Under Adam, scaling the probe's output makes it learn that much faster than the model.
         speed = _PROBE_LEARNING_RATE / learning_rate

@@ -10,6 +10,7 @@ import numpy as np
 
 from ppce.data.formats import senteval
 from ppce.data.labelled import LabelledData
+from ppce.data.sources import own_name, own_path
 from ppce.data.splits import SPLITS, sample_size
 from ppce.data.treebanks import Token, Treebank, read_treebank
 from ppce.data.trees import tree_of
@@ -140,10 +141,9 @@ def read_probe_tasks(
         if (name := task.lower().replace("_", "-")) in NAMES:
             bank = bank or read_treebank(treebank, sentences=sentences, seed=seed)
             found.append(task_of_treebank(name, bank, seed=seed))
-        elif Path(task).suffix or "/" in task:
-            found.append(_task_of_file(existing_file(task), sentences, seed))
         else:
-            raise unknown("task", task, NAMES)
+            file = existing_file(own_path(task, "task", NAMES))
+            found.append(_task_of_file(file, sentences, seed))
     check_distinct_tasks(task.name for task in found)
     return bank, found
 
@@ -194,5 +194,5 @@ def _task_of_file(file: Path, sentences: int | None, seed: int) -> ProbeTask:
     for split in SPLITS:
         own = np.flatnonzero(whole.split == split).tolist()
         drawn += rng.sample(own, min(len(own), sample_size(split, sentences) or len(own)))
-    name = f"{file.stem} (file)" if file.stem.lower() in NAMES else file.stem
+    name = own_name(file.stem, NAMES)
     return ProbeTask(replace(whole.take(drawn), name=name), changed=None)
