@@ -65,3 +65,13 @@ notebooks:
         train_seed: [0, 1, 2]
       grid:
         max_contexts: [1, 5, 10]
+  # The paper's Figure 4 for the MLPs' neurons. `keep` gives as many top neurons as the main run has.
+  - neurons:
+      named_by: site
+      parameters:
+        model: google-bert/bert-base-cased
+        site: mlp
+        sentences: 400
+        keep: 0.01354
+        train_seed: 0
+        text: In July we sailed to Barcelona and bought three very old books there .
