@@ -35,7 +35,9 @@ def test_without_dev_the_gain_allows_for_having_been_chosen():
     two = choose({key: SCORES[key] for key in [(1, "raw"), (2, "raw")]}, usual=(2, "raw"))
     assert two.gain["ci_low"] == pytest.approx(alone["ci_low"], abs=0.004)
 
-    rows = ppce.results_table(choice.rows("accuracy")).set_index(["variant", "metric"])
+    rows = ppce.results_table(choice.rows("accuracy", usual="usual")).set_index(
+        ["variant", "metric"]
+    )
     assert rows["layer"].to_dict() == {
         ("chosen", "accuracy"): 1,
         ("usual", "accuracy"): 2,

@@ -101,7 +101,7 @@ def test_the_least_log_loss_chooses_and_all_labels_are_then_fitted():
 def test_which_labels_serve_for_what(splits, folds, on_dev, on_test, fitted_on):
     states, options = STATES.only(1), {"splits": splits, "folds": folds}
     sizes = ppce.probe(states, Y, methods="raw", **options).groupby("split")["n"].first()
-    assert sizes.tolist() == pytest.approx([on_dev, on_test], abs=2 * (folds == 0))
+    assert sizes[["dev", "test"]].tolist() == pytest.approx([on_dev, on_test], abs=2 * (folds == 0))
     fitted = ppce.fit_probe(states, Y, method="center", **options)
     np.testing.assert_allclose(fitted.transform.transform(X[:fitted_on, 1]).mean(0), 0, atol=1e-4)
 
@@ -185,6 +185,25 @@ def test_numbers_have_their_worst_errors_first_and_words_their_own_rows():
     assert (fitted.source["layer"], np.abs(fitted.coef_).argmax()) == (0, 2)
     errors = fitted.errors(words, numbers)
     assert (errors["text"].iloc[0], len(errors)) == ("text 7", 119)
+
+
+def test_labels_and_groups_in_a_list_are_read_as_in_a_table():
+    spelt = [label.upper() if row % 3 == 0 else label for row, label in enumerate(Y)]
+    authors = [f"{['Ann', ' ann'][row % 2]} {row // 4}" for row in range(120)]
+    table = pd.DataFrame({"text": TEXTS, "label": spelt, "author": authors})
+    from_table = ppce.probe(STATES, ppce.read_labelled(table, group_column="author"), methods="raw")
+    with pytest.warns(UserWarning, match="40 labels"):
+        from_lists = ppce.probe(STATES, spelt, groups=authors, methods="raw")
+    pd.testing.assert_series_equal(from_lists["value"], from_table["value"])
+    with pytest.warns(UserWarning, match="40 labels"):
+        assert ppce.fit_probe(STATES, spelt, layer=0).classes == list("abc")
+
+
+def test_each_tied_layer_and_method_has_one_row_for_the_report():
+    results = ppce.probe(STATES, Y, methods="zscore", probes=["linear", "mean-difference"])
+    choice = results.attrs["choice"]
+    assert len(choice.tied) > 2
+    assert results.query("variant == 'tied'")["layer"].tolist() == [1 - choice.best.layer]
 
 
 def test_the_verdict_and_the_rivals_name_say_what_is_so():

@@ -85,3 +85,13 @@ def test_the_interval_over_ten_groups_covers_the_truth():
     chances = rng.uniform(0.5, 0.9, (500, 10)).repeat(20, axis=1)
     rows = [scorer.row("accuracy", missed * 1) for missed in rng.random(chances.shape) > chances]
     assert 0.93 < np.mean([row["ci_low"] <= 0.7 <= row["ci_high"] for row in rows]) < 0.97
+
+
+def test_few_groups_give_no_interval_unless_they_are_a_part_of_a_mean():
+    few, many = (Estimate.of_ratio(np.arange(count) % 2) for count in (9, 10))
+    assert np.isnan([one.row()["ci_low"] for one in (few, few - few)]).all()
+    assert np.isfinite([one.row()["ci_low"] for one in (many, Estimate.mean([few, many]))]).all()
+
+
+def test_a_difference_of_errors_is_an_error():
+    assert (Estimate(2, direction=-1) - Estimate(1, direction=-1)).direction == -1

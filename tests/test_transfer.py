@@ -169,7 +169,7 @@ def test_too_few_groups_are_refused_and_parted_ones_are_not_scored():
         ppce.probe(ppce.States.of(X), y, groups=np.arange(300) % 7, splits=SPLITS, methods="raw")
     with pytest.warns(UserWarning, match="10 dev and 20 test"):
         found = ppce.probe(ppce.States.of(X), y, groups=np.arange(300) // 30, splits=SPLITS)
-    assert found.groupby("split")["n"].unique().to_dict() == {"dev": [40], "test": [30]}
+    assert [set(found[found["split"] == one]["n"]) for one in ("dev", "test")] == [{40}, {30}]
 
 
 @pytest.mark.parametrize(

@@ -79,11 +79,12 @@ class Choice(NamedTuple):
         return f"{gain} {ties}"
 
     def rows(
-        self, metric: str, *, columns: Sequence[str] = ("layer", "method"), usual: str = "usual"
+        self, metric: str, *, usual: str, columns: Sequence[str] = ("layer", "method")
     ) -> Iterator[dict[str, Any]]:
         """For the results table, from which the report shows the choice.
 
-        `columns` names the parts of a setting, and `usual` is the usual setting's `variant`.
+        `columns` names the parts of a setting, and `usual` is the usual setting's `variant`. The
+        report shows a choice only if that is "raw-last-layer" or "raw-deepest-layer".
         """
 
         def row(setting: Any, variant: str) -> dict[str, Any]:
@@ -93,7 +94,12 @@ class Choice(NamedTuple):
         yield row(self.best, "chosen") | self.score
         yield row(self.usual, usual) | self.usual_score
         yield from (row(self.best, f"over-{usual}") | one for one in gain_rows(self.gain))
-        for setting, lead in zip(self.tied[1:], self.leads[1:], strict=True):
+        # Settings that differ only in their own variant share a row, which is the better one's.
+        listed = [row(self.best, "tied")]
+        for setting, lead in zip(self.tied, self.leads, strict=True):
+            if row(setting, "tied") in listed:
+                continue
+            listed.append(row(setting, "tied"))
             yield row(setting, "tied") | {
                 "metric": "gain",
                 "split": "",
@@ -198,7 +204,7 @@ def _leads(estimates: list[Estimate]) -> list[dict[str, float]]:
     best = estimates[0]
     leads = best.direction * (best.value - np.array([one.value for one in estimates]))
     margins = p = np.full(len(leads), np.nan)
-    if len(best.draws) and best.units > 1:
+    if len(best.draws) and best.units > 1 and best.has_interval:
         noise = np.nan_to_num([one.draws - one.value for one in estimates])
         least_error, luck = _ROUNDING * (abs(best.value) or 1), np.zeros(len(best.draws))
         for place in reversed(range(len(noise))):  # The best comes last, and leaves its `errors`.

@@ -11,6 +11,9 @@ from numpy.typing import ArrayLike
 from ppce.evaluation.bootstrap import Bootstrap, group_sums, ratio
 from ppce.evaluation.significance import swap_test
 
+# A bootstrap over fewer gives intervals that are far too narrow, down to none at all.
+FEWEST_GROUPS = 10
+
 _shared_bootstrap = lru_cache(maxsize=4)(Bootstrap)
 
 
@@ -23,6 +26,7 @@ class Estimate:
         draws: The score in each resample. Without any, there is no interval.
         units: How many independent things were resampled: items, sentences or groups.
         direction: 1 if higher is better, and -1 for an error.
+        has_interval: False for a score of fewer than 10 groups. Its draws still serve in a mean.
 
     Example:
         >>> zscore, raw = (Estimate.of_ratio(guess == gold, groups=sentence) for guess in guesses)
@@ -34,6 +38,7 @@ class Estimate:
     draws: np.ndarray = field(default_factory=lambda: np.empty(0))
     units: float = np.inf
     direction: int = 1
+    has_interval: bool = True
     # A score that follows from sums over groups keeps them, and its formula, for `p_value`.
     _sums: Any = None
     _score: Any = None
@@ -59,7 +64,7 @@ class Estimate:
         value, groups = float(score(np.asarray(sums.sum(axis=0)))), sums.shape[0]
         bootstrap = _shared_bootstrap(groups, resamples, seed=seed, widen=widen * overlap)
         draws = score(bootstrap.sums(sums)) if resamples else np.empty(0)
-        return cls(value, draws, groups, direction, sums, score, overlap)
+        return cls(value, draws, groups, direction, groups >= FEWEST_GROUPS, sums, score, overlap)
 
     @classmethod
     def of_ratio(
@@ -86,14 +91,19 @@ class Estimate:
             return parts[0]
         value = float(np.mean([part.value for part in parts]))
         draws = np.mean([part.draws for part in parts], axis=0)
-        return cls(value, draws, min(part.units for part in parts), parts[0].direction)
+        units, has_interval = (
+            min(one.units for one in parts),
+            any(one.has_interval for one in parts),
+        )
+        return cls(value, draws, units, parts[0].direction, has_interval)
 
     def __sub__(self, other: "Estimate") -> "Estimate":
-        return Estimate(self.value - other.value, self.draws - other.draws, self.units)
+        gap, draws = self.value - other.value, self.draws - other.draws
+        return Estimate(gap, draws, self.units, self.direction, self.has_interval)
 
     def row(self) -> dict[str, float]:
         """For a results table: `value`, and the 95% interval from `ci_low` to `ci_high`."""
-        defined = self.draws[np.isfinite(self.draws)]
+        defined = self.draws[np.isfinite(self.draws) & self.has_interval]
         low, high = np.percentile(defined, [2.5, 97.5]) if len(defined) else (np.nan, np.nan)
         return {"value": float(self.value), "ci_low": float(low), "ci_high": float(high)}
 

@@ -10,12 +10,10 @@ from scipy import sparse, stats
 from ppce.data.formats.span_tags import marks_spans, spans_of
 from ppce.data.labelled import LabelledData
 from ppce.evaluation.bootstrap import group_sums, ratio
-from ppce.evaluation.estimate import Estimate
+from ppce.evaluation.estimate import FEWEST_GROUPS, Estimate
 from ppce.support.errors import InputError
 
 _RESAMPLES = 2_000
-# A bootstrap over fewer gives intervals that are far too narrow, down to none at all.
-_FEWEST_GROUPS = 10
 # In cross-validation each of two examples helps to predict the other, so their errors go together.
 # At worst, where there is nothing to learn, that doubles the variance of a score.
 _OVERLAP_OF_FOLDS = np.sqrt(2)
@@ -76,8 +74,7 @@ class TaskScorer:
         keys = data.keys if data.groups is None else data.groups
         self._group = pd.factorize(keys[self._sentence], sort=True)[0]
         count, self._widen = self._group.max() + 1, 1.0
-        self._has_interval = count >= _FEWEST_GROUPS
-        if data.groups is not None and self._has_interval:
+        if data.groups is not None and count >= FEWEST_GROUPS:
             # Groups are often few. This makes the interval as wide as Student's t interval.
             self._widen = stats.t.ppf(0.975, count - 1) / 1.96 * np.sqrt(count / (count - 1))
         self._gold = data.labels[self.rows]
@@ -126,7 +123,7 @@ class TaskScorer:
         return Estimate.of_sums(
             self._sums(metric, predicted),
             _FROM_SUMS[metric],
-            resamples=resamples if self._has_interval else 0,
+            resamples=resamples,
             widen=self._widen,
             overlap=self._overlap,
             direction=-1 if metric in ("rmse", "log_loss") else 1,

@@ -147,7 +147,8 @@ class FittedProbe:
             sureness[folds == fold] = fit.chances(features).max(axis=1) if self.classes else np.nan
         units = data.sentences if states.unit != "word" else np.concatenate(data.sentences)[:, None]
         table = pd.DataFrame({"text": map(" | ".join, units)})
-        table["label"] = label_of_each_row(states, labels)
+        as_given = {class_name(one): one for one in self.classes}
+        table["label"] = [as_given.get(label, label) for label in data.labels]
         table = table.assign(guess=self._as_labels(guesses), probability=sureness)
         return table[table["label"].notna()]
 
@@ -160,7 +161,7 @@ class FittedProbe:
         table = self.predictions(texts, labels, **options)
         if not self.classes:
             return table.loc[(table["guess"] - table["label"]).abs().nlargest(len(table)).index]
-        wrong = table[table["label"].map(class_name) != table["guess"].map(class_name)]
+        wrong = table[table["label"] != table["guess"]]
         return wrong.sort_values("probability", ascending=False, kind="stable")
 
     def _as_labels(self, guesses: np.ndarray) -> np.ndarray:
@@ -308,7 +309,7 @@ def fit_probe(
     for name in ("model", "folder", "tokenizer"):  # The source goes into files that are sent.
         if (path := Path(str(source.get(name)))).is_absolute():
             source[name] = remember_path(path)
-    as_given = dict(zip(data.labels, label_of_each_row(states, labels), strict=True))
+    as_given = {class_name(label): label for label in label_of_each_row(states, labels)}
     classes = [as_given.get(name, name) for name in data.classes]
     return FittedProbe(best.method, best.variant, classes, source, training.fit(), training)
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ppce.data.formats.targets import TARGETS, guess_target
+from ppce.data.formats.targets import TARGETS, guess_target, read_targets
+from ppce.data.formats.text import clean
 from ppce.data.labelled import LabelledData, checked
 from ppce.data.splits import SPLITS, split_named
 from ppce.embeddings.states.states import States, is_list
@@ -34,7 +35,7 @@ def labelled(
             raise InputError(
                 f"The splits of {data.name} are drawn already. Give group_column to read_labelled."
             )
-        data = replace(data, groups=_by_sentence(groups, "group", class_name, data))
+        data = replace(data, groups=_by_sentence(groups, "group", _group_name, data))
     if splits is not None:
         split = _by_sentence(splits, "split", _split_name, data)
         data = replace(data, split=split, seed=None, given_splits=SPLITS)
@@ -71,7 +72,7 @@ def _as_given(states: States, labels: Any, target: str) -> LabelledData:
                 f"for each {states.unit}. Give one row for each label."
             )
         return labels
-    values = _classes_or_numbers(label_of_each_row(states, labels), target)
+    values = _classes_or_numbers(label_of_each_row(states, labels), target, states.unit)
     given = np.full(len(states.sentences), "") if states.split is None else states.split
     name = labels.name if isinstance(labels, pd.Series) and labels.name else "labels"
     data = LabelledData(str(name), states.unit, states.sentences, values, given)
@@ -166,7 +167,7 @@ def _joined(by_sentence: list[Any], lengths: np.ndarray) -> list[Any]:
     return [tag for tags in by_sentence for tag in tags]
 
 
-def _classes_or_numbers(labels: list[Any], target: str) -> np.ndarray:
+def _classes_or_numbers(labels: list[Any], target: str, unit: str) -> np.ndarray:
     if target not in TARGETS:
         raise unknown("target", target, TARGETS)
     present = [label for label in labels if label is not None]
@@ -174,7 +175,11 @@ def _classes_or_numbers(labels: list[Any], target: str) -> np.ndarray:
     if target == "auto" and word is None:
         target = guess_target(list(map(str, present)))
     if target != "numbers":
-        return np.array([None if label is None else class_name(label) for label in labels], object)
+        cells = [None if label is None else class_name(label) for label in labels]
+        classes, notes = read_targets(cells, "classes", "Label {}".format, are_tags=unit == "word")
+        if list(classes) != cells:
+            warnings.warn(notes[0], stacklevel=5)
+        return classes
     if word is not None:
         raise InputError(f"The label {word[:40]!r} is text. Convert the labels to numbers first.")
     return np.array(labels, np.float64)
@@ -183,6 +188,11 @@ def _classes_or_numbers(labels: list[Any], target: str) -> np.ndarray:
 def class_name(label: str | float) -> str:
     """pandas turns the class 1 into 1.0 where a label is missing."""
     return str(int(label) if isinstance(label, float) and label.is_integer() else label)
+
+
+def _group_name(name: Any) -> str:
+    """As in a file, names that differ only in letter case or spacing are one group."""
+    return clean(class_name(name)).casefold()
 
 
 def _split_name(name: Any) -> str:

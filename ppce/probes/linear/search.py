@@ -119,7 +119,8 @@ def probe(
         The results table, for `ppce.plot`. A dev row's `variant` is its probe. On test, `variant`
         is empty for the choice; "raw-last-layer", "majority", "mean" or "random" for a rival; and
         "over-" with a rival's name for the `gain` over it and its `p`. If `states` lack the model's
-        last layer, the first rival is "raw-deepest-layer". Where dev scores tie, the method listed
+        last layer, the first rival is "raw-deepest-layer". A "tied" row, with no split, is a
+        setting that dev can't tell from the choice. Where dev scores are equal, the method listed
         first and the later layer win. The rows of one of `test_sets` have its name as their `task`,
         and their probe as their `variant`. `attrs["choice"]` has the `best` setting, those `tied`
         with it and a `verdict()`. In sentences, `attrs["validation"]` says where the scores come
@@ -305,12 +306,12 @@ def _test_rows(
         for one_metric in metrics_of(data)
     ]
     baseline, guesses = blind.popitem()
-    gains = {usual: choice.gain, baseline: test.gain(metric, chosen, guesses)}
-    for rival, gain in gains.items():
-        over = places[""] | {"variant": f"over-{rival}", "n": len(test.rows)}
-        rows += [over | row for row in gain_rows(gain)]
+    gain, size = test.gain(metric, chosen, guesses), {"n": len(test.rows)}
+    compared = choice.rows(metric, usual=usual, columns=Setting._fields)
+    rows += [row | size for row in compared if row["metric"] != metric]
+    rows += [places[""] | {"variant": f"over-{baseline}"} | size | row for row in gain_rows(gain)]
     words = "guessing at random" if baseline == "random" else f"always guessing the {baseline}"
-    return rows, verdict(gains[baseline], words)
+    return rows, verdict(gain, words)
 
 
 def _rows_of_other_sets(
