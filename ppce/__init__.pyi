@@ -18,8 +18,8 @@ from .loading import load as load
 from .models.encoder import Encoder as Encoder
 from .notebook.plots.figures import plot as plot
 from .postprocess.transformer import postprocessor as postprocessor
-from .probes.linear.fitted import fit_probe as fit_probe
-from .probes.linear.search import probe as probe
+from .probes.layerwise.fitted import fit_probe as fit_probe
+from .probes.layerwise.search import probe as probe
 from .support.errors import InputError as InputError
 
 __version__: str

@@ -2,7 +2,7 @@
 
 from ppce.embeddings.words.word_embeddings import Embeddings
 from ppce.postprocess.transformer import Postprocessor
-from ppce.probes.linear.fitted import FittedProbe
+from ppce.probes.layerwise.fitted import FittedProbe
 from ppce.support import storage
 from ppce.support.errors import InputError
 from ppce.support.files import PathLike

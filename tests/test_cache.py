@@ -285,7 +285,7 @@ def test_an_edit_to_the_package_counts_for_the_modules_that_import_it(package):
     first = python_beside(package, KEYS).split()
     assert first[2] == "False"
     assert changed("notebook/plots/figures.py") == [False, False]
-    assert changed("probes/linear/search.py") == [False, True]
+    assert changed("probes/layerwise/search.py") == [False, True]
     assert changed("models/network.py") == [True, True]
 
 

@@ -15,9 +15,9 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 import ppce
 from ppce.data.labelled import LabelledData
 from ppce.probes import with_folds
-from ppce.probes.linear.estimators import LOGISTIC_PENALTIES
-from ppce.probes.linear.folds import in_folds
-from ppce.probes.linear.labels import labelled
+from ppce.probes.layerwise.folds import in_folds
+from ppce.probes.layerwise.labels import labelled
+from ppce.probes.layerwise.solvers import LOGISTIC_PENALTIES
 
 RNG = np.random.default_rng(0)
 Y = RNG.choice(["a", "b", "c"], 120)

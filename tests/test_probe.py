@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import ppce
-from ppce.probes.linear.labels import labelled
+from ppce.probes.layerwise.labels import labelled
 from ppce.support.errors import InputError
 from tests import tiny
 

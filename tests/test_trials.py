@@ -17,8 +17,8 @@ from ppce.embeddings.states.states import States
 from ppce.evaluation.task_scores import TaskScorer, metrics_of
 from ppce.postprocess.methods import named_methods
 from ppce.postprocess.transformer import make_transformer
-from ppce.probes.linear.estimators import logistic_path, ridge_path
-from ppce.probes.linear.fits import Fits
+from ppce.probes.layerwise.fits import Fits
+from ppce.probes.layerwise.solvers import logistic_path, ridge_path
 
 RNG = np.random.default_rng(0)
 CLASSES = RNG.integers(3, size=900)

@@ -57,8 +57,8 @@ class Choice(NamedTuple):
 
     def tested(self, best: Estimate, usual: Estimate) -> "Choice":
         """With the scores of the choice and of the usual setting on items that made no choice."""
-        scores = {"score": best.row(), "usual_score": usual.row()}
-        return self._replace(**scores, gain=best.gain_over(usual), on_dev=True)
+        gain = best.gain_over(usual)
+        return self._replace(score=best.row(), usual_score=usual.row(), gain=gain, on_dev=True)
 
     def verdict(self, usual: str = "the usual setting") -> str:
         """A sentence on the gain and one on the ties. `usual` is the usual setting in words."""

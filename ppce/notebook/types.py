@@ -26,7 +26,7 @@ from ppce.data.formats.text import parse_number
 from ppce.data.model_names import canonical_model
 from ppce.embeddings.words.segmentation import language_code
 from ppce.postprocess.methods import named_methods
-from ppce.probes.linear.estimators import named_probes
+from ppce.probes.layerwise.solvers import named_probes
 from ppce.support.errors import InputError, unknown
 from ppce.support.layers import parse_layers
 

@@ -1,7 +1,7 @@
 from .glue.bilstm import SentenceClassifier as SentenceClassifier
 from .glue.classifier import GlueClassifier as GlueClassifier
 from .glue.tasks import read_glue as read_glue
-from .linear.folds import with_folds as with_folds
+from .layerwise.folds import with_folds as with_folds
 from .linguistic.edge import EdgeTask as EdgeTask
 from .linguistic.numeracy import NumeracyTask as NumeracyTask
 from .linguistic.objective import ProbeObjective as ProbeObjective

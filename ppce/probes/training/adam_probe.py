@@ -8,7 +8,7 @@ import numpy as np
 
 from ppce.cache import cached
 from ppce.postprocess.estimators import fresh_copy
-from ppce.probes.linear.estimators import HIDDEN_LAYERS, Probe, estimator_named, probe_name
+from ppce.probes.layerwise.solvers import HIDDEN_LAYERS, Probe, estimator_named, probe_name
 from ppce.probes.neurons import losses
 from ppce.probes.training.schedule import Schedule
 from ppce.probes.training.trainer import train, usual_loss

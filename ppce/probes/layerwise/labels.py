@@ -14,7 +14,7 @@ from ppce.data.labelled import LabelledData, checked
 from ppce.data.splits import SPLITS, split_named
 from ppce.embeddings.states.states import States, is_list
 from ppce.models.sources import first_difference
-from ppce.probes.linear.folds import with_folds
+from ppce.probes.layerwise.folds import with_folds
 from ppce.support.errors import InputError, unknown
 
 

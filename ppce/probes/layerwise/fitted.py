@@ -16,11 +16,11 @@ from ppce.models.sources import first_difference, have_same_weights, label_of
 from ppce.postprocess.methods import Method, named_methods
 from ppce.postprocess.stages import Affine
 from ppce.postprocess.transformer import Postprocessor
-from ppce.probes.linear.estimators import Linear, Probe, named_probes
-from ppce.probes.linear.fits import Fit, Fits
-from ppce.probes.linear.folds import FOLDS, all_for_training, in_folds, with_folds
-from ppce.probes.linear.labels import class_name, label_of_each_row, labelled, of_kind
-from ppce.probes.linear.search import METHODS, Search
+from ppce.probes.layerwise.fits import Fit, Fits
+from ppce.probes.layerwise.folds import FOLDS, all_for_training, in_folds, with_folds
+from ppce.probes.layerwise.labels import class_name, label_of_each_row, labelled, of_kind
+from ppce.probes.layerwise.search import METHODS, Search
+from ppce.probes.layerwise.solvers import Linear, Probe, named_probes
 from ppce.support import storage
 from ppce.support.errors import InputError
 from ppce.support.files import PathLike, replacing
@@ -290,8 +290,9 @@ def fit_probe(
         named_methods(by_default if method is None else [method]),
         named_probes([probe]),
     )
-    options = {"splits": splits, "groups": groups, "target": target, "seed": seed, "folds": folds}
-    data = labelled(states, labels, **options)
+    data = labelled(
+        states, labels, splits=splits, groups=groups, target=target, seed=seed, folds=folds
+    )
     candidates = states if layer is None else states.only([states.one_layer(layer)])
     search = Search(
         candidates, with_folds(data, folds), methods, probes, choose_metric(data, metric)

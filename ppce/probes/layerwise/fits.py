@@ -17,8 +17,8 @@ from ppce.evaluation.task_scores import TaskScorer
 from ppce.postprocess.estimators import applied, fresh_copy
 from ppce.postprocess.methods import Method
 from ppce.postprocess.transformer import fit_method, make_transformer
-from ppce.probes.linear import estimators
-from ppce.probes.linear.estimators import Linear, Probe
+from ppce.probes.layerwise import solvers
+from ppce.probes.layerwise.solvers import Linear, Probe
 from ppce.support.errors import InputError
 from ppce.support.resources import require_memory
 
@@ -177,13 +177,13 @@ def _fit_path(
     present, among_them = np.unique(y, return_inverse=True)  # A fold may hold all of a class.
     path: Iterable[Any]
     if probe == "linear" and data.is_numeric:
-        path = estimators.ridge_path(X, y)
+        path = solvers.ridge_path(X, y)
     elif probe == "linear":
-        path = (one.among(present, len(written)) for one in estimators.logistic_path(X, among_them))
+        path = (one.among(present, len(written)) for one in solvers.logistic_path(X, among_them))
     elif probe == "mean-difference" or (len(present) == 1 and not data.is_numeric):
-        path = [estimators.mean_difference(X, among_them).among(present, len(written))]
+        path = [solvers.mean_difference(X, among_them).among(present, len(written))]
     else:
-        path = [fresh_copy(estimators.estimator_named(probe, numeric=data.is_numeric, rows=len(y)))]
+        path = [fresh_copy(solvers.estimator_named(probe, numeric=data.is_numeric, rows=len(y)))]
         path[0].fit(X, labels)
     return (Fit(transform, estimator, written, data.unit) for estimator in path)
 

@@ -21,10 +21,10 @@ from ppce.evaluation.estimate import Estimate
 from ppce.evaluation.results import results_table
 from ppce.evaluation.task_scores import TaskScorer, choose_metric, metrics_of
 from ppce.postprocess.methods import Method, named_methods
-from ppce.probes.linear.estimators import Probe, named_probes
-from ppce.probes.linear.fits import Answers, Fits, criterion_of
-from ppce.probes.linear.folds import in_words, is_nested, with_folds
-from ppce.probes.linear.labels import labelled, with_other_test
+from ppce.probes.layerwise.fits import Answers, Fits, criterion_of
+from ppce.probes.layerwise.folds import in_words, is_nested, with_folds
+from ppce.probes.layerwise.labels import labelled, with_other_test
+from ppce.probes.layerwise.solvers import Probe, named_probes
 from ppce.support.errors import InputError
 from ppce.support.progress import each
 
@@ -133,8 +133,10 @@ def probe(
         >>> ppce.plot(results)
     """
     methods, probes = named_methods(methods), named_probes(probes)
-    options = {"splits": splits, "groups": groups, "target": target, "seed": seed, "folds": folds}
-    data = with_folds(labelled(states, labels, **options), folds)
+    data = labelled(
+        states, labels, splits=splits, groups=groups, target=target, seed=seed, folds=folds
+    )
+    data = with_folds(data, folds)
     metric, name = choose_metric(data, metric), task or data.name
     if not isinstance(test_sets or {}, Mapping) or name in (test_sets or {}):
         raise InputError(f"test_sets must be a dict, with other names than {name}.")
