@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from ppce.cache import keys
 from ppce.cli import main as cli
 from ppce.cli import notebooks
 from ppce.cli.sweeps import slurm
@@ -158,6 +159,20 @@ def test_any_change_of_weights_data_or_notebook_changes_the_key(grid, tiny_model
         keys.append(now())
     assert len(set(keys)) == len(keys) - 1
     assert keys[0] == keys[1]
+
+
+@pytest.mark.parametrize(
+    ("library", "counts"),
+    [("torch", True), ("transformers", True), ("sklearn", True), ("pytest", True), ("mypy", False)],
+)
+def test_an_upgrade_of_a_library_in_use_changes_the_key(
+    library, counts, grid, tmp_path, monkeypatch
+):
+    own_notebook(tmp_path, "size = 1", "import os, pytest as tool")
+    (run,) = grid("notebooks: mine.ipynb").runs
+    before, version = key_of(run), keys._version
+    monkeypatch.setattr(keys, "_version", lambda name: version(name) + "+1" * (name == library))
+    assert (key_of(run) != before) == counts
 
 
 def test_a_dry_run_states_the_cost_and_a_run_that_cannot_fit_is_refused(

@@ -34,6 +34,7 @@ def lexical(**given):
         (types.Index, "04", 4),
         (types.Positive, "1e-5", 1e-5),
         (types.NonNegative, "0,5", 0.5),
+        (types.NonNegative, "0,0", 0.0),
         (types.Model, "bert-base-cased", "google-bert/bert-base-cased"),
         (types.Methods, "ZScore, abtt:3", {"raw": "raw", "zscore": "zscore", "abtt:3": "abtt:3"}),
         (types.Names, "men, men", ["men"]),

@@ -94,7 +94,7 @@ def test_a_full_disk_is_named_and_costs_nothing(undisturbed, lexical_grid, tmp_p
 
     shutil.copytree(lexical_grid.parent / "cache/contexts", tmp_path / "cache/contexts")
     full = command("sweep", lexical_grid, "--jobs", 2, cwd=tmp_path, preexec_fn=small_files)
-    assert (full.returncode, "Could not write" in full.stderr.splitlines()[-1]) == (1, True)
+    assert (full.returncode, "File too large" in full.stderr.splitlines()[-1]) == (1, True)
     assert "Traceback" not in full.stderr
     assert not list(tmp_path.glob("outputs/*/run.json"))
     assert command("sweep", lexical_grid, "--jobs", 2, cwd=tmp_path).returncode == 0

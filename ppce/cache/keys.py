@@ -83,6 +83,11 @@ def _key(values: object, given: Iterable[object] | None) -> str:
     return _sha256([digest, sys.version_info, sorted(code.items()), replaced, versions, files])
 
 
+def library_versions(names: Iterable[str]) -> dict[str, str]:
+    """Of those names that are libraries."""
+    return {name: _version(name) for name in sorted(names) if _is_library(name)}
+
+
 def _replaced_in(module: str) -> list[object]:
     """Functions of the user's that were assigned to a module of ppce, which no file shows."""
     members = list(vars(sys.modules[module]).items()) if module in sys.modules else []

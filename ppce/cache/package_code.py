@@ -70,6 +70,14 @@ def _start_of(process: int) -> float:
 
 
 @cache
+def libraries_behind_results() -> set[str]:
+    """All that the package imports, but for its command line and its timing of other tools."""
+    files = (file.relative_to(_ROOT).with_suffix("") for file in _ROOT.glob("ppce/*/**/[!_]*.py"))
+    modules = [".".join(file.parts) for file in files if file.parts[1] not in ("cli", "benchmark")]
+    return code_behind(modules)[1]
+
+
+@cache
 def code_checksum() -> str:
     """Of the whole package's source, for the record of a run."""
     return json_sha256([file_sha256(file) for file in sorted((_ROOT / "ppce").rglob("*.py"))])

@@ -25,6 +25,7 @@ class Notebook:
     `checksum` changes with any edit; `code_checksum` with none to the prose or to the defaults.
     `declaration` is its code cells up to the parameters cell, and `inputs` those from there to
     the last cell tagged inputs. Both are empty unless it makes a `Settings`.
+    `imported` has every name in its import statements.
     """
 
     path: Path
@@ -34,6 +35,7 @@ class Notebook:
     code_checksum: str
     declaration: tuple[str, ...]
     inputs: tuple[str, ...]
+    imported: frozenset[str]
 
     @property
     def name(self) -> str:
@@ -70,6 +72,7 @@ def find_notebook(name: str) -> Notebook:
     code_cells = [cell for cell in cells if cell.cell_type == "code"]
     sources = tuple(cell.source for cell in code_cells)
     chapter = re.search(r"""\bRun\(\s*["'](\w+)["']""", "\n".join(sources))
+    imports = re.findall(r"(?m)^\s*(?:import [\w., ]+|from \w+)", "\n".join(sources))
     parameters, inputs = _tagged(code_cells, "parameters"), _tagged(code_cells, "inputs")
     declared = max((n + 1 for n in parameters if "Settings(globals()" in sources[n]), default=0)
     defaults = {name: value for n in parameters for name, value in _defaults(path, sources[n])}
@@ -83,6 +86,7 @@ def find_notebook(name: str) -> Notebook:
         json_sha256([one for n, one in enumerate(sources) if n not in parameters]),
         sources[:declared],
         sources[declared : max(inputs) + 1] if declared and inputs else (),
+        frozenset(re.findall(r"\w+", " ".join(imports))),
     )
 
 

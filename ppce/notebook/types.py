@@ -151,5 +151,5 @@ def _tidied(value: Any, annotation: Any) -> Any:
     if isinstance(value, str) and origin is Literal:
         return next((one for one in parts if str(one).lower() == value.strip().lower()), value)
     if isinstance(value, str) and annotation is float:
-        return parse_number(value.strip()) or value
+        return value if (number := parse_number(value.strip())) is None else number
     return value

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ppce.cache import code_checksum
-from ppce.cache.keys import UnknownContentError, fingerprint_with_files
+from ppce.cache.keys import UnknownContentError, fingerprint_with_files, library_versions
+from ppce.cache.package_code import libraries_behind_results
 from ppce.cli.sweeps.grid import PlannedRun
 from ppce.data.corpora import CorpusLike, find_corpus
 from ppce.data.model_names import canonical_model
@@ -14,10 +15,11 @@ from ppce.models.files import content_id
 from ppce.notebook import folders
 from ppce.support import own_modules
 from ppce.support.errors import InputError
+from ppce.support.files import json_sha256
 
 
 def key_of(run: PlannedRun) -> str | None:
-    """Of the notebook, the package, the parameters, the models and the data; None if unknown."""
+    """Of the code and its libraries, the parameters, the models and the data; None if unknown."""
     parameters = run.settings.as_json()
     # A preset is a word, though the folder of a paper may have the same name.
     given = [value for name, value in parameters.items() if name != "preset"]
@@ -28,14 +30,9 @@ def key_of(run: PlannedRun) -> str | None:
         if name
     ]
     corpora = [find_corpus(corpus).files for corpus in corpora_of(run)]
-    made_of = [
-        run.notebook.checksum,
-        code_checksum(),
-        parameters,
-        models,
-        run.inputs.checksums,
-        corpora,
-    ]
+    versions = library_versions(libraries_behind_results() | run.notebook.imported)
+    code = [run.notebook.checksum, code_checksum(), json_sha256(versions)]
+    made_of = [code, parameters, models, run.inputs.checksums, corpora]
     try:
         return fingerprint_with_files(made_of, given=given)
     except UnknownContentError:
