@@ -5,7 +5,7 @@ from tempfile import TemporaryDirectory
 
 from jupyter_client import KernelManager
 
-from ppce.cli.kernels import kernel_options
+from ppce.cli.execute import kernel_options
 
 
 class Kernel:

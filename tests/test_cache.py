@@ -16,8 +16,7 @@ from sklearn.dummy import DummyClassifier
 import ppce
 from ppce.analyses import LanguageLoss
 from ppce.cache import cached, fingerprint, store, token_files
-from ppce.cache.locks import holding
-from ppce.cache.store import lock_of
+from ppce.cache.store import holding, lock_of
 from ppce.cli import main as cli
 from ppce.embeddings import Lexicon, cached_passes
 from ppce.embeddings.words import extraction

@@ -10,8 +10,8 @@ from ppce.cli import notebooks
 from ppce.cli.sweeps import slurm
 from ppce.cli.sweeps.extractions import united_layers
 from ppce.cli.sweeps.grid import read_grid
-from ppce.cli.sweeps.plan import Plan
 from ppce.cli.sweeps.run_keys import key_of
+from ppce.cli.sweeps.work_left import Plan
 from ppce.support.errors import InputError
 from ppce.support.files import cache_root
 from tests import tiny

@@ -10,7 +10,7 @@ import ppce
 from ppce.embeddings.words import extraction
 from ppce.models import LazyModel, checkpoints, passes
 from ppce.postprocess.moments import Moments
-from ppce.support import kernels
+from ppce.support import matrix_products
 from tests import tiny
 
 TEXTS = tiny.sentences(6)
@@ -18,9 +18,9 @@ TEXTS = tiny.sentences(6)
 
 @pytest.fixture(params=["onednn", "default"])
 def each_kernel(request, monkeypatch):
-    if request.param == "onednn" and not kernels.has_onednn():
+    if request.param == "onednn" and not matrix_products.has_onednn():
         pytest.skip("needs oneDNN")
-    monkeypatch.setattr(kernels, "_HAS_AVX512", request.param == "onednn")
+    monkeypatch.setattr(matrix_products, "_HAS_AVX512", request.param == "onednn")
 
 
 def wide_model(family, folder, tiny_model, auto=hf.AutoModel):

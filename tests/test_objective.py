@@ -88,7 +88,9 @@ def test_at_alpha_zero_labels_change_nothing_and_a_rerun_trains_nothing(
 def test_an_interrupted_fine_tuning_of_gpt2_ends_as_an_undisturbed_one(
     tiny_lm, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("ppce.support.kernels._FEWEST_WEIGHTS", 1)  # As a real model is laid out.
+    monkeypatch.setattr(
+        "ppce.support.matrix_products._FEWEST_WEIGHTS", 1
+    )  # As a real model is laid out.
     undisturbed = weights(tune(tiny_lm("gpt2"), tmp_path / "whole", 1, 1))
     monkeypatch.setenv("PPCE_CACHE", str(tmp_path / "another"))
     monkeypatch.setenv("PPCE_CHECKPOINT_SECONDS", "0")

@@ -75,7 +75,9 @@ def train_a_step(model, tokenizer):
 def test_a_model_in_memory_gives_its_saved_copys_states_and_is_left_as_it_was(
     family, auto, dtype, tiny_model, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("ppce.support.kernels._FEWEST_WEIGHTS", 1)  # Or no layer is swapped.
+    monkeypatch.setattr(
+        "ppce.support.matrix_products._FEWEST_WEIGHTS", 1
+    )  # Or no layer is swapped.
     model, tokenizer = opened(tiny_model(family), auto, dtype=dtype)
     model.save_pretrained(tmp_path)
     tokenizer.save_pretrained(tmp_path)

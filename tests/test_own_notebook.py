@@ -4,8 +4,8 @@ import pytest
 
 from ppce.cli import main as cli
 from ppce.cli.sweeps.grid import read_grid
-from ppce.cli.sweeps.plan import Plan
 from ppce.cli.sweeps.run_keys import key_of
+from ppce.cli.sweeps.work_left import Plan
 from ppce.evaluation.results import read_results
 from ppce.support.files import cache_root
 from tests import tiny

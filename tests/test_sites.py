@@ -57,7 +57,7 @@ def by_a_hook(folder, family, site, layer):
 
 @pytest.mark.parametrize("family", MODULES)
 def test_each_site_equals_a_hooks_values_alone_and_in_a_batch(family, saved, monkeypatch):
-    monkeypatch.setattr("ppce.support.kernels._FEWEST_WEIGHTS", 1)  # So that GELU is fused.
+    monkeypatch.setattr("ppce.support.matrix_products._FEWEST_WEIGHTS", 1)  # So that GELU is fused.
     encoder = ppce.Encoder(saved(family))
     for site in SITES:
         states = ppce.states(encoder, TEXTS, site=site)

@@ -18,8 +18,8 @@ import pytest
 
 import ppce
 from ppce.cli.sweeps.grid import read_grid
-from ppce.cli.sweeps.plan import Plan
 from ppce.cli.sweeps.processes import Step, run_steps
+from ppce.cli.sweeps.work_left import Plan
 from ppce.evaluation.results import read_results
 from ppce.support import resources
 from tests import tiny

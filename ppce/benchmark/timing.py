@@ -60,7 +60,7 @@ def matrix_product_rate(device: Any, *, tries: int = 10) -> float:
     """
     import torch  # Here, as it would add to the memory that on_one_core measures.
 
-    from ppce.support import kernels
+    from ppce.support import matrix_products
 
     # The shape of a feed-forward layer. A square's rows would share the same lines of the cache.
     scale = 1 if device.type == "cpu" else 4
@@ -68,7 +68,7 @@ def matrix_product_rate(device: Any, *, tries: int = 10) -> float:
         torch.rand(count * scale, 768 * scale, device=device) for count in (2048, 3072)
     )
     products = [partial(torch.nn.functional.linear, rows, weights)]
-    if kernels.suits(weights) and kernels.has_onednn():
+    if matrix_products.suits(weights) and matrix_products.has_onednn():
         onednn = torch.ops.mkldnn
         for laid_out in (weights, onednn._reorder_linear_weight(weights, len(rows))):
             products.append(partial(onednn._linear_pointwise, rows, laid_out, None, "none", [], ""))

@@ -6,12 +6,13 @@ cache's folder may also hold files of the user's.
 
 import os
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+from filelock import FileLock, Timeout
+
 from ppce.cache import kept_warnings
-from ppce.cache.locks import holding
 from ppce.cache.result_files import read_result, write_result
 from ppce.support.errors import unknown
 from ppce.support.files import cache_root, file_sha256, json_sha256
@@ -66,6 +67,15 @@ def drop_checkpoints(entry: Path) -> None:
 
 def lock_of(entry: Path) -> Path:
     return entry.with_suffix(".lock")
+
+
+def holding(file: Path, *, waiting_for: str) -> AbstractContextManager[object]:
+    """A lock that the operating system releases when its holder dies."""
+    try:
+        return FileLock(file).acquire(timeout=5)
+    except Timeout:
+        tell(f"Waiting for another process that {waiting_for}.")
+        return FileLock(file).acquire()
 
 
 def made_once(path: Path, *, read: Callable[[Path], T], make: Callable[[Path], object]) -> T:

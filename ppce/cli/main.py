@@ -63,7 +63,7 @@ def run(notebooks: Sequence[str], preset: str, parameters: list[list[str]], out:
 
     Name each by a word (lexical), a number (04) or a path. The default is 01 to 04.
     """
-    from ppce.cli.job import MAIN_JOB, run_job
+    from ppce.cli.run_command import MAIN_JOB, run_job
 
     run_job(notebooks or MAIN_JOB, [*[["preset", preset]] * bool(preset), *parameters], out)
 
@@ -76,8 +76,8 @@ def report(out: Path, parameters: list[list[str]]) -> None:
 
     With -p base bert-base-cased, it compares the other models with that one.
     """
-    from ppce.cli.job import run_job
     from ppce.cli.notebooks import SUMMARY, shipped_folder
+    from ppce.cli.run_command import run_job
 
     run_job([str(shipped_folder() / f"{SUMMARY}.ipynb")], parameters, out)
 
@@ -104,7 +104,7 @@ def sweep(
     """Run a grid of notebooks, and go on where it was."""
     from ppce.cli.sweeps import launching
     from ppce.cli.sweeps.grid import read_grid
-    from ppce.cli.sweeps.plan import Plan
+    from ppce.cli.sweeps.work_left import Plan
     from ppce.notebook import types
 
     if bool(jobs) + on_slurm + bool(shard) > 1 or is_dry + fetch + lists > 1:

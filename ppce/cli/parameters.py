@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ppce.cli.notebooks import Notebook
-from ppce.cli.opening import opening_of
+from ppce.cli.opening_cells import opening_of
 from ppce.notebook.settings import Parameter, Settings
 from ppce.notebook.types import type_like
 from ppce.support.errors import unknown

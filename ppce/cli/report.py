@@ -5,7 +5,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from ppce.cache.locks import holding
+from ppce.cache.store import holding
 from ppce.cli.execute import execute_into
 from ppce.cli.notebooks import SUMMARY, Notebook, find_notebook, read_notebook, shipped_folder
 from ppce.cli.pages import page

@@ -6,7 +6,7 @@ import torch
 from transformers.activations import GELUActivation, NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
-from ppce.support import kernels
+from ppce.support import matrix_products
 
 _BERTS = ("Bert", "Camembert", "Electra", "MPNet", "Roberta", "XLMRoberta")
 # Modules in which a linear layer's output goes to an activation, and nowhere else.
@@ -23,7 +23,7 @@ class _Linear(torch.nn.Linear):
     gelu: str | None = None
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
-        return kernels.linear(input, self.weight, self.bias, self.gelu)
+        return matrix_products.linear(input, self.weight, self.bias, self.gelu)
 
 
 class _Conv1D(Conv1D):
@@ -32,13 +32,13 @@ class _Conv1D(Conv1D):
     gelu: str | None = None
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return kernels.linear(x, self.weight.T, self.bias, self.gelu)
+        return matrix_products.linear(x, self.weight.T, self.bias, self.gelu)
 
 
 def with_fast_products(model: Any) -> Any:
     faster = {torch.nn.Linear: _Linear, Conv1D: _Conv1D}
     for part in model.modules():
-        if type(part) in faster and kernels.suits(part.weight):
+        if type(part) in faster and matrix_products.suits(part.weight):
             if type(part) is Conv1D:  # The same matrix, laid out as oneDNN reads it fastest.
                 part.weight.data = part.weight.data.T.contiguous().T
             part.__class__ = faster[type(part)]

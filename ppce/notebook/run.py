@@ -28,8 +28,8 @@ from ppce.data.corpora import why_partial
 from ppce.data.treebanks import Treebank
 from ppce.evaluation.results import results_table, write_results
 from ppce.notebook import folders, kernel, plots
-from ppce.notebook.draft import draft_for, interactive_folder
 from ppce.notebook.settings import Settings
+from ppce.notebook.unsaved_run import draft_for, interactive_folder
 from ppce.support.files import write_text
 from ppce.support.ownership import staging_in
 from ppce.support.private_paths import without_paths

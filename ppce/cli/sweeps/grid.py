@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from ruamel.yaml import YAML, YAMLError
 
 from ppce.cli.notebooks import SUMMARY, Notebook, find_notebook
-from ppce.cli.opening import Outcome, inputs_of
+from ppce.cli.opening_cells import Outcome, inputs_of
 from ppce.cli.parameters import assign_parameters, check_names, settings_of
 from ppce.cli.sweeps.extractions import Extraction, extractions_in
 from ppce.data.formats.text import read_text

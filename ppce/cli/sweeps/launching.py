@@ -5,8 +5,8 @@ from collections import Counter
 from ppce.cli.report import check_report
 from ppce.cli.sweeps import slurm
 from ppce.cli.sweeps.costs import check_memory, costs_of
-from ppce.cli.sweeps.plan import REPORT, Plan
 from ppce.cli.sweeps.processes import run_steps
+from ppce.cli.sweeps.work_left import REPORT, Plan
 from ppce.notebook import folders, sweep_notes
 from ppce.support import resources
 from ppce.support.errors import RunFailedError

@@ -12,7 +12,7 @@ from typing import Any
 
 import psutil
 
-from ppce.cache.locks import holding
+from ppce.cache.store import holding
 from ppce.cli.execute import execute
 from ppce.cli.notebooks import find_notebook
 from ppce.cli.report import write_report

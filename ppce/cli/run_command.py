@@ -7,7 +7,7 @@ from typing import Any
 
 from ppce.cli.execute import execute
 from ppce.cli.notebooks import SUMMARY, find_notebook
-from ppce.cli.opening import inputs_of
+from ppce.cli.opening_cells import inputs_of
 from ppce.cli.parameters import assign_parameters
 from ppce.cli.report import check_report, write_report
 from ppce.notebook import folders
