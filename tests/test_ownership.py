@@ -1,5 +1,5 @@
 import errno
-import os
+import html
 import shutil
 import signal
 import subprocess
@@ -75,13 +75,17 @@ def test_the_folders_of_earlier_versions_are_recognised(tmp_path):
     old = next((Path(__file__).parent / "formats").glob("05_glue*"))
     run = Path(shutil.copytree(old, tmp_path / "run", copy_function=shutil.copy))
     put(run, {"mine.png": "mine", "edited.csv": "edited"})
-    os.utime(run / "edited.csv", (2**32, 2**32))
+    before = content(run)
     ownership.check_folder(run, "run")
     publish(run, new := {"run.json": "2", "results.csv": "2", "edited.csv": "2"})
-    assert content(run) == new | {"mine.png": "mine", "edited.yours-1.csv": "edited"}
+    aside = {name.replace(".", ".yours-1."): before[name] for name in new}
+    assert content(run) == new | aside | {"mine.png": "mine"}
 
-    put(tmp_path, {"report.tex": "", "report.html": "<title>ppce report</title>"})
-    ownership.check_files(tmp_path, "report", ["report.tex", "report.html"])
+    copy = tmp_path / "copy"  # As after cp -r, the edit is no newer than the rest.
+    put(copy, {"report.tex": "edited", "report.html": "<title>ppce report</title>"})
+    ownership.check_files(copy, "report", ["report.tex", "report.html"])
+    publish(copy, {"report.tex": "new", "report.html": "new"}, "report")
+    assert content(copy)["report.yours-1.tex"] == "edited"
     put(tmp_path, {"report.html": "<title>My report</title>"})
     with pytest.raises(InputError):
         ownership.check_files(tmp_path, "report", ["report.html"])
@@ -126,6 +130,23 @@ def test_paths_are_hidden_and_stay_distinct(tmp_path, monkeypatch):
 )
 def test_what_only_looks_like_a_path_stays(text):
     assert without_paths(f"the label {text}") == f"the label {text}"
+
+
+@pytest.mark.parametrize(
+    "folder", ["Acme Layoffs/ann smith", "Box (ann smith)/a", "R&D - ann smith"]
+)
+@pytest.mark.parametrize(
+    "text", ["{}", "It read {}, 3/4 of it.", "file://{}", "\x1b[32m{}\x1b[0m", "'a\\n{}'"]
+)
+def test_a_folders_name_may_hold_anything(folder, text, tmp_path):
+    path = tmp_path / folder / "staff.csv"
+    put(path.parent, {path.name: ""})
+    expected = text.format(remember_path(path))
+    assert without_paths(text.format(path)) == without_paths(expected) == expected
+    assert "smith" not in without_paths(html.escape(f"In {path}."))
+    far = f"/cluster/{folder}/staff.csv"
+    assert "smith" not in without_paths(text.format(far), given={"data": far})
+    assert "smith" not in without_paths(f"/home/gone/{folder}/staff.csv")
 
 
 def test_a_remembered_path_is_found_on_this_machine_alone(tmp_path, monkeypatch):

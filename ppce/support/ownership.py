@@ -20,20 +20,18 @@ from ppce.support.files import file_sha256, naming_a_full_disk, write_text
 from ppce.support.progress import tell
 
 _STAGING = ".unfinished-"
-# Version 0.1 kept no list. By kind: the file that it wrote last, some words that this file always
-# has, and the files that went with it.
+# Version 0.1 kept no list. By kind: a file that it wrote, and some words that this always has.
 _UNLISTED = {
-    "run": ("run.json", b'"format_version"', ["**/*"]),
-    "report": ("report.html", b"<title>ppce report", ["report.*", "90_summary/*"]),
-    "sweep": ("*.plan.json", b"{", ["*.plan.json"]),
+    "run": ("run.json", b'"format_version"'),
+    "report": ("report.html", b"<title>ppce report"),
+    "sweep": ("*.plan.json", b"{"),
 }
-_SECONDS_OF_ONE_WRITE = 2
 
 
 def check_files(folder: Path, kind: str, names: Iterable[str]) -> None:
     """Before any work: refuse if a file of the user's has one of these names in `folder`."""
-    own = _listed(folder, kind).keys() | _unlisted(folder, kind)
-    for name in names:
+    own = _listed(folder, kind)
+    for name in [] if _is_unlisted(folder, kind) else names:
         if os.path.lexists(folder / name) and name not in own:
             raise InputError(
                 f"{folder / name} is in the way: ppce did not write it, or it was edited since. "
@@ -45,7 +43,7 @@ def check_folder(folder: Path, kind: str) -> None:
     """Before any work: refuse unless `folder` is new, empty, or holds ppce's own `kind`."""
     if os.path.lexists(folder) and not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Move it, or choose another name.")
-    is_own = _list_file(folder, kind).exists() or _unlisted(folder, kind)
+    is_own = _list_file(folder, kind).exists() or _is_unlisted(folder, kind)
     if not is_own and any(not one.name.startswith(_STAGING) for one in folder.glob("*")):
         raise InputError(
             f"{folder} already exists, and is no {kind} of ppce's. Move it, or choose another name."
@@ -96,7 +94,6 @@ def publish(staging: Path, folder: Path, kind: str, *, last: str = "") -> None:
             staging.rename(folder)
             return
     old = _listed(folder, kind)
-    old |= {name: file_sha256(folder / name) for name in _unlisted(folder, kind) & new.keys()}
     # With both listed, a process that is killed from here on leaves nothing that looks foreign.
     _write_list(folder, kind, [*old.items(), *new.items()])
     for name in sorted(old, key=lambda name: name != last):
@@ -110,7 +107,7 @@ def _move(path: Path, target: Path) -> None:
     if os.path.lexists(target) and not (path.is_dir() and target.is_dir()):
         names = (target.with_stem(f"{target.stem}.yours-{n}") for n in itertools.count(1))
         kept = target.rename(next(name for name in names if not os.path.lexists(name)))
-        tell(f"Your own {target.name} was in the way, and is now {kept}.")
+        tell(f"{target.name} was in the way and may be your own, so it is now {kept}.")
     if path.is_dir():
         target.mkdir(exist_ok=True)
     else:
@@ -139,18 +136,12 @@ def _listed(folder: Path, kind: str) -> dict[str, str]:
     }
 
 
-def _unlisted(folder: Path, kind: str) -> set[str]:
-    """What version 0.1 may have written: no file that was changed after its last one."""
+def _is_unlisted(folder: Path, kind: str) -> bool:
+    """Whether version 0.1 wrote here. Its files may have been edited, so they are set aside."""
     if kind not in _UNLISTED or _list_file(folder, kind).exists():
-        return set()
-    last, words, patterns = _UNLISTED[kind]
-    ends = [file.stat().st_mtime for file in folder.glob(last) if words in file.read_bytes()]
-    files = (file for pattern in patterns if ends for file in folder.glob(pattern))
-    return {
-        str(file.relative_to(folder))
-        for file in files
-        if _is_file_in(folder, file) and file.stat().st_mtime <= max(ends) + _SECONDS_OF_ONE_WRITE
-    }
+        return False
+    pattern, words = _UNLISTED[kind]
+    return any(words in file.read_bytes() for file in folder.glob(pattern))
 
 
 def _is_file_in(folder: Path, file: Path) -> bool:

@@ -4,6 +4,7 @@
 files of one name stay distinct, and one file has the same name in every run.
 """
 
+import html
 import os
 import re
 from pathlib import Path
@@ -14,7 +15,13 @@ from ppce.support.files import PathLike, cache_root, json_sha256, write_text
 T = TypeVar("T")
 
 HIDDEN = "folder:"
-_PART = r"""/[^\s/\\"'`<>()\[\]{},;:&“”]+"""
+# A slash that goes on from no word or address; a colour code or an escaped line end is neither.
+_START = re.compile(
+    r"(?:(?<![\w/.~<*)\]}-])|(?<=\\[nt])|(?<=\dm)|(?<=file://)|(?<=\A/))/(?=[^\s/])"
+)
+_PLAIN_PARTS = re.compile(r"""(/[^\s/\\"'`<>()\[\]{},;:&“”\x1b]+)*""")
+_PROSE = re.compile(r"[.,:;]\s|\n|\.$")
+_LONGEST_NAME = 256
 
 
 def without_paths(value: T, *, given: Any = ()) -> T:
@@ -23,27 +30,48 @@ def without_paths(value: T, *, given: Any = ()) -> T:
     A path must start in a folder of this machine, so a label such as /person/artist stays.
     `given` has values, such as a run's parameters, that may be paths of another machine.
     """
-    home = Path.home()
-    known = {"/home", "/Users", *re.findall(r"""['"](/[^/'"]+)/""", repr(given))}
-    # These two are spelt out, because they may hold spaces.
-    starts = [rf"{re.escape(str(one))}(?![\w-])" for one in (Path.cwd(), home) if " " in str(one)]
-    pattern = re.compile(rf"(?<![\w/.~<*)\]}}-])({'|'.join([*starts, _PART])})({_PART})*")
-
-    def hide(found: re.Match[str]) -> str:
-        path = Path(text := found[0].rstrip("."))
-        if path == home:
-            return found[0].replace(text, "~")
-        is_path = found[1] in known or os.path.lexists(Path(*path.parts[:3]))
-        return found[0].replace(text, _hidden(path)) if is_path and path.parts[2:] else found[0]
+    paths = map(Path, re.findall(r"""(?<=['"])/[^'"]+""", repr(given)))
+    known = {"/home", "/Users", *(str(folder) for path in paths for folder in path.parents)}
 
     def visit(item: Any) -> Any:
         if isinstance(item, dict):
             return {visit(name): visit(one) for name, one in item.items()}
         if isinstance(item, list | tuple):
             return [visit(one) for one in item]
-        return pattern.sub(hide, str(item)) if isinstance(item, str | Path) else item
+        return _in_text(str(item), known) if isinstance(item, str | Path) else item
 
     return visit(value)
+
+
+def _in_text(text: str, known: set[str]) -> str:
+    pieces, done = [], 0
+    for start in (found.start() for found in _START.finditer(text)):
+        if start >= done and (found := _path_at(text, start, known)):
+            pieces += [
+                text[done:start],
+                "~" if Path(found) == Path.home() else _hidden(Path(found)),
+            ]
+            done = start + len(found)
+    return "".join([*pieces, text[done:]])
+
+
+def _path_at(text: str, start: int, known: set[str]) -> str | None:
+    """A folder's name may hold spaces or brackets, so real and `known` folders mark its end."""
+    end, home = start, str(Path.home())
+    while (slash := text.find("/", end + 1, end + _LONGEST_NAME)) > 0:
+        folder = html.unescape(text[start:slash])
+        if folder not in known and not os.path.isdir(folder):  # noqa: PTH112  Path refuses some.
+            break
+        end = slash
+    found = (text[start:end] + _PLAIN_PARTS.match(text, end)[0]).rstrip(".")  # type: ignore[index]
+    if len(home) > 1 and len(found) <= len(home) and text.startswith(home, start):
+        return home
+    parts = Path(found).parts
+    if not (parts[2:] and (f"/{parts[1]}" in known or os.path.lexists(Path(*parts[:3])))):
+        return None
+    # A value that is nothing but a path, which may be gone or of another machine.
+    is_whole = start == 0 and not (_PROSE.search(text) or os.path.lexists(found))
+    return text if is_whole else found
 
 
 def _hidden(path: Path) -> str:
