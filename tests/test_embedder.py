@@ -257,6 +257,18 @@ def sentence_model(base, folder, mode="mean", **options):
     return lambda path=folder: st.SentenceTransformer(str(path))
 
 
+def test_an_adapter_is_pooled_as_its_base_model_is(tiny_model, tmp_path):
+    peft, hf = pytest.importorskip("peft"), pytest.importorskip("transformers")
+    sentence_model(tiny_model("bert"), tmp_path / "base", "cls")
+    config = peft.LoraConfig(target_modules=["query", "value"], init_lora_weights=False)
+    adapted = peft.get_peft_model(hf.AutoModel.from_pretrained(tmp_path / "base"), config).eval()
+    adapted.save_pretrained(tmp_path / "adapter")
+    inputs = hf.AutoTokenizer.from_pretrained(tmp_path / "base")("A cat.", return_tensors="pt")
+    expected = adapted(**inputs).last_hidden_state[:, 0].detach()
+    found = ppce.Embedder(tmp_path / "adapter").encode(["A cat."])
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
 def edit(file, **changes):
     file.write_text(json.dumps(json.loads(file.read_text()) | changes))
 

@@ -62,7 +62,9 @@ def test_vectors_equal_normalising_every_occurrence(family, tiny_model, contexts
 
 
 @pytest.mark.real_model
-def test_vectors_equal_normalising_every_occurrence_of_real_gpt2(corpus):
+def test_vectors_equal_normalising_every_occurrence_of_real_gpt2(corpus, monkeypatch):
+    # The corpus has too few words for abtt to be allowed at this width.
+    monkeypatch.setattr("ppce.embeddings.words.word_embeddings._WORDS_PER_COMPONENT", 1)
     encoder = ppce.Encoder("gpt2", layers=[3])
     contexts = ppce.sample_contexts(corpus, tiny.WORDS, max_contexts=4)
     embeddings = ppce.extract(encoder, contexts)
@@ -242,7 +244,7 @@ def test_neighbours_equal_gensims(embeddings):
     assert found["word"].tolist() == [word for word, _ in keyed.most_similar("bank")]
 
 
-@pytest.mark.parametrize("layer", [4, -1, "1", 1.0, None])
+@pytest.mark.parametrize("layer", [4, -1, "one", "0,1", 1.0, None])
 def test_an_unknown_layer_is_refused(layer, embeddings):
     with pytest.raises(ValueError, match="layer"):
         embeddings.vectors(layer=layer)

@@ -16,6 +16,7 @@ from ppce.support.errors import InputError
 from ppce.support.files import json_sha256
 
 _FEWEST_IN_A_SPLIT = 2
+_LARGEST_FAMILY = 0.2  # Of the pairs. One that is larger would not fit into a fold.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -102,6 +103,32 @@ class LabelledData:
         return np.array([clean(" ".join(units)).lower() for units in parts], dtype=object)
 
     @cached_property
+    def families(self) -> np.ndarray:
+        """By sentence; the same for those that are drawn into one split or fold.
+
+        These are copies, the members of a group or, without groups, pairs that share a text: a
+        probe would know such a pair's label from that text. Where shared texts chain too many pairs
+        together, only those of one column count, the more repeated one if it can.
+        """
+        if self.groups is not None:
+            return splits.linked(self.keys, self.groups)
+        if self.unit != "pair":
+            return self.keys
+        texts = pd.DataFrame(self.sentences).map(clean).map(str.lower).to_numpy(object)
+        by_both = splits.linked(texts.ravel(), self.keys.repeat(2))[::2]
+        by_one = [splits.linked(column, self.keys) for column in texts.T]
+        for families in [by_both, *sorted(by_one, key=lambda one: len(set(one)))]:
+            of_distinct_pairs = pd.Series(families).groupby(self.keys).first()
+            if of_distinct_pairs.value_counts(normalize=True).max() <= _LARGEST_FAMILY:
+                return families
+        return self.keys
+
+    @property
+    def is_grouped(self) -> bool:
+        """Whether a family may hold more than the copies of one example."""
+        return self.groups is not None or bool((self.families != self.keys).any())
+
+    @cached_property
     def checksum(self) -> str:
         """Of the examples and labels, whatever the file's form and the seed."""
         return json_sha256([self.sentences, self.labels.tolist()])
@@ -138,9 +165,8 @@ class LabelledData:
 
     def with_all_splits(self, seed: int) -> "LabelledData":
         """Those that it lacks are drawn, and its `seed` and `notes` then say so."""
-        by_group, strata = self.groups is not None, splits.strata(self.labels, self.sentence)
-        keys = self.keys if self.groups is None else splits.linked(self.keys, self.groups)
-        split, notes = splits.completed(self.split, keys, strata, seed, by_group=by_group)
+        strata, by_group = splits.strata(self.labels, self.sentence), self.is_grouped
+        split, notes = splits.completed(self.split, self.families, strata, seed, by_group=by_group)
         drawn_by = seed if (split != self.split).any() else self.seed
         given = tuple(name for name in self.given_splits if name in self.split)
         notes = [*self.notes, *notes]

@@ -118,7 +118,7 @@ def completed(
 ) -> tuple[np.ndarray, list[str]]:
     """`given` with those of the three splits that it lacks, and notes on them.
 
-    Examples with one key stay together. They are copies or, with `by_group`, a user's group.
+    Examples with one key stay together. They are copies or, with `by_group`, whole groups.
     """
     split, notes = np.where(given == "", "train", given).astype(object), []
     if "train" not in split:

@@ -5,6 +5,7 @@ Each kind of benchmark has a scorer, which looks its words up once, for all laye
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from ppce.postprocess.methods import Method, named_methods
 from ppce.postprocess.stages import unit_rows
 from ppce.support.errors import InputError, check_integer, unknown
 from ppce.support.layers import choose_layers
-from ppce.support.progress import progress
+from ppce.support.progress import each
 
 _MISSING_RULES = ("skip", "mean")
 _PAIRS_PER_BLOCK = 1024
@@ -68,20 +69,17 @@ def evaluate_lexical(
     ]
 
     source, rows = embeddings.source, list[dict[str, Any]]()
-    with progress("Scoring", unit="cells", total=len(layers) * len(methods)) as advance:
-        for layer in layers:
-            for name, method in methods.items():
-                vectors = embeddings.vectors(layer=layer, method=method, fit_on=fit_on)
-                unit = _unit_with_stand_in(vectors, embeddings.vocabulary_size)
-                for benchmark, scorer in scorers:
-                    cell = {
-                        "task": benchmark.name,
-                        "layer": layer,
-                        "method": name,
-                        "partial": benchmark.partial or source.get("partial", False),
-                    }
-                    rows += [cell | row for row in scorer(unit)]
-                advance(1)
+    for layer, (name, method) in each([*product(layers, methods.items())], "Scoring", unit="cells"):
+        vectors = embeddings.vectors(layer=layer, method=method, fit_on=fit_on)
+        unit = _unit_with_stand_in(vectors, embeddings.vocabulary_size)
+        for benchmark, scorer in scorers:
+            cell = {
+                "task": benchmark.name,
+                "layer": layer,
+                "method": name,
+                "partial": benchmark.partial or source.get("partial", False),
+            }
+            rows += [cell | row for row in scorer(unit)]
     scores = [row.pop("estimate") for row in rows]
     rows = [row | score.row() for row, score in zip(rows, scores, strict=True)]
     table = results_table(rows, model=label_of(source), split="test", seed=source.get("seed"))

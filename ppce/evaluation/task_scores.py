@@ -62,7 +62,8 @@ class TaskScorer:
     """Of one split. Predictions are numbers, or places in `data.classes`, for `data.rows(split)`.
 
     What is resampled is the distinct sentence, as its words and its copies are not independent;
-    or the whole group, if the data has groups. With fewer than 10 of them there is no interval.
+    or the whole group, if the data has groups; or all pairs that share a text. With fewer than 10
+    of them there is no interval.
     `split` may also be the numbers of rows. For "log_loss", give each row's loss as its prediction.
     """
 
@@ -71,10 +72,10 @@ class TaskScorer:
         self._sentence = data.sentence[self.rows]
         is_in_folds = data.fold is not None and "train" in data.split[self._sentence[:1]]
         self._overlap = _OVERLAP_OF_FOLDS if is_in_folds else 1.0
-        keys = data.keys if data.groups is None else data.groups
+        keys = data.families if data.groups is None else data.groups
         self._group = pd.factorize(keys[self._sentence], sort=True)[0]
         count, self._widen = self._group.max() + 1, 1.0
-        if data.groups is not None and count >= FEWEST_GROUPS:
+        if data.is_grouped and count >= FEWEST_GROUPS:
             # Groups are often few. This makes the interval as wide as Student's t interval.
             self._widen = stats.t.ppf(0.975, count - 1) / 1.96 * np.sqrt(count / (count - 1))
         self._gold = data.labels[self.rows]

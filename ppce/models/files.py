@@ -46,7 +46,7 @@ def model_file(model: str, path: str, revision: str | None = None) -> Path | Non
 
 def commit_of(model: str, revision: str | None = None) -> str | None:
     """The hub's commit for a branch or a tag; None for a folder."""
-    if _is_adapter(model):
+    if is_adapter(model):
         return None
     if not (config := model_file(model, "config.json", revision)):
         raise MissingFileError(
@@ -58,12 +58,12 @@ def commit_of(model: str, revision: str | None = None) -> str | None:
 
 def base_of(model: str, revision: str | None) -> tuple[str, str | None]:
     """The name and commit of the model that an adapter's folder is for; else the model's own."""
-    if not _is_adapter(model):
+    if not is_adapter(model):
         return model, commit_of(model, revision)
     try:
         settings = json.loads(Path(model, "adapter_config.json").read_bytes())
         base = canonical_model(settings.get("base_model_name_or_path") or "")
-        if not base or _is_adapter(base):
+        if not base or is_adapter(base):
             raise InputError("it names no model")
         return base, commit_of(base, settings.get("revision"))
     except (ValueError, OSError) as error:
@@ -73,7 +73,7 @@ def base_of(model: str, revision: str | None) -> tuple[str, str | None]:
         ) from error
 
 
-def _is_adapter(model: str) -> bool:
+def is_adapter(model: str) -> bool:
     return Path(model, "adapter_config.json").is_file() and not Path(model, "config.json").exists()
 
 
@@ -90,4 +90,4 @@ def content_id(model: str, revision: str | None = None) -> object:
         for file in files
         if file.is_file() and not file.name.startswith(_NOT_THE_MODEL)
     }
-    return [checksums, content_id(*base_of(model, None))] if _is_adapter(model) else checksums
+    return [checksums, content_id(*base_of(model, None))] if is_adapter(model) else checksums

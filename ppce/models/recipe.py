@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppce.cache import cached
-from ppce.models.files import model_file
+from ppce.models.files import base_of, is_adapter, model_file
 from ppce.support.errors import InputError, unreadable
 
 _POOLINGS = {"mean": "mean", "cls": "cls", "max": "max", "lasttoken": "last"}
@@ -66,7 +66,7 @@ class Recipe:
 def read_recipe(model: str, commit: str | None) -> Recipe:
     """A module or a setting that ppce would not follow is refused, so that none is left out.
 
-    `commit` is the hub's, and None for a folder.
+    `commit` is the hub's, and None for a folder. An adapter with no recipe has its base model's.
     """
 
     def refusal(part: str) -> InputError:
@@ -96,7 +96,7 @@ def read_recipe(model: str, commit: str | None) -> Recipe:
         return Dense(found["linear.weight"], bias, activation.rpartition(".")[2])
 
     if not (modules := _read(model, "modules.json", commit)):
-        return Recipe()
+        return read_recipe(*base_of(model, None)) if is_adapter(model) else Recipe()
     kinds = [one["type"].rpartition(".")[2] for one in modules]
     usual = ["Transformer", "Pooling", *["Dense"] * kinds.count("Dense"), "Normalize"]
     is_stock = all(one["type"].startswith("sentence_transformers.") for one in modules)

@@ -63,7 +63,8 @@ class States:
             states: A dict from layer numbers to (rows, dim) arrays, or one (rows, layers, dim)
                 array, whose layers are numbered from 0.
             texts: What the rows stand for, as for `ppce.states`. With it, a sentence's words and a
-                text's copies stay in one split. Without it, each row is an example of its own.
+                text's copies stay in one split. Without it, rows that are equal at every layer
+                count as copies.
             name: For the `model` column of results.
 
         Example:
@@ -72,7 +73,7 @@ class States:
         """
         by_layer = _by_layer(states)
         rows = len(by_layer[max(by_layer)])
-        unit, sentences = units_of([str(row) for row in range(rows)] if texts is None else texts)
+        unit, sentences = units_of(first_copies(by_layer) if texts is None else texts)
         lengths = units_in_each(unit, sentences)
         if lengths.sum() != rows:
             raise InputError(f"The arrays have {rows:,} rows for {lengths.sum():,} {unit}s.")
@@ -327,6 +328,17 @@ def units_of(texts: Any) -> tuple[str, list[list[str]]]:
                 "of words, with none missing."
             )
     return unit, sentences
+
+
+def first_copies(*parts: Mapping[int, np.ndarray]) -> list[str]:
+    """Names for rows that have no texts: the number of the first that is equal at every layer.
+
+    The rows of several `parts`, which have the layers of the first, are numbered through.
+    """
+    first: dict[int, int] = {}
+    rows = (row for part in parts for row in zip(*map(part.__getitem__, parts[0]), strict=True))
+    contents = (hash(np.stack(row).tobytes()) for row in rows)
+    return [str(first.setdefault(content, number)) for number, content in enumerate(contents)]
 
 
 def is_list(value: Any) -> bool:

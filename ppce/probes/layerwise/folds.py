@@ -42,7 +42,7 @@ def in_folds(data: LabelledData, folds: int) -> LabelledData:
 
     Class by class, each text or group goes to the fold that is smallest so far.
     """
-    keys = data.keys if data.groups is None else splits.linked(data.keys, data.groups)
+    keys = data.families
     train = np.unique(data.sentence[data.rows("train")])
     strata = splits.strata(data.labels[data.rows("train")], data.sentence[data.rows("train")])
     members = pd.Series(strata).groupby(keys[train]).agg(["min", "size"])

@@ -12,7 +12,7 @@ from ppce.data.formats.targets import TARGETS, guess_target, read_targets
 from ppce.data.formats.text import clean
 from ppce.data.labelled import LabelledData, checked
 from ppce.data.splits import SPLITS, split_named
-from ppce.embeddings.states.states import States, is_list
+from ppce.embeddings.states.states import States, first_copies, is_list
 from ppce.models.sources import first_difference
 from ppce.probes.layerwise.folds import with_folds
 from ppce.support.errors import InputError, unknown
@@ -107,9 +107,13 @@ def with_other_test(data: LabelledData, states: States, name: str, test_set: Any
             f"The labels of {name}, such as {given.difference(data.classes)[0]}, are not those of "
             f"{data.name}, such as {data.labels[data.rows('train')[0]]}. Write them alike."
         )
-    # Rows without texts are only numbered, and another set's groups are its own.
-    has_texts = isinstance(labels, LabelledData) or theirs.source.get("has_texts", True)
-    sentences = other.sentences if has_texts else [[name + row] for (row,) in other.sentences]
+    sentences = other.sentences
+    if not (isinstance(labels, LabelledData) or theirs.source.get("has_texts", True)):
+        # Rows without texts are only numbered. A copy of one of ours takes that one's name.
+        numbers = first_copies(states.by_layer, theirs.by_layer)[len(states) :]
+        names = dict(enumerate(data.sentences)) if data.unit == "text" else {}
+        sentences = [names.get(int(number), [name + number]) for number in numbers]
+    # Another set's groups are its own.
     groups = [] if other.groups is None else [f"{name}: {group}" for group in other.groups]
     joined = replace(
         data,
