@@ -286,21 +286,16 @@ def fit_probe(
         >>> fitted.save("probe.safetensors")
     """
     by_default = METHODS if layer is None else ["raw"]
-    methods, probes = (
-        named_methods(by_default if method is None else [method]),
-        named_probes([probe]),
-    )
+    methods = named_methods(by_default if method is None else [method])
+    probes = named_probes([probe])
     data = labelled(
         states, labels, splits=splits, groups=groups, target=target, seed=seed, folds=folds
     )
     candidates = states if layer is None else states.only([states.one_layer(layer)])
-    search = Search(
-        candidates, with_folds(data, folds), methods, probes, choose_metric(data, metric)
-    )
-    trials, dev = search.trials(), search.dev
-    best = ranked({one: trial.dev.scored(dev, search.criterion) for one, trial in trials.items()})[
-        0
-    ]
+    metric = choose_metric(data, metric)
+    search = Search(candidates, with_folds(data, folds), methods, probes, metric)
+    trials = search.trials()
+    best = ranked(search.scores(trials, resamples=0))[0]
 
     data = in_folds(all_for_training(data, keep_test="test" in data.given_splits), folds or FOLDS)
     chosen = methods[best.method], probes[best.variant], trials[best].step

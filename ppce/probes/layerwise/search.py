@@ -149,8 +149,7 @@ def probe(
 
     search = Search(states, data, methods, probes, metric, nested=is_nested(data))
     trials = search.trials(list(zip(further, shifted, strict=True)))
-    dev = search.dev
-    scores = {one: trial.dev.scored(dev, search.criterion, 1000) for one, trial in trials.items()}
+    dev, scores = search.dev, search.scores(trials, resamples=1000)
     choice = choose(scores, usual=Setting(ranked(scores)[0].variant, "raw", max(states.layers)))
 
     test = dev if search.nested else TaskScorer(data, "test")
@@ -199,6 +198,11 @@ class Search:
             theirs = [(one.by_layer[setting.layer], is_shifted) for one, is_shifted in further]
             trials[setting] = self._trial(setting, theirs)
         return trials
+
+    def scores(self, trials: dict[Setting, Trial], *, resamples: int) -> dict[Setting, Estimate]:
+        """On dev, in the measure that chooses."""
+        dev, criterion = self.dev, self.criterion
+        return {one: trial.dev.scored(dev, criterion, resamples) for one, trial in trials.items()}
 
     def _trial(self, setting: Setting, further: list[tuple[np.ndarray, bool]]) -> Trial:
         method = "raw" if setting.method == "raw" else self.methods[setting.method]
