@@ -205,7 +205,7 @@ def test_a_choice_may_be_set_against_a_deepest_layer_that_is_not_the_last(tmp_pa
 def test_a_choice_is_shown_whatever_its_usual_setting_is_called(tmp_path):
     noise = np.random.default_rng(0).normal(size=200)
     scores = {(n, "zscore"): Estimate.of_ratio(noise - noise.mean() + n) for n in (1, 3)}
-    save_run(tmp_path, choose(scores, usual=(1, "zscore")).rows("f1"))
+    save_run(tmp_path, choose(scores, usual=(1, "zscore")).rows("f1", usual="mine"))
     (line,) = collect(tmp_path).choices().to_dict("records")
     assert (line["chosen"], line["usual"]) == ("layer 3, z-score", "layer 1, z-score")
     assert (line["its score"], line["gain"][:6]) == ("1.000", "+2.000")
