@@ -83,8 +83,8 @@ class Choice(NamedTuple):
     ) -> Iterator[dict[str, Any]]:
         """For the results table, from which the report shows the choice.
 
-        `columns` names the parts of a setting, and `usual` is the usual setting's `variant`. The
-        report shows a choice only if that is "raw-last-layer" or "raw-deepest-layer".
+        `columns` names the parts of a setting, and `usual` is the usual setting's `variant`, such
+        as "raw-last-layer".
         """
 
         def row(setting: Any, variant: str) -> dict[str, Any]:
