@@ -10,7 +10,8 @@ import pytest
 from scipy import stats
 
 import ppce
-from ppce.evaluation import Bootstrap, Estimate, choose, paired_p_value
+from ppce.data.sentence_tasks import PairTask
+from ppce.evaluation import Bootstrap, Estimate, SentenceScorer, choose, paired_p_value
 
 
 def rate(trial, effect, trials):
@@ -39,6 +40,29 @@ def tagged(rng, effect):
     results = ppce.probe(states, y, methods="raw", folds=0)
     gain, p = results.query("variant == 'over-random'")["value"]
     return gain > 0 and p < 0.05
+
+
+def shifted(rng, effect):
+    """Training has even classes, and test has few of the one that is training's majority."""
+    y = np.r_[np.arange(200) % 2, rng.random(200) < 0.85]
+    states = ppce.States.of(rng.normal(size=(400, 8)) + effect * np.outer(y, np.eye(8)[0]))
+    splits = np.repeat(["train", "dev", "test"], [140, 60, 200])
+    results = ppce.probe(states, y, methods="raw", splits=splits)
+    return "clearly better" in results.attrs["against_guessing"]
+
+
+def embedded(rng, effect, *, anchors, candidates=1, raters=1, duplicates=0):
+    """Two embedders. A score is mostly the first text's, which `effect` puts in its vector."""
+    pairs = [(f"a{n}", f"b{n} {m}") for n in range(anchors) for m in range(candidates)] * raters
+    levels = rng.normal(size=anchors)
+    scores = np.tile(levels.repeat(candidates), raters) + 0.5 * rng.normal(size=len(pairs))
+    task = PairTask(
+        "toy", pairs, 1.0 * (np.arange(len(pairs)) < duplicates) if duplicates else scores
+    )
+    own, other = rng.normal(size=(2, len(task.texts), 16)) + 1
+    own[[task.texts.index(f"a{n}") for n in range(anchors)]] += effect * levels[:, None]
+    scorer = SentenceScorer(task, resamples=400)
+    return scorer.score(own).p_value(scorer.score(other)) < 0.05
 
 
 def two_layers(rng, rows, gaps):
@@ -105,6 +129,10 @@ CASES = {
     "folds, 60 numbers": (partial(probed, rows=60, shares=None, folds=5), 40, 3),
     "folds, layers of noise": (partial(layers_differ, gap=0), 60, 2),
     "folds, equally good layers": (partial(layers_differ, gap=1.5), 60, 2.5),
+    "probe, shifted classes": (shifted, 40, 3),
+    "pairs, 5 raters": (partial(embedded, anchors=90, raters=5), 100, 2),
+    "pairs, 20 anchors": (partial(embedded, anchors=20, candidates=20), 100, 2),
+    "pairs, 4 duplicates": (partial(embedded, anchors=100, duplicates=4), 100, None),
     "paired, 40 items": (partial(paired, groups=40, longest=1), 400, 0.5),
     "paired, 10 groups": (partial(paired, groups=10, longest=50), 400, 0.5),
     "paired, 30 groups": (partial(paired, groups=30, longest=50), 400, 0.25),

@@ -49,6 +49,22 @@ def test_other_weights_in_the_models_folder_are_refused(model, as_released):
     assert not np.allclose(on_purpose, expected)
 
 
+@pytest.mark.parametrize("file", ["config.json", "tokenizer.json", "chat_template.jinja"])
+def test_a_model_that_reads_otherwise_with_the_same_weights_is_refused(model, file):
+    saved, _ = saved_for(model)
+    if file == "chat_template.jinja":
+        (model / file).write_text("king {{ messages[0].content }}")
+    else:
+        content = json.loads((model / file).read_text())
+        if file == "config.json":
+            content["hidden_act"] = "relu"
+        else:
+            content["normalizer"]["lowercase"] = True
+        (model / file).write_text(json.dumps(content))
+    with pytest.raises(ppce.InputError, match="settings or tokenizer"):
+        saved.predict(TEXTS)
+
+
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_an_upgrade_that_adds_to_the_config_changes_nothing(model):
     saved, expected = saved_for(model)

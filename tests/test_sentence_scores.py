@@ -125,3 +125,14 @@ def test_each_similarity_ranks_pairs_and_documents(similarity):
     grades = {"q": dict(zip(texts, stats.rankdata(table[9, :9]), strict=True))}
     search = RetrievalTask("t", dict(zip(texts, texts, strict=True)), {"q": texts[0]}, grades)
     assert SentenceScorer(search).score(vectors, similarity=similarity).value == pytest.approx(1)
+
+
+def test_a_bootstrap_over_groups_is_the_statistic_of_the_rows_that_were_drawn():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(2, 40))
+    bootstrap = Bootstrap(12, 3, of_rows=rng.permutation(40) % 12, widen=1.2)
+    for draw, counts in enumerate(bootstrap.sums(np.eye(40)).astype(int)):
+        drawn = pd.DataFrame({"x": x.repeat(counts), "y": y.repeat(counts)})
+        assert bootstrap.means(x)[draw] == pytest.approx(drawn["x"].mean())
+        for kind in ("spearman", "pearson"):
+            assert getattr(bootstrap, kind)(x, y)[draw] == pytest.approx(drawn.corr(kind).x.y)

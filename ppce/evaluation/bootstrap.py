@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import stats
 
 _WEIGHTS_PER_BLOCK = 1 << 17
 _MOST_WEIGHTS_KEPT = 1 << 25
@@ -14,10 +15,19 @@ class Bootstrap:
     """Resamples are kept as counts per item, so a statistic needs one sort, not one a resample.
 
     `widen` multiplies the standard error, by drawing fewer items. Unlike stretching the interval,
-    that keeps an accuracy below 1. It suits only `sums`, for a score that is a ratio of them.
+    that keeps an accuracy below 1. With `of_rows`, the items are groups, and it numbers each row's.
     """
 
-    def __init__(self, items: int, resamples: int, *, seed: int = 0, widen: float = 1) -> None:
+    def __init__(
+        self,
+        items: int,
+        resamples: int,
+        *,
+        seed: int = 0,
+        widen: float = 1,
+        of_rows: np.ndarray | None = None,
+    ) -> None:
+        self._of_rows = np.arange(items) if of_rows is None else of_rows
         self._items, self._resamples, self._seed = items, resamples, seed
         self._drawn = round(items / widen**2)
         # Those of many items are drawn again at each use, which costs time and no memory.
@@ -25,7 +35,7 @@ class Bootstrap:
 
     def _draw(self) -> Iterator[np.ndarray]:
         rng, items = np.random.default_rng(self._seed), self._items
-        size = max(1, _WEIGHTS_PER_BLOCK // max(1, items))
+        size = max(1, _WEIGHTS_PER_BLOCK // max(1, len(self._of_rows)))
         for start in range(0, self._resamples, size):
             block = np.empty((min(size, self._resamples - start), items), dtype=np.uint8)
             for row in block:
@@ -33,16 +43,17 @@ class Bootstrap:
             yield block
 
     def _each(self, statistic: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        """`statistic` takes (resamples, items): how often each item was drawn."""
+        """`statistic` takes (resamples, rows): how often each row was drawn."""
         blocks = (self._kept or self._draw()) if self._resamples else [np.ones((0, self._items))]
-        return np.concatenate([statistic(block.astype(np.float64)) for block in blocks])
+        weights = (block.take(self._of_rows, axis=1).astype(np.float64) for block in blocks)
+        return np.concatenate(list(map(statistic, weights)))
 
     def sums(self, values: Any) -> np.ndarray:
         """(resamples, columns), from (items, columns), which may be sparse."""
         return self._each(lambda weights: weights @ values)
 
     def means(self, values: np.ndarray) -> np.ndarray:
-        return self.sums(values.astype(np.float64)) / len(values)
+        return self._each(lambda weights: weights @ values.astype(np.float64) / weights.sum(axis=1))
 
     def spearman(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         rank_x, rank_y = _ranker(x), _ranker(y)
@@ -50,13 +61,20 @@ class Bootstrap:
 
     def pearson(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         def correlation(weights: np.ndarray) -> np.ndarray:
-            a, b = (v - (weights @ v)[:, None] / len(v) for v in (x, y))
+            a, b = (v - (weights @ v / weights.sum(axis=1))[:, None] for v in (x, y))
             return _correlation(a, b, weights)
 
         return self._each(correlation)
 
     def average_precision(self, scores: np.ndarray, is_positive: np.ndarray) -> np.ndarray:
         return self._each(lambda weights: _average_precision(scores, is_positive, weights))
+
+
+def students_widening(groups: int) -> float:
+    """The `widen` that makes an interval over few groups as wide as Student's t interval."""
+    return (
+        stats.t.ppf(0.975, groups - 1) / 1.96 * np.sqrt(groups / (groups - 1)) if groups > 3 else 1
+    )
 
 
 def _average_precision(
@@ -83,7 +101,7 @@ def _ranker(values: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     def ranks(weights: np.ndarray) -> np.ndarray:
         passed = np.zeros((len(weights), len(values) + 1))
         np.cumsum(weights.take(order, axis=1), axis=1, out=passed[:, 1:])
-        return passed.take(below, axis=1) + passed.take(through, axis=1) - len(values)
+        return passed.take(below, axis=1) + passed.take(through, axis=1) - passed[:, -1:]
 
     return ranks
 

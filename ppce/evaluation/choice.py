@@ -48,7 +48,7 @@ class Choice(NamedTuple):
     @property
     def is_better(self) -> bool:
         """Whether the best setting beats the usual one by more than noise."""
-        return self.gain["p"] < _LEVEL and self.gain["value"] > 0
+        return is_clear(self.gain)
 
     @property
     def layers_differ(self) -> bool:
@@ -126,6 +126,11 @@ def is_chosen(table: pd.DataFrame) -> pd.Series:
     ]
     surplus = (is_main.astype(int) - is_usual).groupby(search, dropna=False).transform("sum")
     return (is_main & (surplus == 0)) | (table["variant"] == "chosen")
+
+
+def is_clear(gain: Mapping[str, float]) -> bool:
+    """Whether what `Estimate.gain_over` returns is a gain, and more than noise."""
+    return gain["p"] < _LEVEL and gain["value"] > 0
 
 
 def gain_rows(gain: Mapping[str, float]) -> list[dict[str, Any]]:

@@ -91,10 +91,8 @@ class Estimate:
             return parts[0]
         value = float(np.mean([part.value for part in parts]))
         draws = np.mean([part.draws for part in parts], axis=0)
-        units, has_interval = (
-            min(one.units for one in parts),
-            any(one.has_interval for one in parts),
-        )
+        units = min(part.units for part in parts)
+        has_interval = any(part.has_interval for part in parts)
         return cls(value, draws, units, parts[0].direction, has_interval)
 
     def __sub__(self, other: "Estimate") -> "Estimate":
@@ -116,6 +114,8 @@ class Estimate:
         """
         if self._score and other._score:
             return swap_test(self._sums, other._sums, self._score, resamples, self._overlap)
+        if not self.has_interval:
+            return np.nan
         gaps = self.draws - other.draws  # One that is undefined counts for both sides.
         rarer_side = len(gaps) - max(np.sum(gaps > 0), np.sum(gaps < 0))
         return float(min(1, 2 * (rarer_side + 1) / (len(gaps) + 1))) if len(gaps) else np.nan

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,8 +13,8 @@ from sklearn.utils import gen_batches
 
 from ppce.data.sentence_sets import read_tests
 from ppce.data.sentence_tasks import PairTask, RetrievalTask, SentenceTask
-from ppce.evaluation.bootstrap import Bootstrap, average_precision, spearman
-from ppce.evaluation.estimate import Estimate
+from ppce.evaluation.bootstrap import Bootstrap, average_precision, spearman, students_widening
+from ppce.evaluation.estimate import FEWEST_GROUPS, Estimate
 from ppce.evaluation.results import results_table
 from ppce.models.sources import label_of
 from ppce.postprocess.stages import unit_rows
@@ -47,7 +48,13 @@ class SentenceScorer:
             "resamples": check_integer("resamples", resamples, minimum=0),
             "seed": len(task.texts),
         }
-        self._bootstrap = Bootstrap(len(task), **self._resampling)
+        if isinstance(task, PairTask):
+            self._groups = _groups_of(task)
+            count = self._groups.max() + 1
+            widen = students_widening(count) if count < len(task) else 1
+            self._bootstrap = Bootstrap(
+                count, of_rows=self._groups, widen=widen, **self._resampling
+            )
 
     def score(self, vectors: np.ndarray, *, similarity: str = "cosine") -> Estimate:
         """The task's `metric`, from a vector for each of `task.texts`.
@@ -63,10 +70,13 @@ class SentenceScorer:
             return Estimate.of_ratio(self._ndcg(task, vectors, similarity), **self._resampling)
         found, gold = self._of_pairs(task, vectors, similarity), task.scores
         if task.metric == "spearman":
-            return Estimate(spearman(found, gold), self._bootstrap.spearman(found, gold), len(task))
-        marks = found, gold == gold.max()
-        draws = self._bootstrap.average_precision(*marks)
-        return Estimate(average_precision(*marks), draws, len(task))
+            value, draws = spearman(found, gold), self._bootstrap.spearman(found, gold)
+            units = self._groups.max() + 1
+        else:
+            marks = found, gold == gold.max()
+            value, draws = average_precision(*marks), self._bootstrap.average_precision(*marks)
+            units = len(set(self._groups[gold == gold.max()]))  # The duplicates decide the score.
+        return Estimate(value, draws, units, has_interval=bool(units >= FEWEST_GROUPS))
 
     def _rows(self, texts: Iterable[str]) -> list[int]:
         return [self._row_of[text] for text in texts]
@@ -101,6 +111,13 @@ class SentenceScorer:
                 ideal = _dcg(sorted(grades.values(), reverse=True))
                 found.append(_dcg([grades.get(one, 0) for one in ranked]) / ideal if ideal else 0.0)
         return np.array(found)
+
+
+def _groups_of(task: PairTask) -> np.ndarray:
+    """Pairs that share a text are not independent, so each goes with its more repeated text."""
+    counts = Counter(text for pair in task.pairs for text in pair)
+    anchors = [max(sorted(pair), key=counts.__getitem__) for pair in task.pairs]
+    return pd.factorize(np.array(anchors, object))[0]
 
 
 def _dcg(grades: list[float]) -> float:

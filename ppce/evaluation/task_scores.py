@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, stats
+from scipy import sparse
 
 from ppce.data.formats.span_tags import marks_spans, spans_of
 from ppce.data.labelled import LabelledData
-from ppce.evaluation.bootstrap import group_sums, ratio
-from ppce.evaluation.estimate import FEWEST_GROUPS, Estimate
+from ppce.evaluation.bootstrap import group_sums, ratio, students_widening
+from ppce.evaluation.estimate import Estimate
 from ppce.support.errors import InputError
 
 _RESAMPLES = 2_000
@@ -74,10 +74,7 @@ class TaskScorer:
         self._overlap = _OVERLAP_OF_FOLDS if is_in_folds else 1.0
         keys = data.families if data.groups is None else data.groups
         self._group = pd.factorize(keys[self._sentence], sort=True)[0]
-        count, self._widen = self._group.max() + 1, 1.0
-        if data.is_grouped and count >= FEWEST_GROUPS:
-            # Groups are often few. This makes the interval as wide as Student's t interval.
-            self._widen = stats.t.ppf(0.975, count - 1) / 1.96 * np.sqrt(count / (count - 1))
+        self._widen = students_widening(self._group.max() + 1) if data.is_grouped else 1
         self._gold = data.labels[self.rows]
         if not data.is_numeric:
             # A class that training lacks is numbered too, and is always missed.

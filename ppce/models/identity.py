@@ -5,6 +5,7 @@ import inspect
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from pprint import pformat
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
@@ -18,6 +19,12 @@ if TYPE_CHECKING:
 CHAT_DATE = "2024-07-26"
 
 _NOT_SETTINGS = ("_name_or_path", "transformers_version")
+# Settings of training, of a head or of storage, which change no state.
+_NOT_OF_THE_STATES = re.compile(
+    r"^_|version|dtype|architectures|label|problem_type|task|drop|cache|checkpointing|output_"
+    r"|return_dict|_token_id|initializer|tie_word"
+)
+_TO_TOKENISE = "A Naïve café's e-mail,  from 北京 (Москва):\n12,345 ﬁsh!"
 _ADAPTER_SWITCHES = ("disable_adapters", "active_adapters", "scaling")
 _LATEST: "WeakKeyDictionary[Network, tuple[object, dict[str, Any]]]" = WeakKeyDictionary()
 
@@ -27,7 +34,8 @@ def identity_of(network: "Network") -> dict[str, Any]:
 
     `weights` has, for each pooling, a checksum of all that decides the states. Stored files hold
     it, so its formula must stay. An upgrade of transformers may change it, as it covers the config.
-    `parameters` covers only the weights' values and the vocabulary, and outlasts upgrades.
+    `parameters` covers the weights' values, the settings that are not the defaults, and how the
+    tokenizer reads. It outlasts upgrades.
     """
     model, tokenizer = network.whole, network.pieces.tokenizer
     glance = glance_at(model, tokenizer)
@@ -38,7 +46,7 @@ def identity_of(network: "Network") -> dict[str, Any]:
         reading = [network.pieces.frames, network.width]
         identity = {
             "weights": {p: json_sha256([*content, [p, *reading]])[:16] for p in WORD_POOLINGS},
-            "parameters": _lasting_checksum(model, tokenizer),
+            "parameters": _lasting_checksum(network),
             "prefix": network.pieces.space,
             "chat_template": tokenizer.chat_template,
             "chat_date": CHAT_DATE if "strftime_now" in str(tokenizer.chat_template) else None,
@@ -82,18 +90,27 @@ def _exact_checksum(model: Any) -> str:
     return _sha256(parts, map(Path.read_bytes, code))
 
 
-def _lasting_checksum(model: Any, tokenizer: Any) -> str:
+def _lasting_checksum(network: "Network") -> str:
     """Libraries rename and reorder weights, so of a name only the block's number counts.
 
-    Values count to bfloat16's precision, so that running in it makes no other model.
+    Values count to bfloat16's precision, so that running in it makes no other model. A setting
+    that an upgrade adds has its default value, and so does not count.
     """
+    model, tokenizer = network.whole, network.pieces.tokenizer
+    config = model.config.get_text_config()
+    settings = [
+        f"{name}={pformat(value)}"
+        for name, value in sorted(config.to_dict().items())
+        if value != getattr(type(config), name, value) and not _NOT_OF_THE_STATES.search(name)
+    ]
+    reading = [network.pieces.ids([_TO_TOKENISE]), tokenizer.chat_template]
     weights = [
         (re.findall(r"\.(\d+)\.", name), _sha256([_bytes(values.detach().bfloat16())]))
         for name, values in model.named_parameters()
         if not name.startswith("pooler.")
     ]
     pieces = tokenizer.convert_ids_to_tokens(list(range(tokenizer.vocab_size)))
-    return json_sha256([sorted(weights), pieces])[:16]
+    return json_sha256([sorted(weights), settings, pieces, reading])[:16]
 
 
 def _bytes(tensor: Any) -> Any:

@@ -207,9 +207,9 @@ class FittedProbe:
         if not are_arrays and not have_same_weights(ours, found):
             doubt = "" if "parameters" in ours else ", or transformers was upgraded since"
             raise InputError(
-                f"{states.name} has other weights than this probe was fitted on{doubt}. Give the "
-                "original as model=, or fit the probe again. To apply it all the same, give it "
-                "ppce.States.of(states.by_layer)."
+                f"{states.name} has other weights, settings or tokenizer than this probe was "
+                f"fitted on{doubt}. Give the original as model=, or fit the probe again. To apply "
+                "it all the same, give it ppce.States.of(states.by_layer)."
             )
 
     def save(self, path: PathLike) -> None:

@@ -16,7 +16,7 @@ import pandas as pd
 from ppce.cache import cached
 from ppce.data.labelled import LabelledData
 from ppce.embeddings.states.states import States
-from ppce.evaluation.choice import Choice, choose, gain_rows, ranked, verdict
+from ppce.evaluation.choice import Choice, choose, gain_rows, is_clear, ranked, verdict
 from ppce.evaluation.estimate import Estimate
 from ppce.evaluation.results import results_table
 from ppce.evaluation.task_scores import TaskScorer, choose_metric, metrics_of
@@ -302,22 +302,29 @@ def _test_rows(
     """
     chosen, usual = guessed[""], list(guessed)[-1]
     blind = _blind_guesses(data, metric, len(test.rows))
+    shuffled = np.random.default_rng(0).permutation(chosen)
     if "random" in blind:  # Tagging more words than training does may pay, even blindly.
-        shuffled = np.random.default_rng(0).permutation(chosen)
         blind["random"] = max(blind["random"], shuffled, key=partial(test.score, metric))
+    hardest = list(blind)[-1]
+    gains = {hardest: test.gain(metric, chosen, blind[hardest])}
+    # If test's classes are not as frequent as training's, noise can beat training's majority.
+    over_shuffled = test.gain(metric, chosen, shuffled)
+    if is_clear(gains[hardest]) and not is_clear(over_shuffled):
+        hardest = "shuffled"
+        blind[hardest], gains[hardest] = shuffled, over_shuffled
     places = {"": choice.best._asdict(), usual: choice.usual._asdict()}
     rows = [
         places.get(variant, {}) | {"variant": variant} | test.row(one_metric, guesses)
         for variant, guesses in (guessed | blind).items()
         for one_metric in metrics_of(data)
     ]
-    baseline, guesses = blind.popitem()
-    gain, size = test.gain(metric, chosen, guesses), {"n": len(test.rows)}
+    size = {"n": len(test.rows)}
     compared = choice.rows(metric, usual=usual, columns=Setting._fields)
     rows += [row | size for row in compared if row["metric"] != metric]
-    rows += [places[""] | {"variant": f"over-{baseline}"} | size | row for row in gain_rows(gain)]
-    words = "guessing at random" if baseline == "random" else f"always guessing the {baseline}"
-    return rows, verdict(gain, words)
+    for rival, gain in gains.items():
+        rows += [places[""] | {"variant": f"over-{rival}"} | size | row for row in gain_rows(gain)]
+    words = {"random": "guessing at random", "shuffled": "a shuffle of its own guesses"}
+    return rows, verdict(gains[hardest], words.get(hardest, f"always guessing the {hardest}"))
 
 
 def _rows_of_other_sets(
