@@ -88,3 +88,14 @@ def test_streaming_with_a_small_sample_reaches_the_same_minimum(classes, monkeyp
     monkeypatch.setattr(elastic_net, "_FIRST_WEIGHTS", 2)
     np.testing.assert_allclose(solved(Streamed(), y)[0], expected, atol=1e-3)
     assert max(read) <= 1024
+
+
+def test_it_converges_where_some_neurons_are_huge_in_the_same_rows(monkeypatch):
+    """As GPT-2's are at each sentence's first word."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 20))
+    y = (X[:, :4] @ [1, -1, 1, -1] + rng.normal(size=300) > 0).astype(int)
+    X[::10, :4] += 3000
+    monkeypatch.setattr(elastic_net, "_MAX_STEPS", 40)
+    weights, _ = solved(X.astype(np.float32), y, l1=1e-3, l2=1e-3, tolerance=0.01)
+    assert np.sign(weights[1, :4] - weights[0, :4]).tolist() == [1, -1, 1, -1]

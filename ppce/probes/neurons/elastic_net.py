@@ -22,6 +22,7 @@ from ppce.support.progress import progress
 _MAX_BYTES_SAMPLED = 1e9
 _MAX_STEPS = 200
 _MAX_HALVINGS = 20
+_MAX_EFFORT = 8
 _ROWS_PER_BLOCK = 256
 _FIRST_SAMPLE = 2000
 _FIRST_WEIGHTS = 500
@@ -96,6 +97,7 @@ class ElasticNet:
         errors grow with that. It is above `tolerance` if the steps have run out.
         """
         units = l1 * self._relative_spreads
+        effort, last_residual = 1, np.inf
         label = f"Fitting an elastic net on {len(self.mean):,} neurons"
         with progress(label, unit="steps") as advance:
             for step in range(_MAX_STEPS + 1):
@@ -104,11 +106,18 @@ class ElasticNet:
                 residual = float(max(faults.max(), np.abs(now.bias_slopes).max() / l1))
                 if residual <= tolerance or step == _MAX_STEPS:
                     break
-                self._step(_working_set(now.weights, faults), l1, l2, allowed=residual / 5 * units)
+                # Nearly equal neurons, such as GPT-2's huge ones, make a flat valley. FISTA gathers
+                # speed along it, so one long run goes much further than several short ones.
+                if residual > 0.8 * last_residual:
+                    effort = min(2 * effort, _MAX_EFFORT)
+                free, last_residual = _working_set(now.weights, faults), residual
+                self._step(free, l1, l2, allowed=residual / 5 * units, effort=effort)
                 advance(1)
         return residual
 
-    def _step(self, free: np.ndarray, l1: float, l2: float, *, allowed: np.ndarray) -> None:
+    def _step(
+        self, free: np.ndarray, l1: float, l2: float, *, allowed: np.ndarray, effort: int
+    ) -> None:
         now, columns = self.point, np.flatnonzero(free.any(axis=0))
         a, b = losses.curvature(now.outputs, self._targets)
         places, shares = self._sample((a - b**2).sum(axis=1), len(columns))
@@ -126,7 +135,7 @@ class ElasticNet:
             now.bias_slopes,
             l1=l1,
             allowed=allowed[columns],
-            steps=steps,
+            steps=effort * steps,
         )
         for length in 0.5 ** np.arange(_MAX_HALVINGS):
             new = self._at(now.weights + length * move, now.bias + length * bias_move)
