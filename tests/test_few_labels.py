@@ -1,5 +1,7 @@
 """Cross-validation and the probe that is taken away, against scikit-learn and the slow way."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -185,6 +187,7 @@ def test_numbers_have_their_worst_errors_first_and_words_their_own_rows():
     assert (fitted.source["layer"], np.abs(fitted.coef_).argmax()) == (0, 2)
     errors = fitted.errors(words, numbers)
     assert (errors["text"].iloc[0], len(errors)) == ("text 7", 119)
+    assert errors["sentence"].iloc[0] == "text 6 text 7 text 8"
 
 
 def test_labels_and_groups_in_a_list_are_read_as_in_a_table():
@@ -197,6 +200,35 @@ def test_labels_and_groups_in_a_list_are_read_as_in_a_table():
     pd.testing.assert_series_equal(from_lists["value"], from_table["value"])
     with pytest.warns(UserWarning, match="40 labels"):
         assert ppce.fit_probe(STATES, spelt, layer=0).classes == list("abc")
+
+
+def test_too_few_groups_are_not_a_tie():
+    states = ppce.States.of({0: X[:, 0], 1: X[:, 1] + 50 * (Y[:, None] == [*"abcdefgh"])})
+    results = ppce.probe(states, Y, methods="raw", groups=np.arange(120) % 8)
+    assert "too few groups" in results.attrs["choice"].verdict()
+    assert "don't differ" not in results.attrs["choice"].verdict()
+    assert "tied" not in set(results["variant"])
+
+
+def test_a_nested_score_is_called_the_searchs():
+    results = ppce.probe(STATES, Y, methods="raw")
+    choice = results.attrs["choice"]
+    assert f"{choice.gain['value']:+z.3f}" in choice._replace(usual=choice.best).verdict()
+    labels = {text.get_text() for text in ppce.plot(results).legends[0].texts}
+    assert {"raw, 5-fold CV", "raw, whole search, nested CV"} <= labels
+
+
+def test_errors_know_the_training_rows_and_the_classes_in_another_spelling():
+    fitted = ppce.fit_probe(STATES, Y == "a", layer=1)
+    expected = fitted.errors(STATES, Y == "a").index
+    assert len(expected) != np.sum(fitted.predict(STATES) != (Y == "a"))
+    for states in (ppce.States.of(X), ppce.States.of(X, np.char.upper(TEXTS).tolist())):
+        for labels in (1 * (Y == "a"), np.where(Y == "a", "1.0", "0.0")):
+            assert fitted.errors(states, labels).index.equals(expected)
+    with pytest.raises(ppce.InputError, match="Write them alike"):
+        fitted.errors(STATES, Y)
+    fitted = ppce.fit_probe(STATES, Y, layer=1)
+    assert fitted.errors(STATES, np.char.upper(Y)).equals(fitted.errors(STATES, Y))
 
 
 def test_each_tied_layer_and_method_has_one_row_for_the_report():
@@ -218,3 +250,14 @@ def test_the_verdict_and_the_rivals_name_say_what_is_so():
     assert "layers don't differ" not in results.attrs["choice"].verdict()
     assert not results["variant"].str.contains("last").any()
     assert set(results.query("variant == 'raw-deepest-layer'")["layer"]) == {1}
+
+
+def test_the_docs_have_the_published_comparisons_means():
+    root = Path(__file__).parents[1]
+    scores = pd.read_csv(root / "outputs/reproduction/few-labels/scores.csv")
+    lines = (root / "docs/your-data.md").read_text(encoding="utf-8").lower().splitlines()
+    for (model, task), rows in scores.groupby(["model", "task"]):
+        start = f"| `{Path(model).name}` | {task[:3]}".lower()
+        (cells,) = (line.split("|") for line in lines if line.startswith(start))
+        means = rows[["scikit_learn", "ppce", "reported"]].mean().tolist()
+        assert [float(cells[place]) for place in (3, 4, 6)] == pytest.approx(means, abs=6e-4)

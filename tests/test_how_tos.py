@@ -95,8 +95,8 @@ def test_from_a_csv_to_a_figure_in_five_lines(page):
     drawn = {line.get_label(): list(line.get_ydata()) for line in axes.lines}
     dev = names["results"].query("split == 'dev' and metric == 'accuracy'").sort_values("layer")
     for method in ("raw", "zscore", "abtt"):
-        assert drawn[f"{method}, dev"] == dev[dev["method"] == method]["value"].tolist()
-        assert len(drawn[f"{method}, dev"]) == tiny.DEPTH + 1
+        assert drawn[f"{method}, 5-fold CV"] == dev[dev["method"] == method]["value"].tolist()
+        assert len(drawn[f"{method}, 5-fold CV"]) == tiny.DEPTH + 1
     assert len(names["guesses"]) == 2
     assert set(names["guesses"]) <= {"<b>", "=1+1"}
 

@@ -55,7 +55,7 @@ def lines_of(axes):
 
 
 def test_a_probes_table_is_one_panel_of_dev_lines_test_points_and_a_level():
-    results = ppce.probe(STATES, LABELS, methods=["raw", "zscore"])
+    results = ppce.probe(STATES, LABELS, methods=["raw", "zscore"], folds=0)
     (axes,) = ppce.plot(results).axes
     value = results.query("metric == 'accuracy'").sort_values("layer")
     value = value.groupby(["variant", "method"])["value"].agg(list)
@@ -222,7 +222,9 @@ def rings(axes):
 
 @pytest.mark.parametrize("usual", ["raw-last-layer", "raw-deepest-layer"])
 def test_a_ring_marks_the_choice_and_nothing_else(usual):
-    results = ppce.probe(STATES, LABELS, methods=["raw", "zscore"]).query("metric == 'accuracy'")
+    results = ppce.probe(STATES, LABELS, methods=["raw", "zscore"], folds=0).query(
+        "metric == 'accuracy'"
+    )
     results["variant"] = results["variant"].replace("raw-last-layer", usual)
     best = results.query("variant == ''").iloc[0]
     figure = ppce.plot(results)

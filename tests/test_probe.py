@@ -83,7 +83,7 @@ def test_a_list_is_split_as_the_same_file_is(tmp_path):
     pd.testing.assert_frame_equal(from_list.drop(columns="seed"), from_file.drop(columns="seed"))
     assert (from_list["seed"] == 3).all()
     with pytest.warns(UserWarning, match="seed changes nothing"):
-        ppce.probe(states, data, methods="raw", seed=1)
+        ppce.probe(states, data, methods="raw", seed=1, folds=0)
 
 
 def test_words_are_split_by_sentence_whatever_the_form_of_their_labels():
@@ -240,7 +240,10 @@ def test_the_seed_of_the_results_is_the_one_that_drew_the_splits(tmp_path):
         ppce.States.of(ARRAYS[0][:80]),
     )
     with pytest.warns(UserWarning, match="seed changes nothing"):
-        assert set(ppce.probe(states, data, methods="raw", seed=1)["seed"]) == {3}
+        assert set(ppce.probe(states, data, methods="raw", seed=1, folds=0)["seed"]) == {3}
+    one, other = (ppce.probe(states, data, methods="raw", seed=seed) for seed in (None, 1))
+    assert (set(one["seed"]), set(other["seed"])) == ({3}, {1})
+    assert not one["value"].equals(other["value"])
     assert set(ppce.probe(states, list(data.labels), methods="raw", seed=1)["seed"]) == {1}
 
 

@@ -68,6 +68,9 @@ class LabelledData:
         if self.is_numeric:
             labels = f"numbers from {np.nanmin(self.labels):g} to {np.nanmax(self.labels):g}"
         notes = " ".join([*self.notes, self.left_out_note])
+        are_drawn = not {"dev", "test"} <= set(self.given_splits)
+        if are_drawn and len(self.labels) < splits.ENOUGH_FOR_DRAWN_SPLITS:
+            notes += " With so few examples, ppce.probe cross-validates in place of drawn splits."
         facts = {f"labelled {self.unit}s": sizes, "labels": labels, "notes": notes}
         return card(f"LabelledData: {self.name}", facts)
 

@@ -17,6 +17,9 @@ from ppce.support.files import existing_file
 
 SPLITS = ("train", "dev", "test")
 HELD_OUT_SHARE = 0.15
+# With fewer, ppce.probe cross-validates. From here on a drawn dev split has 150 examples, and 15
+# fits for each setting would take minutes.
+ENOUGH_FOR_DRAWN_SPLITS = 1000
 HOW_DRAWN = "stratified and with seed"
 
 _SPELLINGS = {

@@ -32,6 +32,8 @@ class Choice(NamedTuple):
         on_dev: False if the same items made the choice and scored it. The interval and `p` of
             `gain` then allow for that, but `score` is a little too high.
         beaten: The settings that are clearly worse than the best.
+        is_nested: Whether `score` and `gain` are not those of `best` but of the whole search, which
+            was made again without each fold and may have chosen otherwise there.
     """
 
     best: Any
@@ -44,11 +46,17 @@ class Choice(NamedTuple):
     gain: dict[str, float]
     on_dev: bool
     beaten: list[Any]
+    is_nested: bool = False
 
     @property
     def is_better(self) -> bool:
         """Whether the best setting beats the usual one by more than noise."""
         return is_clear(self.gain)
+
+    @property
+    def is_compared(self) -> bool:
+        """False with too few groups or no resamples. `tied` then has all settings, untested."""
+        return not np.isnan(self.leads[0]["p"])
 
     @property
     def layers_differ(self) -> bool:
@@ -63,9 +71,13 @@ class Choice(NamedTuple):
     def verdict(self, usual: str = "the usual setting") -> str:
         """A sentence on the gain and one on the ties. `usual` is the usual setting in words."""
         gain = f"That is {usual} itself." if self.best == self.usual else verdict(self.gain, usual)
+        if self.is_nested:
+            gain = f"The whole search is scored, by an outer loop. {verdict(self.gain, usual)}"
         where, others = " on dev" if self.on_dev else "", len(self.tied) - 1
         if self.tried == 1:
             return gain
+        if not self.is_compared:
+            return f"{gain} There are too few groups or resamples to compare the settings."
         layers = sorted(_layers_of(self.tied))
         if not self.beaten:
             ties = f"The {self.tried} settings can't be told apart{where}."
@@ -97,7 +109,7 @@ class Choice(NamedTuple):
         # Settings that differ only in their own variant share a row, which is the better one's.
         listed = [row(self.best, "tied")]
         for setting, lead in zip(self.tied, self.leads, strict=True):
-            if row(setting, "tied") in listed:
+            if row(setting, "tied") in listed or not self.is_compared:
                 continue
             listed.append(row(setting, "tied"))
             yield row(setting, "tied") | {

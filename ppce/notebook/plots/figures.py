@@ -92,10 +92,25 @@ def _one_table(results: object) -> pd.DataFrame:
         raise InputError(
             "plot takes a results table, as from ppce.probe, or one from ppce.compare."
         )
-    table = pd.concat(tables, ignore_index=True).dropna(subset="value")
+    table = pd.concat(map(_with_split_names, tables), ignore_index=True).dropna(subset="value")
     if table.empty:
         raise InputError("The results table has no value to draw. Check which rows you selected.")
     return table
+
+
+def _with_split_names(table: pd.DataFrame) -> pd.DataFrame:
+    """Where `ppce.probe` has cross-validated, it says what stands in for dev and test."""
+    names = table.attrs.get("split_names", {})
+    return table.assign(
+        split_name=table["split"].map(names) if names and "split" in table else None
+    )
+
+
+def _named(rows: pd.DataFrame) -> pd.DataFrame:
+    """A nested score is drawn at the chosen setting, but is that of the whole search."""
+    is_search = rows["is_chosen"] & rows["split_name"].notna()
+    split = rows["split"].mask(rows["split_name"].notna(), rows["split_name"])
+    return rows.assign(split=split, variant=rows["variant"].mask(is_search, "whole search"))
 
 
 def _results_figure(
@@ -107,7 +122,7 @@ def _results_figure(
     # Tasks and metrics never share a scale by layer. Without layers, tasks are a panel's rows.
     by = [name for name in dict.fromkeys([*by, "task", "metric"]) if has_layers or name != "task"]
     parts = [rows for _, rows in table.groupby(by, sort=False, dropna=False)]
-    parts = parts if all_rows else by_layer.main_panels(parts)
+    parts = list(map(_named, parts if all_rows else by_layer.main_panels(parts)))
     if len(parts) > _MOST_PANELS:
         raise InputError(
             f"These results would fill {len(parts)} panels, and a figure holds {_MOST_PANELS}. "

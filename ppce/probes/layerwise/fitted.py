@@ -18,7 +18,7 @@ from ppce.postprocess.stages import Affine
 from ppce.postprocess.transformer import Postprocessor
 from ppce.probes.layerwise.fits import Fit, Fits
 from ppce.probes.layerwise.folds import FOLDS, all_for_training, in_folds, with_folds
-from ppce.probes.layerwise.labels import class_name, label_of_each_row, labelled, of_kind
+from ppce.probes.layerwise.labels import as_known, class_name, label_of_each_row, labelled, of_kind
 from ppce.probes.layerwise.search import METHODS, Search
 from ppce.probes.layerwise.solvers import Linear, Probe, named_probes
 from ppce.support import storage
@@ -44,17 +44,15 @@ class _Training(NamedTuple):
         (rows,) = self.states.by_layer.values()
         return Fits(rows, self.data, self.method, self.probe).at(self.step, *without)[0]
 
-    def folds_of(self, states: States) -> np.ndarray:
-        """For each row, the fold in which its text was trained on, or -1."""
-
-        def examples(states: States) -> list[object]:
-            if states.source.get("has_texts", True):
-                return [tuple(states.sentences[number]) for number in states.sentence]
-            return [row.tobytes() for row in states.by_layer[self.states.layers[0]]]
-
+    def folds_of(self, states: States, data: LabelledData) -> np.ndarray:
+        """For each row, the fold in which it or a copy was trained on, or -1."""
+        ours, theirs = list(self.data.keys[self.data.sentence]), list(data.keys[data.sentence])
+        if not all(one.source.get("has_texts", True) for one in (self.states, states)):
+            (layer,) = self.states.layers
+            ours, theirs = (list(map(bytes, one.by_layer[layer])) for one in (self.states, states))
         folds = np.asarray(self.data.fold)[self.data.sentence]
-        fold_of = {one: n for one, n in zip(examples(self.states), folds, strict=True) if n >= 0}
-        return np.array([fold_of.get(example, -1) for example in examples(states)])
+        fold_of = {one: fold for one, fold in zip(ours, folds, strict=True) if fold >= 0}
+        return np.array([fold_of.get(one, -1) for one in theirs])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,7 +82,8 @@ class FittedProbe:
     def coef_(self) -> np.ndarray:
         """The weights for states as the model gives them: (classes, dim), or (dim,) for numbers.
 
-        The method is multiplied in, so the outputs are `X @ coef_.T + intercept_`.
+        The method is multiplied in, so the outputs are `X @ coef_.T + intercept_`. Two classes
+        have a row each; scikit-learn's single row is `coef_[1] - coef_[0]`.
         """
         linear, stages = self._fit.estimator, getattr(self.transform, "stages_", [None])
         is_affine = self._fit.unit != "pair" and all(isinstance(one, Affine) for one in stages)
@@ -131,6 +130,7 @@ class FittedProbe:
 
         A probe gets nearly all its own training texts right. So each of those is guessed by the
         same probe fitted without the text's fold. A probe from a file knows no training texts.
+        A word's row has its `sentence` too.
 
         Args:
             texts: As for `predict`, and so are `options`.
@@ -138,7 +138,7 @@ class FittedProbe:
         """
         states = self._states(texts, options)
         data, rows = of_kind(states, labels, numeric=not self.classes), self._rows(states)
-        folds = self._training.folds_of(states) if self._training else np.full(len(rows), -1)
+        folds = self._training.folds_of(states, data) if self._training else np.full(len(rows), -1)
         guesses, sureness = np.zeros(len(rows), int if self.classes else float), np.zeros(len(rows))
         for fold in np.unique(folds):
             fit = self._training.fit(fold) if self._training and fold >= 0 else self._fit
@@ -147,9 +147,10 @@ class FittedProbe:
             sureness[folds == fold] = fit.chances(features).max(axis=1) if self.classes else np.nan
         units = data.sentences if states.unit != "word" else np.concatenate(data.sentences)[:, None]
         table = pd.DataFrame({"text": map(" | ".join, units)})
-        as_given = {class_name(one): one for one in self.classes}
-        table["label"] = [as_given.get(label, label) for label in data.labels]
+        table["label"] = as_known(data, self.classes) if self.classes else data.labels
         table = table.assign(guess=self._as_labels(guesses), probability=sureness)
+        if states.unit == "word":
+            table["sentence"] = pd.Series(map(" ".join, data.sentences)).to_numpy()[data.sentence]
         return table[table["label"].notna()]
 
     def errors(self, texts: Any, labels: Any, **options: Any) -> pd.DataFrame:

@@ -10,8 +10,6 @@ from ppce.data.labelled import LabelledData
 from ppce.support.errors import InputError
 
 FOLDS = 5
-# From here on, a drawn dev split has 150 examples, and 15 fits for each setting take minutes.
-_ENOUGH_FOR_A_DEV_SPLIT = 1000
 
 
 def with_folds(data: LabelledData, folds: int | None = None) -> LabelledData:
@@ -26,7 +24,7 @@ def with_folds(data: LabelledData, folds: int | None = None) -> LabelledData:
     held_out = {"dev", "test"} & set(data.given_splits)
     pooled = all_for_training(data, keep_test=bool(held_out))
     if folds is None:
-        is_small = len(pooled.rows("train")) < _ENOUGH_FOR_A_DEV_SPLIT
+        is_small = len(pooled.rows("train")) < splits.ENOUGH_FOR_DRAWN_SPLITS
         folds = FOLDS if is_small and len(held_out) < 2 else 0
     return in_folds(pooled, folds) if folds else data
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ppce.data.formats.targets import TARGETS, guess_target, read_targets
+from ppce.data.formats.targets import TARGETS, as_classes, guess_target, read_targets
 from ppce.data.formats.text import clean
 from ppce.data.labelled import LabelledData, checked
 from ppce.data.splits import SPLITS, split_named
@@ -40,12 +40,12 @@ def labelled(
         split = _by_sentence(splits, "split", _split_name, data)
         data = replace(data, split=split, seed=None, given_splits=SPLITS)
     whole = data.with_all_splits(seed or 0)
-    if whole.seed is None and with_folds(whole, folds).fold is not None:
-        whole = replace(whole, seed=seed or 0)  # It draws the folds.
+    if with_folds(whole, folds).fold is not None:  # Then the seed draws the folds.
+        whole = replace(whole, seed=(whole.seed or 0) if seed is None else seed)
     elif seed is not None and (whole.split == data.split).all():
         warnings.warn(
-            "seed changes nothing here, as all three splits are given. For data from a file, pass "
-            "it to read_labelled.",
+            "seed changes nothing here, as the splits are given or already drawn. For data from a "
+            "file, pass it to read_labelled.",
             stacklevel=3,
         )
     return checked(replace(whole, notes=data.notes, partial=data.partial or states.partial))
@@ -83,6 +83,22 @@ def of_kind(states: States, labels: Any, *, numeric: bool) -> LabelledData:
     """Further labels for a task whose kind is known."""
     target = "numbers" if numeric else "classes"
     return _as_given(states, labels, "auto" if isinstance(labels, LabelledData) else target)
+
+
+def as_known(data: LabelledData, classes: list[Any]) -> list[Any]:
+    """Each label as the one of `classes` that it spells, such as Spam for spam or 1 for True."""
+    written = [*map(class_name, classes), *(label or "" for label in data.labels)]
+    names = [{"True": "1", "False": "0"}.get(name, name) for name in written]
+    if data.unit != "word":  # Letter case may tell tags apart.
+        names = list(as_classes(names))
+    known, own = dict(zip(names, classes, strict=False)), names[len(classes) :]
+    strangers = [name for name in own if name and name not in known]
+    if 2 * len(strangers) > sum(map(bool, own)):
+        raise InputError(
+            f"Most of these labels, such as {strangers[0]}, are not among the probe's classes, "
+            f"such as {classes[0]}. Write them alike."
+        )
+    return [known.get(name, label) for name, label in zip(own, data.labels, strict=True)]
 
 
 def with_other_test(data: LabelledData, states: States, name: str, test_set: Any) -> LabelledData:

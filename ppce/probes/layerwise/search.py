@@ -156,6 +156,7 @@ def probe(
     usual = search.test_guesses(choice.usual)
     chosen = search.outer_guesses(trials) if search.nested else search.test_guesses(choice.best)
     choice = choice.tested(test.estimate(metric, chosen), test.estimate(metric, usual))
+    choice = choice._replace(is_nested=search.nested)
 
     rows = [
         one._asdict() | {"split": "dev"} | dev.row(metric, trial.dev.guess, resamples=1000)
@@ -168,6 +169,9 @@ def probe(
     table = results_table(rows, model=states.name, **shared)
     table.attrs = {"choice": choice, "against_guessing": against_guessing, "notes": notes}
     table.attrs["validation"] = in_words(data, search.criterion)
+    if data.fold is not None:  # For the legend of `ppce.plot`.
+        names = {"dev": f"{data.fold.max() + 1}-fold CV", "test": "nested CV"}
+        table.attrs["split_names"] = names if search.nested else {"dev": names["dev"]}
     return table
 
 
