@@ -31,7 +31,8 @@ def uuas(predicted: Iterable[np.ndarray], trees: Sequence[Tree], groups: Any = N
             spanning_tree(one, tree.is_punctuation) for one in (distances, tree.distances)
         )
         counts.append((len(guess & gold), len(gold)))
-    return Estimate.of_ratio(*np.transpose(counts), groups=groups)
+    found, edges = np.transpose(counts)
+    return Estimate.of_ratio(found, edges, groups)
 
 
 def root_accuracy(depths: Iterable[np.ndarray], trees: Sequence[Tree]) -> float:
