@@ -12,9 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from ppce.cache import cached
 from ppce.data.labelled import LabelledData
+from ppce.data.splits import ENOUGH_FOR_DRAWN_SPLITS
 from ppce.embeddings.states.states import States
 from ppce.evaluation.choice import Choice, choose, gain_rows, is_clear, ranked, verdict
 from ppce.evaluation.estimate import Estimate
@@ -212,7 +214,10 @@ class Search:
         method = "raw" if setting.method == "raw" else self.methods[setting.method]
         rows, estimator = self.states.by_layer[setting.layer], self.probes[setting.variant]
         inner = self.criterion if self.nested else None
-        return _tried(rows, self.data, method, estimator, self.metric, inner, further)
+        # On such small matrices threads only wait for each other, at length on a busy machine.
+        is_small = estimator == "linear" and len(self.data.rows("train")) < ENOUGH_FOR_DRAWN_SPLITS
+        with threadpool_limits(1 if is_small else None):
+            return _tried(rows, self.data, method, estimator, self.metric, inner, further)
 
     def test_guesses(self, setting: Setting) -> np.ndarray:
         if self.nested:
