@@ -233,3 +233,19 @@ def test_the_docs_scores_after_fine_tuning_are_the_runs(variant, name):
     accuracies = map(printed, scores[["dependency-label", "sst2-sample"]])
     row = [name, *accuracies, f"{scores['language-model']:.3f}"]
     assert row in table_rows((ROOT / "docs/results.md").read_text())
+
+
+def test_the_docs_costs_of_erasing_are_the_runs():
+    rows = read_results(PUBLISHED / "20_interventions-bert-base-cased" / folders.RESULTS)
+    rises = (
+        rows.query("metric == 'loss_rise'").set_index(["method", "variant", "layer"]).sort_index()
+    )
+    documented = table_rows((ROOT / "docs/interventions.md").read_text())
+    for layer in (0, 4, 8, 12):
+        costs = (printed(rises["value"][method, "", layer], 2) for method in ("leace", "random"))
+        gap = rises.loc[("leace", "over-random", layer), ["value", "ci_low", "ci_high"]]
+        assert [
+            str(layer),
+            *costs,
+            "{} [{}, {}]".format(*(printed(x, 2) for x in gap)),
+        ] in documented

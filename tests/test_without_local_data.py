@@ -40,6 +40,8 @@ SIZES = {
     "probes": "linear",
     "train_seed": 0,
     "untrained": False,
+    "longest": 3,
+    "answers": "old,town",
 }
 
 
@@ -131,6 +133,7 @@ def runs(network, tmp_path_factory):
     models = {"model": save_small_bert(folder / "bert", words), "compare_with": ""}
     models["sentence_model"] = models["model"]
     decoder = tiny.save_language_model("gpt2", folder / "gpt2")
+    models["decoders"] = decoder
     with_decoder = {"model": decoder, "compare_with": models["model"]}
     errors = errors_of(NEED_A_DECODER, with_decoder, folder, environment)
     others = [name for name in NOTEBOOKS if name not in NEED_A_DECODER]

@@ -71,3 +71,4 @@ notebooks:
   - decoders:
       grid:
         model: [HuggingFaceTB/SmolLM2-135M-Instruct, EleutherAI/pythia-160m, openai-community/gpt2]
+  - interventions

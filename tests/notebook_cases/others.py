@@ -1,4 +1,4 @@
-"""The cheapest runs of notebooks 00, 06 to 09, 19, 90 and 91 that go through every cell."""
+"""The cheapest runs of notebooks 00, 06 to 09, 19, 20, 90 and 91 that go through every cell."""
 
 import shutil
 from pathlib import Path
@@ -45,6 +45,13 @@ def decoders(folder, tiny_model, tiny_lm, corpus):
     return {"model": tiny_lm("llama"), "chat": True} | files | small
 
 
+def interventions(folder, tiny_model, tiny_lm, corpus):
+    data = labelled_file(folder / "mine.csv")
+    steering = {"decoders": tiny_lm("gpt2"), "steering_data": data, "depths": "0.3,0.7"}
+    steering |= {"question": "was", "classes": "0,2", "answers": "old,town", "prompts": 6}
+    return {"model": tiny_lm("bert"), "data": data, "layers": "0,2", "longest": 6} | steering
+
+
 def sentences(folder, tiny_model, tiny_lm, corpus):
     tasks = f"{tiny.save_pairs(folder / 'mine.csv')},{tiny.save_retrieval(folder / 'search')}"
     search = {"template": "{text} is [MASK]", "sizes": "4,8", "layers": "1,2", "methods": "zscore"}
@@ -76,6 +83,7 @@ CASES = {
     "08_sentences": sentences,
     "09_compare_models": compare_models,
     "19_decoders": decoders,
+    "20_interventions": interventions,
     "90_summary": summary,
     "91_benchmark": benchmark,
 }
