@@ -132,7 +132,7 @@ def test_a_bad_edit_is_one_line_and_leaves_the_model_unharmed(tiny_lm):
         ({"layer": None}, "Unknown layer None"),
         ({"layer": 0, "site": "mlp"}, "Unknown layer 0"),
         ({"texts": ["cat", "cat " * 60]}, "Item 1 of texts"),
-        ({"texts": [""]}, "Item 0 of texts"),
+        ({"texts": [["cat"]], "template": "a {text}"}, "as strings"),
         ({"device": "cpu"}, "already built"),
     ]:
         with pytest.raises(ppce.InputError, match=message) as refusal:
@@ -155,3 +155,21 @@ def test_only_a_batchs_logits_are_held_at_a_time(tiny_lm, monkeypatch):
     monkeypatch.setattr(LazyModel, "outputs", watched)
     ppce.intervene(model, tiny.sentences(40), layer=1, edit=bend)
     assert len(made) > 10
+
+
+def test_a_chat_has_one_bos_and_a_text_that_would_have_two_is_refused(tiny_lm):
+    (model, tokenizer), edit = plain(tiny_lm("llama"), "llama"), {"layer": 1, "edit": bend}
+    turn = [{"role": "user", "content": "a cat was"}]
+    written = tokenizer.apply_chat_template(turn, tokenize=False, add_generation_prompt=True)
+    ids = tokenizer(written, add_special_tokens=False, return_tensors="pt")["input_ids"]
+    options = {"template": "a {text} was", "chat": True, "site": "mlp"}
+    effect = ppce.intervene(model, ["cat"], tokenizer=tokenizer, **options, **edit)
+    np.testing.assert_allclose(effect.baseline[0], model(ids).logits[0, -1], atol=1e-4)
+    hooked(model, "llama", "mlp", 1, bend)
+    expected = model(ids, labels=ids)
+    np.testing.assert_allclose(effect.logits[0], expected.logits[0, -1], atol=1e-4)
+    np.testing.assert_allclose(effect.loss, [expected.loss], atol=1e-4)
+    with pytest.raises(ppce.InputError, match="chat=True"):
+        ppce.intervene(tiny_lm("llama"), [written], **edit)
+    with pytest.raises(ppce.InputError, match="no head"):
+        ppce.intervene(ppce.Encoder(tiny_lm("llama")), TEXTS, **edit)

@@ -3,6 +3,7 @@
 import copy
 import json
 import shutil
+import warnings
 
 import numpy as np
 import pytest
@@ -138,6 +139,28 @@ def test_an_adapter_gives_pefts_states_in_memory_and_from_its_folder(
             LazyModel(model, tokenizer=tokenizer).check()
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning:peft")
+@pytest.mark.parametrize("targets", [["wte"], ["wte", "lm_head"]])
+def test_a_lora_on_tied_weights_gives_pefts_logits(targets, tiny_lm, tmp_path):
+    base, tokenizer = opened(tiny_lm("gpt2"), hf.AutoModelForCausalLM)
+    model = with_lora(base, target_modules=targets, task_type="CAUSAL_LM").eval()
+    model.save_pretrained(tmp_path)
+    inputs = tokenizer(TEXTS[0], return_tensors="pt")
+    expected = model(**inputs).logits.detach()
+    for ours in (LazyModel(model, tokenizer=tokenizer), LazyModel(tmp_path)):
+        np.testing.assert_allclose(ours.model(**inputs).logits, expected, atol=1e-3)
+    np.testing.assert_allclose(states(tmp_path), their_states(model, tokenizer), atol=1e-4)
+
+
+def test_a_merge_that_changes_the_logits_is_refused(tiny_lm, monkeypatch):
+    base, tokenizer = opened(tiny_lm("gpt2"), hf.AutoModelForCausalLM)
+    with warnings.catch_warnings(action="ignore"):
+        model = with_lora(base, target_modules=["lm_head"])
+        monkeypatch.setattr(peft.tuners.lora.Linear, "merge", lambda *_, **__: None)
+        with pytest.raises(ppce.InputError, match="changes the model's outputs"):
+            LazyModel(model, tokenizer=tokenizer).check()
+
+
 def test_an_adapter_that_is_switched_off_gives_the_base_models_states(tiny_model):
     base, tokenizer = opened(tiny_model("bert"))
     expected, model = their_states(base, tokenizer), with_lora(base)
@@ -181,14 +204,12 @@ def test_what_is_missing_or_cannot_be_merged_is_one_line(tiny_lm, tmp_path, monk
     model, tokenizer = opened(tiny_lm("gpt2"), hf.AutoModelForCausalLM)
     prompt = peft.PromptTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=2)
     prompted = peft.get_peft_model(copy.deepcopy(model), prompt)
-    on_the_tied_head = with_lora(copy.deepcopy(model), target_modules=["lm_head"])
     with_lora(copy.deepcopy(model)).save_pretrained(tmp_path)
     monkeypatch.setattr("ppce.models.adapters.find_spec", lambda name: None)
     for given, options, message in [
         (model, {}, "Add tokenizer="),
         (tmp_path, {}, "pip install peft"),
         (prompted, {"tokenizer": tokenizer}, "that peft can merge"),
-        (on_the_tied_head, {"tokenizer": tokenizer}, "changes the states"),
         (tiny_lm("gpt2"), {"tokenizer": tokenizer}, "must be such a name"),
     ]:
         with pytest.raises(ppce.InputError, match=message) as refusal:

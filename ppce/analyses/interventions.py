@@ -13,8 +13,9 @@ from scipy.special import log_softmax
 
 from ppce.cache import cached
 from ppce.embeddings.states.states import units_of
+from ppce.models.encoder import LazyEncoder
 from ppce.models.language_model import Blanks, LazyModel
-from ppce.models.texts import MASK
+from ppce.models.texts import MASK, Reading, TextReader, template_parts
 from ppce.support.errors import InputError
 from ppce.support.progress import progress
 from ppce.support.resources import require_memory
@@ -60,6 +61,8 @@ def intervene(
     layer: int,
     edit: Any,
     site: str = "residual",
+    template: str | None = None,
+    chat: bool = False,
     seed: int = 0,
     **model_options: Any,
 ) -> Effect:
@@ -69,14 +72,14 @@ def intervene(
     text's first [MASK] or, if it has none, the first of those that are masked for the loss.
 
     Args:
-        model: A masked or causal model with its head, in any form that `ppce.states` takes. For
-            many calls give a `ppce.models.LazyModel`, which is loaded once.
+        model: A masked or causal model with its head, as a hub id, a folder or a model in
+            memory. For many calls give a `ppce.models.LazyModel`, which is loaded once.
         texts: Strings or lists of words, which are tokenised as by `ppce.states`.
         layer: The number of the layer that is edited. 0 is the embedding layer.
         edit: A function from one text's states to new ones of the same shape. It gets a float32
             tensor on the CPU, (pieces, neurons), with the special tokens and without padding, and
             returns a tensor or an array. A fitted transform, such as LEACE's, will do too.
-        site: As for `ppce.states`.
+        site, template, chat: As for `ppce.states`. A template's pieces count as the text's.
         seed: Of the pieces that are masked for a masked model's loss.
         **model_options: Those of `ppce.Encoder`, such as `tokenizer`, `device` or `dtype`.
 
@@ -88,17 +91,21 @@ def intervene(
         >>> effect = ppce.intervene("gpt2", ["The film was"], layer=6, edit=lambda h: h + direction)
         >>> effect.logits - effect.baseline
     """
+    if isinstance(model, LazyEncoder):
+        raise InputError("An Encoder has no head. Give what it was made from, or a LazyModel.")
     if not isinstance(model, LazyModel):
         model = LazyModel(model, **model_options)
     elif model_options:
         raise InputError(f"This LazyModel is already built. Give {min(model_options)} to it.")
     function = _as_function(edit)
-    model.refresh()
-    blanks, owners = _blanks(model, texts, seed)
+    reader = TextReader(model, Reading(*template_parts(template), chat=chat, in_windows=True))
+    ids = _ids(reader, texts, is_prompted=chat or template is not None)
+    blanks, owners = _blanks(_as_read(model, chat), ids, seed)
     count, vocabulary = owners[-1] + 1, len(model.tokenizer)
     require_memory(16 * count * vocabulary, f"Keeping the logits of {count:,} texts", "Give fewer.")
-    logits, nats = _read_out(model.at_site(site), blanks, owners, layer, lambda _, h: function(h))
-    baseline, baseline_nats = cached(_read_out)(model, blanks, owners)
+    edited = model.at_site(site)
+    logits, nats = _read_out(edited, chat, blanks, owners, layer, lambda _, h: function(h))
+    baseline, baseline_nats = cached(_read_out)(model, chat, blanks, owners)
     pieces = np.bincount(owners, [len(one.answers) for one in blanks]).astype(int)
     divisor = np.where(pieces > 0, pieces, np.nan)
     kl = np.array(list(map(_divergence, baseline, logits)))
@@ -157,33 +164,47 @@ def _as_function(edit: Any) -> Callable[[torch.Tensor], Any]:
     return edit  # type: ignore[no-any-return]
 
 
-def _ids(model: LazyModel, texts: Any) -> list[list[int]]:
-    """Without special tokens, and with a masked model's own token for [MASK]."""
-    unit, sentences = units_of(texts)
-    if unit == "pair":
-        raise InputError("intervene reads single texts, and these are pairs.")
-    if not model.causal:
+def _as_read(model: LazyModel, chat: bool) -> LazyModel:
+    """A chat template writes the special tokens itself, so the model must add none."""
+    if not chat:
+        return model
+    bare = model.with_options()
+    bare.network = model.network.without_frames()
+    return bare
+
+
+def _ids(reader: TextReader, texts: Any, *, is_prompted: bool) -> list[list[int]]:
+    """Without the tokenizer's special tokens, and with a masked model's own token for [MASK]."""
+    (unit, sentences), network = units_of(texts), reader.network
+    if unit == "pair" or (unit == "word" and is_prompted):
+        raise InputError("Give single texts as strings or, with no template or chat, as words.")
+    if not network.causal:
         # The space before a mask belongs to the piece that it hides.
-        typed = partial(re.sub, f" ?{re.escape(MASK)}", model.tokenizer.mask_token)
+        typed = partial(re.sub, f" ?{re.escape(MASK)}", reader.pieces.tokenizer.mask_token)
         sentences = [list(map(typed, units)) for units in sentences]
     if unit == "word":
-        found = [model.pieces.of_words(words).ids for words in sentences]
+        found = [reader.pieces.of_words(words).ids for words in sentences]
     else:
-        found = model.pieces.ids([text for (text,) in sentences])
+        found = list(reader.ids(text for (text,) in sentences))
     for number, ids in enumerate(found):
-        if not 0 < len(ids) <= model.network.width:
+        if len(ids) > network.width:
             raise InputError(
-                f"Item {number} of texts has {len(ids):,} pieces, and {model.name} reads from 1 to "
-                f"{model.network.width:,}. Leave it out, or shorten it."
+                f"Item {number} of texts has {len(ids):,} pieces, and {network.name} reads "
+                f"{network.width:,}. Leave it out, or shorten it."
+            )
+        if ids[0] in reader.frame.before:
+            raise InputError(
+                f"Item {number} of texts starts with a special token that the tokenizer would add "
+                "again. Leave it out. For a chat, give the user's turn alone, with chat=True."
             )
     return found
 
 
-def _blanks(model: LazyModel, texts: Any, seed: int) -> tuple[list[Blanks], list[int]]:
+def _blanks(model: LazyModel, texts: list[list[int]], seed: int) -> tuple[list[Blanks], list[int]]:
     """The model's inputs, and the text of each. A place with no answer gives a text's logits."""
     mask = None if model.causal else model.tokenizer.mask_token_id
     blanks, owners = [], []
-    for number, ids in enumerate(_ids(model, texts)):
+    for number, ids in enumerate(texts):
         typed = [place for place, piece in enumerate(ids) if piece == mask]
         # A text's masks do not depend on the other texts.
         task = model.exercise(ids, np.random.default_rng([seed, *ids]), spared=typed)
@@ -199,6 +220,7 @@ def _blanks(model: LazyModel, texts: Any, seed: int) -> tuple[list[Blanks], list
 
 def _read_out(
     model: LazyModel,
+    chat: bool,
     blanks: list[Blanks],
     owners: list[int],
     layer: int | None = None,
@@ -206,7 +228,7 @@ def _read_out(
 ) -> tuple[np.ndarray, np.ndarray]:
     """By text: the logits at its place with no answer, and its answers' summed cross-entropy."""
     logits, nats = {}, np.zeros(owners[-1] + 1)
-    for number, rows, loss in scored(model, blanks, layer, edit):
+    for number, rows, loss in scored(_as_read(model, chat), blanks, layer, edit):
         nats[owners[number]] += loss
         if len(rows) > len(blanks[number].answers):
             logits[owners[number]] = rows[-1].cpu().numpy().copy()  # A view would keep the batch.

@@ -39,14 +39,20 @@ def attached(model: Any, folder: str) -> Any:
 
 
 @torch.no_grad()
-def merge(adapted: Any, read: Callable[[], torch.Tensor]) -> None:
-    """In place. `read` gives some states of the model inside `adapted`, which must not change."""
+def merge(adapted: Any, read: Callable[[], list[torch.Tensor]]) -> None:
+    """In place. `read` gives some outputs of the model inside `adapted`, which must not change."""
     is_on = adapted.eval().get_model_status().enabled
     before = read()
+    for part in adapted.modules():
+        # Embeddings and a head may share a weight, but not its LoRA.
+        if hasattr(part, "lora_A") and hasattr(part.get_base_layer(), "weight"):
+            layer = part.get_base_layer()
+            layer.weight = torch.nn.Parameter(layer.weight.clone(), requires_grad=False)
     if is_on:
         adapted.merge_and_unload()
     else:
         adapted.unload()
-    rounding = max(1e-3, 16 * torch.finfo(before.dtype).eps)
-    if (read() - before).float().norm() > rounding * before.float().norm():
-        raise InputError("merging it into the weights changes the states")
+    rounding = max(1e-3, 16 * torch.finfo(before[0].dtype).eps)
+    for old, new in zip(before, read(), strict=True):
+        if (new - old).float().norm() > rounding * old.float().norm():
+            raise InputError("merging it into the weights changes the model's outputs")

@@ -69,7 +69,7 @@ def load(
         model = _trained(auto, base, config=config, **placed, **hub)
     if base != name and not untrained:
         with _loading("the adapter", name, _ADAPTER_ADVICE):
-            adapters.merge(adapters.attached(model, name), lambda: _some_states(model))
+            adapters.merge(adapters.attached(model, name), lambda: _some_outputs(model, with_head))
     if has_own_code and type(model).__module__.startswith("transformers."):
         raise InputError(
             f"The code that comes with {name} has no {auto.__name__}. If transformers' "
@@ -104,15 +104,15 @@ def borrow(
     }
     own = copy.deepcopy(given, weights).to(place)
     model = own.get_base_model() if is_adapted else own
+    if with_head and (model.get_output_embeddings() is None or _has_decoder(model.base_model)):
+        raise _no_head(name, f"it is a {type(model).__name__}")
     if is_adapted:
         with _loading("the adapter of", name, _ADAPTER_ADVICE):
-            adapters.merge(own, lambda: _some_states(model))
+            adapters.merge(own, lambda: _some_outputs(model, with_head))
     if isinstance(tokenizer, str):
         tokenizer = _tokenizer(
             name, tokenizer, trust_remote_code=bool(for_files["trust_remote_code"])
         )
-    if with_head and (model.get_output_embeddings() is None or _has_decoder(model.base_model)):
-        raise _no_head(name, f"it is a {type(model).__name__}")
     model = model if with_head else model.base_model
     return _network(name, model, copy.deepcopy(tokenizer), bos=bos, with_head=with_head)
 
@@ -140,9 +140,11 @@ def _is_masked(config: Any) -> bool:
     return type(config) in MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False)
 
 
-def _some_states(model: Any) -> torch.Tensor:
+def _some_outputs(model: Any, with_head: bool) -> list[torch.Tensor]:
+    """The last states of a few pieces and, with a head, their logits."""
     ids = torch.arange(5, 13, device=model.device)[None]
-    return _text_reader(model.base_model)(input_ids=ids, attention_mask=torch.ones_like(ids))[0]
+    parts = [_text_reader(model.base_model), *([model] if with_head else [])]
+    return [part(input_ids=ids, attention_mask=torch.ones_like(ids))[0] for part in parts]
 
 
 def fetch(model: str, **options: Any) -> None:

@@ -106,7 +106,7 @@ class TextReader:
         """For one chunk of texts after another, a float32 array (texts, layers, views, dim)."""
         from ppce.models.passes import stream
 
-        requests = (self._request(ids, views) for ids in self._ids(texts))
+        requests = (self._request(ids, views) for ids in self.ids(texts))
         total = len(texts) if isinstance(texts, Sized) else None
         for chunk, states in stream(self.network, requests, layers, total=total):
             yield states.reshape(len(layers), len(chunk), len(views), -1).swapaxes(0, 1).copy()
@@ -114,7 +114,7 @@ class TextReader:
     def idf(self, texts: Iterable[str]) -> np.ndarray:
         """For each piece of the vocabulary: log((texts + 1) / (texts that hold it + 0.5))."""
         holding, count = np.zeros(len(self.pieces.tokenizer)), 0
-        for ids in self._ids(texts):
+        for ids in self.ids(texts):
             holding[self.pieces.framed(ids)] += 1  # Once, however often an id is listed.
             count += 1
         return np.log((count + 1) / (holding + 0.5))
@@ -143,7 +143,7 @@ class TextReader:
                 "chat off, and write the prompt out in template."
             ) from error
 
-    def _ids(self, texts: Iterable[str]) -> Iterator[list[int]]:
+    def ids(self, texts: Iterable[str]) -> Iterator[list[int]]:
         """Without special tokens."""
         remaining = iter(texts)
         while some := list(islice(remaining, _TOKENISED_AT_ONCE)):
