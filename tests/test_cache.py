@@ -243,7 +243,7 @@ def test_a_shuffled_control_and_the_original_keep_their_own_scores(
     def score(name, **options):
         tokens = ppce.states(encoder, [[word] for word in words])
         tokens.by_layer[1] = shuffles[name](tokens.by_layer[1])
-        states = ppce.States.of(tokens.by_layer[1][:, None])
+        states = ppce.States.of(tokens.by_layer[1][:, None], [f"text {n}" for n in range(200)])
         results = ppce.probe(states, words, methods=["zscore"], splits=split, **options)
         on_dev = results.query("split == 'dev' and method == 'zscore' and metric == 'accuracy'")
         return on_dev["value"].iloc[0]

@@ -18,6 +18,7 @@ def word_maps(encoder: Model, sentences: Sequence[list[str]]) -> Iterator[tuple[
     the sentence, to each word, and to those after. It sums over the pieces that are attended to,
     and averages over the attending ones. The layers are those of `attention_layers`.
     """
+    attention_layers(encoder)  # At one length alone, Longformer's windows can pass for a full map.
     network = encoder.network
     pieces = [encoder.pieces.of_words(words) for words in sentences]
     for words, (ids, _) in zip(sentences, pieces, strict=True):
