@@ -71,4 +71,7 @@ notebooks:
   - decoders:
       grid:
         model: [HuggingFaceTB/SmolLM2-135M-Instruct, EleutherAI/pythia-160m, openai-community/gpt2]
-  - interventions
+  # The notebook was designed on seed 0's sentences, so others are scored.
+  - interventions:
+      parameters:
+        seed: 1
