@@ -65,6 +65,17 @@ def embedded(rng, effect, *, anchors, candidates=1, raters=1, duplicates=0):
     return scorer.score(own).p_value(scorer.score(other)) < 0.05
 
 
+def crossed(rng, effect):
+    """Twenty anchors meet the same twenty candidates, and a score is mostly the candidate's."""
+    levels = rng.normal(size=20)
+    pairs = [(f"a{n}", f"b{m}") for n in range(20) for m in range(20)]
+    task = PairTask("toy", pairs, np.tile(levels, 20) + rng.normal(size=400))
+    own, other = rng.normal(size=(2, 40, 16)) + 1
+    own[[task.texts.index(f"b{m}") for m in range(20)]] += effect * levels[:, None]
+    scorer = SentenceScorer(task, resamples=400)
+    return scorer.score(own).p_value(scorer.score(other)) < 0.05
+
+
 def two_layers(rng, rows, gaps):
     """They share half their noise. In each, one neuron parts the classes by its gap."""
     y = rng.integers(2, size=rows)
@@ -132,6 +143,7 @@ CASES = {
     "probe, shifted classes": (shifted, 40, 3),
     "pairs, 5 raters": (partial(embedded, anchors=90, raters=5), 100, 2),
     "pairs, 20 anchors": (partial(embedded, anchors=20, candidates=20), 100, 2),
+    "pairs, crossed": (crossed, 100, 2),
     "pairs, 4 duplicates": (partial(embedded, anchors=100, duplicates=4), 100, None),
     "paired, 40 items": (partial(paired, groups=40, longest=1), 400, 0.5),
     "paired, 10 groups": (partial(paired, groups=10, longest=50), 400, 0.5),

@@ -171,5 +171,7 @@ def test_a_chat_has_one_bos_and_a_text_that_would_have_two_is_refused(tiny_lm):
     np.testing.assert_allclose(effect.loss, [expected.loss], atol=1e-4)
     with pytest.raises(ppce.InputError, match="chat=True"):
         ppce.intervene(tiny_lm("llama"), [written], **edit)
+    with pytest.raises(ppce.InputError, match="chat=True"):
+        ppce.states(tiny_lm("llama"), [written])
     with pytest.raises(ppce.InputError, match="no head"):
         ppce.intervene(ppce.Encoder(tiny_lm("llama")), TEXTS, **edit)

@@ -34,6 +34,13 @@ def test_pairs_that_share_a_text_are_drawn_into_one_split_and_fold(second):
     assert all(len(data.rows(split)) >= 60 for split in ("train", "dev", "test"))
 
 
+def test_a_text_in_too_many_pairs_to_keep_apart_does_not_free_the_others():
+    first = np.r_[np.arange(600) // 10, np.full(200, 60)]
+    data = pairs(first, np.arange(800))
+    assert in_several(first[:600], data.split[:600]) == 0
+    assert all(len(data.rows(split)) >= 80 for split in ("train", "dev", "test"))
+
+
 def test_a_text_is_shared_whichever_column_it_is_in():
     texts = [(f"a {n}", f"b {n}") for n in range(100)] + [(f"B {n}", f"c {n}") for n in range(100)]
     table = pd.DataFrame(texts, columns=["text", "other"]).assign(label=["x", "y"] * 100)

@@ -75,3 +75,4 @@ notebooks:
   - interventions:
       parameters:
         seed: 1
+        layers: all

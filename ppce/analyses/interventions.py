@@ -192,11 +192,6 @@ def _ids(reader: TextReader, texts: Any, *, is_prompted: bool) -> list[list[int]
                 f"Item {number} of texts has {len(ids):,} pieces, and {network.name} reads "
                 f"{network.width:,}. Leave it out, or shorten it."
             )
-        if ids[0] in reader.frame.before:
-            raise InputError(
-                f"Item {number} of texts starts with a special token that the tokenizer would add "
-                "again. Leave it out. For a chat, give the user's turn alone, with chat=True."
-            )
     return found
 
 

@@ -117,7 +117,10 @@ class LabelledData:
             return splits.linked(self.keys, self.groups)
         if self.unit != "pair":
             return self.keys
-        texts = pd.DataFrame(self.sentences).map(clean).map(str.lower).to_numpy(object)
+        table = pd.DataFrame(self.sentences).map(clean).map(str.lower)
+        # A text that is in too many pairs to be kept apart must not free the others from the rule.
+        shares = table.apply(lambda column: column.map(column.value_counts(normalize=True)))
+        texts = np.where(shares > _LARGEST_FAMILY, self.keys[:, None], table.to_numpy(object))
         by_both = splits.linked(texts.ravel(), self.keys.repeat(2))[::2]
         by_one = [splits.linked(column, self.keys) for column in texts.T]
         for families in [by_both, *sorted(by_one, key=lambda one: len(set(one)))]:

@@ -16,6 +16,7 @@ class Bootstrap:
 
     `widen` multiplies the standard error, by drawing fewer items. Unlike stretching the interval,
     that keeps an accuracy below 1. With `of_rows`, the items are groups, and it numbers each row's.
+    A row that is in a `second` group too counts by the product of both; -1 stands for none.
     """
 
     def __init__(
@@ -26,8 +27,10 @@ class Bootstrap:
         seed: int = 0,
         widen: float = 1,
         of_rows: np.ndarray | None = None,
+        second: np.ndarray | None = None,
     ) -> None:
         self._of_rows = np.arange(items) if of_rows is None else of_rows
+        self._second = second
         self._items, self._resamples, self._seed = items, resamples, seed
         self._drawn = round(items / widen**2)
         # Those of many items are drawn again at each use, which costs time and no memory.
@@ -45,8 +48,13 @@ class Bootstrap:
     def _each(self, statistic: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """`statistic` takes (resamples, rows): how often each row was drawn."""
         blocks = (self._kept or self._draw()) if self._resamples else [np.ones((0, self._items))]
-        weights = (block.take(self._of_rows, axis=1).astype(np.float64) for block in blocks)
-        return np.concatenate(list(map(statistic, weights)))
+        return np.concatenate([statistic(self._by_row(block)) for block in blocks])
+
+    def _by_row(self, block: np.ndarray) -> np.ndarray:
+        weights = block.take(self._of_rows, axis=1).astype(np.float64)
+        if self._second is not None:
+            weights *= np.where(self._second < 0, 1, block.take(self._second, axis=1))
+        return weights
 
     def sums(self, values: Any) -> np.ndarray:
         """(resamples, columns), from (items, columns), which may be sparse."""

@@ -21,6 +21,7 @@ from ppce.postprocess.stages import unit_rows
 from ppce.support.errors import InputError, check_integer, unknown
 
 _RANKS = 10
+_MANY_ANCHORS = 5
 _PAIRS_AT_ONCE = 4096
 _SIMILARITIES_AT_ONCE = 1 << 24
 _PRODUCTS = ("cosine", "dot")
@@ -49,11 +50,11 @@ class SentenceScorer:
             "seed": len(task.texts),
         }
         if isinstance(task, PairTask):
-            self._groups = _groups_of(task)
-            count = self._groups.max() + 1
+            self._groups, second = _groups_of(task)
+            count = max(self._groups.max(), second.max()) + 1
             widen = students_widening(count) if count < len(task) else 1
             self._bootstrap = Bootstrap(
-                count, of_rows=self._groups, widen=widen, **self._resampling
+                count, of_rows=self._groups, second=second, widen=widen, **self._resampling
             )
 
     def score(self, vectors: np.ndarray, *, similarity: str = "cosine") -> Estimate:
@@ -113,11 +114,17 @@ class SentenceScorer:
         return np.array(found)
 
 
-def _groups_of(task: PairTask) -> np.ndarray:
-    """Pairs that share a text are not independent, so each goes with its more repeated text."""
+def _groups_of(task: PairTask) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs that share a text are not independent, so each goes with its more repeated text.
+
+    Its other text is a second group, and else -1, if that meets many, as a list of candidates does.
+    """
     counts = Counter(text for pair in task.pairs for text in pair)
-    anchors = [max(sorted(pair), key=counts.__getitem__) for pair in task.pairs]
-    return pd.factorize(np.array(anchors, object))[0]
+    ordered = [sorted(pair, key=lambda text: (-counts[text], text)) for pair in task.pairs]
+    anchors, others = (pd.Series(side, dtype=object) for side in zip(*ordered, strict=True))
+    meets_many = anchors.groupby(others).transform("nunique") >= _MANY_ANCHORS
+    first, second = pd.factorize(pd.concat([anchors, others.where(meets_many)]))[0].reshape(2, -1)
+    return first, second
 
 
 def _dcg(grades: list[float]) -> float:

@@ -103,7 +103,8 @@ def _lasting_checksum(network: "Network") -> str:
         for name, value in sorted(config.to_dict().items())
         if value != getattr(type(config), name, value) and not _NOT_OF_THE_STATES.search(name)
     ]
-    reading = [network.pieces.ids([_TO_TOKENISE]), tokenizer.chat_template]
+    sample = network.pieces.framed(network.pieces.ids([_TO_TOKENISE])[0])
+    reading = [sample, network.width, tokenizer.chat_template]
     weights = [
         (re.findall(r"\.(\d+)\.", name), _sha256([_bytes(values.detach().bfloat16())]))
         for name, values in model.named_parameters()

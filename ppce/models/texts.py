@@ -153,6 +153,12 @@ class TextReader:
 
     def _fitted(self, ids: list[int]) -> list[int]:
         (width, head, tail), reading = self._room, self._reading
+        # sentence-transformers doubles such a token, and a sentence model is read as it reads it.
+        if reading.in_windows and ids and ids[0] in self.frame.before:
+            raise InputError(
+                "A text or its template starts with a special token that the tokenizer would add "
+                "again. Leave it out. For a chat, give the user's turn alone, with chat=True."
+            )
         if not ids and (reading.in_windows or not self.specials):
             return [self.pieces.unknown_id]
         if reading.in_windows or len(ids) <= width:

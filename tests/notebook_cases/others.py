@@ -49,7 +49,8 @@ def interventions(folder, tiny_model, tiny_lm, corpus):
     data = labelled_file(folder / "mine.csv")
     steering = {"decoders": tiny_lm("gpt2"), "steering_data": data, "depths": "0.3,0.7"}
     steering |= {"question": "was", "classes": "0,2", "answers": "old,town", "prompts": 6}
-    return {"model": tiny_lm("bert"), "data": data, "layers": "0,2", "longest": 6} | steering
+    erasing = {"data": data, "layers": "0,2", "longest": 6, "shuffles": 3}
+    return {"model": tiny_lm("bert")} | erasing | steering
 
 
 def sentences(folder, tiny_model, tiny_lm, corpus):
