@@ -49,7 +49,9 @@ def test_other_weights_in_the_models_folder_are_refused(model, as_released):
     assert not np.allclose(on_purpose, expected)
 
 
-@pytest.mark.parametrize("file", ["config.json", "tokenizer.json", "chat_template.jinja"])
+@pytest.mark.parametrize(
+    "file", ["config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"]
+)
 def test_a_model_that_reads_otherwise_with_the_same_weights_is_refused(model, file):
     saved, _ = saved_for(model)
     if file == "chat_template.jinja":
@@ -58,6 +60,8 @@ def test_a_model_that_reads_otherwise_with_the_same_weights_is_refused(model, fi
         content = json.loads((model / file).read_text())
         if file == "config.json":
             content["hidden_act"] = "relu"
+        elif file == "tokenizer_config.json":
+            content["model_max_length"] = 8
         else:
             content["normalizer"]["lowercase"] = True
         (model / file).write_text(json.dumps(content))
