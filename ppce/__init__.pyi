@@ -5,6 +5,7 @@ from .data.treebanks import read_treebank as read_treebank
 from .embeddings.sentences.embedder import Embedder as Embedder
 from .embeddings.states.states import States as States
 from .embeddings.states.states import states as states
+from .embeddings.static.distillation import distill as distill
 from .embeddings.words.extraction import extract as extract
 from .embeddings.words.sampling import sample_contexts as sample_contexts
 from .embeddings.words.static_vectors import read_vectors as read_vectors

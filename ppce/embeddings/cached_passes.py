@@ -25,14 +25,16 @@ from ppce.cache.store import (
     made_once,
 )
 from ppce.data.corpora import Corpus, CorpusLike, find_corpus
+from ppce.embeddings.static import piece_sums
 from ppce.embeddings.words import extraction, sampling
 from ppce.embeddings.words.contexts import Contexts, Sample
 from ppce.embeddings.words.corpus_reading import fill_reservoirs
 from ppce.embeddings.words.reservoirs import offer_to_one
 from ppce.embeddings.words.segmentation import SegmenterLike, language_code, make_segmenter
-from ppce.embeddings.words.tally import Tally, merged, tally_bytes
+from ppce.embeddings.words.tally import Tally, merged
 from ppce.embeddings.words.word_embeddings import Embeddings
 from ppce.models.encoder import LazyEncoder
+from ppce.models.texts import Reading, View
 from ppce.support import storage
 from ppce.support.errors import check_integer
 from ppce.support.files import json_sha256
@@ -84,22 +86,29 @@ def sample_sentences(
 
 @planning.deferred
 def sample_texts(
-    corpus: CorpusLike, count: int, *, seed: int = 0, language: str = "en"
+    corpus: CorpusLike, count: int, *, seed: int = 0, language: str = "en", short: bool = False
 ) -> list[str]:
     """Up to `count` distinct sentences of a corpus, drawn uniformly, as they are written.
 
+    With `short`, those of over 140 characters are drawn only if there are too few others.
+
     >>> embedder.fit(sample_texts("wikipedia", 5000))
     """
-    return _lowest_keys(find_corpus(corpus), count, seed, language_code(language))
+    return _lowest_keys(find_corpus(corpus), count, seed, language_code(language), short)
 
 
 @partial(cached, kind="contexts")
 def _lowest_keys(
-    corpus: Corpus, count: int, seed: int, language: str, checkpoint: Path | None = None
+    corpus: Corpus,
+    count: int,
+    seed: int,
+    language: str,
+    short: bool = False,
+    checkpoint: Path | None = None,
 ) -> list[str]:
     (chosen,), _ = fill_reservoirs(
         corpus,
-        partial(offer_to_one, seed=seed),
+        partial(offer_to_one, seed=seed, short=short),
         reservoirs=1,
         capacity=check_integer("count", count, minimum=1),
         language=language,
@@ -133,17 +142,40 @@ def _embeddings_entry(encoder: LazyEncoder, contexts: Contexts) -> Path:
 
 def cached_embeddings(encoder: LazyEncoder, contexts: Contexts) -> Embeddings:
     """`ppce.extract`, which loads the model only if the cache lacks the result."""
+    entry = _embeddings_entry(encoder, contexts)
+    tally = _stored_tally(entry, encoder.layers, lambda: _tally(encoder, contexts, entry))
+    return extraction.embeddings_of(tally, encoder, contexts)
 
-    def make(path: Path) -> None:
-        storage.write(path, *_tally(encoder, contexts, path))
 
+def cached_piece_sums(
+    encoder: LazyEncoder, reading: Reading, view: View, texts: list[str]
+) -> Tally:
+    """`piece_sums`, which loads the model only if the cache lacks the result."""
+    makers = piece_sums.piece_sums, model_key(encoder), reading, view, texts
+    entry = _entry_for("embeddings", encoder.layers, *makers)
+
+    def make() -> Tally:
+        loaded = encoder.with_options(layers=layers_in(entry))
+        _require_disk(entry, *piece_sums.needs(loaded, texts))
+        return from_checkpoint(entry, partial(piece_sums.piece_sums, loaded, reading, view, texts))
+
+    return _stored_tally(entry, encoder.layers, make)
+
+
+def _stored_tally(entry: Path, layers: list[int], make: Callable[[], Tally]) -> Tally:
     def is_wanted(tensor: str) -> bool:
-        return tensor == "counts" or int(tensor.partition(".")[0]) in encoder.layers
+        return tensor == "counts" or int(tensor.partition(".")[0]) in layers
 
     read = partial(storage.read, keep=is_wanted)
-    header, tensors = made_once(_embeddings_entry(encoder, contexts), read=read, make=make)
-    tensors = {name: sealed(tensor) for name, tensor in tensors.items()}
-    return extraction.embeddings_of((header, tensors), encoder, contexts)
+    header, tensors = made_once(entry, read=read, make=lambda path: storage.write(path, *make()))
+    return header, {name: sealed(tensor) for name, tensor in tensors.items()}
+
+
+def _require_disk(entry: Path, size: int, work: str, advice: str) -> None:
+    # A checkpoint stays until its successor is whole, so there are two copies at times.
+    present = sum(file.stat().st_size for file in entry.parent.glob(f"{entry.stem}.checkpoint"))
+    advice += " Or run ppce cache prune, or move PPCE_CACHE."
+    require_disk(entry.parent, 2 * size - present, work, advice)
 
 
 def cache_shard(encoder: LazyEncoder, contexts: Contexts, *, shard: int, shards: int) -> None:
@@ -175,16 +207,8 @@ def cache_shard(encoder: LazyEncoder, contexts: Contexts, *, shard: int, shards:
 
 
 def _tally(encoder: LazyEncoder, contexts: Contexts, entry: Path, **share: int) -> Tally:
-    words, layers = len(contexts.words), len(layers_in(entry))
-    # A checkpoint stays until its successor is whole, so there are two copies at times.
-    present = sum(file.stat().st_size for file in entry.parent.glob(f"{entry.stem}.checkpoint"))
-    require_disk(
-        entry.parent,
-        2 * tally_bytes(words, layers, encoder.dim) - present,
-        f"Extracting {words:,} words at {layers} layers",
-        f"{extraction.SHRINK_ADVICE} Or run ppce cache prune, or move PPCE_CACHE.",
-    )
     loaded = encoder.with_options(layers=layers_in(entry))
+    _require_disk(entry, *extraction.needs(loaded, contexts))
     return from_checkpoint(
         entry, lambda file: extraction.tally_of(loaded, contexts, checkpoint=file, **share)
     )

@@ -165,8 +165,8 @@ def evaluate_sts(
     of `ppce.data.read_sentence_tasks` as `tasks`.
 
     Args:
-        embedder: A `ppce.Embedder`. It is scored as it was fitted, by its model's similarity. A
-            search uses its prompts for queries and documents.
+        embedder: A `ppce.Embedder`, or what `ppce.distill` returns. It is scored as it was fitted,
+            by its model's similarity. A search uses its prompts for queries and documents.
         tasks: Names ("sts12" to "sts16", "stsb", "sickr", "cranfield"), whose test split is scored;
             or your own files of two texts and a score, or folders for retrieval. One with no
             splits is scored whole.
@@ -186,6 +186,8 @@ def evaluate_sts(
     if fit_on not in (None, "task"):
         raise unknown("fit_on", fit_on, ["task"])
     rows, source = [], embedder.source
+    if fit_on and source.get("distilled"):
+        raise InputError("A static model is fitted when it is distilled. Leave fit_on out.")
     for scorer in [SentenceScorer(task, resamples=resamples) for task in read_tests(tasks)]:
         task = scorer.task
         if isinstance(task, RetrievalTask) and task.notes:  # Judged documents are missing.

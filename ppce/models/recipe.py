@@ -52,6 +52,7 @@ class Recipe:
     states count in the pooling.
     """
 
+    is_sentence_model: bool = False
     pooling: str = "mean"
     prompt: str = ""
     pools_prompt: bool = True
@@ -117,6 +118,7 @@ def read_recipe(model: str, commit: str | None) -> Recipe:
         raise refusal(f"the similarity {similarity}")
     prompts = {name: prompt or "" for name, prompt in (whole.get("prompts") or {}).items()}
     return Recipe(
+        is_sentence_model=True,
         pooling=_POOLINGS[mode],
         prompt=prompts.get(whole.get("default_prompt_name"), ""),
         pools_prompt=pooling.get("include_prompt", True),

@@ -9,8 +9,8 @@ _READING = ("site", "pooling", "template", "chat", "bos", "untrained")
 
 
 def label_of(source: Source) -> str:
-    """For the `model` column of results: an untrained copy or a site is a line of its own."""
-    marks = [source.get("untrained") and "untrained", source.get("site")]
+    """For the `model` column of results: an untrained or distilled copy, or a site, is marked."""
+    marks = [*(mark for mark in ("untrained", "distilled") if source.get(mark)), source.get("site")]
     return str(source["model"]) + "".join(f" ({mark})" for mark in marks if mark)
 
 

@@ -176,6 +176,15 @@ class TextReader:
         from_first = [own - self.network.offset for own in places]
         return Request(ids, from_first, np.concatenate(weights), maxima, self._room)
 
+    def with_pieces(self, ids: list[int], view: View | None) -> tuple[Request, list[int]]:
+        """A request for each of the text's own pieces and then any `view`; and those pieces."""
+        own = range(self._room.head, len(ids) - self._room.tail)
+        whole = self._request(ids, [view]) if view else Request(ids, [], np.empty(0))
+        places = [*([place] for place in own), *whole.places]
+        weights = np.append(np.ones(len(own)), whole.weights)  # type: ignore[arg-type]
+        maxima = [len(own) + number for number in whole.maxima]
+        return Request(ids, places, weights, maxima, self._room), ids[own.start : own.stop]
+
     def _pooled_pieces(self, framed: np.ndarray, view: View) -> tuple[np.ndarray, np.ndarray]:
         """The places in `framed` that a view takes, and their weights, which sum to 1."""
         if view.pooling == "mask":  # The template's, and not one that the text happens to hold.

@@ -26,6 +26,8 @@ METHODS = {
     "whiten": Term("whitening", "every direction is scaled to variance 1"),
     "pca": Term("PCA", "only the top principal components are kept"),
     "leace": Term("LEACE", "whatever a linear probe could read of a label is erased"),
+    "sign": Term("signs", "one bit is kept of each value: whether it is above 0"),
+    "int8": Term("rounding to 8 bits", "each value is kept as a whole number from -127 to 127"),
     "untrained": Term("the untrained model", "the same architecture with random weights"),
 }
 TASKS = {

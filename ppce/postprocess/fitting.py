@@ -6,7 +6,7 @@ import numpy as np
 
 from ppce.postprocess.methods import Step, needs_covariance, no_labels
 from ppce.postprocess.moments import EIGENVALUE_FLOOR, Moments
-from ppce.postprocess.stages import Affine, Stage, through, unit_rows
+from ppce.postprocess.stages import ROW_BY_ROW, Affine, Stage, through
 from ppce.support.errors import InputError
 
 # From so many rows for each component on, a covariance is taken as it was measured.
@@ -73,8 +73,8 @@ def _noise_after(
 
 def _fit_step(step: Step, moments: Moments, noise: np.ndarray) -> Stage:
     match step.name:
-        case "ulen":
-            return unit_rows
+        case name if name in ROW_BY_ROW:
+            return ROW_BY_ROW[name]
         case "center":
             return Affine.per_column(moments.mean, np.ones_like(moments.mean))
         case "zscore":

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from ppce.postprocess.estimators import by_label
+from ppce.postprocess.stages import ROUNDINGS
 from ppce.support.errors import InputError, unknown
 
 # A method's name, or a scikit-learn transformer.
@@ -21,6 +22,7 @@ NAMES = (
     "whiten",
     "pca",
     "leace",
+    *ROUNDINGS,
 )
 _ABTT = ("abtt", "abtt-literal")
 _OF_COMPONENTS = (*_ABTT, "whiten", "pca")
@@ -50,6 +52,8 @@ def parse_method(method: str) -> list[Step]:
     if not isinstance(method, str):
         raise InputError(f"A method is a name such as 'zscore' or 'abtt+zscore', not {method!r}.")
     steps = [_parse_step(part.strip().lower()) for part in method.split("+")]
+    if early := [step for step in steps[:-1] if step.name in ROUNDINGS]:
+        raise InputError(f"In {method!r}, {early[0]} must be the last step, as in center+sign.")
     white = False
     for step in steps:
         if white and (step.name in _ABTT or step.components):
@@ -87,6 +91,12 @@ def method_name(method: str) -> str:
     return "+".join(map(str, parse_method(method))) or "raw"
 
 
+def without_rounding(method: Method) -> tuple[Method, str | None]:
+    """("center", "sign") for "center+sign". It takes a method as `named_methods` gives it."""
+    rest, _, last = method.rpartition("+") if isinstance(method, str) else ("", "", "")
+    return (rest or "raw", last) if last in ROUNDINGS else (method, None)
+
+
 def named_methods(methods: Method | Iterable[Method] | Mapping[str, Method]) -> dict[str, Method]:
     """Each method under the label that it gets in tables and figures."""
     return by_label(methods, "method", method_name, needs="transform")
@@ -115,7 +125,8 @@ def check_follows_from_sums(method: str) -> None:
         step.name == "minmax" and needs_covariance(steps[:index])
         for index, step in enumerate(steps)
     )
-    if needs_range_of_mixed_columns or (Step("ulen") in steps and len(steps) > 1):
+    is_rounded = any(step.name in ROUNDINGS for step in steps)
+    if needs_range_of_mixed_columns or is_rounded or (Step("ulen") in steps and len(steps) > 1):
         raise InputError(
             f"{method!r} can't be computed exactly without the occurrences, which are not stored. "
             'Set fit_on="words" to fit and apply it on the pooled word vectors.'

@@ -1,4 +1,4 @@
-"""The two kinds of fitted step: an affine map, and scaling each row to unit length."""
+"""The two kinds of fitted step: an affine map, and a function of each row that learns nothing."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,6 +12,21 @@ def unit_rows(rows: np.ndarray) -> np.ndarray:
     """Each vector on the last axis divided by its length. A zero vector stays zero."""
     lengths = np.sqrt(np.vecdot(rows, rows))[..., None]
     return rows / np.where(lengths > 0, lengths, 1)
+
+
+def signs(rows: np.ndarray) -> np.ndarray:
+    """1 for each value above 0 and else -1, so that the cosine ranks as Hamming's distance does."""
+    return np.where(rows > 0, 1, -1).astype(rows.dtype)
+
+
+def eight_bits(rows: np.ndarray) -> np.ndarray:
+    """Each vector scaled so that its largest absolute value is 127, and rounded."""
+    largest = np.abs(rows).max(axis=-1, keepdims=True)
+    return np.rint(127 * rows / np.where(largest > 0, largest, 1))
+
+
+ROUNDINGS = {"sign": signs, "int8": eight_bits}
+ROW_BY_ROW = {"ulen": unit_rows, **ROUNDINGS}
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +85,7 @@ class Affine:
         return mixed if self.reduces else mixed + error * np.abs(self.scale)
 
 
-Stage = Callable[[np.ndarray], np.ndarray]  # An Affine, or unit_rows.
+Stage = Callable[[np.ndarray], np.ndarray]  # An Affine, or one of ROW_BY_ROW.
 
 
 def through(stages: list[Stage], rows: np.ndarray) -> np.ndarray:

@@ -23,7 +23,7 @@ from ppce.postprocess.methods import (
     parse_method,
 )
 from ppce.postprocess.moments import Moments
-from ppce.postprocess.stages import Affine, Stage, through, unit_rows
+from ppce.postprocess.stages import ROUNDINGS, ROW_BY_ROW, Affine, Stage, through
 from ppce.support import storage
 from ppce.support.errors import InputError
 from ppce.support.files import PathLike
@@ -122,13 +122,15 @@ class Postprocessor(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         Absolute paths among them are hidden.
         """
         check_is_fitted(self, "stages_")
+        names = {stage: name for name, stage in ROW_BY_ROW.items()}
+        kinds = [names.get(stage, "affine") for stage in self.stages_]
         header = {
             # The oldest that holds it, so that earlier releases open whatever they can apply.
-            "format_version": 2 if self._reduces else 1,
+            "format_version": 3 if ROUNDINGS.keys() & kinds else 2 if self._reduces else 1,
             "kind": "postprocessor",
             "method": self.method,
             "dim": self.n_features_in_,
-            "stages": ["affine" if isinstance(s, Affine) else "ulen" for s in self.stages_],
+            "stages": kinds,
             "source": without_paths({**self.source_, **(source or {})}),
         }
         tensors = {
@@ -146,7 +148,7 @@ class Postprocessor(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         fitted.stages_ = [
             Affine(*(tensors[f"{index}.{part}"] for part in _AFFINE_PARTS))
             if kind == "affine"
-            else unit_rows
+            else ROW_BY_ROW[kind]
             for index, kind in enumerate(header["stages"])
         ]
         return fitted

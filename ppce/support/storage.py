@@ -13,7 +13,7 @@ from ppce.support.errors import InputError, first_line
 from ppce.support.files import PathLike, existing_file, replacing
 
 # The newest that this release reads. A file has version 1 unless its header needs a later one.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class DamagedFileError(InputError):

@@ -37,7 +37,7 @@ def read_sentences(path: Path, language: str) -> Iterator[str]:
         return (one for article in _articles(path) for one in _split(article, language))
     if suffix in tables.SUFFIXES:
         cells = tables.read_columns(path, ["text"])["text"]
-        return (one for cell in cells for one in _whole_or_split(cell, language))
+        return (one for cell in cells for one in whole_or_split(cell, language))
     content = Path(path.stem).suffix.lower() if suffix in COMPRESSED else suffix
     if content == ".conllu":
         return _treebank_sentences(path)
@@ -74,7 +74,7 @@ def _split(text: str, language: str) -> Iterator[str]:
             yield from _PIECE_OF_RUN_ON.findall(sentence.strip())
 
 
-def _whole_or_split(text: str, language: str) -> Iterator[str]:
+def whole_or_split(text: str, language: str) -> Iterator[str]:
     sentence = clean(text)
     if len(sentence) > MAX_SENTENCE_CHARS:
         yield from _split(sentence, language)
@@ -89,7 +89,7 @@ def _text_sentences(path: Path, language: str) -> Iterator[str]:
                 f"{path} has a line of over {MAX_LINE_CHARS:,} characters. "
                 "Put each sentence or paragraph on a line of its own."
             )
-        yield from _whole_or_split(line, language)
+        yield from whole_or_split(line, language)
 
 
 def _treebank_sentences(path: Path) -> Iterator[str]:

@@ -144,7 +144,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         the method "leace": it alone needs a label `y` for each text, and it holds their vectors.
         """
         with tempfile.TemporaryFile("w+") as file:
-            kept = _Spooled(texts, file) if isinstance(texts, Iterator) else _checked(texts)
+            kept = _Spooled(texts, file) if isinstance(texts, Iterator) else checked_texts(texts)
             plan = self._plan.with_idf(kept)
             self.plan_ = plan.fitted(lambda: plan.pooled(kept, role), y)
         return self
@@ -153,7 +153,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         self, texts: Iterable[str], y: object = None, *, role: str = "text"
     ) -> np.ndarray:
         """`fit` and then `encode`, with one pass of the model. It holds the pooled states."""
-        plan = self._plan.with_idf(listed := list(_checked(texts)))
+        plan = self._plan.with_idf(listed := list(checked_texts(texts)))
         blocks = list(plan.pooled(listed, role))
         self.plan_ = plan.fitted(lambda: blocks, y)
         return np.concatenate(list(map(self.plan_.vectors, blocks)))
@@ -164,7 +164,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         Compare its rows by `source["similarity"]`: the cosine, unless the model names another.
         """
         plan = self._fitted_plan()
-        blocks = map(plan.vectors, plan.pooled(_checked(texts), role))
+        blocks = map(plan.vectors, plan.pooled(checked_texts(texts), role))
         if (first := next(blocks, None)) is None:
             return self.encode(["a"])[:0]
         # Row by row into the result, as joining the blocks would hold every vector twice.
@@ -215,7 +215,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         return plan
 
 
-def _checked(texts: Any) -> Iterable[str]:
+def checked_texts(texts: Any) -> Iterable[str]:
     if isinstance(texts, str | bytes | Mapping | pd.DataFrame) or not isinstance(texts, Iterable):
         raise InputError(
             f'texts must be a list or one column, as in ["A fine film."], not {str(texts)[:60]!r}.'

@@ -2,6 +2,7 @@
 
 import copy
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import modules as stock
 
 from ppce import __version__
+from ppce.embeddings.sentences.model_cards import as_block, how_to_round, public_facts
 from ppce.embeddings.sentences.plan import Plan
 from ppce.models.checkpoints import quietly
 from ppce.models.texts import TextReader
@@ -22,7 +24,6 @@ from ppce.support.private_paths import without_paths
 from ppce.support.resources import require_disk
 
 _MOST_ERROR = 0.014  # As a share of a vector's length. It allows a cosine of 0.9999.
-_NOT_ON_THE_CARD = ("folder", "tokenizer", "weights", "parameters", "depth")
 _SAMPLES = [
     "River",
     "The old book was good.",
@@ -45,7 +46,7 @@ def write(embedder: Any, folder: PathLike) -> None:
             require_disk(place, size, f"Exporting {encoder.name}", "Choose another disk.")
             try:
                 _save(staged, scratch, plan, blocks)
-                error = _largest_error(staged, embedder)
+                error = _largest_error(staged, replace(plan, rounding=None))
             except Exception as cause:  # On a full disk, each library raises an error of its own.
                 raise InputError(f"Could not export to {target} ({first_line(cause)}).") from cause
             if error <= _MOST_ERROR:
@@ -77,13 +78,15 @@ def _save(folder: Path, scratch: Path, plan: Plan, blocks: int) -> None:
         write_text(file, json.dumps(without_paths(json.loads(file.read_bytes())), indent=2))
 
 
-def _largest_error(folder: Path, embedder: Any) -> float:
+def _largest_error(folder: Path, plan: Plan) -> float:
     """Of the saved model's vectors in each role, once it is loaded again."""
-    trusts = bool(embedder._encoder.options["trust_remote_code"])
+    trusts = bool(plan.encoder.options["trust_remote_code"])
     loaded = SentenceTransformer(str(folder), device="cpu", trust_remote_code=trusts)
     ways = {"text": loaded.encode, "query": loaded.encode_query, "document": loaded.encode_document}
     theirs = np.concatenate([encode(_SAMPLES) for encode in ways.values()])
-    ours = np.concatenate([embedder.encode(_SAMPLES, role=role) for role in ways])
+    ours = np.concatenate(
+        [plan.vectors(one) for role in ways for one in plan.pooled(_SAMPLES, role)]
+    )
     return float(np.max(np.linalg.norm(theirs - ours, axis=1) / np.linalg.norm(ours, axis=1)))
 
 
@@ -152,14 +155,10 @@ def _dense(weight: np.ndarray, bias: np.ndarray, activation: str = "Identity") -
 
 
 def _card(embedder: Any, plan: Plan, blocks: int) -> str:
-    source, encoder = embedder.source, plan.encoder
-    facts = {name: value for name, value in source.items() if name not in _NOT_ON_THE_CARD}
-    facts["model"] = Path(source.get("folder", "")).name or source["model"]
+    facts, encoder = public_facts(embedder.source), plan.encoder
     facts["max_length"] = TextReader(encoder, plan.readings["text"]).max_length
     if plan.transform:
         facts["texts_that_the_method_was_fitted_on"] = plan.transform.source_["rows"]
-    # As JSON in an indented block, so that no name or template is taken for markup.
-    listed = "\n".join(f"    {line}" for line in json.dumps(facts, indent=2).splitlines())
     return f"""---
 library_name: sentence-transformers
 pipeline_tag: sentence-similarity
@@ -171,7 +170,7 @@ ppce {__version__} made it from a pretrained model, without training any weight.
 {blocks} of the {encoder.depth} blocks of that model, and that model's licence applies to it.
 The chosen layers are averaged and pooled, and the method then post-processes the vector:
 
-{listed}
+{as_block(facts)}
 
 It needs sentence-transformers, and not ppce:
 
@@ -184,4 +183,4 @@ model.similarity(vectors, vectors)
 ```
 
 For a search, use `encode_query` and `encode_document`.
-"""
+{how_to_round(plan.rounding)}"""

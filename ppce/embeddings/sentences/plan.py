@@ -11,13 +11,13 @@ from ppce.models.encoder import LazyEncoder
 from ppce.models.recipe import Dense, Recipe
 from ppce.models.texts import MASK, Reading, TextReader, View, check_pooling, template_parts
 from ppce.postprocess.estimators import applied
-from ppce.postprocess.methods import Method, named_methods
-from ppce.postprocess.stages import unit_rows
+from ppce.postprocess.methods import Method, named_methods, without_rounding
+from ppce.postprocess.stages import ROUNDINGS, unit_rows
 from ppce.postprocess.transformer import fit_in_blocks
 from ppce.support.errors import InputError, check_integer, unknown
 from ppce.support.layers import choose_layers
 
-_FEWEST_TEXTS = 10  # Fewer can't tell even how much a neuron varies.
+FEWEST_TEXTS = 10  # Fewer can't tell even how much a neuron varies.
 
 
 class LayerPooling(NamedTuple):
@@ -44,6 +44,7 @@ class Plan:
         readings: How a text is read in each role. They differ only in their prompts.
         layers, poolings: Side by side, the parts that are mixed.
         label: The method's name in results.
+        method, rounding: All its steps but a last "sign" or "int8"; and that step, or None.
         idf, scaler, transform: What has been learnt from texts, or None: the pieces' weights, the
             z-score of the parts before they are mixed, and the method.
     """
@@ -56,6 +57,7 @@ class Plan:
     mix: str
     label: str
     method: Method
+    rounding: str | None
     idf: np.ndarray | None = field(default=None, compare=False)
     scaler: Any = field(default=None, compare=False)
     transform: Any = field(default=None, compare=False)
@@ -72,11 +74,11 @@ class Plan:
     @property
     def normalises(self) -> bool:
         """The method "ulen" learns nothing, so it is done as the model's own normalisation is."""
-        return self.recipe.normalises or self.label == "ulen"
+        return self.recipe.normalises or self.method == "ulen"
 
     @property
     def fits_method(self) -> bool:
-        return self.label not in ("raw", "ulen")
+        return self.method not in ("raw", "ulen")
 
     @property
     def learns(self) -> bool:
@@ -103,11 +105,12 @@ class Plan:
 
     def vectors(self, pooled: np.ndarray) -> np.ndarray:
         mixed = self.mixed(pooled)
-        return mixed if self.transform is None else applied(self.transform, mixed)
+        vectors = mixed if self.transform is None else applied(self.transform, mixed)
+        return ROUNDINGS[self.rounding](vectors) if self.rounding else vectors
 
     def with_idf(self, texts: Iterable[str], count_idf: Callable[..., Any] = idf_of) -> "Plan":
         """The first step of fitting, which decides how the texts are pooled."""
-        if self.learns and (count := len([*islice(texts, _FEWEST_TEXTS)])) < _FEWEST_TEXTS:
+        if self.learns and (count := len([*islice(texts, FEWEST_TEXTS)])) < FEWEST_TEXTS:
             raise InputError(f"There are {count} texts to fit on. Give a few thousand.")
         idf = count_idf(self.encoder, self.readings, texts) if self.is_weighted else None
         return replace(self, idf=idf)
@@ -166,7 +169,7 @@ def plan_of(embedder: Any, encoder: LazyEncoder, recipe: Recipe) -> Plan:
             check_pooling(encoder, name)
     poolings = tuple(_pooling(name, embedder, recipe) for name in names)
     mix = embedder.mix if len(layers) > 1 else "mean"
-    return Plan(encoder, recipe, readings, layers, poolings, mix, label, method)
+    return Plan(encoder, recipe, readings, layers, poolings, mix, label, *without_rounding(method))
 
 
 def _readings(embedder: Any, encoder: LazyEncoder, recipe: Recipe) -> dict[str, Reading]:

@@ -26,18 +26,21 @@ class Summing:
         places, rows, offsets = (
             torch.from_numpy(one).to(self._device) for one in (order, distinct, starts)
         )
+
+        def add_to(name: str, addends: torch.Tensor) -> None:
+            # Unlike index_add_, this adds in a fixed order on a GPU too.
+            by_word = functional.embedding_bag(places, addends, offsets, mode="sum")
+            self._sums[name][rows] = (by_word + self._sums[name][rows]).float()
+
         for layer, block in zip(self._layers, states, strict=True):
             # Summed in float64 first, so that float32 rounds once a block, not once an occurrence.
             block = block.to(self._device).to(torch.float64, copy=True)
-            unit = functional.normalize(block, dim=1, eps=1e-300)
-            for part, addends in (("sums", block), ("unit_sums", unit)):
-                # Unlike index_add_, this adds in a fixed order on a GPU too.
-                by_word = functional.embedding_bag(places, addends, offsets, mode="sum")
-                total = self._sums[f"{layer}.{part}"]
-                total[rows] = (by_word + total[rows]).float()
-            moments = [self._sums[f"{layer}.{part}"] for part in MOMENT_PARTS]
-            _add_to_moments(moments, block, before=int(self._counts.sum()))
-        self._counts += np.bincount(words, minlength=len(self._counts))
+            add_to(f"{layer}.sums", block)
+            if f"{layer}.unit_sums" in self._sums:  # A static model needs only the sums.
+                add_to(f"{layer}.unit_sums", functional.normalize(block, dim=1, eps=1e-300))
+                moments = [self._sums[f"{layer}.{part}"] for part in MOMENT_PARTS]
+                _add_to_moments(moments, block, before=int(self._counts.sum()))
+        np.add.at(self._counts, words, 1)
 
     def tensors(self) -> dict[str, np.ndarray]:
         sums = {name: one.cpu().numpy() for name, one in self._sums.items()}

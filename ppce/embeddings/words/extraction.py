@@ -2,15 +2,17 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence, Sized
+from functools import partial
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ppce.embeddings.words.contexts import Contexts, Sentence
 from ppce.embeddings.words.tally import LayerSums, Tally, empty_tensors, tally_bytes
 from ppce.embeddings.words.word_embeddings import Embeddings
-from ppce.models.batching import PIECES_PER_ROW, of_spans
+from ppce.models.batching import PIECES_PER_ROW, Request, of_spans
 from ppce.models.model import Model
 from ppce.support import storage
 from ppce.support.checkpoint_timer import CheckpointTimer
@@ -22,6 +24,8 @@ from ppce.support.resources import require_memory
 OCCURRENCES_PER_BLOCK = 1000
 SHRINK_ADVICE = "Ask for fewer layers or words (vocabulary_size)."
 _GOLDEN = 0.6180339887
+
+Block = TypeVar("Block", bound=Sized)
 
 
 def extract(
@@ -64,37 +68,67 @@ def tally_of(
     shards: int = 1,
     checkpoint: Path | None = None,
 ) -> Tally:
-    """The sums over one share of the sentences. All the shares' tallies merge into the whole.
+    """The sums over one share of the sentences. All the shares' tallies merge into the whole."""
+    encoder.refresh()
+    require_room(encoder, *needs(encoder, contexts))
+    tokenise = encoder.pieces.of_words if contexts.spaced else encoder.pieces.of_unspaced
 
-    Blocks come in a fixed order, so a resumed pass gives the same bits as an undisturbed one.
+    def read(block: list[Sentence]) -> tuple[list[Request], list[int]]:
+        spans = ((tokens, [(start, end) for _, start, end in own]) for tokens, own in block)
+        requests = [of_spans(tokenise(*sentence), encoder.pooling) for sentence in spans]
+        return requests, [word for _, occurrences in block for word, _, _ in occurrences]
+
+    reading = [encoder.source["weights"], encoder.layers, contexts.checksum]
+    return summed(
+        encoder,
+        _blocks(contexts, encoder.causal)[shard::shards],
+        read,
+        partial(empty_tensors, len(contexts.words), encoder.layers, encoder.dim),
+        job=json_sha256([reading, OCCURRENCES_PER_BLOCK, shard, shards]),
+        checkpoint=checkpoint,
+    )
+
+
+def needs(encoder: Model, contexts: Contexts) -> tuple[int, str, str]:
+    """The bytes of the sums and, in case there is no room, the work in words and some advice."""
+    words, layers = len(contexts.words), len(encoder.layers)
+    work = f"Extracting {words:,} words at {layers} layers"
+    return tally_bytes(words, layers, encoder.dim), work, SHRINK_ADVICE
+
+
+def require_room(encoder: Model, size: int, work: str, advice: str) -> None:
+    """For `size` bytes of sums, every layer's states for one block and one batch, and the model."""
+    states = 4 * (OCCURRENCES_PER_BLOCK + PIECES_PER_ROW) * len(encoder.layers) * encoder.dim
+    model = encoder.model.get_memory_footprint() if encoder.device.type == "cpu" else 0
+    require_memory(size + states + model, work, advice)
+
+
+def summed(
+    encoder: Model,
+    blocks: Sequence[Block],
+    read: Callable[[Block], tuple[list[Request], list[int]]],
+    empty: Callable[[], dict[str, np.ndarray]],
+    *,
+    job: str,
+    checkpoint: Path | None,
+) -> Tally:
+    """Run the model on each block of texts, and add its vectors to the `empty` tensors.
+
+    `read` gives a block's requests and, for each of their vectors, the row that it adds to. `job`
+    tells a checkpoint of this work from another's. Blocks come in a fixed order, so a resumed pass
+    gives the same bits as an undisturbed one.
     """
     from ppce.embeddings.words.device_sums import Summing  # A cached result loads no torch.
     from ppce.models.passes import pool
 
-    encoder.refresh()
-    word_count = len(contexts.words)
-    # The sums, every layer's states for one block and for one batch, and the model.
-    require_memory(
-        tally_bytes(word_count, len(encoder.layers), encoder.dim)
-        + 4 * (OCCURRENCES_PER_BLOCK + PIECES_PER_ROW) * len(encoder.layers) * encoder.dim
-        + (encoder.model.get_memory_footprint() if encoder.device.type == "cpu" else 0),
-        f"Extracting {word_count:,} words at {len(encoder.layers)} layers",
-        SHRINK_ADVICE,
-    )
-    header, tensors = _so_far(encoder, contexts, [shard, shards], checkpoint)
+    header, tensors = _so_far(encoder, job, empty, checkpoint)
     summing, timer = Summing(tensors, encoder.layers, encoder.device), CheckpointTimer()
-    started = time.monotonic() - header["seconds"]
-    tokenise = encoder.pieces.of_words if contexts.spaced else encoder.pieces.of_unspaced
-    blocks = _blocks(contexts, encoder.causal)[shard::shards][header["blocks"] :]
-    remaining = sum(len(sentence.occurrences) for block in blocks for sentence in block)
-    with progress("Extracting", unit="occurrences", total=remaining) as advance:
-        for block in blocks:
-            spans = ((tokens, [(start, end) for _, start, end in own]) for tokens, own in block)
-            requests = [of_spans(tokenise(*sentence), encoder.pooling) for sentence in spans]
-            words = np.array([word for _, occurrences in block for word, _, _ in occurrences])
-            summing.add(
-                words, pool(encoder.network, requests, encoder.layers, advance, steps=len(words))
-            )
+    started, left = time.monotonic() - header["seconds"], blocks[header["blocks"] :]
+    with progress("Extracting", unit="texts", total=sum(map(len, left))) as advance:
+        for block in left:
+            requests, rows = read(block)
+            states = pool(encoder.network, requests, encoder.layers, advance, steps=len(block))
+            summing.add(np.array(rows), states)
             header.update(blocks=header["blocks"] + 1, seconds=time.monotonic() - started)
             if checkpoint is not None and timer.is_due:
                 storage.write(checkpoint, header, summing.tensors())
@@ -102,10 +136,8 @@ def tally_of(
     return header, summing.tensors()
 
 
-def _so_far(encoder: Model, contexts: Contexts, share: list[int], checkpoint: Path | None) -> Tally:
+def _so_far(encoder: Model, job: str, empty: Callable[[], Any], checkpoint: Path | None) -> Tally:
     """That of the checkpoint, if there is one, and else an empty tally."""
-    reading = [encoder.source["weights"], encoder.layers, contexts.checksum]
-    job = json_sha256([reading, OCCURRENCES_PER_BLOCK, *share])
     if checkpoint is None or not checkpoint.exists():
         header = {
             "kind": "an unfinished extraction",
@@ -114,7 +146,7 @@ def _so_far(encoder: Model, contexts: Contexts, share: list[int], checkpoint: Pa
             "blocks": 0,
             "seconds": 0.0,
         }
-        return header, empty_tensors(len(contexts.words), encoder.layers, encoder.dim)
+        return header, empty()
     header, tensors = storage.read(checkpoint)
     if header.get("job") != job:
         raise InputError(f"{checkpoint} is not a checkpoint of this extraction. Name another file.")

@@ -10,14 +10,19 @@ from ppce.embeddings.words.matching import WordFinder
 Keyed = tuple[int, str]
 Reservoirs = list[list[Keyed]]
 
+_SHORT = 140  # Characters.
+
 
 def key_of(seed: int, text: str) -> int:
     return int.from_bytes(hashlib.blake2b(f"{seed}\n{text}".encode(), digest_size=8).digest())
 
 
-def offer_to_one(kept: Reservoirs, sentences: list[str], *, capacity: int, seed: int) -> None:
-    """`kept` has a single reservoir, which takes any sentence."""
-    kept[0] = nsmallest(capacity, {*kept[0], *((key_of(seed, text), text) for text in sentences)})
+def offer_to_one(
+    kept: Reservoirs, sentences: list[str], *, capacity: int, seed: int, short: bool = False
+) -> None:
+    """`kept` has a single reservoir, which takes any sentence, and with `short` long ones last."""
+    keys = (key_of(seed, one) + ((short and len(one) > _SHORT) << 64) for one in sentences)
+    kept[0] = nsmallest(capacity, {*kept[0], *zip(keys, sentences, strict=True)})
 
 
 def offer_to_words(

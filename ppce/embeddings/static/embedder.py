@@ -1,0 +1,127 @@
+"""A static model: a tokenizer, and a row for each of its pieces."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import gen_batches
+from tokenizers import Tokenizer
+from tokenizers.pre_tokenizers import BertPreTokenizer
+
+from ppce.embeddings.sentences.embedder import checked_texts
+from ppce.embeddings.static import export
+from ppce.postprocess.stages import ROUNDINGS, unit_rows
+from ppce.support.errors import InputError, unknown
+from ppce.support.files import PathLike
+
+_ROLES = ("text", "query", "document")
+_TEXTS_AT_ONCE = 32768
+# The tokenizer's own records of a text take a hundred times its bytes.
+_TOKENISED_AT_ONCE = 1024
+
+
+class StaticEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """What `ppce.distill` returns: a scikit-learn transformer over strings that learns no more.
+
+    A text's vector is the mean of its pieces' rows, scaled to length 1. Unknown pieces and special
+    tokens have rows of zeros, and a text with no other piece gets zeros.
+
+    Attributes:
+        rows: (pieces, dim), in float32.
+        tokenizer: A `tokenizers.Tokenizer`, whose ids number the rows.
+        source: How it was made. `unseen_pieces` counts those that no sentence had.
+        rounding: The method's last step, if that is "sign" or "int8".
+    """
+
+    def __init__(
+        self,
+        rows: np.ndarray,
+        tokenizer: Tokenizer,
+        source: dict[str, Any],
+        rounding: str | None = None,
+    ) -> None:
+        self.rows, self.tokenizer, self.source, self.rounding = rows, tokenizer, source, rounding
+
+    def encode(self, texts: Iterable[str], *, role: str = "text") -> np.ndarray:
+        """A float32 array (texts, dim). No text is cut, and every `role` is read alike."""
+        if role not in _ROLES:
+            raise unknown("role", role, _ROLES)
+        blocks = (unit_rows(counts @ self.rows) for counts in piece_counts(self.tokenizer, texts))
+        rounded = map(ROUNDINGS[self.rounding], blocks) if self.rounding else blocks
+        return np.concatenate([self.rows[:0], *rounded])
+
+    def fit(self, texts: object = None, y: object = None) -> Self:
+        """Does nothing, so that a pipeline leaves the model as it was distilled."""
+        return self
+
+    def transform(self, texts: Iterable[str]) -> np.ndarray:
+        """scikit-learn's name for `encode`."""
+        return self.encode(texts)
+
+    def export(self, folder: PathLike, *, scores: pd.DataFrame | None = None) -> None:
+        """Write a folder that Model2Vec's `StaticModel` and `SentenceTransformer` both load.
+
+        Its card says how the model was made, and has any `scores` from `ppce.evaluate_sts`. The
+        folder must be new, empty, or an earlier export.
+        """
+        export.write(self, folder, scores)
+
+    @property
+    def _n_features_out(self) -> int:
+        return int(self.rows.shape[1])
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __repr__(self, N_CHAR_MAX: int = 0) -> str:
+        source = self.source
+        return (
+            f"<StaticEmbedder: {source['model']}, layer {source['layers'][0]}, {source['method']}, "
+            f"{source['dim']} dimensions; {source['unseen_pieces']:,} of its {len(self.rows):,} "
+            f"pieces were in none of the {source['sentences']:,} sentences>"
+        )
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return {"text/plain": repr(self)}
+
+
+def piece_counts(tokenizer: Tokenizer, texts: Iterable[str]) -> Iterator[sparse.csr_array]:
+    """For one block of texts after another, (texts, pieces): how often each has each piece."""
+    remaining, added = iter(checked_texts(texts)), tokenizer.get_added_tokens_decoder().values()
+    parts_at_spaces = isinstance(tokenizer.pre_tokenizer, BertPreTokenizer) and not any(
+        " " in token.content for token in added
+    )
+    while block := list(islice(remaining, _TEXTS_AT_ONCE)):
+        if odd := [str(text)[:60] for text in block if not isinstance(text, str)]:
+            raise InputError(f"Each text must be a string, and one is {odd[0]!r}.")
+        if parts_at_spaces:  # Then each distinct word is tokenised once, which is much faster.
+            words = pc.split_pattern(pa.array(block, pa.large_string()), " ")
+            coded = words.flatten().dictionary_encode()
+            by_word = _tokenised(tokenizer, coded.dictionary.to_pylist())
+            yield _ones(coded.indices, words.offsets, by_word.shape[0]) @ by_word
+        else:
+            yield _tokenised(tokenizer, block)
+
+
+def _tokenised(tokenizer: Tokenizer, texts: list[str]) -> sparse.csr_array:
+    ids, ends = list[int](), [0]
+    for some in gen_batches(len(texts), _TOKENISED_AT_ONCE):
+        for one in tokenizer.encode_batch_fast(texts[some], add_special_tokens=False):
+            ids += one.ids
+            ends.append(len(ids))
+    return _ones(ids, ends, tokenizer.get_vocab_size())
+
+
+def _ones(columns: Any, starts: Any, width: int) -> sparse.csr_array:
+    parts = (
+        np.ones(len(columns), np.float32),
+        np.array(columns, np.int32),
+        np.array(starts, np.int32),
+    )
+    return sparse.csr_array(parts, shape=(len(starts) - 1, width))

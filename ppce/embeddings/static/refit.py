@@ -1,0 +1,67 @@
+"""The arithmetic of a static model: arrays in, arrays out."""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, cg
+from sklearn.utils import gen_batches
+
+from ppce.postprocess.stages import unit_rows
+
+# Chosen on the dev sets of STS-B and SICK, with MiniLM. From .007 to .05, it hardly matters.
+PENALTY = 0.02
+_TOLERANCE = 0.01
+_COLUMNS_AT_ONCE = 64
+_TEXTS_AT_ONCE = 16384
+# In finding the main directions, the whole vocabulary counts for as much as so many sentences.
+_WEIGHT_OF_VOCABULARY = 100
+
+
+def main_directions(targets: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
+    """(dim, count): those in which the texts' unit `targets` are largest, from the largest down.
+
+    The `rows` decide where there are too few texts. Nothing is centred, as that is for the method.
+    """
+    units = unit_rows(rows)
+    scatter = targets.T @ targets + units.T @ units * (_WEIGHT_OF_VOCABULARY / len(rows))
+    directions = np.linalg.eigh(scatter.astype(np.float64))[1][:, ::-1][:, :count]
+    # An eigenvector's sign is arbitrary. As in scikit-learn, its largest entry is made positive.
+    largest = directions[np.abs(directions).argmax(axis=0), range(directions.shape[1])]
+    return (directions * np.sign(largest)).astype(np.float32)
+
+
+def refitted(rows: np.ndarray, counts: sparse.csr_array, targets: np.ndarray) -> np.ndarray:
+    """The E that minimises |A E - T|^2 + PENALTY |E - E0|^2.
+
+    Only a text's direction matters to a cosine. So A is the `counts`, (texts, pieces), with each
+    text's row scaled to give A E0 length 1. E0 is the `rows`, scaled so that the mean of a text's
+    pieces is about that long. T is the `targets`, at the length that suits A E0 on average.
+    """
+    lengths, cosines = np.empty((2, len(targets)), np.float32)
+    for some in gen_batches(len(targets), _TEXTS_AT_ONCE):
+        sums = counts[some] @ rows
+        lengths[some] = np.linalg.norm(sums, axis=1)
+        cosines[some] = np.vecdot(unit_rows(sums), targets[some])
+    if not (is_read := lengths > 0).any():  # The texts have only unknown pieces.
+        return rows
+    typical = np.mean(lengths[is_read] / counts.sum(axis=1)[is_read])
+    scales = np.divide(typical, lengths, where=is_read, out=np.zeros_like(lengths))
+    seen = np.flatnonzero(counts.sum(axis=0))
+    A, E = (sparse.diags_array(scales) @ counts)[:, seen].tocsr(), rows / typical
+    # A wild model may start with no likeness to its targets, which must not make them huge.
+    length = 1 / max(cosines[is_read].mean(), 0.5)
+    for columns in gen_batches(E.shape[1], _COLUMNS_AT_ONCE):
+        E[seen, columns] += _ridge(A, length * targets[:, columns] - A @ E[seen, columns])
+    return E
+
+
+def _ridge(A: sparse.csr_array, B: np.ndarray) -> np.ndarray:
+    """(A'A + PENALTY I)^-1 A'B, by conjugate gradients on all of B's columns as one vector."""
+    shape, transposed = (A.shape[1], B.shape[1]), A.T.tocsr()
+    diagonal = np.repeat((A**2).sum(axis=0) + PENALTY, B.shape[1])
+
+    def product(x: np.ndarray) -> np.ndarray:
+        return (transposed @ (A @ x.reshape(shape))).ravel() + PENALTY * x
+
+    system = LinearOperator((len(diagonal),) * 2, product, dtype=np.float32)
+    jacobi = sparse.diags_array(1 / diagonal)
+    return cg(system, (transposed @ B).ravel(), rtol=_TOLERANCE, M=jacobi)[0].reshape(shape)
