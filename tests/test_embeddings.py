@@ -20,8 +20,8 @@ from tests.test_postprocess import the_obvious_way
 
 FORMAT_1 = Path(__file__).with_name("formats")
 
-# pca needs a size, and leace labels.
-NAMES = [name for name in methods.NAMES if name not in ("pca", "leace")]
+# pca needs a size, leace labels, and rounding does not commute with the mean.
+NAMES = [name for name in methods.NAMES if name not in ("pca", "leace", "sign", "int8")]
 
 
 def occurrences_of(encoder, contexts):

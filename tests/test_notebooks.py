@@ -77,6 +77,7 @@ def run_all_and_again(kernel, name, parameters, folder):
     results, saved = read_results(file), file.read_text()
     # Backwards, so that each cell meets what all later ones left behind.
     again = [] if name == TIMED else [*reversed(cells), cells[-1]]
+    again = [cell for cell in again if "timing.side_by_side" not in cell.source]
     changed = [c.source for c in again if shown(kernel.run(c.source, c.id)) != first[c.id]]
     changed += [file.name] * (file.read_text() != saved)
     return Live(folder, parameters, file.parent, results, changed)
@@ -122,6 +123,7 @@ def without_paths(results):
 @pytest.mark.parametrize("name", sorted({*SHIPPED} - {TIMED, SUMMARY}))
 def test_the_results_are_the_pinned_ones(name, live, request):
     file, results = HERE / "pinned" / f"{name}.csv", without_paths(live(name).results)
+    results = results.query("metric != 'texts_per_second'")
     if request.config.getoption("--pin"):
         write_results(results, file)
     pinned, found = (one.set_index(KEY).sort_index() for one in (read_results(file), results))

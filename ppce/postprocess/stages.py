@@ -25,7 +25,7 @@ def eight_bits(rows: np.ndarray) -> np.ndarray:
     return np.rint(127 * rows / np.where(largest > 0, largest, 1))
 
 
-ROUNDINGS = {"sign": signs, "int8": eight_bits}
+ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {"sign": signs, "int8": eight_bits}
 ROW_BY_ROW = {"ulen": unit_rows, **ROUNDINGS}
 
 

@@ -1,4 +1,4 @@
-"""The cheapest runs of notebooks 00, 06 to 09, 19, 20, 90 and 91 that go through every cell."""
+"""The cheapest runs of notebooks 00, 06 to 10, 19, 20, 90 and 91 that go through every cell."""
 
 import shutil
 from pathlib import Path
@@ -59,6 +59,17 @@ def sentences(folder, tiny_model, tiny_lm, corpus):
     return {"model": tiny_lm("bert"), "tasks": tasks, "corpus": corpus, "resamples": 50} | search
 
 
+def static(folder, tiny_model, tiny_lm, corpus):
+    tasks = {
+        "tasks": tiny.save_pairs(folder / "mine.csv"),
+        "other_tasks": tiny.save_retrieval(folder / "search"),
+        "data": labelled_file(folder / "labelled.csv"),
+        "benchmarks": "ws353",
+    }
+    search = {"layers": 1, "methods": "abtt", "dim": 12, "sizes": "4", "export": True}
+    return {"model": tiny_model("gpt2"), "corpus": corpus, "resamples": 50} | tasks | search
+
+
 def summary(folder, tiny_model, tiny_lm, corpus):
     """Of published runs, and of some in the first format."""
     for run in [*PUBLISHED.glob("0[147]*-bert-base-cased"), *FORMATS.glob("0[56]_*")]:
@@ -83,6 +94,7 @@ CASES = {
     "07_your_data": your_data,
     "08_sentences": sentences,
     "09_compare_models": compare_models,
+    "10_static": static,
     "19_decoders": decoders,
     "20_interventions": interventions,
     "90_summary": summary,

@@ -25,7 +25,13 @@ from ppce.embeddings.words.reservoirs import Reservoirs, offer_to_one
 from ppce.embeddings.words.segmentation import language_code
 from ppce.models.encoder import LazyEncoder, encoder_of
 from ppce.postprocess.estimators import applied
-from ppce.postprocess.methods import Method, named_methods, without_rounding
+from ppce.postprocess.methods import (
+    Method,
+    named_methods,
+    needs_labels,
+    parse_method,
+    without_rounding,
+)
 from ppce.postprocess.stages import unit_rows
 from ppce.postprocess.transformer import fit_in_blocks
 from ppce.support.errors import InputError, check_integer
@@ -76,7 +82,7 @@ def distill(
     encoder = encoder_of(model, **options)
     layer = choose_one_layer("last" if layer is None else layer, range(encoder.depth + 1))
     check_integer("dim", dim, minimum=1)
-    named_methods([method or "raw"])
+    _labelled("raw" if method is None else method)
     drawing: dict[str, Any] = {"sentences": sentences, "seed": seed, "language": language}
     static = Teacher(encoder, corpus, layers=layer, **drawing).distill(method=method, dim=dim)
     unseen, pieces = static.source["unseen_pieces"], len(static.rows)
@@ -135,7 +141,7 @@ class Teacher:
     ) -> StaticEmbedder:
         """The static model of one of its `layers`, by default the last of them."""
         layer = choose_one_layer("last" if layer is None else layer, self.layers)
-        ((label, chain),) = named_methods([method or self.default_method]).items()
+        label, chain = _labelled(self.default_method if method is None else method)
         unrounded, rounding = without_rounding(chain)
         means, targets = self._post_processed(layer, unrounded)
         rows = means * self._weights[:, None]
@@ -166,6 +172,13 @@ class Teacher:
         transform = fit_in_blocks(method, blocks)
         rows = np.concatenate([applied(transform, block) for block in blocks(means)])
         return rows, np.concatenate([unit_rows(applied(transform, block)) for block in blocks()])
+
+
+def _labelled(method: Method) -> tuple[str, Method]:
+    ((label, checked),) = named_methods([method]).items()
+    if isinstance(checked, str) and needs_labels(parse_method(checked)):
+        raise InputError("leace erases a label, and a corpus has none. Choose another method.")
+    return label, checked
 
 
 def _vocabulary(encoder: LazyEncoder, lower_case: bool) -> tuple[Tokenizer, np.ndarray, bool]:
