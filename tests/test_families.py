@@ -119,6 +119,17 @@ def test_half_precision_is_not_taken_for_a_leak_and_hides_none(family, dtype, sa
     assert encoder.network.minds_padding == (family in MIND_PADDING)
 
 
+@pytest.mark.parametrize("family", EVERY_FAMILY)
+def test_bfloat16s_products_give_nearly_float32s_guesses(family, saved, monkeypatch):
+    monkeypatch.setattr("ppce.support.matrix_products._FEWEST_WEIGHTS", 1)
+    exact, rounded = (
+        LazyModel(saved(family), device="cpu", dtype=d) for d in ("float32", "bfloat16")
+    )
+    expected, found = (one.outputs(tiny.exercises(exact, SENTENCES))[0] for one in (exact, rounded))
+    assert rounded.causal == exact.causal
+    assert (found - expected).norm() < 0.1 * expected.norm()
+
+
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_a_model_that_barely_looks_ahead_is_not_causal(dtype, saved, tmp_path):
     config = hf.AutoConfig.from_pretrained(saved("bert"), initializer_range=0.02)

@@ -57,6 +57,27 @@ def test_states_equal_plain_transformers_and_a_saved_copy_is_unchanged(
             np.testing.assert_allclose(ours, expected, atol=2e-4)
 
 
+@pytest.mark.parametrize("has_instructions", [True, False])
+@pytest.mark.parametrize("family", ["bert", "gpt2", "llama"])
+def test_bfloat16_keeps_the_stream_in_float32_and_beats_a_model_in_bfloat16(
+    family, has_instructions, tiny_model, tmp_path, monkeypatch
+):
+    if has_instructions and not torch.ops.mkldnn._is_mkldnn_bf16_supported():
+        monkeypatch.setattr(matrix_products, "_HAS_AVX512", False)
+    monkeypatch.setattr(matrix_products, "_HAS_BFLOAT16", has_instructions)
+    model, tokenizer = wide_model(family, tmp_path, tiny_model)
+    encoder, inputs = (
+        ppce.Encoder(tmp_path, dtype="bfloat16", device="cpu"),
+        tokenizer(TEXTS[0], return_tensors="pt"),
+    )
+    ours, exact = encoder.model(**inputs)[0], model(**inputs)[0]
+    assert ours.dtype == torch.float32
+    assert (ours - exact).norm() < (model.bfloat16()(**inputs)[0] - exact).norm()
+    halved = sum(one.numel() for one in encoder.model.parameters() if one.dtype == torch.bfloat16)
+    assert halved >= 2 * 6 * 256 * 256
+    np.testing.assert_allclose(encoder.embed(TEXTS)[0, -1], ours[0].mean(dim=0), atol=0.02)
+
+
 @pytest.mark.usefixtures("each_kernel")
 def test_a_language_models_gradients_equal_plain_transformers(tiny_model, tmp_path):
     plain, tokenizer = wide_model("gpt2", tmp_path, tiny_model, hf.AutoModelForCausalLM)

@@ -54,7 +54,7 @@ def load(
     trust_remote_code: bool | None,
 ) -> Network:
     """The model with its language-model head or without; of an encoder-decoder, the encoder."""
-    placed = {"dtype": _dtype(dtype), "device_map": device_map(device)}
+    placed = {"device_map": device_map(device)}
     base, commit = base_of(name, revision)
     if base != name:
         adapters.require_peft(name)
@@ -62,6 +62,7 @@ def load(
     hub: dict[str, Any] = {"revision": commit, "trust_remote_code": bool(trust_remote_code)}
     config, its_tokenizer = load_config(base, **hub), _tokenizer(base, tokenizer, **hub)
     has_own_code = _has_own_code(base, config, its_tokenizer, trust_remote_code)
+    placed["dtype"] = _to_load(dtype, config.dtype, on_cpu=placed["device_map"] is None)
     auto = _class_with_head(base, config, has_own_code) if with_head else AutoModel
     if untrained:
         model = _untrained(auto, base, config, hub["trust_remote_code"], **placed)
@@ -75,7 +76,7 @@ def load(
             f"The code that comes with {name} has no {auto.__name__}. If transformers' "
             f"{type(model).__name__} is the same model, set trust_remote_code to False."
         )
-    return _network(name, model, its_tokenizer, bos=bos, with_head=with_head)
+    return _network(name, model, its_tokenizer, dtype=dtype, bos=bos, with_head=with_head)
 
 
 def borrow(
@@ -97,7 +98,8 @@ def borrow(
         raise InputError(f"{name} is quantised or offloaded. Give its folder or hub id instead.")
     is_adapted = hasattr(given, "get_base_model")
     place = None if device is None else choose_device(device)
-    kind = None if given.dtype == _dtype(dtype) else _dtype(dtype)
+    wanted = _to_load(dtype, given.dtype, on_cpu=(place or given.device).type == "cpu")
+    kind = None if given.dtype == wanted else wanted
     weights = {
         id(one): torch.nn.Parameter(one.detach().to(place, kind, copy=is_adapted), False)
         for one in given.parameters()
@@ -114,17 +116,23 @@ def borrow(
             name, tokenizer, trust_remote_code=bool(for_files["trust_remote_code"])
         )
     model = model if with_head else model.base_model
-    return _network(name, model, copy.deepcopy(tokenizer), bos=bos, with_head=with_head)
+    return _network(
+        name, model, copy.deepcopy(tokenizer), dtype=dtype, bos=bos, with_head=with_head
+    )
 
 
-def _dtype(name: str) -> torch.dtype:
-    if name not in _DTYPES:
-        raise unknown("dtype", name, _DTYPES)
-    return _DTYPES[name]
+def _to_load(asked: str, stored: Any, *, on_cpu: bool) -> torch.dtype:
+    """On a CPU, bfloat16 leaves some weights in float32, so those must not be rounded first."""
+    if asked not in _DTYPES:
+        raise unknown("dtype", asked, _DTYPES)
+    is_mixed = on_cpu and asked == "bfloat16" and stored in (None, torch.float32)
+    return torch.float32 if is_mixed else _DTYPES[asked]
 
 
-def _network(name: str, model: Any, tokenizer: Any, *, bos: bool, with_head: bool) -> Network:
-    model = with_fast_products(model).eval().requires_grad_(False)
+def _network(
+    name: str, model: Any, tokenizer: Any, *, dtype: str, bos: bool, with_head: bool
+) -> Network:
+    model = with_fast_products(model, in_bfloat16=dtype == "bfloat16").eval().requires_grad_(False)
     model = model if with_head else _for_reading(model)
     rows = getattr(model.config.get_text_config(), "vocab_size", None)
     pieces = PieceTokenizer(tokenizer, bos=bos, rows=rows)

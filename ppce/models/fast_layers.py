@@ -1,4 +1,4 @@
-"""Give a loaded model the matrix kernel that suits the CPU. Its weights and their names stay."""
+"""Give a loaded model the matrix kernel that suits the CPU. Its weights keep their names."""
 
 from typing import Any
 
@@ -23,7 +23,7 @@ class _Linear(torch.nn.Linear):
     gelu: str | None = None
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
-        return matrix_products.linear(input, self.weight, self.bias, self.gelu)
+        return _product(self, input, self.weight)
 
 
 class _Conv1D(Conv1D):
@@ -32,17 +32,48 @@ class _Conv1D(Conv1D):
     gelu: str | None = None
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return matrix_products.linear(x, self.weight.T, self.bias, self.gelu)
+        return _product(self, x, self.weight.T)
 
 
-def with_fast_products(model: Any) -> Any:
+def _product(layer: Any, x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+    result = matrix_products.linear(x, weight, layer.bias, layer.gelu)
+    # After a fused GELU comes another product, which would only round it again.
+    return result if layer.gelu else result.float()
+
+
+def with_fast_products(model: Any, *, in_bfloat16: bool) -> Any:
     faster = {torch.nn.Linear: _Linear, Conv1D: _Conv1D}
-    for part in model.modules():
-        if type(part) in faster and matrix_products.suits(part.weight):
-            if type(part) is Conv1D:  # The same matrix, laid out as oneDNN reads it fastest.
-                part.weight.data = part.weight.data.T.contiguous().T
-            part.__class__ = faster[type(part)]
+    # Mamba multiplies by dt_proj's weights itself, and never calls that layer.
+    called = (part for name, part in model.named_modules() if not name.endswith("dt_proj"))
+    layers = [one for one in called if type(one) in faster and matrix_products.suits(one.weight)]
+    if in_bfloat16 and not _mix_precisions(model, layers):
+        return model
+    for part in layers:
+        if type(part) is Conv1D:  # The same matrix, laid out as oneDNN reads it fastest.
+            part.weight.data = part.weight.data.T.contiguous().T
+        part.__class__ = faster[type(part)]
     return model
+
+
+def _mix_precisions(model: Any, layers: list[Any]) -> bool:
+    """Put those layers' weights in bfloat16, and all else, with the residual stream, in float32.
+
+    If they are not most of the blocks' weights, as in a mixture of experts, that would save little
+    memory. Then all weights go into bfloat16, and the answer is False.
+    """
+    tables = {one.weight for one in model.modules() if isinstance(one, torch.nn.Embedding)}
+    narrow = {layer.weight for layer in layers} - tables
+    others = set(model.parameters()) - narrow - tables
+    is_mixed = sum(map(torch.numel, narrow)) > sum(map(torch.numel, others))
+    if is_mixed:
+        for tensor in filter(torch.is_floating_point, [*model.parameters(), *model.buffers()]):
+            tensor.data = tensor.data.to(torch.bfloat16 if tensor in narrow else torch.float32)
+    elif model.dtype == torch.float32:
+        # Not `model.bfloat16()`, which would also round the constants of rotary positions.
+        for tensor in filter(torch.is_floating_point, model.state_dict(keep_vars=True).values()):
+            tensor.data = tensor.data.bfloat16()
+    model.config.dtype = torch.bfloat16
+    return is_mixed
 
 
 def with_fused_gelu(model: Any) -> Any:

@@ -84,6 +84,9 @@ def _modes(part: Any) -> list[object]:
 
 def _exact_checksum(model: Any) -> str:
     tensors = model.state_dict().items()
+    if any(str(tensor.dtype) == "torch.bfloat16" for _, tensor in tensors):
+        # A CPU keeps a part of such a model in float32, which makes it no other model.
+        tensors = ((n, one.bfloat16() if one.is_floating_point() else one) for n, one in tensors)
     parts = (part for name, tensor in tensors for part in (name.encode(), _bytes(tensor)))
     has_own_code = type(model).__module__.startswith("transformers_modules")
     code = sorted(Path(inspect.getfile(type(model))).parent.glob("*.py")) if has_own_code else []

@@ -89,7 +89,8 @@ class Network:
         # Passes of two shapes are rounded differently, which in half precision hides a small leak.
         # What the padding holds shows that one.
         padded, otherwise_padded = last[2:, is_real]
-        rounding = max(_NOISE, 8 * torch.finfo(model.dtype).eps)
+        floats = (one.dtype for one in model.parameters() if one.is_floating_point())
+        rounding = max(_NOISE, *(8 * torch.finfo(kind).eps for kind in set(floats)))
         self.minds_padding = _differ(padded, alone, rounding) or _differ(padded, otherwise_padded)
 
         self.blocks = self._find_blocks(probe, states)
@@ -109,7 +110,7 @@ class Network:
         # The neurons of each site that the model has.
         self.site_dims = {"residual": self.dim}
         self.site_dims |= {name: site.width for one in self._sites for name, site in one.items()}
-        self._may_unpad = self._is_same_in_one_row()
+        self._may_unpad = self._is_same_in_one_row(rounding)
         # The pieces in a batch. A pass that runs out of memory lowers it.
         self.budget = PIECES_PER_ROW if self._may_unpad else PIECES_PER_BATCH[model.device.type]
 
@@ -214,7 +215,7 @@ class Network:
         starts = list(accumulate(sizes[:-1], initial=self.offset))
         return [layer.flatten(0, 1) for layer in states], starts
 
-    def _is_same_in_one_row(self) -> bool:
+    def _is_same_in_one_row(self, rounding: float) -> bool:
         """Whether one row gives a padded batch's states. It is only tried on the CPU."""
         model = self.model
         is_known = model.config.model_type in unpadded.FAMILIES
@@ -224,7 +225,7 @@ class Network:
         probe = self.inputs([[5, 6, 7], [7, 6, 5], [6]])
         expected = self._all_states(probe)[-1][probe["attention_mask"].bool()]
         with unpadded.in_one_row(model, probe) as row, suppress(TypeError, RuntimeError):
-            return not _differ(self._all_states(row)[-1][0], expected)
+            return not _differ(self._all_states(row)[-1][0], expected, rounding)
         return False
 
     def editing(self, layer: Any, edit: Callable[[torch.Tensor], torch.Tensor]) -> Any:

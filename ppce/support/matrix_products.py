@@ -12,11 +12,14 @@ from torch.nn import functional
 # Below this, choosing a kernel for each new shape costs more than the kernel saves.
 _FEWEST_WEIGHTS = 1 << 16
 _HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
+# Where bfloat16 is emulated, it is far slower than float32.
+_HAS_BFLOAT16 = torch.cpu._is_avx512_bf16_supported()
 
 
 def suits(weight: torch.Tensor) -> bool:
     """Whether `linear` has anything to gain on this matrix."""
-    return weight.is_cpu and weight.dtype == torch.float32 and weight.numel() >= _FEWEST_WEIGHTS
+    is_known = weight.dtype in (torch.float32, torch.bfloat16)
+    return weight.is_cpu and is_known and weight.numel() >= _FEWEST_WEIGHTS
 
 
 def has_onednn() -> bool:
@@ -33,7 +36,11 @@ def linear(
 
     The weights are read as they are: a packed copy would be a little faster, but would double the
     memory and miss a user's edits to them. oneDNN's layer has no gradient.
+    With weights in bfloat16 the result is too, unless the processor would emulate that.
     """
+    if weight.dtype == torch.bfloat16:
+        kind = torch.bfloat16 if _HAS_BFLOAT16 else torch.float32
+        x, weight, bias = x.to(kind), weight.to(kind), bias if bias is None else bias.to(kind)
     if torch.is_grad_enabled() or not (suits(weight) and _HAS_AVX512 and has_onednn()):
         result = functional.linear(x, weight, bias)
         return torch.ops.aten.gelu_(result, approximate=gelu) if gelu else result
