@@ -14,13 +14,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.base import clone
 from sklearn.decomposition import PCA
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import normalize
 
 import ppce
+from ppce.data import read_sentence_tasks
 from ppce.embeddings import Teacher, sample_texts
 from ppce.embeddings.static import piece_sums
+from ppce.evaluation import SentenceScorer
 from ppce.models import passes
 from tests import tiny
 
@@ -50,6 +53,7 @@ def sentence_model(plain, folder, pooling="mean", dense=False):
 
     torch.manual_seed(0)
     parts = [modules.Transformer(str(plain)), modules.Pooling(tiny.DIM, pooling)]
+    parts[0].tokenizer.pad_token = "<pad>"
     parts += [modules.Dense(tiny.DIM, 10)] * dense
     SentenceTransformer(modules=[*parts, modules.Normalize()]).save(str(folder))
     return folder
@@ -94,13 +98,19 @@ def slow_rows(folder, layer, *, is_plain, start=""):
 
 @pytest.mark.parametrize(
     ("family", "layer", "is_plain"),
-    [("bert", 3, False), ("bert", 1, True), ("gpt2", 2, True), ("llama", 3, True)],
+    [
+        ("bert", 3, False),
+        ("gpt2", 3, False),
+        ("bert", 1, True),
+        ("gpt2", 2, True),
+        ("llama", 3, True),
+    ],
 )
 def test_the_rows_are_the_slow_ways(family, layer, is_plain, tiny_model, tmp_path, monkeypatch):
     monkeypatch.setattr("ppce.embeddings.static.refit._TOLERANCE", 1e-6)
     folder = tiny_model(family) if is_plain else sentence_model(tiny_model(family), tmp_path / "st")
     rows = ppce.distill(folder, corpus=TEXTS, layer=layer).rows
-    slow = slow_rows(folder, layer, is_plain=is_plain, start="\n" * (family == "gpt2"))
+    slow = slow_rows(folder, layer, is_plain=is_plain, start="\n" * (family == "gpt2" and is_plain))
     assert rows.shape == slow.shape  # At full width, the directions are only a rotation.
     np.testing.assert_allclose(rows @ rows.T, slow @ slow.T, atol=2e-3 * abs(slow @ slow.T).max())
 
@@ -163,7 +173,7 @@ def test_a_list_gives_what_its_file_gives(tiny_model, tmp_path):
         ({"layer": 4}, "Unknown layer"),
         ({"method": "sign+center"}, "last step"),
         ({"method": "leace"}, "label"),
-        ({"layers": 2}, "option"),
+        ({"layers": 2}, "Did you mean 'layer'"),
     ],
 )
 def test_bad_input_is_refused_before_the_pass(options, message, tiny_model, monkeypatch):
@@ -177,6 +187,29 @@ def test_long_sentences_are_drawn_last(tmp_path):
     (file := tmp_path / "mixed.txt").write_text("\n".join(long + TEXTS[:30]))
     assert set(sample_texts(file, 30, short=True)) == set(TEXTS[:30])
     assert len(sample_texts(file, 40, short=True)) == 40
+
+
+def test_excluded_texts_play_no_part(tiny_model):
+    scored = [text.upper().rstrip(".") for text in TEXTS[100:]]
+    with_them = Teacher(tiny_model("bert"), TEXTS, exclude=scored).distill()
+    np.testing.assert_array_equal(
+        with_them.rows, ppce.distill(tiny_model("bert"), corpus=TEXTS[:100]).rows
+    )
+    assert with_them.source["excluded_sentences"] == len(scored)
+
+
+def test_sparse_vectors_score_as_dense_ones(tmp_path):
+    given = [tiny.save_pairs(tmp_path / "mine.csv"), tiny.save_retrieval(tmp_path / "search")]
+    for task in read_sentence_tasks(given)[1]:
+        vectors, scorer = TfidfVectorizer().fit_transform(task.texts), SentenceScorer(task)
+        assert scorer.score(vectors).row() == pytest.approx(scorer.score(vectors.toarray()).row())
+
+
+def test_int8_is_refused_where_lengths_matter(tiny_model, tmp_path):
+    folder = sentence_model(tiny_model("bert"), tmp_path / "st")
+    (folder / "config_sentence_transformers.json").write_text('{"similarity_fn_name": "dot"}')
+    with pytest.raises(ppce.InputError, match="length"):
+        ppce.Embedder(folder, method="int8").encode(TEXTS)
 
 
 def test_a_small_corpus_gives_every_piece_a_row_and_counts_the_unseen(tiny_model):

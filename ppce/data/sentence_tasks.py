@@ -140,6 +140,9 @@ def apart_from(dev: SentenceTask, tests: Iterable[SentenceTask]) -> SentenceTask
 
 
 def _key(item: str | list[str]) -> frozenset[str]:
-    """STS-B took pairs from the years' sets, and changed their spacing and punctuation."""
-    texts = [item] if isinstance(item, str) else item
-    return frozenset(re.sub(r"\W", "", text.casefold()) or text for text in texts)
+    return frozenset(map(letters_of, [item] if isinstance(item, str) else item))
+
+
+def letters_of(text: str) -> str:
+    """The same for copies of a text. STS-B, for one, changed the spacing of the pairs it took."""
+    return re.sub(r"\W", "", text.casefold()) or text

@@ -8,8 +8,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.metrics.pairwise import paired_distances, pairwise_distances
+from sklearn.preprocessing import normalize
 from sklearn.utils import gen_batches
+from sklearn.utils.extmath import safe_sparse_dot
 
 from ppce.data.sentence_sets import read_tests
 from ppce.data.sentence_tasks import PairTask, RetrievalTask, SentenceTask
@@ -17,7 +20,6 @@ from ppce.evaluation.bootstrap import Bootstrap, average_precision, spearman, st
 from ppce.evaluation.estimate import FEWEST_GROUPS, Estimate
 from ppce.evaluation.results import results_table
 from ppce.models.sources import label_of
-from ppce.postprocess.stages import unit_rows
 from ppce.support.errors import InputError, check_integer, unknown
 
 _RANKS = 10
@@ -57,15 +59,16 @@ class SentenceScorer:
                 count, of_rows=self._groups, second=second, widen=widen, **self._resampling
             )
 
-    def score(self, vectors: np.ndarray, *, similarity: str = "cosine") -> Estimate:
-        """The task's `metric`, from a vector for each of `task.texts`.
+    def score(self, vectors: Any, *, similarity: str = "cosine") -> Estimate:
+        """The task's `metric`, from a vector for each of `task.texts`. They may be sparse.
 
         If queries are read with a prompt of their own, a vector for each of `queries` follows.
         `similarity` is "cosine", "dot", "euclidean" or "manhattan".
         """
-        task, vectors, count = self.task, np.asarray(vectors), len(self.task.texts)
-        is_whole = vectors.ndim == 2 and len(vectors) in (count, count + len(self.queries))
-        if not is_whole or not np.isfinite(vectors).all():
+        task, count = self.task, len(self.task.texts)
+        vectors = sparse.csr_array(vectors) if sparse.issparse(vectors) else np.asarray(vectors)
+        is_whole = vectors.ndim == 2 and vectors.shape[0] in (count, count + len(self.queries))
+        if not is_whole or not np.isfinite(vectors.sum(dtype=np.float64)):
             raise InputError(f"Give one finite vector for each of {count:,} task.texts.")
         if isinstance(task, RetrievalTask):
             return Estimate.of_ratio(self._ndcg(task, vectors, similarity), **self._resampling)
@@ -89,7 +92,7 @@ class SentenceScorer:
             a, b = (_prepared(vectors[self._rows(side)], similarity) for side in sides)
             is_product = similarity in _PRODUCTS
             found[block] = (
-                np.vecdot(a, b) if is_product else -paired_distances(a, b, metric=similarity)
+                (a * b).sum(axis=1) if is_product else -paired_distances(a, b, metric=similarity)
             )
         return found.round(_DIGITS)
 
@@ -98,10 +101,10 @@ class SentenceScorer:
         ids, judged, found = sorted(task.documents, reverse=True), list(task.grades), []
         documents = _prepared(vectors[self._rows(task.documents[one] for one in ids)], similarity)
         own = vectors[len(task.texts) :]
-        queries = _prepared(own if len(own) else vectors[self._rows(self.queries)], similarity)
+        queries = _prepared(own if own.shape[0] else vectors[self._rows(self.queries)], similarity)
         for block in gen_batches(len(judged), max(1, _SIMILARITIES_AT_ONCE // len(ids))):
             table = (
-                queries[block] @ documents.T
+                safe_sparse_dot(queries[block], documents.T, dense_output=True)
                 if similarity in _PRODUCTS
                 else -pairwise_distances(queries[block], documents, metric=similarity)
             )
@@ -135,7 +138,7 @@ def _dcg(grades: list[float]) -> float:
 def _prepared(vectors: np.ndarray, similarity: str) -> np.ndarray:
     # In float64, as the cosines of GPT-2's raw vectors differ only in their last digits.
     rows = vectors.astype(np.float64)
-    return unit_rows(rows) if similarity == "cosine" else rows
+    return normalize(rows) if similarity == "cosine" else rows
 
 
 def _is_itself(task: RetrievalTask, query: str) -> bool:

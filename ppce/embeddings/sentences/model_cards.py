@@ -9,8 +9,9 @@ from ppce.support.private_paths import without_paths
 
 _NOT_ON_THE_CARD = ("folder", "tokenizer", "weights", "parameters", "depth")
 _ROUNDED_BY = {
-    "sign": "np.packbits(vectors > 0, axis=1)  # Compare them by Hamming's distance.",
-    "int8": "np.rint(127 * vectors / abs(vectors).max(axis=1, keepdims=True).clip(1e-30)).astype(np.int8)",  # noqa: E501
+    "sign": "codes = np.packbits(vectors > 0, axis=1)  # Compare them by Hamming's distance.",
+    "int8": "largest = abs(vectors).max(axis=1, keepdims=True).clip(1e-30)\n"
+    "codes = np.rint(127 * vectors / largest).astype(np.int8)  # Compare by cosine, as floats.",
 }
 
 
@@ -36,6 +37,6 @@ The model gives floats. Take the method's last step, {rounding}, with NumPy:
 ```python
 import numpy as np
 
-codes = {_ROUNDED_BY[rounding]}
+{_ROUNDED_BY[rounding]}
 ```
 """

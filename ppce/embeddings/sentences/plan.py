@@ -155,6 +155,12 @@ def plan_of(embedder: Any, encoder: LazyEncoder, recipe: Recipe) -> Plan:
     if embedder.weights not in (None, "idf"):
         raise unknown("weights", embedder.weights, ["idf"])
     ((label, method),) = named_methods([embedder.method]).items()
+    method, rounding = without_rounding(method)
+    if rounding == "int8" and recipe.similarity != "cosine":
+        raise InputError(
+            f"int8 does not keep a vector's length, which the similarity of {encoder.name}, "
+            f"{recipe.similarity}, needs. Choose another method."
+        )
     readings = _readings(embedder, encoder, recipe)
     layers, names = zip(*_parts(embedder, encoder, recipe), strict=True)
     if embedder.weights and "mean" not in names:
@@ -169,7 +175,7 @@ def plan_of(embedder: Any, encoder: LazyEncoder, recipe: Recipe) -> Plan:
             check_pooling(encoder, name)
     poolings = tuple(_pooling(name, embedder, recipe) for name in names)
     mix = embedder.mix if len(layers) > 1 else "mean"
-    return Plan(encoder, recipe, readings, layers, poolings, mix, label, *without_rounding(method))
+    return Plan(encoder, recipe, readings, layers, poolings, mix, label, method, rounding)
 
 
 def _readings(embedder: Any, encoder: LazyEncoder, recipe: Recipe) -> dict[str, Reading]:

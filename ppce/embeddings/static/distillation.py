@@ -1,7 +1,5 @@
 """From a contextual model to a static one: the paper's mean over contexts, for every piece."""
 
-import os
-import re
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -14,16 +12,14 @@ from tokenizers import Tokenizer, normalizers
 
 from ppce.cache import cached, fingerprint
 from ppce.cache.store import remembered
-from ppce.data.corpora import Corpus, find_corpus
-from ppce.data.formats.corpus_files import whole_or_split
-from ppce.embeddings.cached_passes import cached_piece_sums, model_key, sample_texts
-from ppce.embeddings.sentences.embedder import Embedder, checked_texts
-from ppce.embeddings.sentences.plan import FEWEST_TEXTS, idf_of
+from ppce.embeddings.cached_passes import cached_piece_sums, model_key
+from ppce.embeddings.sentences.embedder import Embedder
+from ppce.embeddings.sentences.plan import idf_of
+from ppce.embeddings.static.corpus import sentences_of
 from ppce.embeddings.static.embedder import StaticEmbedder, piece_counts
 from ppce.embeddings.static.refit import main_directions, refitted
-from ppce.embeddings.words.reservoirs import Reservoirs, offer_to_one
-from ppce.embeddings.words.segmentation import language_code
 from ppce.models.encoder import LazyEncoder, encoder_of
+from ppce.models.model import OPTIONS
 from ppce.postprocess.estimators import applied
 from ppce.postprocess.methods import (
     Method,
@@ -34,13 +30,11 @@ from ppce.postprocess.methods import (
 )
 from ppce.postprocess.stages import unit_rows
 from ppce.postprocess.transformer import fit_in_blocks
-from ppce.support.errors import InputError, check_integer
-from ppce.support.files import json_sha256
+from ppce.support.errors import InputError, check_integer, unknown
 from ppce.support.layers import choose_layers, choose_one_layer
 from ppce.support.progress import tell
 
 _ROWS_AT_ONCE = 8192
-_FILE_NAME = re.compile(r"\S*[/.]\w+|\S*\*\S*|wikipedia\S*")
 
 
 def distill(
@@ -79,7 +73,7 @@ def distill(
         (2, 256)
         >>> static.export("my-model", scores=ppce.evaluate_sts(static, tasks=["stsb"]))
     """
-    encoder = encoder_of(model, **options)
+    encoder = _encoder(model, options)
     layer = choose_one_layer("last" if layer is None else layer, range(encoder.depth + 1))
     check_integer("dim", dim, minimum=1)
     _labelled("raw" if method is None else method)
@@ -93,12 +87,13 @@ def distill(
 class Teacher:
     """One cached pass of a model over a corpus, from which many static models are distilled.
 
-    The arguments are those of `ppce.distill`, with any number of `layers`.
+    The arguments are those of `ppce.distill`, with any number of `layers`. A static model learns
+    its corpus by heart, so `exclude` takes the texts that it will be scored on.
 
     Attributes:
         embedder: Its sentence vectors are what the static models imitate: a sentence-transformers
             model's own, and else the mean of the pieces' states, weighted by idf.
-        layers, texts: Those that were read.
+        layers: Those that were read.
         default_method: What `ppce.distill` takes for this model.
 
     Example:
@@ -115,10 +110,11 @@ class Teacher:
         layers: Any = "last",
         seed: int = 0,
         language: str = "en",
+        exclude: Iterable[str] = (),
         **options: Any,
     ) -> None:
-        encoder = encoder_of(model, **options)
-        self.texts, self._about = _sentences_of(corpus, sentences, seed, language)
+        encoder = _encoder(model, options)
+        texts, self._about = sentences_of(corpus, sentences, seed, language, exclude)
         self.layers = choose_layers(layers, range(encoder.depth + 1))
         self.embedder, self.default_method = Embedder(encoder, layers=self.layers), "raw"
         if not self.embedder._plan.recipe.is_sentence_model:
@@ -127,13 +123,14 @@ class Teacher:
         self._plan = plan = self.embedder._plan
         reading, encoder = plan.readings["text"], encoder.with_options(layers=self.layers)
         self._tokenizer, self._is_special, is_framed = _vocabulary(encoder, reading.lower_case)
-        if encoder.causal and not is_framed:
+        if encoder.causal and not (is_framed or plan.recipe.is_sentence_model):
             # A decoder's first piece has massive values, so a line break takes that place.
             reading = reading._replace(before="\n" + reading.before, pools_before=False)
-        idf = cached(idf_of)(encoder, {"": reading}, self.texts) if plan.is_weighted else None
-        _, self._sums = cached_piece_sums(encoder, reading, plan.poolings[0].view(idf), self.texts)
+            self._about["template"] = "\n{text}"
+        idf = cached(idf_of)(encoder, {"": reading}, texts) if plan.is_weighted else None
+        _, self._sums = cached_piece_sums(encoder, reading, plan.poolings[0].view(idf), texts)
         self._weights = (1 if idf is None else idf.astype(np.float32)) * ~self._is_special
-        counts = sparse.vstack(list(piece_counts(self._tokenizer, self.texts)), format="csr")
+        counts = sparse.vstack(list(piece_counts(self._tokenizer, texts)), format="csr")
         self._counts = counts @ sparse.diags_array(~self._is_special, dtype=np.float32)
 
     def distill(
@@ -174,6 +171,12 @@ class Teacher:
         return rows, np.concatenate([unit_rows(applied(transform, block)) for block in blocks()])
 
 
+def _encoder(model: Any, options: dict[str, Any]) -> LazyEncoder:
+    if strangers := sorted(options.keys() - OPTIONS):
+        raise unknown("option", strangers[0], ["layer", "method", "sentences", "dim", *OPTIONS])
+    return encoder_of(model, **options)
+
+
 def _labelled(method: Method) -> tuple[str, Method]:
     ((label, checked),) = named_methods([method]).items()
     if isinstance(checked, str) and needs_labels(parse_method(checked)):
@@ -208,36 +211,3 @@ def _vocabulary(encoder: LazyEncoder, lower_case: bool) -> tuple[Tokenizer, np.n
         steps = filter(None, [normalizers.Lowercase(), tokenizer.normalizer])
         tokenizer.normalizer = normalizers.Sequence(list(steps))
     return tokenizer, is_special, is_framed
-
-
-def _sentences_of(
-    corpus: Any, count: int, seed: int, language: str
-) -> tuple[list[str], dict[str, Any]]:
-    """Those drawn, and what to record of them. A list's texts are read as a file's lines are."""
-    is_one = isinstance(corpus, str | os.PathLike | Corpus)
-    entries = [corpus] if is_one else list(checked_texts(corpus))
-    if is_one or 2 * sum(map(_is_a_file, entries[:100])) > len(entries[:100]):
-        found = find_corpus(corpus if is_one else entries)
-        texts = sample_texts(found, count, seed=seed, language=language, short=True)
-        about = {"corpus": found.name, "partial": found.partial}
-    elif odd := [str(one)[:60] for one in entries if not isinstance(one, str)]:
-        raise InputError(f"Each text must be a string, and one is {odd[0]!r}.")
-    else:
-        kept: Reservoirs = [[]]
-        lines = [one for text in entries for one in whole_or_split(text, language_code(language))]
-        capacity = check_integer("sentences", count, minimum=1)
-        offer_to_one(kept, lines, capacity=capacity, seed=seed, short=True)
-        texts, about = [text for _, text in kept[0]], {"corpus": "a list of texts"}
-    if len(texts) < FEWEST_TEXTS:
-        raise InputError(f"There are {len(texts)} distinct sentences to distil on. Give thousands.")
-    return texts, about | {
-        "sentences": len(texts),
-        "seed": seed,
-        "texts_sha256": json_sha256(texts),
-    }
-
-
-def _is_a_file(entry: object) -> bool:
-    """Or is meant as one, so that a wrong path is an error and never a text."""
-    is_named = isinstance(entry, str) and (_FILE_NAME.fullmatch(entry) or os.path.exists(entry))  # noqa: PTH110
-    return bool(is_named) or isinstance(entry, os.PathLike)
