@@ -12,6 +12,7 @@ import torch
 import transformers as hf
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -22,7 +23,7 @@ from sklearn.preprocessing import normalize
 import ppce
 from ppce.data import read_sentence_tasks
 from ppce.embeddings import Teacher, sample_texts
-from ppce.embeddings.static import piece_sums
+from ppce.embeddings.static import piece_sums, refit
 from ppce.evaluation import SentenceScorer
 from ppce.models import passes
 from tests import tiny
@@ -113,6 +114,15 @@ def test_the_rows_are_the_slow_ways(family, layer, is_plain, tiny_model, tmp_pat
     slow = slow_rows(folder, layer, is_plain=is_plain, start="\n" * (family == "gpt2" and is_plain))
     assert rows.shape == slow.shape  # At full width, the directions are only a rotation.
     np.testing.assert_allclose(rows @ rows.T, slow @ slow.T, atol=2e-3 * abs(slow @ slow.T).max())
+
+
+def test_threads_give_the_rows_of_one(monkeypatch):
+    rng = np.random.default_rng(0)
+    counts = sparse.csr_array(rng.poisson(0.02, (3000, 500)).astype(np.float32))
+    given = rng.random((500, 256), np.float32), counts, rng.random((3000, 256), np.float32)
+    alone = refit.refitted(*given)
+    monkeypatch.setattr(refit, "cores", lambda: 2)
+    np.testing.assert_array_equal(refit.refitted(*given), alone)
 
 
 @pytest.fixture(scope="module")

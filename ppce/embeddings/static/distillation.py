@@ -168,7 +168,11 @@ class Teacher:
 
         transform = fit_in_blocks(method, blocks)
         rows = np.concatenate([applied(transform, block) for block in blocks(means)])
-        return rows, np.concatenate([unit_rows(applied(transform, block)) for block in blocks()])
+        # Row by row into the result, as joining the blocks would hold every vector twice.
+        targets = (row for block in blocks() for row in unit_rows(applied(transform, block)))
+        return rows, np.fromiter(
+            targets, np.dtype((np.float32, rows.shape[1:])), len(sums) - pieces
+        )
 
 
 def _encoder(model: Any, options: dict[str, Any]) -> LazyEncoder:

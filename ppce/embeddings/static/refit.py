@@ -1,16 +1,22 @@
 """The arithmetic of a static model: arrays in, arrays out."""
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.utils import gen_batches
+from threadpoolctl import threadpool_limits
 
 from ppce.postprocess.stages import unit_rows
+from ppce.support.parallel import cores
 
 # Chosen on the dev sets of STS-B and SICK, with MiniLM. From .007 to .05, it hardly matters.
 PENALTY = 0.02
 _TOLERANCE = 0.01
 _COLUMNS_AT_ONCE = 64
+_MOST_THREADS = 2  # Each holds its own copies of those columns, for all texts.
 _TEXTS_AT_ONCE = 16384
 # In finding the main directions, the whole vocabulary counts for as much as so many sentences.
 _WEIGHT_OF_VOCABULARY = 100
@@ -49,19 +55,30 @@ def refitted(rows: np.ndarray, counts: sparse.csr_array, targets: np.ndarray) ->
     A, E = (sparse.diags_array(scales) @ counts)[:, seen].tocsr(), rows / typical
     # A wild model may start with no likeness to its targets, which must not make them huge.
     length = 1 / max(cosines[is_read].mean(), 0.5)
-    for columns in gen_batches(E.shape[1], _COLUMNS_AT_ONCE):
-        E[seen, columns] += _ridge(A, length * targets[:, columns] - A @ E[seen, columns])
+
+    solve = _ridge_solver(A)
+
+    def refit(columns: slice) -> None:
+        E[seen, columns] += solve(length * targets[:, columns] - A @ E[seen, columns])
+
+    # SciPy's sparse products use one core each.
+    with ThreadPoolExecutor(min(cores(), _MOST_THREADS)) as threads, threadpool_limits(1):
+        list(threads.map(refit, gen_batches(E.shape[1], _COLUMNS_AT_ONCE)))
     return E
 
 
-def _ridge(A: sparse.csr_array, B: np.ndarray) -> np.ndarray:
-    """(A'A + PENALTY I)^-1 A'B, by conjugate gradients on all of B's columns as one vector."""
-    shape, transposed = (A.shape[1], B.shape[1]), A.T.tocsr()
-    diagonal = np.repeat((A**2).sum(axis=0) + PENALTY, B.shape[1])
+def _ridge_solver(A: sparse.csr_array) -> Callable[[np.ndarray], np.ndarray]:
+    """From B to (A'A + PENALTY I)^-1 A'B, by conjugate gradients on all columns as one vector."""
+    # Not in the function below, which threads share: squaring sorts A in place.
+    diagonal, transposed = (A**2).sum(axis=0) + PENALTY, A.T.tocsr()
 
     def product(x: np.ndarray) -> np.ndarray:
-        return (transposed @ (A @ x.reshape(shape))).ravel() + PENALTY * x
+        return (transposed @ (A @ x.reshape(len(diagonal), -1))).ravel() + PENALTY * x
 
-    system = LinearOperator((len(diagonal),) * 2, product, dtype=np.float32)
-    jacobi = sparse.diags_array(1 / diagonal)
-    return cg(system, (transposed @ B).ravel(), rtol=_TOLERANCE, M=jacobi)[0].reshape(shape)
+    def solve(B: np.ndarray) -> np.ndarray:
+        jacobi = sparse.diags_array(np.repeat(1 / diagonal, B.shape[1]))
+        system = LinearOperator(jacobi.shape, product, dtype=np.float32)
+        solution, _ = cg(system, (transposed @ B).ravel(), rtol=_TOLERANCE, M=jacobi)
+        return solution.reshape(len(diagonal), -1)
+
+    return solve
