@@ -130,7 +130,7 @@ class Teacher:
         idf = cached(idf_of)(encoder, {"": reading}, texts) if plan.is_weighted else None
         _, self._sums = cached_piece_sums(encoder, reading, plan.poolings[0].view(idf), texts)
         self._weights = (1 if idf is None else idf.astype(np.float32)) * ~self._is_special
-        counts = sparse.vstack(list(piece_counts(self._tokenizer, texts)), format="csr")
+        counts = piece_counts(self._tokenizer, texts)
         self._counts = counts @ sparse.diags_array(~self._is_special, dtype=np.float32)
 
     def distill(

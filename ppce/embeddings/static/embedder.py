@@ -1,6 +1,6 @@
 """A static model: a tokenizer, and a row for each of its pieces."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import islice
 from typing import Any, Self
 
@@ -22,6 +22,7 @@ from ppce.support.files import PathLike
 
 _ROLES = ("text", "query", "document")
 _TEXTS_AT_ONCE = 32768
+_IN_THE_PROCESSORS_CACHE = 1024  # Texts' vectors.
 # The tokenizer's own records of a text take a hundred times its bytes.
 _TOKENISED_AT_ONCE = 1024
 
@@ -52,9 +53,13 @@ class StaticEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         """A float32 array (texts, dim). No text is cut, and every `role` is read alike."""
         if role not in _ROLES:
             raise unknown("role", role, _ROLES)
-        blocks = (unit_rows(counts @ self.rows) for counts in piece_counts(self.tokenizer, texts))
-        rounded = map(ROUNDINGS[self.rounding], blocks) if self.rounding else blocks
-        return np.concatenate([self.rows[:0], *rounded])
+        counts = piece_counts(self.tokenizer, texts)
+        vectors = np.empty((counts.shape[0], self.rows.shape[1]), np.float32)
+        for start in range(0, len(vectors), _IN_THE_PROCESSORS_CACHE):
+            some = slice(start, start + _IN_THE_PROCESSORS_CACHE)
+            units = unit_rows(counts[some] @ self.rows)
+            vectors[some] = ROUNDINGS[self.rounding](units) if self.rounding else units
+        return vectors
 
     def fit(self, texts: object = None, y: object = None) -> Self:
         """Does nothing, so that a pipeline leaves the model as it was distilled."""
@@ -91,12 +96,13 @@ class StaticEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         return {"text/plain": repr(self)}
 
 
-def piece_counts(tokenizer: Tokenizer, texts: Iterable[str]) -> Iterator[sparse.csr_array]:
-    """For one block of texts after another, (texts, pieces): how often each has each piece."""
+def piece_counts(tokenizer: Tokenizer, texts: Iterable[str]) -> sparse.csr_array:
+    """(texts, pieces): how often each text has each piece."""
     remaining, added = iter(checked_texts(texts)), tokenizer.get_added_tokens_decoder().values()
     parts_at_spaces = isinstance(tokenizer.pre_tokenizer, BertPreTokenizer) and not any(
         " " in token.content for token in added
     )
+    blocks = [_ones([], [0], tokenizer.get_vocab_size())]
     while block := list(islice(remaining, _TEXTS_AT_ONCE)):
         if odd := [str(text)[:60] for text in block if not isinstance(text, str)]:
             raise InputError(f"Each text must be a string, and one is {odd[0]!r}.")
@@ -104,9 +110,10 @@ def piece_counts(tokenizer: Tokenizer, texts: Iterable[str]) -> Iterator[sparse.
             words = pc.split_pattern(pa.array(block, pa.large_string()), " ")
             coded = words.flatten().dictionary_encode()
             by_word = _tokenised(tokenizer, coded.dictionary.to_pylist())
-            yield _ones(coded.indices, words.offsets, by_word.shape[0]) @ by_word
+            blocks.append(_ones(coded.indices, words.offsets, by_word.shape[0]) @ by_word)
         else:
-            yield _tokenised(tokenizer, block)
+            blocks.append(_tokenised(tokenizer, block))
+    return sparse.vstack(blocks, format="csr")
 
 
 def _tokenised(tokenizer: Tokenizer, texts: list[str]) -> sparse.csr_array:
