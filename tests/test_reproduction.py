@@ -16,6 +16,7 @@ from tests.kernels import live_kernel
 ROOT = Path(__file__).parents[1]
 PUBLISHED = ROOT / "outputs/reproduction"
 FOLLOW_UPS = PUBLISHED / "follow-ups"
+STATIC = PUBLISHED / "static"
 PAGE = ROOT / "docs/reproduction.md"
 README = " ".join((ROOT / "README.md").read_text().split())
 RUNS = folders.finished_runs(PUBLISHED)
@@ -53,7 +54,7 @@ def lexical(report):
     return rows.assign(model=rows["model"].str.rpartition("/")[2])
 
 
-@pytest.mark.parametrize("folder", [PUBLISHED, FOLLOW_UPS], ids=lambda folder: folder.name)
+@pytest.mark.parametrize("folder", [PUBLISHED, FOLLOW_UPS, STATIC], ids=lambda folder: folder.name)
 def test_the_published_runs_are_the_grids(folder):
     planned = read_grid(folder / "grid.yaml").runs
     made = folders.finished_runs(folder)
@@ -249,3 +250,18 @@ def test_the_docs_costs_of_erasing_are_the_runs():
             *costs,
             "{} [{}, {}]".format(*(printed(x, 2) for x in gap)),
         ] in documented
+
+
+@pytest.mark.parametrize(
+    ("run", "variant"),
+    [
+        *(("all-MiniLM-L6-v2-sentences=100000", one) for one in ("", "Model2Vec", "WordLlama")),
+        ("paraphrase-MiniLM-L6-v2-sentences=300000", ""),
+    ],
+)
+def test_the_docs_static_scores_are_the_runs(run, variant):
+    rows = read_results(STATIC / f"10_static-{run}" / folders.RESULTS)
+    rows = rows.query("split == 'test' and variant == @variant and ci_low.notna()")
+    tasks = "the mean of 7 tasks,cranfield,banking77,men,ws353,simlex999,rw,google".split(",")  # noqa: SIM905
+    scores = [f"{100 * value:.1f}" for value in rows.set_index("task")["value"][tasks]]
+    assert scores in [row[1:] for row in table_rows((ROOT / "docs/static.md").read_text())]
