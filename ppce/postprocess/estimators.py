@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ppce.postprocess.stages import ROUNDINGS
 from ppce.support.errors import InputError
 
 
@@ -26,7 +27,9 @@ def by_label(given: Any, kind: str, spelt: Callable[[str], str], *, needs: str) 
                 f"A {kind} is a name, or an object with fit and {needs} like Mine(), not {one!r}."
             )
         # Or its results would be taken for the built-in one's, and compared with the paper's.
-        if _built_in(label, spelt) not in (None, one):
+        # The paper has no rounding, and "sign" is the natural label for one's own.
+        is_own_rounding = label in ROUNDINGS and not isinstance(one, str)
+        if _built_in(label, spelt) not in (None, one) and not is_own_rounding:
             raise InputError(f"{label} is the name of a built-in {kind}. Choose another label.")
         if named.setdefault(label, one) != one:
             raise InputError(f"Two {kind}s are called {label}. Pass a dict that names each.")
