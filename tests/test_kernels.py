@@ -78,6 +78,24 @@ def test_bfloat16_keeps_the_stream_in_float32_and_beats_a_model_in_bfloat16(
     np.testing.assert_allclose(encoder.embed(TEXTS)[0, -1], ours[0].mean(dim=0), atol=0.02)
 
 
+def test_bfloat16_follows_a_small_edit_and_can_be_exported_and_read_again(tiny_model, tmp_path):
+    model, tokenizer = wide_model("bert", tmp_path / "model", tiny_model)
+    options = {"tokenizer": tokenizer, "dtype": "bfloat16", "layers": 2}
+    before = ppce.states(model, TEXTS, **options).vectors()
+    model.encoder.layer[-1].output.LayerNorm.weight *= 1.003
+    assert not np.array_equal(ppce.states(model, TEXTS, **options).vectors(), before)
+
+    encoder = ppce.Encoder(tmp_path / "model", dtype="bfloat16", layers=2, device="cpu")
+    source = encoder.source
+    ppce.Embedder(encoder).export(tmp_path / "out")
+    assert encoder.source == source
+    assert hf.AutoConfig.from_pretrained(tmp_path / "out").dtype == torch.float32
+    for dtype in ("bfloat16", "float16", "float32"):
+        again = ppce.Encoder(encoder.model, **options | {"dtype": dtype})
+        np.testing.assert_allclose(again.embed(TEXTS)[:, 0], before, atol=0.1)
+    assert {one.dtype for one in again.model.parameters()} == {torch.float32}
+
+
 @pytest.mark.usefixtures("each_kernel")
 def test_a_language_models_gradients_equal_plain_transformers(tiny_model, tmp_path):
     plain, tokenizer = wide_model("gpt2", tmp_path, tiny_model, hf.AutoModelForCausalLM)

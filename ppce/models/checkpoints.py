@@ -99,7 +99,7 @@ def borrow(
     is_adapted = hasattr(given, "get_base_model")
     place = None if device is None else choose_device(device)
     wanted = _to_load(dtype, given.dtype, on_cpu=(place or given.device).type == "cpu")
-    kind = None if given.dtype == wanted else wanted
+    kind = None if given.dtype == wanted != torch.float32 else wanted
     weights = {
         id(one): torch.nn.Parameter(one.detach().to(place, kind, copy=is_adapted), False)
         for one in given.parameters()

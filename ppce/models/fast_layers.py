@@ -23,7 +23,7 @@ class _Linear(torch.nn.Linear):
     gelu: str | None = None
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
-        return _product(self, input, self.weight)
+        return matrix_products.linear(input, self.weight, self.bias, self.gelu)
 
 
 class _Conv1D(Conv1D):
@@ -32,17 +32,11 @@ class _Conv1D(Conv1D):
     gelu: str | None = None
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return _product(self, x, self.weight.T)
-
-
-def _product(layer: Any, x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
-    result = matrix_products.linear(x, weight, layer.bias, layer.gelu)
-    # After a fused GELU comes another product, which would only round it again.
-    return result if layer.gelu else result.float()
+        return matrix_products.linear(x, self.weight.T, self.bias, self.gelu)
 
 
 def with_fast_products(model: Any, *, in_bfloat16: bool) -> Any:
-    faster = {torch.nn.Linear: _Linear, Conv1D: _Conv1D}
+    faster = {torch.nn.Linear: _Linear, Conv1D: _Conv1D, _Linear: _Linear, _Conv1D: _Conv1D}
     # Mamba multiplies by dt_proj's weights itself, and never calls that layer.
     called = (part for name, part in model.named_modules() if not name.endswith("dt_proj"))
     layers = [one for one in called if type(one) in faster and matrix_products.suits(one.weight)]
@@ -72,7 +66,7 @@ def _mix_precisions(model: Any, layers: list[Any]) -> bool:
         # Not `model.bfloat16()`, which would also round the constants of rotary positions.
         for tensor in filter(torch.is_floating_point, model.state_dict(keep_vars=True).values()):
             tensor.data = tensor.data.bfloat16()
-    model.config.dtype = torch.bfloat16
+    model.config.dtype = model.dtype
     return is_mixed
 
 

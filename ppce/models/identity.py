@@ -35,7 +35,8 @@ def identity_of(network: "Network") -> dict[str, Any]:
     `weights` has, for each pooling, a checksum of all that decides the states. Stored files hold
     it, so its formula must stay. An upgrade of transformers may change it, as it covers the config.
     `parameters` covers the weights' values, the settings that are not the defaults, and how the
-    tokenizer reads. It outlasts upgrades.
+    tokenizer reads. It outlasts upgrades. `unrounded` covers what a model in bfloat16 keeps in
+    float32, which `weights` rounds.
     """
     model, tokenizer = network.whole, network.pieces.tokenizer
     glance = glance_at(model, tokenizer)
@@ -46,6 +47,8 @@ def identity_of(network: "Network") -> dict[str, Any]:
         reading = [network.pieces.frames, network.width]
         identity = {
             "weights": {p: json_sha256([*content, [p, *reading]])[:16] for p in WORD_POOLINGS},
+            "unrounded": _has_bfloat16(model)
+            and _sha256(_bytes(one) for one in model.parameters() if one.itemsize > 2),
             "parameters": _lasting_checksum(network),
             "prefix": network.pieces.space,
             "chat_template": tokenizer.chat_template,
@@ -63,8 +66,12 @@ def glance_at(model: Any, tokenizer: Any) -> list[object]:
 
 
 def _settings(model: Any) -> str:
-    config = model.config.to_dict().items()
-    return repr(sorted(one for one in config if one[0] not in _NOT_SETTINGS))
+    config = model.config.to_dict() | ({"dtype": "bfloat16"} if _has_bfloat16(model) else {})
+    return repr(sorted(one for one in config.items() if one[0] not in _NOT_SETTINGS))
+
+
+def _has_bfloat16(model: Any) -> bool:
+    return any(str(one.dtype) == "torch.bfloat16" for one in model.parameters())
 
 
 def meddling_in(model: Any) -> list[object]:
@@ -84,7 +91,7 @@ def _modes(part: Any) -> list[object]:
 
 def _exact_checksum(model: Any) -> str:
     tensors = model.state_dict().items()
-    if any(str(tensor.dtype) == "torch.bfloat16" for _, tensor in tensors):
+    if _has_bfloat16(model):
         # A CPU keeps a part of such a model in float32, which makes it no other model.
         tensors = ((n, one.bfloat16() if one.is_floating_point() else one) for n, one in tensors)
     parts = (part for name, tensor in tensors for part in (name.encode(), _bytes(tensor)))

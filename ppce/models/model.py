@@ -209,7 +209,8 @@ class Model:
     def _fingerprint(self) -> object:
         """For the cache: all that decides the states. The name, device and layers do not."""
         identity, meddling = self._identity, meddling_in(self.model) if self.is_loaded else []
-        return [identity["weights"][self.pooling], identity["chat_template"], meddling, self.site]
+        weights = identity["weights"][self.pooling], identity["unrounded"]
+        return [*weights, identity["chat_template"], meddling, self.site]
 
     @cached_property
     def commit(self) -> str | None:

@@ -36,11 +36,12 @@ def linear(
 
     The weights are read as they are: a packed copy would be a little faster, but would double the
     memory and miss a user's edits to them. oneDNN's layer has no gradient.
-    With weights in bfloat16 the result is too, unless the processor would emulate that.
+    Weights in bfloat16 make the product so too, unless the processor would emulate that.
     """
-    if weight.dtype == torch.bfloat16:
-        kind = torch.bfloat16 if _HAS_BFLOAT16 else torch.float32
-        x, weight, bias = x.to(kind), weight.to(kind), bias if bias is None else bias.to(kind)
+    if weight.dtype != x.dtype:
+        kind = weight.dtype if _HAS_BFLOAT16 else x.dtype
+        bias = bias if bias is None else bias.to(kind)
+        return linear(x.to(kind), weight.to(kind), bias, gelu).to(x.dtype)
     if torch.is_grad_enabled() or not (suits(weight) and _HAS_AVX512 and has_onednn()):
         result = functional.linear(x, weight, bias)
         return torch.ops.aten.gelu_(result, approximate=gelu) if gelu else result
