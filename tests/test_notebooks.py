@@ -59,6 +59,8 @@ def code_of(notebook, parameters):
 def kernel(tmp_path_factory):
     """One for all notebooks, as importing torch takes longer than most of them do."""
     with live_kernel(tmp_path_factory.mktemp("kernel")) as running:
+        # A solver that stops early magnifies each processor's own rounding.
+        running.run("from ppce.embeddings.static import refit; refit._TOLERANCE = 1e-7")
         yield running
 
 
@@ -123,11 +125,14 @@ def without_paths(results):
 @pytest.mark.parametrize("name", sorted({*SHIPPED} - {TIMED, SUMMARY}))
 def test_the_results_are_the_pinned_ones(name, live, request):
     file, results = HERE / "pinned" / f"{name}.csv", without_paths(live(name).results)
-    results = results.query("metric != 'texts_per_second'")
+    # These differ between processors. So does the order of a static model's nearly equal cosines.
+    is_rounded = results["variant"].isin(["ppce, int8", "ppce, sign"])
+    results = results[~is_rounded & (results["metric"] != "texts_per_second")]
+    atol = 0.02 if name == "10_static" else 1e-4
     if request.config.getoption("--pin"):
         write_results(results, file)
     pinned, found = (one.set_index(KEY).sort_index() for one in (read_results(file), results))
-    pd.testing.assert_frame_equal(found, pinned, rtol=1e-3, atol=1e-4, check_index_type=False)
+    pd.testing.assert_frame_equal(found, pinned, rtol=1e-3, atol=atol, check_index_type=False)
 
 
 @pytest.mark.parametrize("name", THROUGH_PAPERMILL)
