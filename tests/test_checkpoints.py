@@ -190,7 +190,9 @@ def test_a_chat_template_that_reads_the_clock_is_told_the_recorded_date(llama):
 
 
 def test_a_special_token_that_is_typed_counts_alike_in_states_and_in_an_embedder(encoder):
-    texts = ["the cat </s> a dog", "<s> old"]
+    with pytest.raises(ppce.InputError, match="starts with a special token"):
+        ppce.states(encoder, ["<s> old"])  # The tokenizer would double it.
+    texts = ["the cat </s> a dog", "old <s>"]
     found = ppce.Embedder(encoder, special_tokens=False).encode(texts)
     np.testing.assert_allclose(
         found, ppce.states(encoder, texts, layers="last").vectors(), atol=1e-5
