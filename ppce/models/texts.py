@@ -61,6 +61,15 @@ def template_parts(template: object) -> tuple[str, str]:
     return before, after
 
 
+def text_blocks(texts: Iterable[str], size: int = _TOKENISED_AT_ONCE) -> Iterator[list[str]]:
+    """Up to `size` texts at a time. One that is not a string is refused."""
+    remaining = iter(texts)
+    while block := list(islice(remaining, size)):
+        if odd := [str(text)[:60] for text in block if not isinstance(text, str)]:
+            raise InputError(f"Each text must be a string, and one is {odd[0]!r}.")
+        yield block
+
+
 def check_pooling(encoder: Model, name: str, known: Sequence[str] = POOLINGS) -> None:
     if name not in known:
         raise unknown("pooling", name, known)
@@ -145,10 +154,7 @@ class TextReader:
 
     def ids(self, texts: Iterable[str]) -> Iterator[list[int]]:
         """Without special tokens."""
-        remaining = iter(texts)
-        while some := list(islice(remaining, _TOKENISED_AT_ONCE)):
-            if odd := [str(text)[:60] for text in some if not isinstance(text, str)]:
-                raise InputError(f"Each text must be a string, and one is {odd[0]!r}.")
+        for some in text_blocks(texts):
             yield from map(self._fitted, self.pieces.ids(list(map(self._prompt, some))))
 
     def _fitted(self, ids: list[int]) -> list[int]:

@@ -123,6 +123,11 @@ def _shrinkage(moments: Moments, noise: np.ndarray, components: int) -> tuple[fl
     return share, share * float(np.median(varying)) if len(varying) else 0
 
 
+def with_fixed_signs(columns: np.ndarray) -> np.ndarray:
+    """An eigenvector's sign is arbitrary. As in scikit-learn, make its largest entry positive."""
+    return columns * np.sign(columns[np.abs(columns).argmax(axis=0), range(columns.shape[1])])
+
+
 def _principal_components(
     step: Step, values: np.ndarray, vectors: np.ndarray, moments: Moments, noise: np.ndarray
 ) -> Affine:
@@ -133,9 +138,7 @@ def _principal_components(
         unseen = floor**-power if floor else 0  # The factor of the directions with no variance.
         left, right, mean = vectors * (factors - unseen), vectors.T, moments.mean
         return Affine(np.full_like(mean, unseen), left, right, -mean * unseen - mean @ left @ right)
-    # An eigenvector's sign is arbitrary. As in scikit-learn, its largest entry is made positive.
-    kept = (vectors * factors)[:, :k]
-    kept = kept * np.sign(kept[np.abs(kept).argmax(axis=0), range(kept.shape[1])])
+    kept = with_fixed_signs((vectors * factors)[:, :k])
     kept = np.pad(kept, [(0, 0), (0, k - kept.shape[1])])
     return Affine(np.empty(0), kept, np.eye(k), -moments.mean @ kept)
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 from ppce.data.corpora import Corpus, find_corpus
@@ -13,6 +14,7 @@ from ppce.embeddings.sentences.embedder import checked_texts
 from ppce.embeddings.sentences.plan import FEWEST_TEXTS
 from ppce.embeddings.words.reservoirs import Reservoirs, offer_to_one
 from ppce.embeddings.words.segmentation import language_code
+from ppce.models.texts import text_blocks
 from ppce.support.errors import InputError, check_integer
 from ppce.support.files import json_sha256
 
@@ -50,9 +52,7 @@ def sentences_of(
 def _as_lines(texts: Iterable[str], language: str) -> Iterator[str]:
     """Each text is read as a line of a file is."""
     code = language_code(language)
-    for text in texts:
-        if not isinstance(text, str):
-            raise InputError(f"Each text must be a string, and one is {str(text)[:60]!r}.")
+    for text in chain.from_iterable(text_blocks(texts)):
         yield from whole_or_split(text, code)
 
 

@@ -1,7 +1,6 @@
 """A static model: a tokenizer, and a row for each of its pieces."""
 
 from collections.abc import Iterable
-from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -16,8 +15,9 @@ from tokenizers.pre_tokenizers import BertPreTokenizer
 
 from ppce.embeddings.sentences.embedder import checked_texts
 from ppce.embeddings.static import export
+from ppce.models.texts import text_blocks
 from ppce.postprocess.stages import ROUNDINGS, unit_rows
-from ppce.support.errors import InputError, unknown
+from ppce.support.errors import unknown
 from ppce.support.files import PathLike
 
 _ROLES = ("text", "query", "document")
@@ -98,14 +98,12 @@ class StaticEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
 def piece_counts(tokenizer: Tokenizer, texts: Iterable[str]) -> sparse.csr_array:
     """(texts, pieces): how often each text has each piece."""
-    remaining, added = iter(checked_texts(texts)), tokenizer.get_added_tokens_decoder().values()
+    added = tokenizer.get_added_tokens_decoder().values()
     parts_at_spaces = isinstance(tokenizer.pre_tokenizer, BertPreTokenizer) and not any(
         " " in token.content for token in added
     )
     blocks = [_ones([], [0], tokenizer.get_vocab_size())]
-    while block := list(islice(remaining, _TEXTS_AT_ONCE)):
-        if odd := [str(text)[:60] for text in block if not isinstance(text, str)]:
-            raise InputError(f"Each text must be a string, and one is {odd[0]!r}.")
+    for block in text_blocks(checked_texts(texts), _TEXTS_AT_ONCE):
         if parts_at_spaces:  # Then each distinct word is tokenised once, which is much faster.
             words = pc.split_pattern(pa.array(block, pa.large_string()), " ")
             coded = words.flatten().dictionary_encode()

@@ -9,6 +9,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.utils import gen_batches
 from threadpoolctl import threadpool_limits
 
+from ppce.postprocess.fitting import with_fixed_signs
 from ppce.postprocess.stages import unit_rows
 from ppce.support.parallel import cores
 
@@ -30,9 +31,7 @@ def main_directions(targets: np.ndarray, rows: np.ndarray, count: int) -> np.nda
     units = unit_rows(rows)
     scatter = targets.T @ targets + units.T @ units * (_WEIGHT_OF_VOCABULARY / len(rows))
     directions = np.linalg.eigh(scatter.astype(np.float64))[1][:, ::-1][:, :count]
-    # An eigenvector's sign is arbitrary. As in scikit-learn, its largest entry is made positive.
-    largest = directions[np.abs(directions).argmax(axis=0), range(directions.shape[1])]
-    return (directions * np.sign(largest)).astype(np.float32)
+    return with_fixed_signs(directions).astype(np.float32)
 
 
 def refitted(rows: np.ndarray, counts: sparse.csr_array, targets: np.ndarray) -> np.ndarray:
@@ -53,7 +52,7 @@ def refitted(rows: np.ndarray, counts: sparse.csr_array, targets: np.ndarray) ->
     scales = np.divide(typical, lengths, where=is_read, out=np.zeros_like(lengths))
     seen = np.flatnonzero(counts.sum(axis=0))
     A, E = (sparse.diags_array(scales) @ counts)[:, seen].tocsr(), rows / typical
-    # A wild model may start with no likeness to its targets, which must not make them huge.
+    # The floor keeps the targets from becoming huge where the first rows hardly resemble them.
     length = 1 / max(cosines[is_read].mean(), 0.5)
 
     solve = _ridge_solver(A)
