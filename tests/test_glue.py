@@ -102,6 +102,40 @@ def test_missing_words_are_treated_alike_by_every_method(tmp_path):
     assert data.coverage(embeddings) == pytest.approx(5 / 6)
 
 
+def test_jiants_rule_draws_a_vector_for_each_missing_word_and_mark(tmp_path):
+    task = task_from(tmp_path, "SST-2", "sentence\tlabel\nThe cat, the dog.\t1\nthe cat\t0\n")
+    data = TokenisedTask(task.data, vocabulary_size=3)
+    known = np.random.default_rng(0).normal(50, 9, (2, 4000))
+    embeddings = ppce.Embeddings.from_vectors(["cat", "the"], known)
+    raw, zscored = (
+        data.jiant_vectors(embeddings, embeddings.vectors(method=method), seed=1)
+        for method in ("raw", "zscore")
+    )
+    np.testing.assert_allclose(raw[:2], known[::-1], rtol=1e-6)
+    # The comma, any other word, the start and the end: alike for every method, and unrelated.
+    np.testing.assert_array_equal(raw[2:], zscored[2:])
+    np.testing.assert_allclose(raw[2:] @ raw[2:].T / 4000, np.eye(4), atol=0.08)
+    assert data.padded(0, np.array([1, 0]), marked=True).tolist() == [
+        [4, 0, 1, 5, -1, -1, -1, -1],
+        [4, 0, 1, 2, 0, 3, 3, 5],
+    ]
+
+
+def test_a_cap_keeps_a_random_sample_of_the_training_set_and_all_of_test(tmp_path):
+    folder = tiny.save_glue(tmp_path, rows=200)[:1]
+    (whole,), (roomy,) = (read_glue(folder, training_rows=rows) for rows in (None, 200))
+    assert whole.examples.equals(roomy.examples)
+    (one,), (other,) = (read_glue(folder, training_rows=50, seed=seed) for seed in (0, 1))
+    assert one.examples["split"].value_counts().to_dict() == {"test": 200, "train": 45, "dev": 5}
+    assert one.part == "50 of its 67,349 training examples and 200 of its 872 test examples"
+    assert scored(one) == scored(whole)
+    kept = [set(task.examples.query("split != 'test'")["text1"]) for task in (one, other, whole)]
+    assert kept[0] != kept[1]
+    assert kept[0] | kept[1] <= kept[2]
+    with pytest.raises(ValueError, match="training_rows"):
+        read_glue(folder, training_rows=3)
+
+
 @pytest.mark.parametrize("attention", [False, True])
 def test_padding_changes_no_output(attention):
     model = SentenceClassifier(5, 3, pair=True, hidden_size=6, attention=attention).eval()
@@ -162,17 +196,18 @@ def test_the_cost_counts_the_weights_that_every_word_passes(attention):
     assert memory == pytest.approx(BYTES_PER_WEIGHT * weights, rel=0.01)
 
 
-def classify(task, method="raw", seed=0, epochs=12, name="static"):
+def classify(task, method="raw", seed=0, epochs=12, name="static", **more):
     vectors = np.random.default_rng(0).normal(size=(len(tiny.WORDS), 16))
     embeddings = ppce.Embeddings.from_vectors(tiny.WORDS, vectors, name=name)
     small = GlueClassifier(hidden_size=24, lstm_layers=1, epochs=epochs, learning_rate=0.01)
-    return small.train(task, embeddings, method=method, seed=seed)
+    return replace(small, **more).train(task, embeddings, method=method, seed=seed)
 
 
 def test_it_learns_planted_tasks_and_not_shuffled_labels(tmp_path):
     sentiment, similarity = read_glue(tiny.save_glue(tmp_path, rows=400))
     for task, least in ((sentiment, 0.95), (similarity, 0.5)):
         assert classify(task).scores(resamples=0)[0]["value"] > least
+    assert classify(sentiment, missing="jiant", learning_rate=0.003).correct.mean() > 0.95
     shuffled = replace(
         sentiment.data, labels=np.random.default_rng(0).permutation(sentiment.labels)
     )

@@ -50,4 +50,4 @@ def test_the_neurons_pages_show_a_users_words_only_if_asked(asked, tiny_model, t
 @pytest.mark.slow
 def test_glue_with_no_method_to_compare_makes_no_test(tiny_model, corpus, tmp_path):
     given = lexical.glue(tmp_path, tiny_model, None, corpus) | {"methods": "raw"}
-    assert set(results_of("05", tmp_path, **given)["metric"]) == {"accuracy", "corr"}
+    assert "against-raw" not in set(results_of("05", tmp_path, **given)["variant"])

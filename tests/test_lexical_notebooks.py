@@ -118,10 +118,15 @@ def test_glue_runs_to_its_end(tiny_model, corpus, tmp_path):
     assert (done.returncode, done.stderr) == (0, "")
     results = read_results(next(tmp_path.glob("outputs/05*/results.csv")))
     assert results["metric"].value_counts().to_dict() == {
-        "accuracy": 16,
+        "accuracy": 17,
         "corr": 16,
-        "p": 8,
+        "p": 16,
         "p_holm": 8,
     }
     assert results["partial"].all()
-    assert "sst2 was trained on 54 of" in (tmp_path / "outputs/report.html").read_text()
+    page = (tmp_path / "outputs/report.html").read_text()
+    assert "SST-2 has 60 of its 67,349 training examples" in page
+    labels = [pd.read_csv(f"{tmp_path}/SST-2/{one}.tsv", sep="\t") for one in ("train", "dev")]
+    share = (labels[1]["label"] == labels[0]["label"].mode()[0]).mean()
+    assert results.query("variant == 'majority'")["value"].item() == pytest.approx(share)
+    assert f"always guessing the commonest label, which scores {share:.3f}" in page

@@ -41,11 +41,12 @@ _TEXT_COLUMNS = [
 _LABEL_COLUMNS = ("label", "quality", "score", "gold_label")
 
 
-def read_task(task: str, *, seed: int = 0) -> LabelledData:
+def read_task(task: str, *, seed: int = 0, training_rows: int | None = None) -> LabelledData:
     """By name, or by a folder that is named after it. STS-B's labels are scaled to [0, 1].
 
     GLUE's test labels are secret. So, as in the paper, a tenth of its training set, drawn by
-    `seed`, is the split "dev", and its dev set is the split "test".
+    `seed`, is the split "dev", and its dev set is the split "test". A training set of more than
+    `training_rows` is first cut to a random sample of that size.
     """
     path = Path(task).expanduser()
     name = re.sub(r"[-_ ]", "", path.name.lower())
@@ -58,17 +59,28 @@ def read_task(task: str, *, seed: int = 0) -> LabelledData:
     (train, train_labels), (test, test_labels) = (_read(file, name, classes) for file in files)
     if len(train) < 2:
         raise InputError(f"{files[0]} has too few rows to train on. Check that it is whole.")
-    held_out = np.random.default_rng(seed).permutation(len(train)) < DEV_SHARE * len(train)
+    ranks = np.random.default_rng(seed).permutation(len(train))
+    kept = np.flatnonzero(ranks < (training_rows or len(train)))
+    train, train_labels = [train[row] for row in kept], [train_labels[row] for row in kept]
+    held_out = ranks[kept] < DEV_SHARE * len(train)
     return LabelledData(
         name,
         "text" if name == "sst2" else "pair",
         train + test,
         np.array(train_labels + test_labels, object if classes else float),
         np.append(np.where(held_out, "dev", "train"), ["test"] * len(test)).astype(object),
-        partial=len(train) < train_rows or len(test) < test_rows,
+        partial=len(train) < max(train_rows, len(ranks)) or len(test) < test_rows,
         class_order=classes,
         checksums={file.name: file_sha256(file) for file in files},
     )
+
+
+def why_partial(data: LabelledData) -> str:
+    """For a task that `read_task` marked as partial: how much of it there is."""
+    (train_rows, test_rows, _), tested = _TASKS[data.name], int((data.split == "test").sum())
+    parts = [f"{len(data.split) - tested:,} of its {train_rows:,} training examples"]
+    parts += [f"{tested:,} of its {test_rows:,} test examples"] * (tested < test_rows)
+    return " and ".join(parts)
 
 
 def example() -> LabelledData:

@@ -19,10 +19,15 @@ class BiLSTM(nn.Module):
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, states: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
-        places = torch.arange(mask.shape[1], device=mask.device)
-        mirror = torch.where(mask, mask.sum(dim=1, keepdim=True) - 1 - places, places)[..., None]
+        places = torch.arange(mask.numel(), device=mask.device).view_as(mask)
+        first, last = places[:, :1], places[:, :1] + mask.sum(dim=1, keepdim=True) - 1
+        mirror = torch.where(mask, first + last - places, places).flatten()
+
+        def mirrored(words: torch.Tensor) -> torch.Tensor:
+            return words.flatten(0, 1).index_select(0, mirror).view_as(words)
+
         for rightward, leftward in zip(self.rightward, self.leftward, strict=True):
-            backwards = leftward(states.take_along_dim(mirror, 1))[0].take_along_dim(mirror, 1)
+            backwards = mirrored(leftward(mirrored(states))[0])
             states = self.dropout(torch.cat([rightward(states)[0], backwards], dim=-1))
         return states
 

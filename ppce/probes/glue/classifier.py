@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from ppce.postprocess.methods import Method
 from ppce.probes.glue.tasks import TokenisedTask
 from ppce.probes.training.schedule import BYTES_PER_WEIGHT, Schedule
 from ppce.probes.training.trainer import train
+from ppce.support.errors import unknown
 
 # Enough for p to reach 0.005 after a correction for 13 layers by 4 methods. It is fixed, so that
 # a p-value is the same however a grid is cut into runs.
@@ -36,6 +37,12 @@ class Predictions:
     def correct(self) -> np.ndarray:
         """Whether each test example's class is right."""
         return self.values == self.task.targets[self.task.rows("test")]
+
+    @property
+    def majority(self) -> np.ndarray:
+        """As `correct`, for a classifier that always guesses the commonest training label."""
+        train, test = (self.task.targets[self.task.rows(split)] for split in ("train", "test"))
+        return test == np.bincount(train).argmax()
 
     def scores(self, *, resamples: int = 1000) -> list[dict[str, Any]]:
         """Two rows of results: the test score with its 95% interval, and the dev score."""
@@ -70,7 +77,7 @@ def _score(gold: np.ndarray, predicted: np.ndarray) -> float:
 
 @dataclass(frozen=True, kw_only=True)
 class GlueClassifier:
-    """A BiLSTM over frozen word embeddings, trained as in jiant. The defaults are the paper's.
+    """A BiLSTM over frozen word embeddings, trained as in jiant. The sizes are the paper's.
 
     Attributes:
         hidden_size: The units in each direction. The BiLSTM after attention has half as many.
@@ -78,6 +85,9 @@ class GlueClassifier:
         attention: Whether each sentence of a pair attends to the other.
         epochs: The most passes over the training split. It stops sooner once dev stalls.
         learning_rate: Adam's at the start. It is halved whenever dev stalls.
+        missing: What a word with no vector gets. The "mean" vector moves with the method, so it
+            suits all alike. "jiant", the paper's toolkit, draws a vector from N(0, 1) for each such
+            word, and for a start and an end token. That scale suits z-scored vectors best.
 
     Example:
         >>> classifier = GlueClassifier(hidden_size=128, lstm_layers=1, epochs=4)
@@ -90,6 +100,11 @@ class GlueClassifier:
     attention: bool = True
     epochs: int = 1000
     learning_rate: float = 1e-4
+    missing: Literal["mean", "jiant"] = "mean"
+
+    def __post_init__(self) -> None:
+        if self.missing not in ("mean", "jiant"):
+            raise unknown("missing", self.missing, ["mean", "jiant"])
 
     def train(
         self,
@@ -105,11 +120,11 @@ class GlueClassifier:
         """Train on one of `read_glue`'s tasks, with `embeddings.vectors(layer, method, fit_on)`.
 
         The result is cached, and an interrupted training goes on from where it stopped. `seed`
-        decides the first weights, the batches and the dropout.
+        decides the first weights, the batches, the dropout and any vectors that are drawn.
         """
         of_layer = one_layer(embeddings, layer)
         labels = np.asarray(task.targets, np.int64 if task.classes else np.float32)
-        lengths = task.lengths.max(axis=0)
+        lengths, as_in_jiant = task.lengths.max(axis=0), self.missing == "jiant"
         # Like lengths are scored together, which spares padding.
         dev, test = (
             rows[np.argsort(lengths[rows], kind="stable")] for rows in map(task.rows, SPLITS[1:])
@@ -119,7 +134,10 @@ class GlueClassifier:
         # vectors that those give differ in their last bits with the number of threads.
         @cache
         def vectors() -> np.ndarray:
-            return task.input_vectors(of_layer, of_layer.vectors(method=method, fit_on=fit_on))
+            known = of_layer.vectors(method=method, fit_on=fit_on)
+            if as_in_jiant:
+                return task.jiant_vectors(of_layer, known, seed)
+            return task.input_vectors(of_layer, known)
 
         def build() -> Any:
             from ppce.probes.glue.bilstm import SentenceClassifier
@@ -134,7 +152,7 @@ class GlueClassifier:
             )
 
         def batch(some: np.ndarray) -> list[np.ndarray]:
-            texts = [task.padded(column, some) for column in range(len(task.lengths))]
+            texts = [task.padded(n, some, marked=as_in_jiant) for n in range(len(task.lengths))]
             return [*(vectors()[w] for w in texts), *(w >= 0 for w in texts), labels[some]]
 
         def guesses(outputs: np.ndarray, rows: np.ndarray) -> np.ndarray:

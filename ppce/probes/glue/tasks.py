@@ -8,12 +8,14 @@ import pandas as pd
 
 from ppce.cache import cached
 from ppce.data.formats.text import clean, lookup_key
-from ppce.data.glue import read_task
+from ppce.data.glue import read_task, why_partial
 from ppce.data.labelled import LabelledData, checked
 from ppce.embeddings.words.segmentation import Moses
 from ppce.embeddings.words.word_embeddings import Embeddings
 from ppce.probes.training.task import Task
-from ppce.support.errors import check_distinct_tasks
+from ppce.support.errors import check_distinct_tasks, check_integer
+
+_FEWEST_TRAINING_ROWS = 20  # A tenth of them is the dev split.
 
 
 class TokenisedTask(Task):
@@ -49,23 +51,38 @@ class TokenisedTask(Task):
         """Places in the test split that count each example once, however often it is repeated."""
         return np.unique(self.test_groups, return_index=True)[1]
 
-    def padded(self, column: int, examples: np.ndarray) -> np.ndarray:
-        """(examples, the longest one's words), with -1 after a text's end."""
+    @property
+    def part(self) -> str:
+        """How many of its examples a partial task has, in words."""
+        return why_partial(self.data)
+
+    def padded(self, column: int, examples: np.ndarray, *, marked: bool = False) -> np.ndarray:
+        """(examples, the longest one's words), with -1 after a text's end.
+
+        If `marked`, a text stands between a start and an end token: two and three past the
+        vocabulary's end.
+        """
         starts, lengths = self._starts[column, examples, None], self.lengths[column, examples, None]
-        places = np.arange(lengths.max())
-        return np.where(places < lengths, self.words.take(starts + places, mode="clip"), -1)
+        places = np.arange(-marked, lengths.max() + marked)
+        words = np.where(places < lengths, self.words.take(starts + places, mode="clip"), -1)
+        if marked:
+            words[:, 0] = len(self.vocabulary) + 1
+            words[places == lengths] = len(self.vocabulary) + 2
+        return words
 
     def _rows_in(self, embeddings: Embeddings) -> np.ndarray:
         return np.append(embeddings.rows(self.vocabulary), -1)
 
     def input_vectors(self, embeddings: Embeddings, vectors: np.ndarray) -> np.ndarray:
-        """(vocabulary + 1, dim). A word with no vector gets the mean of those with one.
-
-        The mean moves with the method, so it suits all alike. jiant's N(0, 1) rows would suit
-        z-scored vectors alone.
-        """
+        """(vocabulary + 1, dim). A word with no vector gets the mean of those with one."""
         mean = vectors.mean(axis=0, dtype=np.float64).astype(np.float32)
         return np.vstack([vectors, mean])[self._rows_in(embeddings)]
+
+    def jiant_vectors(self, embeddings: Embeddings, vectors: np.ndarray, seed: int) -> np.ndarray:
+        """(vocabulary + 3, dim). Each word with no vector, and each mark, is drawn from N(0, 1)."""
+        rows = np.append(self._rows_in(embeddings), [-1, -1])
+        drawn = np.random.default_rng(seed).standard_normal((len(rows), embeddings.dim), np.float32)
+        return np.where(rows[:, None] >= 0, vectors[rows], drawn)
 
     def coverage(self, embeddings: Embeddings) -> float:
         """The share of the task's tokens that have a vector."""
@@ -90,6 +107,7 @@ def read_glue(
     tasks: Iterable[str],
     *,
     seed: int = 0,
+    training_rows: int | None = None,
     vocabulary_size: int = 30_000,
     max_length: int = 150,
     case_sensitive: bool = False,
@@ -99,6 +117,8 @@ def read_glue(
     Args:
         tasks: Any of sst2, mnli, qnli, rte, mrpc and stsb, or folders that are named after them.
         seed: Draws the tenth of each training set that becomes its dev split.
+        training_rows: A larger training set is cut to a random sample of this size, which `seed`
+            draws too. The dev split is a tenth of the sample.
         vocabulary_size: How many of a task's commonest Moses tokens, over all its splits, to keep.
         max_length: The tokens kept of each text.
         case_sensitive: Whether "Bank" and "bank" are two words.
@@ -111,7 +131,9 @@ def read_glue(
         >>> lexicon = Lexicon(mrpc.vocabulary, "wikipedia", {"max_contexts": 1})
         >>> embeddings = lexicon.extract(LazyEncoder("bert-base-cased", layers=[8]))
     """
-    found = [checked(read_task(str(task), seed=seed)) for task in tasks]
+    if training_rows is not None:
+        check_integer("training_rows", training_rows, minimum=_FEWEST_TRAINING_ROWS)
+    found = [checked(read_task(str(one), seed=seed, training_rows=training_rows)) for one in tasks]
     check_distinct_tasks(data.name for data in found)
     return [
         TokenisedTask(
