@@ -14,7 +14,7 @@ run: .venv/installed
 test: MARKED = not slow
 test-slow: MARKED = slow
 test test-slow: .venv/installed
-	$(BIN)/pip install --quiet --no-deps neurox==1.0.9 minicons==0.3.39 wonderwords model2vec==0.13.0 model2vec-rs==0.6.1  # Peers, without their pins.
+	$(BIN)/pip install --quiet --no-deps neurox==1.0.9 minicons==0.3.39 wonderwords model2vec==0.13.0 model2vec-rs==0.6.1 optimum-intel==2.4.0 optimum==2.3.1 openvino==2026.4.1  # Peers, without their pins.
 	$(BIN)/pytest -m "$(MARKED)" --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/installed

@@ -8,6 +8,7 @@ import time
 import nbformat
 
 from ppce.cli.execute import execute
+from ppce.cli.kernel_process import Kernels
 from ppce.cli.notebooks import find_notebook
 from ppce.cli.parameters import assign_parameters
 from ppce.evaluation.results import read_results
@@ -42,7 +43,8 @@ def results_of(name, out, **parameters):
     """As `ppce run` does it, but without the seconds that its start and its report take."""
     notebook = find_notebook(str(name))
     (typed,) = assign_parameters([notebook], {key: str(one) for key, one in parameters.items()})
-    return read_results(execute(notebook, typed, out) / "results.csv")
+    with Kernels() as kernels:
+        return read_results(execute(notebook, typed, out, kernels) / "results.csv")
 
 
 def own_notebook(folder, *cells, name="mine"):

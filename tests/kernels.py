@@ -1,11 +1,12 @@
 """A live kernel, driven as JupyterLab drives one."""
 
+import os
+import sys
 from contextlib import contextmanager
 from tempfile import TemporaryDirectory
 
 from jupyter_client import KernelManager
-
-from ppce.cli.execute import kernel_options
+from jupyter_client.kernelspec import KernelSpec
 
 
 class Kernel:
@@ -53,9 +54,12 @@ def as_text(output):
 @contextmanager
 def live_kernel(cwd, **environment):
     with TemporaryDirectory(dir="/tmp") as sockets:
-        spec, config = kernel_options(sockets, **environment)
-        manager = type("Manager", (KernelManager,), {"kernel_spec": spec})(config=config)
-        manager.start_kernel(cwd=str(cwd))
+        argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+        argv += ["--IPKernelApp.capture_fd_output=False", "--IPKernelApp.log_level=CRITICAL"]
+        own = type("Manager", (KernelManager,), {"kernel_spec": KernelSpec(argv=argv)})
+        manager = own(transport="ipc", ip=f"{sockets}/k")
+        variables = os.environ | {name: str(value) for name, value in environment.items()}
+        manager.start_kernel(cwd=str(cwd), env=variables)
         kernel = Kernel(manager)
         try:
             yield kernel

@@ -1,5 +1,6 @@
 """The command line and the notebooks, through papermill and real kernels."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -7,10 +8,12 @@ from pathlib import Path
 
 import nbformat
 import pandas as pd
+import psutil
 import pytest
 
 from ppce.cli import notebooks, pages
 from ppce.cli.execute import execute
+from ppce.cli.kernel_process import Kernels
 from ppce.evaluation.results import read_results
 from ppce.notebook import folders
 from ppce.support.errors import InputError
@@ -129,8 +132,8 @@ def test_a_folder_that_is_no_run_or_a_newer_one_is_refused_before_any_work(tmp_p
     for name, content in {"notes.txt": "mine", "run.json": '{"format_version": 99}'}.items():
         (file := tmp_path / name.partition(".")[0] / name).parent.mkdir()
         file.write_text(content)
-        with pytest.raises(InputError, match=file.parent.name):
-            execute(notebook, {}, tmp_path, name=file.parent.name)
+        with pytest.raises(InputError, match=file.parent.name), Kernels() as kernels:
+            execute(notebook, {}, tmp_path, kernels, name=file.parent.name)
         assert file.read_text() == content
 
 
@@ -219,3 +222,37 @@ def test_neurons_give_the_same_from_exported_activations(tiny_model, tmp_path):
         ["method", "train_seed"]
     )["value"]
     assert shares.sum().tolist() == pytest.approx([1] * 4)
+
+
+def test_the_links_to_the_manual_work_in_a_copy_and_in_its_runs(tmp_path):
+    def targets(file):
+        return [
+            file.parent / one for one in re.findall(r"\]\((?!http|#)([^)#]+)", file.read_text())
+        ]
+
+    project, elsewhere = tmp_path / "project", tmp_path / "scratch"
+    assert command("init", project, cwd=tmp_path).returncode == 0
+    mine = own_notebook(project / "notebooks", "size = 1")
+    node = nbformat.read(mine, 4)
+    node.cells.append(nbformat.v4.new_markdown_cell("See [the methods](../docs/methods.md#glue)."))
+    nbformat.write(node, mine)
+    for out in (project / "outputs/first", elsewhere):
+        assert command("run", "mine", "--out", out, cwd=project).returncode == 0
+    files = [*project.rglob("*.md"), *project.rglob("*.ipynb"), *elsewhere.rglob("*.ipynb")]
+    links = [link for file in files for link in targets(file)]
+    assert len(links) > 100
+    assert [link for link in links if not link.exists()] == []
+    assert (
+        "(../../../docs/methods.md#glue)"
+        in next(project.glob("outputs/*/mine*/*.ipynb")).read_text()
+    )
+    assert "the methods (docs/methods.md)" in next(elsewhere.glob("mine*/*.ipynb")).read_text()
+
+
+def test_a_waiting_kernel_ends_with_a_command_that_fails():
+    with pytest.raises(KeyError), Kernels(2):
+        waiting = [
+            one for one in psutil.Process().children() if "kernel_process" in one.cmdline()[-1]
+        ]
+        raise KeyError
+    assert [one.is_running() for one in waiting] == [False]

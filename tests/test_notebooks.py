@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 import ppce
+from ppce.cli.kernel_process import Kernels
 from ppce.cli.notebooks import SUMMARY, find_notebook, shipped_folder
 from ppce.cli.parameters import assign_parameters
 from ppce.cli.report import write_report
@@ -193,7 +194,7 @@ def test_exploring_the_methods(kernel, live, tiny_model, tmp_path):
     for word in ("cat", "dog"):
         assert again(bool, word=word).splitlines()[-1].startswith("Saved")
     (finding,) = read_record(live("03_normalization").run)["findings"]
-    page = write_report(tmp_path / "outputs").read_text()
+    page = write_report(tmp_path / "outputs", Kernels()).read_text()
     assert html.unescape(page).count(finding["text"][-70:]) == 1
 
 
@@ -306,3 +307,7 @@ def test_benchmark(live):
         value = rows.set_index(["metric", "variant"])["value"]
         rates = value["per_second"]
         assert value["speedup", ""] == pytest.approx(rates[""] / rates.drop("").max())
+    rates = results.query("task == 'embedder'").set_index(["metric", "variant"])["value"]
+    theirs = rates["per_second"][["sentence-transformers", "OpenVINO"]]
+    assert rates["speedup", ""] == pytest.approx(rates["per_second", "ppce"] / theirs.max())
+    assert (results.query("task == 'bfloat16' and metric == 'error'")["value"] < 0.02).sum() == 2

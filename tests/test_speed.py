@@ -98,3 +98,10 @@ def test_helpers_end_when_their_parent_is_killed(tmp_path):
         return True
 
     assert until(has_ended, seconds=20)
+
+
+def test_openvino_gives_our_vectors_in_float32(tiny_model):
+    pytest.importorskip("openvino", reason=f"needs the peer: {peers.INSTALL_OPENVINO}")
+    texts, model = tiny.sentences(20), str(tiny_model("bert"))
+    ours = ppce.Embedder(model, device="cpu").encode(texts)
+    np.testing.assert_allclose(peers.on_openvino(model).encode(texts), ours, atol=1e-4)

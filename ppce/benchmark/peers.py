@@ -1,9 +1,11 @@
 """Other tools, made to give what `Encoder.encode` and `extract` give, so that all can be timed."""
 
 import io
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import redirect_stderr, redirect_stdout
 from importlib import import_module
+from importlib.util import find_spec
 from itertools import accumulate
 
 import numpy as np
@@ -15,6 +17,8 @@ from ppce.support.errors import InputError, first_line
 
 # Without their dependencies, whose pins are not ours.
 INSTALL = "pip install --no-deps neurox==1.0.9 minicons==0.3.39 wonderwords"
+# This also leaves out OpenVINO's telemetry.
+INSTALL_OPENVINO = "pip install --no-deps optimum-intel==2.4.0 optimum==2.3.1 openvino==2026.4.1"
 _NEUROX, _MINICONS = "neurox.data.extraction.transformers_extractor", "minicons.cwe"
 _MINICONS_BATCH = 32
 
@@ -94,8 +98,19 @@ class Minicons(Peer):
         return np.asarray(owns / owns.sum(axis=1, keepdims=True).clip(1), dtype=np.float32)
 
 
-def sentence_transformer(model: str, device: object) -> object:
-    return import_module("sentence_transformers").SentenceTransformer(model, device=str(device))
+def sentence_transformer(model: str, device: object, **options: object) -> object:
+    library = import_module("sentence_transformers")
+    return library.SentenceTransformer(model, device=str(device), **options)
+
+
+def on_openvino(model: str) -> object | None:
+    """That library's model on its fastest back end for a CPU, in float32, if it is installed."""
+    if not (find_spec("openvino") and find_spec("optimum")):
+        return None
+    # Left alone, it takes bfloat16 on a processor that has it.
+    options = {"export": True, "ov_config": {"INFERENCE_PRECISION_HINT": "f32"}}
+    with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
+        return sentence_transformer(model, "cpu", backend="openvino", model_kwargs=options)
 
 
 PEERS = {"NeuroX": NeuroX, "minicons": Minicons}

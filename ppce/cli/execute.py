@@ -1,12 +1,10 @@
 """Run a notebook through papermill, and leave a whole run folder or none."""
 
 import logging
-import sys
 import tempfile
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import nbformat
@@ -15,10 +13,12 @@ from jupyter_client.asynchronous import AsyncKernelClient
 from jupyter_client.channels import AsyncZMQSocketChannel
 from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import AsyncKernelManager
+from jupyter_client.provisioning import LocalProvisioner
 from nbclient.exceptions import DeadKernelError
 from traitlets.config import Config
 
-from ppce.cli import quiet_exit
+from ppce.cli.kernel_process import Kernels
+from ppce.cli.links import relinked
 from ppce.cli.notebooks import Notebook, read_notebook
 from ppce.cli.pages import notebook_page
 from ppce.cli.parameters import settings_of
@@ -30,12 +30,21 @@ from ppce.support.files import json_sha256, write_text
 from ppce.support.private_paths import without_paths
 
 _SECONDS_TO_START = 180  # A cluster's shared disk can be that slow.
+_KERNEL_OPTIONS = [
+    "--f={connection_file}",
+    f"--ext={own_modules.__name__}",
+    # Without this, ipykernel copies progress lines into the notebook as well.
+    "--IPKernelApp.capture_fd_output=False",
+    # A kernel that is shut down after an error may log its own interruption.
+    "--IPKernelApp.log_level=CRITICAL",
+]
 
 
 def execute(
     notebook: Notebook,
     parameters: Mapping[str, Any],
     out: Path,
+    kernels: Kernels,
     *,
     name: str | None = None,
     facts: Mapping[str, Any] | None = None,
@@ -45,7 +54,7 @@ def execute(
     folders.check_free(out / (name or folders.run_name(notebook.name, known)))
     failed = out / f"{name or notebook.name}.failed.ipynb"
     with ownership.staging_in(out) as staging:
-        execute_into(staging, notebook, parameters, keep_failed_as=failed)
+        execute_into(staging, notebook, parameters, kernels, keep_failed_as=failed)
         # A user's own notebook may record nothing, or set a parameter in a later cell.
         record = folders.read_record(staging) if (staging / folders.RECORD).exists() else {}
         recorded, hidden = record.get("parameters", {}), without_paths(known)
@@ -65,13 +74,21 @@ def execute(
 
 
 def execute_into(
-    staging: Path, notebook: Notebook, parameters: Mapping[str, Any], *, keep_failed_as: Path
+    staging: Path,
+    notebook: Notebook,
+    parameters: Mapping[str, Any],
+    kernels: Kernels,
+    *,
+    keep_failed_as: Path,
 ) -> None:
-    """Leave the executed notebook, its HTML and whatever it writes in `staging`."""
+    """Leave the executed notebook, its HTML and whatever it writes in `staging`.
+
+    They will end up in a folder beside `keep_failed_as`.
+    """
     executed = staging / notebook.path.name
     staging.mkdir(exist_ok=True)
     try:
-        _papermill(notebook, parameters, executed)
+        _papermill(notebook, parameters, executed, kernels)
     except papermill.PapermillExecutionError as error:
         cause = " ".join(error.evalue.split())
         # What the user can mend comes with no traceback, and a full disk is no fault of a cell.
@@ -84,8 +101,10 @@ def execute_into(
     except RuntimeError as error:  # How jupyter_client says that no kernel came up.
         raise RunFailedError(f"{notebook.name}: {error}. Check that ipykernel runs.") from error
     node = folders.for_readers(read_notebook(executed))
-    write_text(executed, nbformat.writes(node))
     write_text(executed.with_suffix(".html"), notebook_page(node, notebook.name, staging))
+    for cell in (cell for cell in node.cells if cell.cell_type == "markdown"):
+        cell.source = relinked(cell.source, written_in=notebook.path.parent, read_in=keep_failed_as)
+    write_text(executed, nbformat.writes(node))
     _keep_failure(None, keep_failed_as)
 
 
@@ -97,12 +116,28 @@ def _keep_failure(executed: Path | None, file: Path) -> None:
         ownership.publish(staging, file.parent, file.stem)
 
 
-def _papermill(notebook: Notebook, parameters: Mapping[str, Any], executed: Path) -> None:
+def _papermill(
+    notebook: Notebook, parameters: Mapping[str, Any], executed: Path, kernels: Kernels
+) -> None:
     # Its warnings about parameters rest on the reading that assign_parameters replaces.
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
-    environment = {folders.STAGING_VARIABLE: executed.parent, SESSION_VARIABLE: notebook.path}
+    variables = {folders.STAGING_VARIABLE: executed.parent, SESSION_VARIABLE: notebook.path}
+
+    class Provisioner(LocalProvisioner):
+        async def launch_kernel(self, cmd: list[str], **options: Any) -> Any:
+            self.process = kernels.take(cmd, {name: str(one) for name, one in variables.items()})
+            self.pid = self.pgid = self.process.pid
+            return self.connection_info
+
+    class Manager(AsyncKernelManager):
+        kernel_spec = KernelSpec(argv=_KERNEL_OPTIONS, language="python", display_name="ppce")
+        client_factory = _Client  # type: ignore[assignment]
+
+        def __init__(self, **options: Any) -> None:
+            super().__init__(**options)
+            self.provisioner = Provisioner(kernel_spec=self.kernel_spec, parent=self)
+
     with tempfile.TemporaryDirectory(dir="/tmp") as sockets:
-        spec, config = kernel_options(sockets, quiet_exit, own_modules, **environment)
         papermill.execute_notebook(
             read_notebook(notebook.path),
             # papermill reads braces in a path as a template.
@@ -111,27 +146,12 @@ def _papermill(notebook: Notebook, parameters: Mapping[str, Any], executed: Path
             kernel_name="python3",
             language="python",
             progress_bar=False,
+            request_save_on_cell_execute=False,
             start_timeout=_SECONDS_TO_START,
-            kernel_manager_class=manager_class(spec),
-            config=config,
+            kernel_manager_class=Manager,
+            # Unix sockets: kernels that start together would race for TCP ports.
+            config=Config({"KernelManager": {"transport": "ipc", "ip": f"{sockets}/k"}}),
         )
-
-
-def kernel_options(
-    sockets: str, *extensions: ModuleType, **environment: object
-) -> tuple[KernelSpec, Config]:
-    """For a kernel of this Python: a user's own python3 kernelspec may point at any environment."""
-    argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-    # Without this, ipykernel copies progress lines into the notebook as well.
-    argv.append("--IPKernelApp.capture_fd_output=False")
-    # A kernel that is shut down after an error may log its own interruption.
-    argv.append("--IPKernelApp.log_level=CRITICAL")
-    argv += [f"--ext={module.__name__}" for module in extensions]
-    # Unix sockets: kernels that start together would race for TCP ports.
-    config = Config({"KernelManager": {"transport": "ipc", "ip": f"{sockets}/k"}})
-    # Jupyter reads $ in a value as the start of another variable's name.
-    env = {name: str(value).replace("$", "$$") for name, value in environment.items()}
-    return KernelSpec(argv=argv, env=env, language="python", display_name="ppce"), config
 
 
 class _ShellChannel(AsyncZMQSocketChannel):
@@ -148,9 +168,3 @@ class _ShellChannel(AsyncZMQSocketChannel):
 
 class _Client(AsyncKernelClient):
     shell_channel_class = _ShellChannel  # type: ignore[assignment]
-
-
-def manager_class(spec: KernelSpec) -> type[AsyncKernelManager]:
-    return type(
-        "ThisPython", (AsyncKernelManager,), {"kernel_spec": spec, "client_factory": _Client}
-    )

@@ -10,8 +10,10 @@ from pathlib import Path
 import click
 
 import ppce
+from ppce.cli.kernel_process import Kernels
 from ppce.support.errors import InputError, RunFailedError
 
+_MAIN_JOB = ("01", "02", "03", "04")
 _out = click.option("--out", type=Path, default="outputs", metavar="DIR", show_default=True)
 _parameters = click.option(
     "-p",
@@ -63,9 +65,11 @@ def run(notebooks: Sequence[str], preset: str, parameters: list[list[str]], out:
 
     Name each by a word (lexical), a number (04) or a path. The default is 01 to 04.
     """
-    from ppce.cli.run_command import MAIN_JOB, run_job
+    names, given = notebooks or _MAIN_JOB, [*[["preset", preset]] * bool(preset), *parameters]
+    with Kernels(len(names) + 1) as kernels:
+        from ppce.cli.run_command import run_job
 
-    run_job(notebooks or MAIN_JOB, [*[["preset", preset]] * bool(preset), *parameters], out)
+        run_job(names, given, out, kernels)
 
 
 @commands.command()
@@ -76,10 +80,11 @@ def report(out: Path, parameters: list[list[str]]) -> None:
 
     With -p base bert-base-cased, it compares the other models with that one.
     """
-    from ppce.cli.notebooks import SUMMARY, shipped_folder
-    from ppce.cli.run_command import run_job
+    with Kernels() as kernels:
+        from ppce.cli.notebooks import SUMMARY, shipped_folder
+        from ppce.cli.run_command import run_job
 
-    run_job([str(shipped_folder() / f"{SUMMARY}.ipynb")], parameters, out)
+        run_job([str(shipped_folder() / f"{SUMMARY}.ipynb")], parameters, out, kernels)
 
 
 @commands.command()
@@ -204,7 +209,7 @@ def check_gpu(device: str) -> None:
 @commands.command()
 @click.argument("folder", type=Path, metavar="DIR")
 def init(folder: Path) -> None:
-    """Copy the notebooks to DIR/notebooks. Overwrites nothing."""
+    """Copy the notebooks and the manual into DIR. Overwrites nothing."""
     from ppce.cli.notebooks import copy_notebooks
 
     for path, is_new in copy_notebooks(folder):

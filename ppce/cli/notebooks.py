@@ -2,7 +2,6 @@
 
 import ast
 import re
-import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,9 +10,11 @@ from typing import Any
 
 import nbformat
 
+from ppce.cli.links import relinked
+from ppce.data.formats.text import read_text
 from ppce.notebook.settings import MODEL_OPTIONS, assignments
 from ppce.support.errors import InputError, first_line, unknown
-from ppce.support.files import existing_file, json_sha256, replacing
+from ppce.support.files import existing_file, json_sha256, write_text
 
 SUMMARY = "90_summary"
 
@@ -118,12 +119,12 @@ def _defaults(path: Path, source: str) -> Iterator[tuple[str, Any]]:
 
 
 def copy_notebooks(destination: Path) -> Iterator[tuple[Path, bool]]:
-    """Copy the shipped notebooks into destination/notebooks. Yields each, and whether it is new."""
-    source = shipped_folder()
-    for file in sorted([*source.glob("*.ipynb"), *source.glob("sweeps/*.yaml")]):
-        target = destination / "notebooks" / file.relative_to(source)
-        is_new = not target.exists()
-        if is_new:
-            with replacing(target) as temporary:
-                shutil.copyfile(file, temporary)
-        yield target, is_new
+    """Copy the notebooks and the manual that they link to. Yields each, and whether it is new."""
+    source = shipped_folder().parent
+    for pattern in ("notebooks/*.ipynb", "notebooks/sweeps/*.yaml", "docs/*.md"):
+        for file in sorted(source.glob(pattern)):
+            target, text = destination / file.relative_to(source), read_text(file)
+            if is_new := not target.exists():
+                here = {"written_in": target.parent, "read_in": target.parent}
+                write_text(target, relinked(text, **here) if file.suffix == ".md" else text)
+            yield target, is_new

@@ -5,13 +5,15 @@ import html
 import io
 import re
 import zipfile
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from bs4 import BeautifulSoup
 from jinja2 import Environment, PackageLoader
 from latex2mathml.converter import convert
-from nbconvert import HTMLExporter
+from markupsafe import Markup
+from nbconvert import TemplateExporter
+from nbconvert.filters import DataTypeFilter, Highlight2HTML
 from nbconvert.filters.markdown_mistune import IPythonRenderer, MarkdownWithMath
 from pygments.formatters import HtmlFormatter
 
@@ -22,6 +24,19 @@ from ppce.notebook.terms import glossary
 
 _FINDINGS_ON_A_SCREEN = 5
 _LARGEST_PLAIN_CSV, _LARGEST_ZIP = 1_000_000, 7_000_000
+_TEMPLATES = Environment(loader=PackageLoader("ppce.cli"), autoescape=True)
+# Of an output's forms, the first of these is shown. No script would run, so none is listed.
+_FORMATS = [
+    *("text/html", "text/markdown", "image/svg+xml", "text/latex"),
+    *("image/png", "image/jpeg", "text/plain"),
+]
+_NEXT_CELL = "<!-- cell -->"
+_CELLS = """{% extends "classic/base.html.j2" %}
+{% block any_cell %}<!-- cell -->{{ super() }}{% endblock %}
+{% block input_group %}
+<details class="code"><summary>Code</summary>{{ super() }}</details>
+{% endblock %}
+"""
 
 
 class _MathMLRenderer(IPythonRenderer):
@@ -54,27 +69,47 @@ def _markdown(source: str) -> str:
     return MarkdownWithMath(renderer=renderer).render(source)
 
 
+@cache
+def _exporter(code: bool) -> TemplateExporter:
+    """Not HTMLExporter, which takes longer to parse its own page again than to write it."""
+    shown = DataTypeFilter(display_data_priority=_FORMATS)
+    return TemplateExporter(
+        template_name="basic",
+        raw_template=_CELLS,
+        exclude_input=not code,
+        raw_mimetypes=["text/html", ""],
+        filters={
+            "markdown2html": _markdown,
+            "highlight_code": Highlight2HTML("ipython3"),
+            "filter_data_type": shown,
+        },
+    )
+
+
 def page(node: Any, title: str, *, code: bool, csv: Path | None = None, **top: Any) -> str:
     """Any code is folded. `top` goes above the notebook, and `csv` into the page as a download."""
-    exporter = HTMLExporter(
-        template_name="basic", exclude_input=not code, filters={"markdown2html": _markdown}
+    headings, contents = [title], list[tuple[str, str]]()
+
+    def taken_out(heading: re.Match[str]) -> str:
+        headings.append(Markup(heading[1]).striptags())
+        return ""
+
+    def numbered(heading: re.Match[str]) -> str:
+        contents.append((f"section-{len(contents) + 1}", Markup(heading[1]).striptags()))
+        return f'<h2 id="{contents[-1][0]}">{heading[1]}</h2>'
+
+    body = _exporter(code).from_notebook_node(node)[0]
+    body = re.sub(
+        "<h2.*?>(.*?)</h2>", numbered, re.sub("<h1.*?>(.*?)</h1>", taken_out, body, count=1)
     )
-    body = BeautifulSoup(exporter.from_notebook_node(node)[0], "html.parser")
-    for source in body.select("div.input"):
-        folded = source.wrap(body.new_tag("details", attrs={"class": "code"}))
-        folded.insert(0, body.new_tag("summary", string="Code"))
-    for number, section in enumerate(sections := body.select("h2"), start=1):
-        section["id"] = f"section-{number}"
-    heading = body.h1.extract().get_text() if body.h1 else title
-    cells = body.select("div.cell")
-    first = next((place for place, cell in enumerate(cells) if cell.h2), len(cells))
-    templates = Environment(loader=PackageLoader("ppce.cli"), autoescape=True)
-    return templates.get_template("page.html").render(
+    cells = body.split(_NEXT_CELL)
+    first = next((place for place, cell in enumerate(cells) if "<h2" in cell), len(cells))
+    return _TEMPLATES.get_template("page.html").render(
         title=title,
-        heading=heading,
-        opening="".join(map(str, cells[:first])),
-        rest="".join(map(str, cells[first:])),
-        contents=[(section["id"], section.get_text()) for section in sections],
+        heading=headings[-1],
+        opening="".join(cells[:first]),
+        rest="".join(cells[first:]),
+        contents=contents,
         csv=_attachment(csv) if csv and csv.exists() else None,
         code_css=HtmlFormatter().get_style_defs(".highlight"),
         **top,

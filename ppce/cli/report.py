@@ -7,6 +7,7 @@ from typing import Any
 
 from ppce.cache.store import holding
 from ppce.cli.execute import execute_into
+from ppce.cli.kernel_process import Kernels
 from ppce.cli.notebooks import SUMMARY, Notebook, find_notebook, read_notebook, shipped_folder
 from ppce.cli.pages import page
 from ppce.notebook.summary.collection import require_runs
@@ -23,7 +24,11 @@ def check_report(out: Path) -> None:
 
 
 def write_report(
-    out: Path, *, notebook: Notebook | None = None, parameters: Mapping[str, Any] | None = None
+    out: Path,
+    kernels: Kernels,
+    *,
+    notebook: Notebook | None = None,
+    parameters: Mapping[str, Any] | None = None,
 ) -> Path:
     """Also leaves report.csv and report.tex beside it, and the figures in 90_summary/."""
     require_runs(out)
@@ -33,7 +38,8 @@ def write_report(
         check_report(out)
         with ownership.staging_in(out) as staging:
             own, given = staging / notebook.name, {"runs": str(out), **(parameters or {})}
-            execute_into(own, notebook, given, keep_failed_as=out / f"{notebook.name}.failed.ipynb")
+            failed = out / f"{notebook.name}.failed.ipynb"
+            execute_into(own, notebook, given, kernels, keep_failed_as=failed)
             for file in own.glob("report.*"):
                 file.rename(staging / file.name)
             executed = _without_empty_sections(read_notebook(own / notebook.path.name))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ppce.cli.execute import execute
+from ppce.cli.kernel_process import Kernels
 from ppce.cli.notebooks import SUMMARY, find_notebook
 from ppce.cli.opening_cells import inputs_of
 from ppce.cli.parameters import assign_parameters
@@ -13,11 +14,12 @@ from ppce.cli.report import check_report, write_report
 from ppce.notebook import folders
 from ppce.support.errors import InputError
 
-MAIN_JOB = ("01", "02", "03", "04")
 _MOST_LINES_OF_FINDINGS = 9
 
 
-def run_job(names: Sequence[str], pairs: Sequence[Sequence[str]], out: Path) -> None:
+def run_job(
+    names: Sequence[str], pairs: Sequence[Sequence[str]], out: Path, kernels: Kernels
+) -> None:
     """`pairs` has the name and the value of each parameter."""
     given: dict[str, str] = {}
     for name, value in pairs:
@@ -36,14 +38,14 @@ def run_job(names: Sequence[str], pairs: Sequence[Sequence[str]], out: Path) -> 
             summary = {"notebook": notebook, "parameters": parameters}
             continue
         print(f"Running {notebook.name}", flush=True)
-        folder = execute(notebook, parameters, out)
+        folder = execute(notebook, parameters, out, kernels)
         record = folders.read_record(folder)
         print(f"  {folder} ({record['seconds']:.0f} s)", flush=True)
         lines.append(_main_finding(record))
     # Later notebooks build on earlier ones, so the earlier findings are left to the report.
     while sum(len(text.splitlines()) for text in lines) > _MOST_LINES_OF_FINDINGS:
         del lines[0]
-    print(*filter(None, lines), f"Report: {write_report(out, **summary)}", sep="\n")
+    print(*filter(None, lines), f"Report: {write_report(out, kernels, **summary)}", sep="\n")
 
 
 def _main_finding(record: dict[str, Any]) -> str:

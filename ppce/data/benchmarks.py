@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from ppce.cache import cached
 from ppce.data.catalogue import fetch_data_set
 from ppce.data.formats.benchmark_files import read_benchmark_file
 from ppce.data.formats.text import lower_case
@@ -32,7 +33,7 @@ _PUBLISHED = {
     "mturk771": 771,
 }
 NAMES = tuple(_PUBLISHED)
-EMBEDDED = ("ws353", "simlex999", "google")
+EMBEDDED: tuple[str, ...] = ("ws353", "simlex999", "google")
 # By the last column of the items.
 _KINDS = {"score": "similarity", "category": "analogy", "relation": "relations"}
 
@@ -101,7 +102,8 @@ def _own_or_name(entry: BenchmarkLike) -> Benchmark | str:
 
 def _published(name: str) -> Benchmark:
     files = fetch_data_set(name)
-    items = _read_semeval(files) if name == "semeval2012" else read_benchmark_file(files[0])
+    read = cached(read_benchmark_file, kind="contexts")  # Google's 19,544 rows take a second.
+    items = _read_semeval(files) if name == "semeval2012" else read(files[0])
     if name == "men":  # Its words end in their part of speech.
         items = items.replace(r"-[nvj]$", "", regex=True)
     is_partial = len(items.dropna()) < _PUBLISHED[name]

@@ -204,6 +204,7 @@ class Run:
             figure.supxlabel(note, x=0.995, ha="right", fontsize=7.5, color="#666666")
         png = plots.as_png(figure)
         (self.folder / f"{name}.png").write_bytes(png)
+        figure.set_layout_engine("none")  # The PDF keeps the layout that the PNG got.
         figure.savefig(self.folder / f"{name}.pdf")
         plt.close(figure)
         shape = {"width": round(100 * figure.get_figwidth()), "alt": caption}

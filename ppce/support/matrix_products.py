@@ -36,12 +36,19 @@ def linear(
 
     The weights are read as they are: a packed copy would be a little faster, but would double the
     memory and miss a user's edits to them. oneDNN's layer has no gradient.
-    Weights in bfloat16 make the product so too, unless the processor would emulate that.
+    Weights in bfloat16 make the product so too, unless the processor would emulate that. The result
+    is in float32 but for GELU's, which only the next product reads.
     """
-    if weight.dtype != x.dtype:
-        kind = weight.dtype if _HAS_BFLOAT16 else x.dtype
-        bias = bias if bias is None else bias.to(kind)
-        return linear(x.to(kind), weight.to(kind), bias, gelu).to(x.dtype)
+    if weight.dtype != torch.bfloat16:
+        return _product(x, weight, bias, gelu)
+    kind = weight.dtype if _HAS_BFLOAT16 else torch.float32
+    result = _product(x.to(kind), weight.to(kind), bias if bias is None else bias.to(kind), gelu)
+    return result if gelu else result.float()
+
+
+def _product(
+    x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None, gelu: str | None
+) -> torch.Tensor:
     if torch.is_grad_enabled() or not (suits(weight) and _HAS_AVX512 and has_onednn()):
         result = functional.linear(x, weight, bias)
         return torch.ops.aten.gelu_(result, approximate=gelu) if gelu else result

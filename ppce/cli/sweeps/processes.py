@@ -20,7 +20,7 @@ _THREAD_VARIABLES = [f"{name}_NUM_THREADS" for name in ("OMP", "MKL", "OPENBLAS"
 
 
 class Step(NamedTuple):
-    """`work` has the arguments of the worker's `do`."""
+    """`work` tells the worker what to do: a `run`, its `extraction` or, if empty, the report."""
 
     name: str
     work: dict[str, Any]

@@ -1,0 +1,76 @@
+"""A kernel's process, which starts before it is needed and imports its libraries meanwhile.
+
+It then reads its orders, one line of JSON, and becomes a kernel. If its input ends first, so does
+it. This module imports little, so that the first process starts before the caller's own imports.
+"""
+
+import atexit
+import gc
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from importlib import import_module
+
+# What every ppce notebook needs. None of them reads a variable that a notebook may want to set.
+_LIBRARIES = ("pandas", "matplotlib.pyplot", "sklearn.base", "seaborn", "nbformat")
+
+
+class Kernels:
+    """The processes for `count` kernels that run in turn. The next one is always waiting."""
+
+    def __init__(self, count: int = 1) -> None:
+        self._left, self._waiting = count, _start()
+
+    def __enter__(self) -> "Kernels":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._left:
+            self._waiting.kill()
+            self._waiting.communicate()
+
+    def take(self, options: Sequence[str], env: Mapping[str, str]) -> subprocess.Popen[bytes]:
+        """Make the waiting process a kernel, with ipykernel's options."""
+        process, self._left = self._waiting, self._left - 1
+        if self._left:
+            self._waiting = _start()
+        assert process.stdin
+        with suppress(BrokenPipeError), process.stdin as orders:  # Its death is noticed later.
+            orders.write(
+                json.dumps([options, {**env, "JPY_PARENT_PID": str(os.getpid())}]).encode()
+            )
+        return process
+
+
+def _start() -> subprocess.Popen[bytes]:
+    # This Python: a user's own python3 kernelspec may point at any environment.
+    command = [sys.executable, "-P", "-m", __name__]
+    # In a session of its own, as Ctrl-C is the caller's to handle.
+    return subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
+
+
+def _become_a_kernel() -> None:
+    gc.disable()  # Imports leave little garbage, and looking for it is a fifth of their time.
+    os.environ.setdefault("MPLBACKEND", "module://matplotlib_inline.backend_inline")
+    from ipykernel.kernelapp import IPKernelApp
+
+    for name in _LIBRARIES:
+        import_module(name)
+    gc.freeze()
+    gc.enable()
+    if orders := sys.stdin.read():
+        options, environment = json.loads(orders)
+        os.environ.update(environment)
+        app = IPKernelApp.instance(parent_handle=int(environment["JPY_PARENT_PID"]))
+        app.initialize(options)
+        # ipykernel closes its sockets while a thread may still use them, which on a busy machine
+        # prints a traceback. Exit handlers run last first, so this one precedes ipykernel's.
+        atexit.register(os.dup2, os.open(os.devnull, os.O_WRONLY), 2)
+        app.start()
+
+
+if __name__ == "__main__":
+    _become_a_kernel()
