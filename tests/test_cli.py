@@ -227,7 +227,8 @@ def test_neurons_give_the_same_from_exported_activations(tiny_model, tmp_path):
 def test_the_links_to_the_manual_work_in_a_copy_and_in_its_runs(tmp_path):
     def targets(file):
         return [
-            file.parent / one for one in re.findall(r"\]\((?!http|#)([^)#]+)", file.read_text())
+            file.parent / one
+            for one in re.findall(r"\]\((?!http)([^)#\s]*[./][^)#\s]+)", file.read_text())
         ]
 
     project, elsewhere = tmp_path / "project", tmp_path / "scratch"

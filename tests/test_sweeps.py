@@ -294,9 +294,10 @@ def test_each_worker_has_its_own_gpus(gpus, jobs, expected, tmp_path, monkeypatc
     def worker(command, *, env, **options):
         given.append(env["CUDA_VISIBLE_DEVICES"])
         all_at_once.wait()
-        return 0
+        return start(["true"])
 
-    monkeypatch.setattr(subprocess, "call", worker)
+    start = subprocess.Popen
+    monkeypatch.setattr(subprocess, "Popen", worker)
     steps = [Step("report", {})] * 2 * jobs
     assert run_steps(steps, tmp_path, jobs=jobs, threads=1, gpus=gpus)
     assert sorted(given[:jobs]) == sorted(given[jobs:]) == expected

@@ -14,15 +14,20 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib import import_module
 
-# What every ppce notebook needs. None of them reads a variable that a notebook may want to set.
-_LIBRARIES = ("pandas", "matplotlib.pyplot", "sklearn.base", "seaborn", "nbformat")
+# What most notebooks need. Not torch or the hub's client: a notebook may set their variables first.
+_IMPORTED = (
+    *("ppce.notebook.run", "ppce.postprocess.transformer"),
+    *("matplotlib.backends.backend_pdf", "fontTools.subset"),
+)
 
 
 class Kernels:
     """The processes for `count` kernels that run in turn. The next one is always waiting."""
 
     def __init__(self, count: int = 1) -> None:
-        self._left, self._waiting = count, _start()
+        self._left = count
+        if count:
+            self._waiting = _start()
 
     def __enter__(self) -> "Kernels":
         return self
@@ -40,9 +45,17 @@ class Kernels:
         assert process.stdin
         with suppress(BrokenPipeError), process.stdin as orders:  # Its death is noticed later.
             orders.write(
-                json.dumps([options, {**env, "JPY_PARENT_PID": str(os.getpid())}]).encode()
+                json.dumps(
+                    [options, {**os.environ, **env, "JPY_PARENT_PID": str(os.getpid())}]
+                ).encode()
             )
         return process
+
+
+def collect_garbage_seldom() -> None:
+    """For a process that mostly imports. Python's usual rate takes a fifth of that time."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # Nor need it look once more at its end.
 
 
 def _start() -> subprocess.Popen[bytes]:
@@ -53,14 +66,18 @@ def _start() -> subprocess.Popen[bytes]:
 
 
 def _become_a_kernel() -> None:
-    gc.disable()  # Imports leave little garbage, and looking for it is a fifth of their time.
+    usual = gc.get_threshold()
+    collect_garbage_seldom()
     os.environ.setdefault("MPLBACKEND", "module://matplotlib_inline.backend_inline")
     from ipykernel.kernelapp import IPKernelApp
 
-    for name in _LIBRARIES:
+    from ppce.cache.package_code import libraries_behind_results
+
+    for name in _IMPORTED:
         import_module(name)
+    libraries_behind_results()  # It reads the package's code, which every key in the cache needs.
     gc.freeze()
-    gc.enable()
+    gc.set_threshold(*usual)  # A notebook's garbage may be a model.
     if orders := sys.stdin.read():
         options, environment = json.loads(orders)
         os.environ.update(environment)

@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 import ppce
-from ppce.cli.kernel_process import Kernels
+from ppce.cli.kernel_process import Kernels, collect_garbage_seldom
 from ppce.support.errors import InputError, RunFailedError
 
 _MAIN_JOB = ("01", "02", "03", "04")
@@ -26,6 +26,7 @@ _parameters = click.option(
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    collect_garbage_seldom()
     # A scheduler's SIGTERM cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -83,7 +83,8 @@ def load_benchmarks(benchmarks: BenchmarkLike | Iterable[BenchmarkLike]) -> list
     found = list(map(_own_or_name, entries))
     loaded: dict[str, Benchmark] = {}
     for benchmark in (_published(one) if isinstance(one, str) else one for one in found):
-        if loaded.setdefault(benchmark.name, benchmark).checksum != benchmark.checksum:
+        first = loaded.setdefault(benchmark.name, benchmark)
+        if first is not benchmark and first.checksum != benchmark.checksum:
             raise InputError(f"Two different benchmarks are called {benchmark.name}. Rename one.")
     if not loaded:
         raise InputError(f"No benchmark was given. Name a file or any of: {', '.join(NAMES)}.")

@@ -1,10 +1,10 @@
 """A notebook's parameters: declared once in its parameters cell, and checked when they are read."""
 
 import ast
-import inspect
 import linecache
 import os
 import re
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -248,7 +248,7 @@ def _declared_by_caller(
     variables: dict[str, Any], further: Mapping[str, Parameter]
 ) -> dict[str, Parameter]:
     """From the source of the cell that is making a `Settings`."""
-    declared, source = {}, "".join(linecache.getlines(inspect.stack(0)[2].filename))
+    declared, source = {}, "".join(linecache.getlines(sys._getframe(2).f_code.co_filename))
     folder = Path(variables.get("__session__", "")).parent
     for name, written, _, comment in assignments(source):
         usual = further[name].annotation if name in further else _like(variables[name])

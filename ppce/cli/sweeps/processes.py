@@ -1,12 +1,13 @@
-"""Each step in a process of its own, so that a crash costs one step and no more."""
+"""Steps run in worker processes, so that a crash costs one step and no more."""
 
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -14,7 +15,6 @@ from typing import Any, NamedTuple
 
 from ppce.notebook import sweep_notes
 from ppce.support.errors import KILLED
-from ppce.support.progress import PREFIX_VARIABLE
 
 _THREAD_VARIABLES = [f"{name}_NUM_THREADS" for name in ("OMP", "MKL", "OPENBLAS", "RAYON")]
 
@@ -27,21 +27,60 @@ class Step(NamedTuple):
     label: str = ""
 
 
+class _Worker:
+    """A process for one job's steps, whose imports so serve many. A new one follows if it ends."""
+
+    def __init__(self, out: Path, variables: dict[str, str], lifeline: int, kernels: int) -> None:
+        self._out, self._variables, self._lifeline = out, variables, lifeline
+        self._kernels = kernels
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def do(self, step: Step) -> int:
+        """0, or else the exit status with which the process ended."""
+        if self._process is None:
+            self._socket, theirs = socket.socketpair()
+            arguments = map(str, [self._out, theirs.fileno(), self._kernels])
+            with theirs:
+                self._process = subprocess.Popen(
+                    [sys.executable, "-P", "-m", "ppce.cli.sweeps.worker", *arguments],
+                    stdin=self._lifeline,
+                    pass_fds=[theirs.fileno()],
+                    env=os.environ | self._variables,
+                    start_new_session=True,  # Ctrl-C is the launcher's to handle.
+                )
+        with suppress(ConnectionError):
+            self._socket.sendall(f"{json.dumps(step)}\n".encode())
+            if self._socket.recv(1):
+                return 0
+        return self.end()
+
+    def end(self) -> int:
+        process, self._process = self._process, None
+        if process is None:
+            return 0
+        self._socket.close()
+        return process.wait()
+
+
 def run_steps(
-    steps: Iterable[Step], out: Path, *, jobs: int, threads: int, gpus: Sequence[str] = ()
+    steps: Sequence[Step], out: Path, *, jobs: int, threads: int, gpus: Sequence[str] = ()
 ) -> bool:
     """`jobs` at a time, each with its share of the `gpus`. Returns whether all succeeded."""
-    shares = [",".join(gpus[job % len(gpus) :: jobs]) if gpus else "" for job in range(jobs)]
     # A worker lives while this pipe is open, so it never outlives its launcher.
-    workers_end, own_end = os.pipe()
+    lifeline, own_end = os.pipe()
+    kernels, idle = sum("extraction" not in step.work for step in steps), []
+    for job in range(jobs):
+        variables = dict.fromkeys(_THREAD_VARIABLES, str(threads))
+        if gpus:
+            variables["CUDA_VISIBLE_DEVICES"] = ",".join(gpus[job % len(gpus) :: jobs])
+        idle.append(_Worker(out, variables, lifeline, kernels))
 
     def run(step: Step) -> bool:
-        variables = dict.fromkeys(_THREAD_VARIABLES, str(threads))
-        variables |= {"CUDA_VISIBLE_DEVICES": share} if (share := shares.pop(0)) else {}
+        worker = idle.pop(0)
         try:
-            return _run_step(step, out, variables, workers_end)
+            return _run_step(step, out, worker)
         finally:
-            shares.append(share)
+            idle.append(worker)
 
     pool = ThreadPoolExecutor(jobs)
     try:
@@ -49,19 +88,16 @@ def run_steps(
     finally:
         os.close(own_end)
         pool.shutdown(cancel_futures=True)
-        os.close(workers_end)
+        for worker in idle:
+            worker.end()
+        os.close(lifeline)
 
 
-def _run_step(step: Step, out: Path, variables: dict[str, str], pipe: int) -> bool:
+def _run_step(step: Step, out: Path, worker: _Worker) -> bool:
     started = time.monotonic()
     _say("started", step)
     sweep_notes.failure_file(out, step.name).unlink(missing_ok=True)
-    code = subprocess.call(
-        [sys.executable, "-P", "-m", "ppce.cli.sweeps.worker", out, json.dumps(step)],
-        stdin=pipe,
-        env=os.environ | variables | {PREFIX_VARIABLE: f"{step.name}: "},
-        start_new_session=True,  # Ctrl-C is the launcher's to handle.
-    )
+    code = worker.do(step)
     if code == 0:
         _say("done", step, f"({time.monotonic() - started:.0f} s)")
     elif code == -signal.SIGTERM:  # By a scheduler or the launcher. The step stays pending.
