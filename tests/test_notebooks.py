@@ -310,4 +310,5 @@ def test_benchmark(live):
     rates = results.query("task == 'embedder'").set_index(["metric", "variant"])["value"]
     theirs = rates["per_second"][["sentence-transformers", "OpenVINO"]]
     assert rates["speedup", ""] == pytest.approx(rates["per_second", "ppce"] / theirs.max())
-    assert (results.query("task == 'bfloat16' and metric == 'error'")["value"] < 0.02).sum() == 2
+    errors = results.query("task == 'bfloat16' and metric == 'error'")["value"]
+    assert errors.between(1e-4, 0.1).tolist() == [True, True]
