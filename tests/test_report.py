@@ -127,9 +127,40 @@ def test_each_claim_has_one_verdict_and_the_papers_values_bear_it_out(page):
     assert "On lexical tasks, a score is 0.000 from the paper's" in page.text
 
 
+def test_a_claim_about_glue_is_judged_on_the_papers_classifier_alone(tmp_path):
+    def run(model, gains, task="stsb", p=0.5, **given):
+        rows = []
+        for seed, gain in enumerate(gains):
+            cell = {"layers": [12], "train_seed": seed, "split": "test"}
+            rows += cells(0.7, [task], **cell) + cells(
+                0.7 + gain, [task], methods=["zscore"], **cell
+            )
+            rows += cells(p, [task], methods=["zscore"], variant="against-raw", metric="p", **cell)
+        save_run(tmp_path, rows, notebook="05_glue", model=model, **{"epochs": 100} | given)
+
+    run("a", [0.0, 0.0], attention=False)
+    run("a", [0.1, 0.2], attention=True, hidden_size=128)
+    run("a", [0.3, 0.4], attention=True, hidden_size=512)
+    run("b", [0.0, -0.02], attention=True)
+    run("c", [0.0, 0.1], attention=True)
+    run("d", [0.1, 0.1], attention=True, epochs=4)
+    run("a", [0.02], "sst2", attention=False)
+    run("b", [0.05], "sst2", p=0.001, attention=False)
+    assert command("report", tmp_path, cwd=tmp_path).returncode == 0
+    page = BeautifulSoup((tmp_path / "report.html").read_text(), "html.parser")
+    verdicts = rows_under(page, "The verdicts")
+    verdict, _, *models = verdicts["On STS-B, z-score helps the last layer."]
+    assert (verdict, *models) == ("mixed", "a 0.350", "b -0.010", "c 0.050; d")
+    verdict, _, *models = verdicts["SST-2 barely changes."]
+    assert (verdict, *models) == ("not settled", "", "b 0.050", "a 0.020")
+    assert verdicts["z-score helps GLUE in middle and higher layers."][0] == "not settled"
+    assert "from 0.70 to 1.05 in a," in page.text
+    assert "+0.150 (+0.100 to +0.200)" in page.text
+
+
 def test_a_probe_with_no_training_seed_is_judged_without_its_variants(page):
     verdicts = rows_under(page, "The verdicts")
-    verdict, _, passed, _ = verdicts["z-score raises the last layer's share of salient neurons."]
+    verdict, _, passed, *_ = verdicts["z-score raises the last layer's share of salient neurons."]
     assert (verdict, passed) == ("holds", "m 0.250")
 
 
@@ -182,7 +213,7 @@ def test_every_link_leads_somewhere_and_no_section_is_empty(page, report):
 
 
 def test_a_fine_tuned_model_is_set_against_its_base(page):
-    table = page.find("summary", string=lambda text: "mine: accuracy less that of m" in text)
+    table = page.find("summary", string=lambda text: "mine — accuracy less that of m" in text)
     assert [cell.text for cell in table.parent.select("td")][::3] == ["0.200", "0.200"]
 
 
@@ -203,7 +234,7 @@ def test_in_jupyterlab_it_finds_the_work_done_there_and_another_classifier_settl
         shown = "".join(kernel.text(cell.source, cell.id) for cell in code)
     (file,) = made.glob("90_summary-*/report.tex")
     assert "SST-2 barely changes. & not settled" in file.read_text()
-    assert "Notebook 03_normalization: accuracy" in shown
+    assert "03_normalization — accuracy" in shown
 
 
 def test_the_csv_has_every_row_once_and_no_formula(report):
