@@ -55,9 +55,9 @@ notebooks:
   - saliency
   - probe_objective:
       parameters: {preset: standard}
-  # The published run also has `earlier`, a checkout of commit c5e475b. docs/speed.md has the command.
+  # Its times count only if nothing else runs beside it.
   - benchmark:
-      parameters: {preset: standard}
+      parameters: {preset: standard, sentences: 128}
   # Dense sampling against uniform, on the similarity sets other than Rare Words.
   - extraction:
       named_by: sampling

@@ -81,6 +81,9 @@ def _become_a_kernel() -> None:
     if orders := sys.stdin.read():
         options, environment = json.loads(orders)
         os.environ.update(environment)
+        # As in JupyterLab, the user's modules come after Python's own and before any library.
+        libraries = (place for place, one in enumerate(sys.path) if one.endswith("-packages"))
+        sys.path.insert(next(libraries, len(sys.path)), "")
         app = IPKernelApp.instance(parent_handle=int(environment["JPY_PARENT_PID"]))
         app.initialize(options)
         # ipykernel closes its sockets while a thread may still use them, which on a busy machine
