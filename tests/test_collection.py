@@ -124,6 +124,7 @@ def test_holms_correction_spans_the_runs_of_a_setup(tmp_path):
         rows = [
             cells(p, layers=[layer], variant="against-raw", metric=m)[0] for m in ("p", "p_holm")
         ]
+        rows += cells(0.001, layers=[layer], variant="against-majority", metric="p")
         save_run(tmp_path, rows, notebook="05_glue")
     adjusted = collect(tmp_path).table.query("metric == 'p_holm'")
     assert adjusted["value"].tolist() == pytest.approx([0.03, 0.04, 0.04])

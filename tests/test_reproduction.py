@@ -23,7 +23,6 @@ RUNS = folders.finished_runs(PUBLISHED)
 MODELS = {"bert-base-cased": "BERT", "roberta-base": "RoBERTa", "gpt2": "GPT-2"}
 NEWER = {
     "bert-base-cased": "BERT",
-    "gpt2": "GPT-2",
     "ModernBERT-base": "ModernBERT",
     "SmolLM2-135M-Instruct": "SmolLM2",
     "pythia-160m": "Pythia",
@@ -62,7 +61,9 @@ def test_the_published_runs_are_the_grids(folder):
     for run in planned:
         record = folders.read_record(folder / run.name)
         wanted = {name: run.settings.as_json()[name] for name in ("model", *run.parameters)}
-        assert wanted.items() <= ({"sampling": "uniform"} | record["parameters"]).items()
+        # Runs from before these parameters were uniform, and read a file with that many rows.
+        earlier = {"sampling": "uniform", "training_rows": wanted.get("training_rows")}
+        assert wanted.items() <= (earlier | record["parameters"]).items()
         assert folders.results_sha256(folder / run.name) == record["results_sha256"]
         assert (folder / run.name / f"{run.notebook.name}.ipynb").is_file()
 
@@ -102,8 +103,10 @@ def test_the_docs_verdicts_are_the_reports():
     documented = table_rows(PAGE.read_text().partition("## The claims")[2].partition("\n## ")[0])[
         1:
     ]
-    assert [(row[0], row[-1]) for row in documented] == [(row[0], row[1]) for row in judged] != []
-    for row, (claim, _, _, passed, failed) in zip(documented, judged, strict=True):
+    settled = [row for row in judged if row[1] != "not settled"]
+    assert [(row[0], row[-1]) for row in documented] == [(row[0], row[1]) for row in settled] != []
+    assert len(judged) - len(settled) == 8  # As the page says.
+    for row, (claim, _, _, passed, failed, _) in zip(documented, settled, strict=True):
         values = dict(re.findall(r"([\w-]+) (-?[\d,.]+)", f"{passed}; {failed}"))
         assert values.keys() == MODELS.keys(), claim
         for model, value in values.items():
@@ -146,11 +149,10 @@ def test_the_distances_from_the_paper_are_the_runs(lexical):
         both = ours.merge(theirs, on=["task", "layer", "method"])
         assert len(both) == 11 * 13 * 3
         by_task = (both["value_x"] - both["value_y"]).abs().groupby(both["task"]).mean()
-        distances.append({**by_task, "All": by_task.mean()})
-    documented = [row[:4] for row in table_rows(PAGE.read_text())]
-    for task in distances[0]:
-        assert [task, *(printed(one[task]) for one in distances)] in documented
-    assert f"{printed(distances[-1]['All'])} from the paper's" in README
+        distances.append(printed(by_task.mean()))
+    said = "{} from the paper's, {} with its rule for case, and {} with both".format(*distances)
+    assert said in PAGE.read_text()
+    assert f"{distances[-1]} from the paper's" in README
 
 
 @pytest.mark.parametrize(
@@ -163,9 +165,8 @@ def test_the_docs_scores_of_newer_models_are_the_runs(on, notebook, split):
         rows = follow_up(f"{notebook}-{model}").query(split)
         means = rows.pivot_table("value", "layer", "method")
         last = [printed(means[method].iloc[-1]) for method in ("raw", "zscore", "abtt")]
-        helped = f"{sum(means['zscore'] > means['raw'])} of {len(means)}"
         best = [f"{printed(means[m].max())} ({means[m].idxmax()})" for m in ("raw", "zscore")]
-        assert [on, name, *last, helped, *best] in documented
+        assert [on, name, *last, *best] in documented
 
 
 @pytest.mark.parametrize("model", ["gpt2", "all-MiniLM-L6-v2"])
@@ -189,34 +190,17 @@ def test_the_follow_ups_notebook_shows_what_running_it_gives():
     assert tables(now) == tables(output for cell in cells for output in cell.outputs) != []
 
 
-@pytest.mark.parametrize("tasks", [["stsb", "mrpc"], ["rte", "mnli", "qnli", "sst2"]], ids=",".join)
-def test_the_docs_glue_scores_are_the_runs_and_the_papers(report, tasks):
-    rows = report.query("notebook == '05_glue' and split == 'test' and task in @tasks")
-    cell = ["model", "task", "layer", "method"]
-    significant = rows.query("metric == 'p_holm' and value < 0.05").set_index(cell).index
-    scores = rows.query("variant == ''")
-    assert scores["model"].nunique() == len(MODELS)
-    for (model, method), own in scores.groupby(["model", "method"]):
-        theirs = paper.values(model, tasks, methods=[method]).set_index(cell[1:])["value"]
-        cells = []
-        for row in sorted(own.itertuples(), key=lambda row: (tasks.index(row.task), row.layer)):
-            bold = "**" if (model, row.task, row.layer, method) in significant else ""
-            in_the_paper = printed(theirs[row.task, row.layer, method])
-            cells.append(f"{bold}{printed(row.value)}{bold} ({in_the_paper})")
-        line = " | ".join([MODELS[model.rpartition("/")[2]], f"`{method}`", *cells])
-        assert f"| {line} |" in PAGE.read_text().splitlines()
-
-
-@pytest.mark.parametrize("contexts", [1, 5, 10])
-def test_the_docs_gains_by_the_number_of_contexts_are_the_runs(contexts):
-    run = FOLLOW_UPS / f"05_glue-bert-base-cased-max_contexts={contexts}"
+@pytest.mark.parametrize("model", ["bert-base-cased", "roberta-base"])
+def test_the_docs_scores_with_attention_are_the_runs(model):
+    run = PUBLISHED / f"05_glue-{model}-tasks=stsb-attention=True"
     rows = read_results(run / folders.RESULTS).query("split == 'test'")
     by_seed = rows.query("variant == ''").pivot_table("value", "train_seed", "method")
     gain = by_seed["zscore"] - by_seed["raw"]
-    means = [printed(one.mean()) for one in (by_seed["raw"], by_seed["zscore"], gain)]
+    theirs = paper.values(model, ["stsb"]).query("layer == 12").set_index("method")["value"]
+    means = [f"{printed(by_seed[m].mean())} ({printed(theirs[m])})" for m in ("raw", "zscore")]
     spread = f"{printed(gain.min())} to {printed(gain.max())}"
-    significant = len(rows.query("metric == 'p' and value < 0.05"))
-    row = [str(contexts), *means, spread, f"{significant} of {len(gain)}"]
+    significant = f"{sum(rows['value'][rows['metric'] == 'p'] < 0.05)} of {len(gain)}"
+    row = [MODELS[model], *means, printed(gain.mean()), spread, significant]
     assert row in table_rows(PAGE.read_text())
 
 

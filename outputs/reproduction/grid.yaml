@@ -16,13 +16,28 @@ notebooks:
       grid:
         model: *three
         tasks: [stsb, mrpc]
-  # MNLI, QNLI and SST-2 had a part of their training sets: see docs/reproduction.md.
   - glue:
       named_by: tasks
-      parameters: {max_contexts: 5, epochs: 12, layers: 12, methods: [raw, zscore]}
+      parameters: {max_contexts: 5, epochs: 12, layers: 12, training_rows: 3000}
       grid:
         model: *three
-        tasks: [rte, mnli, qnli, sst2]
+        tasks: [rte, mnli, sst2]
+  - glue:
+      named_by: tasks
+      parameters: {max_contexts: 5, epochs: 12, layers: 12, training_rows: 10475, tasks: qnli}
+      grid: *models
+  # With the paper's attention, until the dev score stalls.
+  - glue:
+      named_by: [tasks, attention]
+      parameters:
+        tasks: stsb
+        layers: 12
+        max_contexts: 5
+        attention: true
+        epochs: 100
+        train_seed: [0, 1, 2]
+      grid:
+        model: [google-bert/bert-base-cased, FacebookAI/roberta-base]
   - neurons:
       parameters:
         preset: quick

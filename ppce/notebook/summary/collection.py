@@ -45,7 +45,10 @@ class Collection:
         key, finished = ["setup", *KEY], self.rows["run"].map(self.runs["finished"])
         by_age = self.rows.loc[finished.sort_values(kind="stable").index]
         table = by_age.drop_duplicates(key, keep="last").sort_index()
-        tests = table[table["metric"] == "p"].dropna(subset="value")
+        # Whether a classifier learnt anything is no comparison of settings.
+        tests = table.query("metric == 'p' and variant != 'against-majority'").dropna(
+            subset="value"
+        )
         family = tests.groupby(["setup", "model", "task", *SEEDS], dropna=False)["value"]
         adjusted = tests.assign(metric="p_holm", value=family.transform(holm))
         # A run's own correction stays only where it gave no plain p to correct again.
