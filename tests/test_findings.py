@@ -38,3 +38,12 @@ def test_a_run_that_saved_no_results_has_a_page_too(tmp_path):
     node = nbformat.v4.new_notebook(cells=[figure("only")])
     page = BeautifulSoup(notebook_page(node, "mine", tmp_path), "html.parser")
     assert (page.h1.text, page.img["alt"], page.a) == ("mine", "only", None)
+
+
+def test_a_page_shows_a_pasted_image_and_no_raw_cell():
+    pasted = nbformat.v4.new_markdown_cell("![pasted](attachment:p.png)")
+    pasted.attachments = {"p.png": {"image/png": "AA=="}}
+    node = nbformat.v4.new_notebook(cells=[pasted, nbformat.v4.new_raw_cell("a private note")])
+    page = BeautifulSoup(notebook_page(node, "mine"), "html.parser")
+    assert page.img["src"] == "data:image/png;base64,AA=="
+    assert "private" not in page.text

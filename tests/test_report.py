@@ -128,7 +128,7 @@ def test_each_claim_has_one_verdict_and_the_papers_values_bear_it_out(page):
 
 
 def test_a_claim_about_glue_is_judged_on_the_papers_classifier_alone(tmp_path):
-    def run(model, gains, task="stsb", p=0.5, **given):
+    def run(model, gains, task="stsb", p=0.5, learnt=0.0, **given):
         rows = []
         for seed, gain in enumerate(gains):
             cell = {"layers": [12], "train_seed": seed, "split": "test"}
@@ -136,23 +136,27 @@ def test_a_claim_about_glue_is_judged_on_the_papers_classifier_alone(tmp_path):
                 0.7 + gain, [task], methods=["zscore"], **cell
             )
             rows += cells(p, [task], methods=["zscore"], variant="against-raw", metric="p", **cell)
+            rows += cells(learnt, [task], variant="against-majority", metric="p", **cell)
         save_run(tmp_path, rows, notebook="05_glue", model=model, **{"epochs": 100} | given)
 
     run("a", [0.0, 0.0], attention=False)
     run("a", [0.1, 0.2], attention=True, hidden_size=128)
-    run("a", [0.3, 0.4], attention=True, hidden_size=512)
+    run("a", [0.3, 0.4], p=0.001, attention=True, hidden_size=512)
     run("b", [0.0, -0.02], attention=True)
     run("c", [0.0, 0.1], attention=True)
     run("d", [0.1, 0.1], attention=True, epochs=4)
+    run("e", [0.1], p=0.001, attention=True)
+    run("f", [0.02, 0.02], attention=True)
+    run("c", [0.0], "sst2", learnt=1.0)
     run("a", [0.02], "sst2", attention=False)
     run("b", [0.05], "sst2", p=0.001, attention=False)
     assert command("report", tmp_path, cwd=tmp_path).returncode == 0
     page = BeautifulSoup((tmp_path / "report.html").read_text(), "html.parser")
     verdicts = rows_under(page, "The verdicts")
     verdict, _, *models = verdicts["On STS-B, z-score helps the last layer."]
-    assert (verdict, *models) == ("mixed", "a 0.350", "b -0.010", "c 0.050; d")
+    assert (verdict, *models) == ("mixed", "a 0.350", "b -0.010", "c 0.050; d; e 0.100; f 0.020")
     verdict, _, *models = verdicts["SST-2 barely changes."]
-    assert (verdict, *models) == ("not settled", "", "b 0.050", "a 0.020")
+    assert (verdict, *models) == ("not settled", "", "b 0.050", "a 0.020; c 0.000")
     assert verdicts["z-score helps GLUE in middle and higher layers."][0] == "not settled"
     assert "from 0.70 to 1.05 in a," in page.text
     assert "+0.150 (+0.100 to +0.200)" in page.text

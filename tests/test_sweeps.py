@@ -10,6 +10,7 @@ import socket
 import subprocess
 import threading
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ import psutil
 import pytest
 
 import ppce
+from ppce.cli.notebooks import shipped_folder
 from ppce.cli.sweeps.grid import read_grid
 from ppce.cli.sweeps.processes import Step, run_steps
 from ppce.cli.sweeps.work_left import Plan
@@ -315,3 +317,15 @@ def test_a_notebook_and_a_script_read_the_same_texts_once(tiny_model, tmp_path):
         ppce.states(model, same)
     ppce.states(ppce.Encoder(model, device="cpu"), texts, layers=[1])
     assert list(tmp_path.glob("cache/tokens/*.safetensors")) == [made]
+
+
+@pytest.mark.slow
+def test_an_edit_to_ppce_during_a_sweep_is_in_the_later_runs_keys(tmp_path):
+    edited = shutil.copytree(Path(ppce.__file__).parent, tmp_path / "code/ppce") / "loading.py"
+    shutil.copytree(shipped_folder(), tmp_path / "code/notebooks")
+    before, copy = edited.read_text(), {"cwd": tmp_path, "PYTHONPATH": tmp_path / "code"}
+    own_notebook(tmp_path, "x = 0", f"if not x: print('#', file=open('{edited}', 'a'), flush=True)")
+    (tmp_path / "grid.yaml").write_text("notebooks: [mine.ipynb]\ngrid: {x: [0, 1]}")
+    assert command("sweep", "grid.yaml", **copy).returncode == 0
+    edited.write_text(before)
+    assert "1 done, 0 failed, 1 pending" in command("sweep", "grid.yaml", "--status", **copy).stdout

@@ -15,6 +15,7 @@ from contextlib import suppress
 from importlib import import_module
 
 # What most notebooks need. Not torch or the hub's client: a notebook may set their variables first.
+# NumPy is among them, so its number of threads is set by then.
 _IMPORTED = (
     *("ppce.notebook.run", "ppce.postprocess.transformer"),
     *("matplotlib.backends.backend_pdf", "fontTools.subset"),
@@ -25,23 +26,20 @@ class Kernels:
     """The processes for `count` kernels that run in turn. The next one is always waiting."""
 
     def __init__(self, count: int = 1) -> None:
-        self._left = count
-        if count:
-            self._waiting = _start()
+        self._left, self._started = count, [_start()] if count else []
 
     def __enter__(self) -> "Kernels":
         return self
 
     def __exit__(self, *error: object) -> None:
-        if self._left:
-            self._waiting.kill()
-            self._waiting.communicate()
+        for process in self._started:  # The last but one may have been interrupted as it started.
+            with process:
+                process.kill()
 
     def take(self, options: Sequence[str], env: Mapping[str, str]) -> subprocess.Popen[bytes]:
         """Make the waiting process a kernel, with ipykernel's options."""
-        process, self._left = self._waiting, self._left - 1
-        if self._left:
-            self._waiting = _start()
+        process, self._left = self._started[-1], self._left - 1
+        self._started = [process, _start()] if self._left else [process]
         assert process.stdin
         with suppress(BrokenPipeError), process.stdin as orders:  # Its death is noticed later.
             orders.write(

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-_RELATIVE_LINK = re.compile(r"!?\[(?P<text>[^\]]*)\]\((?P<file>\.\./[\w./=+-]+)(#[^)]*)?\)")
+_RELATIVE_LINK = re.compile(r"(?<!`)!?\[(?P<text>[^\]]*)\]\((?P<file>\.\./[\w./=+-]+)(#[^)]*)?\)")
 
 
 def relinked(markdown: str, *, written_in: Path, read_in: Path) -> str:

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader
+from jinja2 import Environment, PackageLoader, pass_context
 from latex2mathml.converter import convert
 from markupsafe import Markup
 from nbconvert import TemplateExporter
@@ -64,8 +64,10 @@ def _mathml(latex: str, display: str) -> str:
         return f"<code>{html.escape(latex)}</code>"
 
 
-def _markdown(source: str) -> str:
-    renderer = _MathMLRenderer(escape=False, exclude_anchor_links=True)
+@pass_context
+def _markdown(context: Any, source: str) -> str:
+    pasted = context.get("cell", {}).get("attachments", {})
+    renderer = _MathMLRenderer(escape=False, exclude_anchor_links=True, attachments=pasted)
     return MarkdownWithMath(renderer=renderer).render(source)
 
 
@@ -77,7 +79,7 @@ def _exporter(code: bool) -> TemplateExporter:
         template_name="basic",
         raw_template=_CELLS,
         exclude_input=not code,
-        raw_mimetypes=["text/html", ""],
+        exclude_raw=True,
         filters={
             "markdown2html": _markdown,
             "highlight_code": Highlight2HTML("ipython3"),
@@ -100,7 +102,7 @@ def page(node: Any, title: str, *, code: bool, csv: Path | None = None, **top: A
 
     body = _exporter(code).from_notebook_node(node)[0]
     body = re.sub(
-        "<h2.*?>(.*?)</h2>", numbered, re.sub("<h1.*?>(.*?)</h1>", taken_out, body, count=1)
+        "(?s)<h2.*?>(.*?)</h2>", numbered, re.sub("(?s)<h1.*?>(.*?)</h1>", taken_out, body, count=1)
     )
     cells = body.split(_NEXT_CELL)
     first = next((place for place, cell in enumerate(cells) if "<h2" in cell), len(cells))

@@ -59,10 +59,6 @@ class PlannedRun:
             "name": self.name,
         }
 
-    @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> "PlannedRun":
-        return cls(find_notebook(fields["notebook"]), fields["parameters"], fields["name"])
-
 
 @dataclass(frozen=True)
 class Grid:

@@ -76,14 +76,20 @@ def _step(out: Path, kernels: Kernels, name: str, work: dict[str, Any]) -> None:
         sys.exit(1)
 
 
+def _last_edit() -> float:
+    return max(file.stat().st_ctime for file in Path(__file__).parents[2].rglob("*.py"))
+
+
 def main(out: Path, launcher: socket.socket, most_kernels: int) -> None:
     collect_garbage_seldom()
     threading.Thread(target=_die_with_the_launcher, daemon=True).start()
+    edited_at = _last_edit()
     with Kernels(most_kernels) as kernels:
         for line in launcher.makefile():
             name, work, _ = json.loads(line)
             _step(out, kernels, name, work)
-            if "extraction" in work:  # Only the end of a process surely frees a model's memory.
+            # Only a new process is sure to free a model's memory, or to see an edit to ppce.
+            if "extraction" in work or _last_edit() != edited_at:
                 return
             launcher.sendall(b"!")
 
