@@ -142,7 +142,8 @@ def test_a_claim_about_glue_is_judged_on_the_papers_classifier_alone(tmp_path):
     run("a", [0.0, 0.0], attention=False)
     run("a", [0.1, 0.2], attention=True, hidden_size=128)
     run("a", [0.3, 0.4], p=0.001, attention=True, hidden_size=512)
-    run("b", [0.0, -0.02], attention=True)
+    run("b", [0.0, -0.02], attention=True, missing="jiant")
+    run("g", [0.0, -0.02], attention=True)
     run("c", [0.0, 0.1], attention=True)
     run("d", [0.1, 0.1], attention=True, epochs=4)
     run("e", [0.1], p=0.001, attention=True)
@@ -154,7 +155,12 @@ def test_a_claim_about_glue_is_judged_on_the_papers_classifier_alone(tmp_path):
     page = BeautifulSoup((tmp_path / "report.html").read_text(), "html.parser")
     verdicts = rows_under(page, "The verdicts")
     verdict, _, *models = verdicts["On STS-B, z-score helps the last layer."]
-    assert (verdict, *models) == ("mixed", "a 0.350", "b -0.010", "c 0.050; d; e 0.100; f 0.020")
+    assert (verdict, *models) == (
+        "mixed",
+        "a 0.350",
+        "b -0.010",
+        "c 0.050; d; e 0.100; f 0.020; g -0.010",
+    )
     verdict, _, *models = verdicts["SST-2 barely changes."]
     assert (verdict, *models) == ("not settled", "", "b 0.050", "a 0.020; c 0.000")
     assert verdicts["z-score helps GLUE in middle and higher layers."][0] == "not settled"

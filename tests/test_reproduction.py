@@ -190,9 +190,10 @@ def test_the_follow_ups_notebook_shows_what_running_it_gives():
     assert tables(now) == tables(output for cell in cells for output in cell.outputs) != []
 
 
+@pytest.mark.parametrize("attention", [True, False])
 @pytest.mark.parametrize("model", ["bert-base-cased", "roberta-base"])
-def test_the_docs_scores_with_attention_are_the_runs(model):
-    run = PUBLISHED / f"05_glue-{model}-tasks=stsb-attention=True"
+def test_the_docs_scores_with_and_without_attention_are_the_runs(model, attention):
+    run = PUBLISHED / f"05_glue-{model}-tasks=stsb-attention={attention}"
     rows = read_results(run / folders.RESULTS).query("split == 'test'")
     by_seed = rows.query("variant == ''").pivot_table("value", "train_seed", "method")
     gain = by_seed["zscore"] - by_seed["raw"]
@@ -200,7 +201,8 @@ def test_the_docs_scores_with_attention_are_the_runs(model):
     means = [f"{printed(by_seed[m].mean())} ({printed(theirs[m])})" for m in ("raw", "zscore")]
     spread = f"{printed(gain.min())} to {printed(gain.max())}"
     significant = f"{sum(rows['value'][rows['metric'] == 'p'] < 0.05)} of {len(gain)}"
-    row = [MODELS[model], *means, printed(gain.mean()), spread, significant]
+    attends = "yes" if attention else "no"
+    row = [MODELS[model], attends, *means, printed(gain.mean()), spread, significant]
     assert row in table_rows(PAGE.read_text())
 
 

@@ -26,18 +26,18 @@ notebooks:
       named_by: tasks
       parameters: {max_contexts: 5, epochs: 12, layers: 12, training_rows: 10475, tasks: qnli}
       grid: *models
-  # With the paper's attention, until the dev score stalls.
+  # With and without the paper's attention, until the dev score stalls.
   - glue:
       named_by: [tasks, attention]
       parameters:
         tasks: stsb
         layers: 12
         max_contexts: 5
-        attention: true
         epochs: 100
         train_seed: [0, 1, 2]
       grid:
         model: [google-bert/bert-base-cased, FacebookAI/roberta-base]
+        attention: [true, false]
   - neurons:
       parameters:
         preset: quick
