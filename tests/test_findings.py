@@ -41,9 +41,9 @@ def test_a_run_that_saved_no_results_has_a_page_too(tmp_path):
 
 
 def test_a_page_shows_a_pasted_image_and_no_raw_cell():
-    pasted = nbformat.v4.new_markdown_cell("![pasted](attachment:p.png)")
-    pasted.attachments = {"p.png": {"image/png": "AA=="}}
+    pasted = nbformat.v4.new_markdown_cell("![pasted](attachment:a%20b.png) ![gone](attachment:c)")
+    pasted.attachments = {"a b.png": {"image/png": "AA=="}}
     node = nbformat.v4.new_notebook(cells=[pasted, nbformat.v4.new_raw_cell("a private note")])
     page = BeautifulSoup(notebook_page(node, "mine"), "html.parser")
     assert page.img["src"] == "data:image/png;base64,AA=="
-    assert "private" not in page.text
+    assert ("gone" in page.text, "private" in page.text) == (True, False)

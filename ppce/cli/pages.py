@@ -8,6 +8,7 @@ import zipfile
 from functools import cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from jinja2 import Environment, PackageLoader, pass_context
 from latex2mathml.converter import convert
@@ -48,6 +49,14 @@ class _MathMLRenderer(IPythonRenderer):
 
     def latex_environment(self, name: str, body: str) -> str:
         return self.block_math(f"\\begin{{{name}}}{body}\\end{{{name}}}")
+
+    def image(self, text: str, url: str, title: str | None = None) -> str:
+        """A pasted image that its cell no longer holds must not cost a finished run."""
+        if url.startswith("attachment:"):
+            url = unquote(url)
+            if url.removeprefix("attachment:") not in self.attachments:
+                return text
+        return str(super().image(text, url, title))
 
     def link(self, text: str, url: str, title: str | None = None) -> str:
         """No other file travels with a page, so a link to one becomes that file's name."""

@@ -77,7 +77,7 @@ def _step(out: Path, kernels: Kernels, name: str, work: dict[str, Any]) -> None:
 
 
 def _last_edit() -> float:
-    return max(file.stat().st_ctime for file in Path(__file__).parents[2].rglob("*.py"))
+    return max(file.stat().st_ctime for file in Path(__file__).parents[2].rglob("[!.]*.py"))
 
 
 def main(out: Path, launcher: socket.socket, most_kernels: int) -> None:
