@@ -1,7 +1,7 @@
 """A kernel's process, which starts before it is needed and imports its libraries meanwhile.
 
-It then reads its orders, one line of JSON, and becomes a kernel. If its input ends first, so does
-it. This module imports little, so that the first process starts before the caller's own imports.
+It then reads its orders, as JSON, and becomes a kernel. If its input ends with no orders, it
+exits. This module imports little, so that the first process starts before the caller's imports.
 """
 
 import atexit
@@ -40,13 +40,10 @@ class Kernels:
         """Make the waiting process a kernel, with ipykernel's options."""
         process, self._left = self._started[-1], self._left - 1
         self._started = [process, _start()] if self._left else [process]
+        environment = {**os.environ, **env, "JPY_PARENT_PID": str(os.getpid())}
         assert process.stdin
         with suppress(BrokenPipeError), process.stdin as orders:  # Its death is noticed later.
-            orders.write(
-                json.dumps(
-                    [options, {**os.environ, **env, "JPY_PARENT_PID": str(os.getpid())}]
-                ).encode()
-            )
+            orders.write(json.dumps([options, environment]).encode())
         return process
 
 

@@ -123,8 +123,10 @@ def copy_notebooks(destination: Path) -> Iterator[tuple[Path, bool]]:
     source = shipped_folder().parent
     for pattern in ("notebooks/*.ipynb", "notebooks/sweeps/*.yaml", "docs/*.md"):
         for file in sorted(source.glob(pattern)):
-            target, text = destination / file.relative_to(source), read_text(file)
+            target = destination / file.relative_to(source)
             if is_new := not target.exists():
-                here = {"written_in": target.parent, "read_in": target.parent}
-                write_text(target, relinked(text, **here) if file.suffix == ".md" else text)
+                text = read_text(file)
+                if file.suffix == ".md":
+                    text = relinked(text, written_in=target.parent, read_in=target.parent)
+                write_text(target, text)
             yield target, is_new
