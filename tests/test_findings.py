@@ -4,6 +4,7 @@ import nbformat
 from bs4 import BeautifulSoup
 
 from ppce.cli.pages import notebook_page
+from ppce.notebook.summary.stored_runs import headline_of
 from tests.runs import cells, chose, save_run
 
 
@@ -25,6 +26,14 @@ def test_a_runs_page_opens_with_its_findings_and_its_headline_figure(tmp_path):
     assert [image["alt"] for image in page.select("img")] == ["main", "toy", "main"]
     assert [link["href"][:13] for link in page.select("a")] == ["data:text/csv", "#section-1"]
     assert len(page.select("details.code:not([open])")) == 2
+
+
+def test_a_first_figure_does_not_stand_for_several_runs():
+    plain = nbformat.v4.new_notebook(cells=[figure("first")])
+    marked = nbformat.v4.new_notebook(cells=[figure("first"), figure("main", headline=True)])
+    assert 'alt="first"' in headline_of(plain)
+    assert headline_of(plain, marked=True) == ""
+    assert 'alt="main"' in headline_of(marked, marked=True)
 
 
 def test_a_run_that_states_no_finding_opens_with_its_choice(tmp_path):

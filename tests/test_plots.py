@@ -234,6 +234,12 @@ def test_a_ring_marks_the_choice_and_nothing_else(usual):
     assert rings(ppce.plot(table("m", "raw", [1], split="test")).axes[0]) == []
 
 
+def test_a_figure_names_its_methods_and_tasks_as_a_paper_would():
+    figure = ppce.plot(table("m", "abtt+zscore", [1, 2]).assign(task="stsb"))
+    assert legend_of(figure) == ["all-but-the-top + z-score"]
+    assert figure.axes[0].get_title() == "STS-B, m"
+
+
 def test_the_legend_says_what_the_bands_are():
     seeds = [table("m", "raw", [1, 2 + n], seed=n, ci_low=0, ci_high=4) for n in (0, 1)]
     assert legend_of(ppce.plot(seeds[0])) == ["raw", "95% interval"]

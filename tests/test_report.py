@@ -123,7 +123,8 @@ def test_each_claim_has_one_verdict_and_the_papers_values_bear_it_out(page):
     ):
         assert verdicts[claim][0] == "holds"
     scores = paper.values(BERT, LEXICAL).groupby("method")["value"].mean()
-    assert f"{scores['zscore'] - scores['raw']:.3f}" in verdicts["z-score helps lexical tasks."][2]
+    gain = f"{scores['zscore'] - scores['raw']:.3f}"
+    assert gain in verdicts["z-score helps lexical tasks."]
     assert "On lexical tasks, a score is 0.000 from the paper's" in page.text
 
 
@@ -144,34 +145,43 @@ def test_a_claim_about_glue_is_judged_on_the_papers_classifier_alone(tmp_path):
     run("a", [0.3, 0.4], p=0.001, attention=True, hidden_size=512)
     run("b", [0.0, -0.02], attention=True, missing="jiant")
     run("g", [0.0, -0.02], attention=True)
+    run("h", [0.0, -0.02], attention=True, missing="jiant", hidden_size=256)
     run("c", [0.0, 0.1], attention=True)
     run("d", [0.1, 0.1], attention=True, epochs=4)
     run("e", [0.1], p=0.001, attention=True)
     run("f", [0.02, 0.02], attention=True)
     run("c", [0.0], "sst2", learnt=1.0)
     run("a", [0.02], "sst2", attention=False)
-    run("b", [0.05], "sst2", p=0.001, attention=False)
+    run("b", [0.05], "sst2", p=0.001, attention=False, missing="jiant")
+    run("d", [0.05], "sst2", p=0.001, attention=False, hidden_size=128)
     assert command("report", tmp_path, cwd=tmp_path).returncode == 0
     page = BeautifulSoup((tmp_path / "report.html").read_text(), "html.parser")
     verdicts = rows_under(page, "The verdicts")
     verdict, _, *models = verdicts["On STS-B, z-score helps the last layer."]
-    assert (verdict, *models) == (
-        "mixed",
-        "a 0.350",
-        "b -0.010",
-        "c 0.050; d; e 0.100; f 0.020; g -0.010",
-    )
+    assert verdict == "mixed"
+    assert dict(zip("abcdefgh", models, strict=True)) == {
+        "a": "0.350",
+        "b": "-0.010, fails",
+        "c": "0.050, open",  # Its seeds disagree.
+        "d": "open",  # Too few epochs.
+        "e": "0.100, open",  # One seed.
+        "f": "0.020, open",  # Not significant.
+        "g": "-0.010, open",  # Not jiant's missing words.
+        "h": "-0.010, open",  # A smaller classifier.
+    }
+    assert "The finding holds for a; it fails for b; it is open for c, d," in page.text
     verdict, _, *models = verdicts["SST-2 barely changes."]
-    assert (verdict, *models) == ("not settled", "", "b 0.050", "a 0.020; c 0.000")
+    assert verdict == "not settled"
+    assert models[:4] == ["0.020, open", "0.050, fails", "0.000, open", "0.050, open"]
     assert verdicts["z-score helps GLUE in middle and higher layers."][0] == "not settled"
     assert "from 0.70 to 1.05 in a," in page.text
-    assert "+0.150 (+0.100 to +0.200)" in page.text
+    assert "+0.150 +0.100 to +0.200" in " ".join(page.text.split())
 
 
 def test_a_probe_with_no_training_seed_is_judged_without_its_variants(page):
     verdicts = rows_under(page, "The verdicts")
-    verdict, _, passed, *_ = verdicts["z-score raises the last layer's share of salient neurons."]
-    assert (verdict, passed) == ("holds", "m 0.250")
+    verdict, _, *values = verdicts["z-score raises the last layer's share of salient neurons."]
+    assert (verdict, *filter(None, values)) == ("holds", "0.250")
 
 
 def test_seeds_whose_best_layers_differ_are_each_named(page, report):
@@ -223,7 +233,7 @@ def test_every_link_leads_somewhere_and_no_section_is_empty(page, report):
 
 
 def test_a_fine_tuned_model_is_set_against_its_base(page):
-    table = page.find("summary", string=lambda text: "mine — accuracy less that of m" in text)
+    table = page.find("summary", string=lambda text: "Accuracy less that of m" in text)
     assert [cell.text for cell in table.parent.select("td")][::3] == ["0.200", "0.200"]
 
 
@@ -244,7 +254,7 @@ def test_in_jupyterlab_it_finds_the_work_done_there_and_another_classifier_settl
         shown = "".join(kernel.text(cell.source, cell.id) for cell in code)
     (file,) = made.glob("90_summary-*/report.tex")
     assert "SST-2 barely changes. & not settled" in file.read_text()
-    assert "03_normalization — accuracy" in shown
+    assert "from “03_normalization”" in shown
 
 
 def test_the_csv_has_every_row_once_and_no_formula(report):

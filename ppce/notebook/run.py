@@ -27,7 +27,7 @@ from ppce.cache import code_checksum, planning
 from ppce.data.corpora import why_partial
 from ppce.data.treebanks import Treebank
 from ppce.evaluation.results import results_table, write_results
-from ppce.notebook import folders, kernel, plots
+from ppce.notebook import folders, kernel, plots, terms
 from ppce.notebook.settings import Settings
 from ppce.notebook.unsaved_run import draft_for, interactive_folder
 from ppce.support.files import write_text
@@ -108,7 +108,8 @@ class Run:
         """Record a treebank's checksums, and whether it is only a sample."""
         self.record(treebank=bank.checksums)
         if bank.partial:
-            self.mark_partial(f"{len(bank.splits['train']):,} training sentences of {bank.name}")
+            count = len(bank.splits["train"])
+            self.mark_partial(f"{count:,} training sentences of {terms.in_words(bank.name)}")
 
     def mark_partial(self, reason: str) -> None:
         """From here on, every figure and table says so."""
@@ -289,6 +290,8 @@ class Run:
 
 
 def _folded(table: pd.DataFrame, caption: str, number: str, *, is_open: bool = False) -> str:
+    if table.index.nlevels == table.columns.nlevels == 1 and table.columns.name is None:
+        table = table.rename_axis(index=None, columns=table.index.name)  # One row of headings.
     with pd.option_context("display.max_colwidth", None):
         body = table.to_html(float_format=f"{{:{number}}}".format, na_rep="", border=0)
     return f"<details{' open' * is_open}><summary>{html.escape(caption)}</summary>{body}</details>"

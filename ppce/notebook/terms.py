@@ -1,5 +1,6 @@
 """What the field calls the methods and tasks that ppce names in short, and what each means."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ class Term(NamedTuple):
 _SIMILARITY = "word similarity: how well cosines rank word pairs that people rated"
 _ANALOGY = "word analogy: a is to b as c is to what?"
 _STS = "sentence similarity, as people rated it"
+_TRUTH = "whether a statement is true"
 
 METHODS = {
     "raw": Term("no post-processing", "the model's vectors as they come"),
@@ -54,6 +56,16 @@ TASKS = {
     **{f"sts{year}": Term(f"STS{year}", _STS) for year in range(12, 17)},
     "sickr": Term("SICK-R", _STS),
     "pos": Term("part-of-speech tagging", "each word's class, such as noun or verb"),
+    "ewt": Term("the English Web Treebank", "sentences with their tags and syntax trees"),
+    "ewt-upos": Term("the English Web Treebank's parts of speech", "each word's class"),
+    "srl": Term("semantic roles", "what part a phrase plays for a verb, such as its agent"),
+    "truth:cities": Term("statements about cities", _TRUTH),
+    "truth:neg_cities": Term("negated statements about cities", _TRUTH),
+    "truth:sp_en_trans": Term("statements about Spanish words", _TRUTH),
+    "truth:neg_sp_en_trans": Term("negated statements about Spanish words", _TRUTH),
+    "truth:larger_than": Term("statements about numbers", _TRUTH),
+    "squad": Term("SQuAD", "questions on Wikipedia, asked as sentences with a blank"),
+    "conceptnet": Term("ConceptNet", "common knowledge, asked as sentences with a blank"),
     "trex": Term("T-REx", "facts from Wikidata, asked as sentences with a blank"),
     "google-re": Term("Google-RE", "places and dates of birth and death, asked with a blank"),
 }
@@ -67,13 +79,28 @@ _METRICS = {
 }
 _GLUE = {"sst2", "mnli", "qnli", "rte", "mrpc", "stsb"}
 _MOST_TASKS_NAMED = 3
+_STEP = re.compile(r"(?P<name>.*?)(@(?P<power>[\d.]+))?(:(?P<components>\d+))?", re.DOTALL)
 
 
 def method_in_words(method: str) -> str:
     """Such as "all-but-the-top + z-score". A method of the user's keeps its own name."""
-    steps = method.split("+")
-    return (
-        " + ".join(METHODS[one].name for one in steps) if METHODS.keys() >= set(steps) else method
+    words = []
+    for step in map(_STEP.fullmatch, method.split("+")):
+        if not step or step["name"] not in METHODS:
+            return method
+        options = joined(
+            step["power"] and f"power {step['power']}",
+            step["components"] and f"top {step['components']}",
+        )
+        words.append(METHODS[step["name"]].name + f" ({options})" * bool(options))
+    return " + ".join(words)
+
+
+def in_words(label: str) -> str:
+    """A label of short names, as a reader knows them: "stsb, zscore" is "STS-B, z-score"."""
+    return ", ".join(
+        TASKS[part].name if part in TASKS else part if part == "raw" else method_in_words(part)
+        for part in label.split(", ")
     )
 
 

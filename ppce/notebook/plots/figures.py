@@ -148,7 +148,7 @@ def _results_figure(
         else:
             _dots(axes, rows)
         title = terms.joined(*(str(rows[name].iloc[0]) for name in titled))
-        axes.set_title(wrapped(title, 90 // min(columns, len(parts))))
+        axes.set_title(wrapped(terms.in_words(title), 90 // min(columns, len(parts))))
     _name_the_bands(grid[-1], pd.concat(_DRAWN[axes] for axes in grid))
     shared_legend(figure)
     for legend in figure.legends:  # A tall one must not squeeze the panels.
@@ -171,7 +171,7 @@ def _lines(axes: Axes, table: pd.DataFrame, styles: dict[Any, Any], relative: bo
 def _dots(axes: Axes, table: pd.DataFrame) -> None:
     cells = over_seeds(table, "task", "variant", "split")
     told = [name for name in ["task", *by_layer.SERIES] if cells[name].nunique() > 1] or ["task"]
-    labels = [literal(terms.joined(*parts)) for parts in cells[told].to_numpy()]
+    labels = [literal(terms.in_words(terms.joined(*parts))) for parts in cells[told].to_numpy()]
     axes.plot(cells["value"], cells.index, "o", color="#000000", markersize=4)
     axes.hlines(cells.index, cells["ci_low"], cells["ci_high"], color="#000000", linewidth=1)
     axes.set_yticks(cells.index, labels)
@@ -218,7 +218,7 @@ def methods_by_layer(
 def paper_markers(axes: Axes, table: pd.DataFrame) -> None:
     """A circle for each of the paper's values, in its method's colour."""
     for method, rows in table.groupby("method", sort=False):
-        colour, label = style(str(method))["color"], f"{method} (paper)"
+        colour, label = style(str(method))["color"], f"{method}, in the paper"
         axes.plot(rows["layer"], rows["value"], "o", color=colour, label=label, ms=4.5, mfc="none")
         _note(axes, rows[["layer", "value"]].assign(label=label))
 
@@ -266,7 +266,7 @@ def bars_by_task(
     ]
     rows = {label: table.reindex(tasks, columns=_BOUNDS) for label, table in tables.items()}
     _bars(axes, rows, colours, places=range(len(tasks)))
-    axes.set_xticks(range(len(tasks)), [literal(task) for task in tasks])
+    axes.set_xticks(range(len(tasks)), [literal(terms.in_words(task)) for task in tasks])
     axes.set_ylabel(ylabel)
     axes.grid(visible=False, axis="x")
 
@@ -286,7 +286,7 @@ def _bars(
 def _map(axes: Axes, table: pd.DataFrame, *, room: int, **options: Any) -> None:
     """A heat map. Its cells show their numbers if it has at most `room` of them a side."""
     sns.heatmap(
-        table.rename(index=lambda name: wrapped(str(name), 28)),
+        table.rename(index=lambda name: wrapped(terms.in_words(str(name)), 28)),
         ax=axes,
         annot=max(table.shape) <= room,
         annot_kws={"fontsize": min(9, 4.4 * room / table.shape[1])},
@@ -336,7 +336,7 @@ def layer_maps(maps: Mapping[str, pd.DataFrame], *, rows: str, columns: str, lab
     for axes, (title, table) in zip(grid, maps.items(), strict=True):
         _map(axes, table, room=13, fmt=".2f", cmap="viridis", cbar=False, vmin=0, vmax=1)
         x, y = (wrapped(f"Layer of {name}", 45) for name in (columns, rows))
-        axes.set(xlabel=x, ylabel=y, title=literal(title))
+        axes.set(xlabel=x, ylabel=y, title=literal(terms.in_words(title)))
         axes.invert_yaxis()
     figure.colorbar(grid[0].collections[0], ax=grid, label=label)
     return figure
@@ -378,4 +378,4 @@ def drawn(figure: Figure) -> pd.DataFrame:
 
 
 def _plain(label: object) -> str:
-    return " ".join(str(label).replace(r"\$", "$").split())
+    return terms.in_words(" ".join(str(label).replace(r"\$", "$").split()))

@@ -16,6 +16,7 @@ from matplotlib.ticker import MaxNLocator
 from PIL import Image
 from scipy.spatial import KDTree
 
+from ppce.notebook.terms import in_words
 from ppce.support.private_paths import without_paths
 
 # Okabe and Ito's and Paul Tol's colour-blind-safe palettes; dashes tell close relatives apart.
@@ -82,15 +83,15 @@ def panels(
 def layer_axis(axes: Axes, *, ylabel: str, title: str = "") -> None:
     """Label a panel whose x-axis is the layer. A long title is wrapped to the panel's width."""
     letters = round(10 * axes.get_position().width * axes.figure.bbox.width / axes.figure.dpi)
-    axes.set(xlabel="Layer", ylabel=ylabel, title=wrapped(title, max(20, letters)))
+    axes.set(xlabel="Layer", ylabel=ylabel, title=wrapped(in_words(title), max(20, letters)))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 4, 10], min_n_ticks=1))
 
 
 def shared_legend(figure: Figure) -> None:
-    """One legend above all panels, in as many columns as fit. It replaces an earlier one."""
+    """The figure's only legend, above all panels, in words and in as many columns as fit."""
     figure.legends.clear()
     entries = {
-        label: handle
+        in_words(label): handle
         for axes in figure.axes
         for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
     }

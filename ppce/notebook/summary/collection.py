@@ -65,11 +65,14 @@ class Collection:
         """Why any of its data is partial."""
         return list(self.runs["partial"].explode().dropna().unique())
 
-    def title_and_figure(self) -> tuple[str, str]:
-        """Of the first run's notebook: its title, and its headline figure as HTML, if any."""
+    def title_and_figure(self, *, marked: bool = False) -> tuple[str, str]:
+        """Of the first run's notebook: its title, and its headline figure as HTML, if any.
+
+        With `marked`, a first figure does not stand in for a headline.
+        """
         run = self.runs.iloc[0]
         node = stored_runs.shown_notebook(self.out / str(run.name), run["notebook"])
-        figure = "" if run["had_paths"] else stored_runs.headline_of(node)
+        figure = "" if run["had_paths"] else stored_runs.headline_of(node, marked=marked)
         return stored_runs.title_of(node) or run["notebook"], figure
 
     def findings(self) -> pd.DataFrame:

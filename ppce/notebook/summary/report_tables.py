@@ -7,7 +7,7 @@ import pandas as pd
 
 from ppce.evaluation.choice import is_chosen
 from ppce.evaluation.results import SEEDS, over_seeds
-from ppce.notebook.terms import listed, method_in_words, metric_in_words, tasks_in_words
+from ppce.notebook.terms import in_words, listed, metric_in_words
 
 _SEARCH = ["run", "model", "task"]
 _LINE = ["setup", "label", "task"]
@@ -41,13 +41,14 @@ def _choice_line(chosen: pd.DataFrame, searches: pd.DataFrame) -> dict[str, Any]
         return searches[searches["variant"].isin(variants) & (searches["metric"] == metric)]
 
     first = chosen.iloc[0]
+    metric = metric_in_words(first["metric"])
     # Of the rivals over which it has a gain, the usual setting is the one that is no blind guess.
     rivals = searches["variant"].str.extract("^over-(.*)", expand=False).dropna()
     usual = of(rivals, first["metric"]).dropna(subset="layer")
     over_usual = "over-" + usual["variant"]
     p = of(over_usual, "p")["value"].max(skipna=False)
     return {
-        "task": f"{tasks_in_words([first['task']])}, {metric_in_words(first['metric'])}",
+        "task": f"{metric[0].upper()}{metric[1:]} for {in_words(first['task'])}",
         "model": first["label"],
         "chosen": _choices_in_words(chosen),
         "score": _with_spread(chosen),
@@ -66,7 +67,7 @@ def _choice_line(chosen: pd.DataFrame, searches: pd.DataFrame) -> dict[str, Any]
 def _choices_in_words(chosen: pd.DataFrame) -> str:
     counts = chosen.groupby(["layer", "method"]).size().sort_values(ascending=False).reset_index()
     return "; ".join(
-        f"layer {layer}, {_name(method)}"
+        f"layer {layer}, {in_words(str(method))}"
         + (f" ({count} of {len(chosen)} seeds)" if len(counts) > 1 else "")
         for layer, method, count in counts.to_numpy()
     )
@@ -79,12 +80,8 @@ def _layers_by_method(rows: pd.DataFrame) -> str:
         layers = own["layer"].drop_duplicates().sort_values().reset_index(drop=True)
         stretches = layers.groupby(layers - layers.index).agg(["min", "max"]).to_numpy()
         spans = (f"{low}–{high}" if high > low else str(low) for low, high in stretches)
-        parts.append(f"{_name(method)} at {listed(spans)}")
+        parts.append(f"{in_words(str(method))} at {listed(spans)}")
     return "; ".join(parts)
-
-
-def _name(method: Any) -> str:
-    return "raw" if method == "raw" else method_in_words(method)
 
 
 def _with_spread(rows: pd.DataFrame, *, sign: str = "") -> str:
@@ -123,4 +120,5 @@ def score_table(rows: pd.DataFrame) -> pd.DataFrame:
     lines["seeds"] = cells["seeds"].groupby(place, dropna=False).agg(_sizes)
     table = texts[list(rows["method"].unique())].reindex(lines.index).join(lines)
     constant = [name for name in place[1:] if rows[name].nunique() <= 1]
-    return table.droplevel(constant).rename(columns={"": "value"}).rename_axis(columns=None)
+    table = table.rename(index=in_words, level="task").droplevel(constant)
+    return table.rename(columns=lambda name: in_words(name) or "value").rename_axis(columns=None)

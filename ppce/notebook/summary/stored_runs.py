@@ -91,7 +91,7 @@ def title_of(node: Any) -> str:
     return opening.partition("\n")[0][2:].strip() if opening.startswith("# ") else ""
 
 
-def headline_of(node: Any) -> str:
+def headline_of(node: Any, *, marked: bool = False) -> str:
     """The headline figure, or else the first, with its caption, as HTML. Empty if it has none."""
     figures = [
         {**output.metadata["image/png"], "png": output.data["image/png"]}
@@ -99,9 +99,9 @@ def headline_of(node: Any) -> str:
         for output in cell.get("outputs", [])
         if "alt" in output.get("metadata", {}).get("image/png", {})
     ]
-    if not figures:
+    figure = max(figures, key=lambda one: bool(one.get("headline")), default={})
+    if not figure or (marked and not figure.get("headline")):
         return ""
-    figure = max(figures, key=lambda one: bool(one.get("headline")))
     png, caption = escape("".join(figure["png"].split())), escape(without_paths(figure["alt"]))
     return (
         f'<div class="output_png"><img src="data:image/png;base64,{png}" alt="{caption}" '
