@@ -143,6 +143,7 @@ def test_a_claim_about_glue_is_judged_on_the_papers_classifier_alone(tmp_path):
     run("a", [0.0, 0.0], attention=False)
     run("a", [0.1, 0.2], attention=True, hidden_size=128)
     run("a", [0.3, 0.4], p=0.001, attention=True, hidden_size=512)
+    run("a", [0.9], attention=True)  # The largest, but one seed settles nothing.
     run("b", [0.0, -0.02], attention=True, missing="jiant")
     run("g", [0.0, -0.02], attention=True)
     run("h", [0.0, -0.02], attention=True, missing="jiant", hidden_size=256)

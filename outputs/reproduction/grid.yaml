@@ -15,17 +15,13 @@ notebooks:
       parameters: {max_contexts: 5, epochs: 12, layers: [0, 7, 12], methods: [raw, zscore, abtt]}
       grid:
         model: *three
-        tasks: [stsb, mrpc]
+        tasks: [stsb]
   - glue:
       named_by: tasks
       parameters: {max_contexts: 5, epochs: 12, layers: 12, training_rows: 3000}
       grid:
         model: *three
-        tasks: [rte, mnli, sst2]
-  - glue:
-      named_by: tasks
-      parameters: {max_contexts: 5, epochs: 12, layers: 12, training_rows: 10475, tasks: qnli}
-      grid: *models
+        tasks: [sst2]
   # With and without the paper's attention, until the dev score stalls.
   - glue:
       named_by: [tasks, attention]
@@ -36,7 +32,7 @@ notebooks:
         epochs: 100
         train_seed: [0, 1, 2]
       grid:
-        model: [google-bert/bert-base-cased, FacebookAI/roberta-base]
+        model: *three
         attention: [true, false]
   - neurons:
       parameters:
@@ -70,19 +66,6 @@ notebooks:
   - saliency
   - probe_objective:
       parameters: {preset: standard}
-  # Its times count only if nothing else runs beside it.
-  - benchmark:
-      parameters: {preset: standard, sentences: 128}
-  # Dense sampling against uniform, on the similarity sets other than Rare Words.
-  - extraction:
-      named_by: sampling
-      parameters:
-        preset: standard
-        vocabulary: &similarity [men, ws353, ws353-rel, ws353-sim, simlex999, rg65, mturk287]
-        benchmarks: *similarity
-        sampling: dense
-        check_seeds: [0, 1, 2]
-        layers: [4, 8]
   - decoders:
       grid:
         model: [HuggingFaceTB/SmolLM2-135M-Instruct, EleutherAI/pythia-160m, openai-community/gpt2]

@@ -77,6 +77,11 @@ _METRICS = {
     "corr": "correlation",
     "spearman": "Spearman's ρ",
 }
+_IN_LABELS = {
+    "raw": "raw",
+    "raw-last-layer": "the raw last layer",
+    "raw-deepest-layer": "the deepest raw layer",
+}
 _GLUE = {"sst2", "mnli", "qnli", "rte", "mrpc", "stsb"}
 _MOST_TASKS_NAMED = 3
 _STEP = re.compile(r"(?P<name>.*?)(@(?P<power>[\d.]+))?(:(?P<components>\d+))?", re.DOTALL)
@@ -99,7 +104,7 @@ def method_in_words(method: str) -> str:
 def in_words(label: str) -> str:
     """A label of short names, as a reader knows them: "stsb, zscore" is "STS-B, z-score"."""
     return ", ".join(
-        TASKS[part].name if part in TASKS else part if part == "raw" else method_in_words(part)
+        TASKS[part].name if part in TASKS else _IN_LABELS.get(part) or method_in_words(part)
         for part in label.split(", ")
     )
 

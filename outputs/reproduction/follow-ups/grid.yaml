@@ -52,19 +52,6 @@ notebooks:
         benchmarks: *similarity
         sampling: dense
         methods: *of_the_papers_figure
-  # Does z-score's gain on STS-B depend on how many contexts a word's vector is made from?
-  - glue:
-      named_by: max_contexts
-      parameters:
-        model: google-bert/bert-base-cased
-        extra_contexts: 0
-        epochs: 12
-        tasks: stsb
-        layers: 12
-        methods: [raw, zscore]
-        train_seed: [0, 1, 2]
-      grid:
-        max_contexts: [1, 5, 10]
   # The paper's Figure 4 for the MLPs' neurons. `keep` gives as many top neurons as the main run has.
   - neurons:
       named_by: site
@@ -75,3 +62,38 @@ notebooks:
         keep: 0.01354
         train_seed: 0
         text: In July we sailed to Barcelona and bought three very old books there .
+  # GLUE's other tasks, with a classifier that has no attention and stops early.
+  - glue:
+      named_by: tasks
+      parameters:
+        tasks: mrpc
+        max_contexts: 5
+        epochs: 12
+        layers: [0, 7, 12]
+        methods: [raw, zscore, abtt]
+      grid:
+        model: &three [google-bert/bert-base-cased, FacebookAI/roberta-base, openai-community/gpt2]
+  - glue:
+      named_by: tasks
+      parameters: {max_contexts: 5, epochs: 12, layers: 12, training_rows: 3000}
+      grid:
+        model: *three
+        tasks: [rte, mnli]
+  - glue:
+      named_by: tasks
+      parameters: {max_contexts: 5, epochs: 12, layers: 12, training_rows: 10475, tasks: qnli}
+      grid:
+        model: *three
+  # Dense sampling against uniform, on the similarity sets other than Rare Words.
+  - extraction:
+      named_by: sampling
+      parameters:
+        preset: standard
+        vocabulary: *similarity
+        benchmarks: *similarity
+        sampling: dense
+        check_seeds: [0, 1, 2]
+        layers: [4, 8]
+  # Its times count only if nothing else runs beside it.
+  - benchmark:
+      parameters: {preset: standard, sentences: 128}
