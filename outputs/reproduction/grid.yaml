@@ -42,8 +42,7 @@ notebooks:
       grid: *models
   # The other notebooks, on their default models unless a grid names others.
   - extraction:
-      named_by: sampling
-      parameters: {preset: standard, sampling: uniform}
+      parameters: {sampling: uniform}
   - normalization:
       parameters: {sampling: uniform}
   - your_data
