@@ -34,6 +34,19 @@ notebooks:
       grid:
         model: *three
         attention: [true, false]
+  # The same with attention and with jiant's random vectors for missing words.
+  - glue:
+      named_by: [tasks, missing, hidden_size]
+      parameters:
+        tasks: stsb
+        layers: 12
+        max_contexts: 5
+        epochs: 100
+        train_seed: [0, 1, 2]
+        attention: true
+        missing: jiant
+      grid:
+        model: [google-bert/bert-base-cased, FacebookAI/roberta-base]
   - neurons:
       parameters:
         preset: quick
