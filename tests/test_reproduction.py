@@ -99,21 +99,17 @@ def test_it_is_small_and_names_no_folder_or_mailbox():
 def test_the_docs_verdicts_are_the_reports():
     page = BeautifulSoup((PUBLISHED / "report.html").read_text(), "html.parser")
     table = page.find("summary", string=lambda text: text.startswith("The verdicts")).parent
-    judged = [[cell.text for cell in row.select("th, td")] for row in table.select("tbody tr")]
-    documented = table_rows(PAGE.read_text().partition("## The claims")[2].partition("\n## ")[0])[
-        1:
-    ]
-    settled = [row for row in judged if row[1] != "not settled"]
-    assert [(row[0], row[-1]) for row in documented] == [(row[0], row[1]) for row in settled] != []
-    assert len(judged) - len(settled) == 8  # As the page says.
-    for row, (claim, _, _, passed, failed, _) in zip(documented, settled, strict=True):
-        values = dict(re.findall(r"([\w-]+) (-?[\d,.]+)", f"{passed}; {failed}"))
-        assert values.keys() == MODELS.keys(), claim
-        for model, value in values.items():
-            cell = row[2 + list(MODELS).index(model)]
-            decimals = len(cell.partition(".")[2])
-            number, exact = (float(text.replace(",", "")) for text in (cell, value))
-            assert number == round(exact, decimals), (claim, model)
+    header, *judged = ([cell.text for cell in row.select("th, td")] for row in table.select("tr"))
+    section = PAGE.read_text().partition("## The claims")[2].partition("\n## ")[0]
+    measured = [dict(zip(header, row, strict=True)) for row in judged if row[-1] != "open"]
+    assert f"The report's {len(judged) - len(measured)} other claims" in section
+    assert {row[1] for row in judged if row[-1] == "open"} == {"not settled"}
+    for (claim, _, *cells, verdict), row in zip(table_rows(section)[1:], measured, strict=True):
+        assert (claim, verdict) == (row["claim"], row["verdict"])
+        for cell, model in zip(cells, MODELS, strict=True):
+            (said, _, kind), (exact, _, outcome) = cell.partition(", "), row[model].partition(", ")
+            number, exact = (float(text.replace(",", "")) for text in (said, exact))
+            assert (number, kind) == (round(exact, len(said.partition(".")[2])), outcome), claim
 
 
 def test_the_docs_lexical_means_are_the_runs(lexical):
@@ -190,20 +186,25 @@ def test_the_follow_ups_notebook_shows_what_running_it_gives():
     assert tables(now) == tables(output for cell in cells for output in cell.outputs) != []
 
 
-@pytest.mark.parametrize("attention", [True, False])
-@pytest.mark.parametrize("model", ["bert-base-cased", "roberta-base"])
-def test_the_docs_scores_with_and_without_attention_are_the_runs(model, attention):
-    run = PUBLISHED / f"05_glue-{model}-tasks=stsb-attention={attention}"
+@pytest.mark.parametrize(
+    "run", sorted(PUBLISHED.glob("05_glue-*-tasks=stsb-*")), ids=lambda folder: folder.name
+)
+def test_the_docs_scores_on_stsb_are_the_runs(run):
+    given = folders.read_record(run)["parameters"]
     rows = read_results(run / folders.RESULTS).query("split == 'test'")
     by_seed = rows.query("variant == ''").pivot_table("value", "train_seed", "method")
     gain = by_seed["zscore"] - by_seed["raw"]
-    theirs = paper.values(model, ["stsb"]).query("layer == 12").set_index("method")["value"]
-    means = [f"{printed(by_seed[m].mean())} ({printed(theirs[m])})" for m in ("raw", "zscore")]
+    name = MODELS[given["model"].partition("/")[2]]
+    classifier = "attention" if given["attention"] else "no attention"
+    classifier += ", jiant's rule" * (given["missing"] == "jiant")
+    means = map(printed, [*by_seed[["raw", "zscore"]].mean(), gain.mean()])
     spread = f"{printed(gain.min())} to {printed(gain.max())}"
     significant = f"{sum(rows['value'][rows['metric'] == 'p'] < 0.05)} of {len(gain)}"
-    attends = "yes" if attention else "no"
-    row = [MODELS[model], attends, *means, printed(gain.mean()), spread, significant]
-    assert row in table_rows(PAGE.read_text())
+    documented = table_rows(PAGE.read_text())
+    assert [name, classifier, *means, spread, significant] in documented
+    theirs = paper.values(given["model"], ["stsb"]).query("layer == 12").set_index("method")
+    raw, zscore = theirs["value"][["raw", "zscore"]]
+    assert [name, "the paper's", *map(printed, [raw, zscore, zscore - raw]), "", ""] in documented
 
 
 @pytest.mark.parametrize(

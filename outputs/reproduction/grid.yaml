@@ -69,7 +69,9 @@ notebooks:
         model: [openai-community/gpt2, sentence-transformers/all-MiniLM-L6-v2]
   - compare_models
   - probing
-  - edge_probing
+  - edge_probing:
+      parameters:
+        tasks: [pos, constituents, dependencies, entities, srl, coreference, pronouns]
   - structural_probe
   - numeracy
   - factual_knowledge:
