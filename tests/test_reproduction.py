@@ -207,6 +207,31 @@ def test_the_docs_scores_on_stsb_are_the_runs(run):
     assert [name, "the paper's", *map(printed, [raw, zscore, zscore - raw]), "", ""] in documented
 
 
+def test_the_docs_table_of_neurons_is_the_runs():
+    def cell(model, metric, variant):
+        rows = read_results(PUBLISHED / f"06_neurons-{model}" / folders.RESULTS)
+        rows = rows[(rows["metric"] == metric) & (rows["variant"] == variant)]
+        if metric == "accuracy":
+            values = rows.query("split == 'test'").groupby("method")["value"].mean()
+            return ", ".join(map(printed, values))
+        values = rows.query("layer == 12").groupby("method")["value"].mean()
+        return ", ".join(f"{share:.1%}" for share in values)
+
+    lines = [
+        line
+        for whole, prefix in [("", ""), ("adam-all", "adam-")]
+        for line in [
+            ("accuracy", whole),
+            ("salient_share", whole),
+            ("accuracy", f"{prefix}top-zeroed"),
+            ("accuracy", f"{prefix}random-zeroed"),
+        ]
+    ]
+    documented = table_rows(PAGE.read_text().partition("## Neurons")[2])[1 : 1 + len(lines)]
+    expected = [[cell(model, *line) for model in MODELS] for line in lines]
+    assert [row[1:] for row in documented] == expected
+
+
 @pytest.mark.parametrize(
     ("variant", "name"),
     [
