@@ -70,7 +70,7 @@ class Choice(NamedTuple):
 
     def verdict(self, usual: str = "the usual setting") -> str:
         """A sentence on the gain and one on the ties. `usual` is the usual setting in words."""
-        gain = f"That is {usual} itself." if self.best == self.usual else verdict(self.gain, usual)
+        gain = f"That is {usual}." if self.best == self.usual else verdict(self.gain, usual)
         if self.is_nested:
             gain = f"The whole search is scored, by an outer loop. {verdict(self.gain, usual)}"
         where, others = " on dev" if self.on_dev else "", len(self.tied) - 1
