@@ -56,6 +56,11 @@ TASKS = {
     **{f"sts{year}": Term(f"STS{year}", _STS) for year in range(12, 17)},
     "sickr": Term("SICK-R", _STS),
     "pos": Term("part-of-speech tagging", "each word's class, such as noun or verb"),
+    "dependency-label": Term("dependency labels", "each word's role in the tree, such as subject"),
+    "word-content": Term("word content", "which of some words a sentence has"),
+    "word-order": Term("word order", "whether two words of a sentence were swapped"),
+    "tree-depth": Term("tree depth", "how deep a sentence's syntax tree is"),
+    "list-maximum": Term("list maximum", "which of several numbers is the largest"),
     "ewt": Term("the English Web Treebank", "sentences with their tags and syntax trees"),
     "ewt-upos": Term("the English Web Treebank's parts of speech", "each word's class"),
     "srl": Term("semantic roles", "what part a phrase plays for a verb, such as its agent"),
@@ -81,6 +86,9 @@ _IN_LABELS = {
     "raw": "raw",
     "raw-last-layer": "the raw last layer",
     "raw-deepest-layer": "the deepest raw layer",
+    "language-model": "the language model",
+    "linear-chain": "each word linked to the next",
+    "untrained-cnn": "an untrained character CNN",
 }
 _GLUE = {"sst2", "mnli", "qnli", "rte", "mrpc", "stsb"}
 _MOST_TASKS_NAMED = 3
