@@ -3,10 +3,12 @@
 import base64
 import json
 import os
+import re
 import shutil
 import subprocess
 from itertools import product
 from pathlib import Path
+from types import SimpleNamespace
 
 import nbformat
 import pandas as pd
@@ -16,7 +18,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ppce.cli.notebooks import shipped_folder
-from ppce.data import paper
+from ppce.data import glue, paper
 from ppce.evaluation.results import KEY, read_results
 from ppce.notebook.summary import latex
 from tests.commands import command
@@ -79,7 +81,8 @@ def report(tmp_path_factory):
         save_run(out, rows[seed:], model="=<i>$m$", seed=seed, facts={"partial": ["<u>few"]})
         dev = cells(0.7, layers=(4, 6), split="dev", variant="linear", n=47)
         rows = dev + chose(layer=[4, 6][seed], score=[0.723, 0.767][seed], usual=0.767)
-        save_run(out, rows, notebook="seeded", seed=seed)
+        how = {"validation": "Dev scores are from 5-fold cross-validation."}
+        save_run(out, rows, notebook="seeded", seed=seed, facts=how)
     for rank in ("<b>$8", "a/16"):
         save_run(out, cells(0.5, layers=(0, 1)), notebook="mine", rank=rank)
     save_run(out, cells(0.7, layers=(0, 1)), notebook="mine", rank="a/16", model="tuned")
@@ -89,7 +92,7 @@ def report(tmp_path_factory):
     save_run(
         out, cells(0.5) + cells(0.6, metric="own"), preset="standard", model=f"{HOME}/edit"
     )  # An edited copy.
-    for method, shares in {"raw": (0.75, 0.25), "zscore": (0.5, 0.5)}.items():
+    for method, shares in {"raw": (0.5, 0.25, 0.25), "zscore": (0.25, 0.25, 0.5)}.items():
         rows = [cells(share, layers=[n], methods=[method])[0] for n, share in enumerate(shares)]
         rows = [row | {"metric": "salient_share"} for row in rows]
         rows += [row | {"variant": "adam-recipe", "train_seed": 0, "value": 0.5} for row in rows]
@@ -129,10 +132,10 @@ def test_each_claim_has_one_verdict_and_the_papers_values_bear_it_out(page):
 
 
 def test_a_claim_about_glue_is_judged_on_the_papers_classifier_alone(tmp_path):
-    def run(model, gains, task="stsb", p=0.5, learnt=0.0, **given):
-        rows = []
+    def run(model, gains, task="stsb", p=0.5, learnt=0.0, layers=None, **given):
+        rows, layers = [], layers or ([12] if task == "stsb" else [0, 6, 12])
         for seed, gain in enumerate(gains):
-            cell = {"layers": [12], "train_seed": seed, "split": "test"}
+            cell = {"layers": layers, "train_seed": seed, "split": "test"}
             rows += cells(0.7, [task], **cell) + cells(
                 0.7 + gain, [task], methods=["zscore"], **cell
             )
@@ -155,6 +158,11 @@ def test_a_claim_about_glue_is_judged_on_the_papers_classifier_alone(tmp_path):
     run("a", [0.02], "sst2", attention=False)
     run("b", [0.05], "sst2", p=0.001, attention=False, missing="jiant")
     run("d", [0.05], "sst2", p=0.001, attention=False, hidden_size=128)
+    run("e", [0.0], "sst2", hidden_size=128)
+    run("f", [0.0], "sst2")
+    run("g", [0.0], "sst2", layers=[12])
+    sample = SimpleNamespace(name="sst2", split=pd.Series(["train"] * 3000 + ["test"] * 872))
+    run("h", [0.0], "sst2", facts={"partial": [f"SST-2 has {glue.why_partial(sample)}"]})
     assert command("report", tmp_path, cwd=tmp_path).returncode == 0
     page = BeautifulSoup((tmp_path / "report.html").read_text(), "html.parser")
     verdicts = rows_under(page, "The verdicts")
@@ -172,11 +180,28 @@ def test_a_claim_about_glue_is_judged_on_the_papers_classifier_alone(tmp_path):
     }
     assert "The finding holds for a; it fails for b; it is open for c, d," in page.text
     verdict, _, *models = verdicts["SST-2 barely changes."]
-    assert verdict == "not settled"
-    assert models[:4] == ["0.020, open", "0.050, fails", "0.000, open", "0.050, open"]
+    assert verdict == "mixed"
+    assert dict(zip("abcdefgh", models, strict=True)) == {
+        "a": "0.020, open",  # Not significant.
+        "b": "0.050, fails",
+        "c": "0.000, open",  # It learnt nothing.
+        "d": "0.050, open",  # A smaller classifier, which can neither refute the claim
+        "e": "0.000, open",  # nor bear it out.
+        "f": "0.000",
+        "g": "0.000, open",  # One layer.
+        "h": "open",  # Part of the training set.
+    }
     assert verdicts["z-score helps GLUE in middle and higher layers."][0] == "not settled"
     assert "from 0.70 to 1.05 in a," in page.text
     assert "+0.150 +0.100 to +0.200" in " ".join(page.text.split())
+
+
+def test_a_claim_is_not_judged_on_the_lower_layers_alone(tmp_path):
+    rows = paper.values(BERT, LEXICAL).drop(columns="table").query("layer < 4")
+    facts = {"source": {"model": BERT, "depth": 12}}
+    save_run(tmp_path, rows, notebook="04_lexical", model=BERT, facts=facts)
+    assert command("report", tmp_path, cwd=tmp_path).returncode == 0
+    assert "The verdicts, with" not in (tmp_path / "report.tex").read_text()
 
 
 def test_a_probe_with_no_training_seed_is_judged_without_its_variants(page):
@@ -195,7 +220,9 @@ def test_seeds_whose_best_layers_differ_are_each_named(page, report):
         "-0.022 ± 0.031",
     ]
     assert "layer 4, raw {(}1 of 2 seeds)" in (report / "report.tex").read_text()
-    assert "on the dev split (n = 47)" in page.text
+    assert "on dev (n = 47)" in page.text
+    caption = "chosen on dev. Dev scores are from 5-fold cross-validation. The gain is over"
+    assert caption in (report / "report.tex").read_text()
 
 
 def test_users_text_stays_text_and_a_finding_stands_once(page):
@@ -260,7 +287,7 @@ def test_in_jupyterlab_it_finds_the_work_done_there_and_another_classifier_settl
 
 def test_the_csv_has_every_row_once_and_no_formula(report):
     table = read_results(report / "report.csv")
-    assert len(table) == 858 + 468 + 6 + 39 + 12 + 6 + 2 + 10
+    assert len(table) == 858 + 468 + 6 + 39 + 12 + 6 + 2 + 14
     assert not table.duplicated(["setup", *KEY]).any()
     assert set(HOSTILE) < set(table["task"])
     as_saved = pd.read_csv(report / "report.csv", dtype=str, keep_default_na=False)
@@ -278,6 +305,8 @@ def test_the_latex_compiles_and_text_stays_text(report, tmp_path):
         ["pdftotext", "-layout", tmp_path / "report.pdf", "-"], text=True
     )
     assert all(word in text for word in [*HOSTILE[:4], "[U+94F6]"])
+    too_wide = re.findall(rb"Overfull \\hbox \((\d+)", done.stdout)
+    assert max(map(int, too_wide), default=0) < 10
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")

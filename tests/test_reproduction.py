@@ -199,7 +199,8 @@ def test_the_docs_scores_on_stsb_are_the_runs(run):
     classifier += ", jiant's rule" * (given["missing"] == "jiant")
     means = map(printed, [*by_seed[["raw", "zscore"]].mean(), gain.mean()])
     spread = f"{printed(gain.min())} to {printed(gain.max())}"
-    significant = f"{sum(rows['value'][rows['metric'] == 'p'] < 0.05)} of {len(gain)}"
+    clear = gain[rows.query("metric == 'p'").set_index("train_seed")["value"] < 0.05]
+    significant = f"{len(clear)} of {len(gain)}" + ", a loss" * bool((clear < 0).any())
     documented = table_rows(PAGE.read_text())
     assert [name, classifier, *means, spread, significant] in documented
     theirs = paper.values(given["model"], ["stsb"]).query("layer == 12").set_index("method")

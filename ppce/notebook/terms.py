@@ -80,7 +80,7 @@ _METRICS = {
     "isoscore": "IsoScore",
     "uuas": "UUAS",
     "corr": "correlation",
-    "spearman": "Spearman's ρ",
+    "spearman": "Spearman's correlation",
 }
 _IN_LABELS = {
     "raw": "raw",

@@ -40,12 +40,9 @@ def table(frame: pd.DataFrame, caption: str) -> str:
     texts = flat.map(
         lambda one: "" if pd.isna(one) else f"{one:z.3f}" if isinstance(one, float) else str(one)
     )
-    widths = [max(map(len, texts.iloc[:, place]), default=0) for place in range(texts.shape[1])]
+    widths = [max(map(len, [str(name), *column])) for name, column in texts.items()]
     # The columns share the page in proportion to their texts, if those don't fit on one line.
-    shares = [
-        min(max(width, len(str(name))) + 4, _LONG_TEXT)
-        for width, name in zip(widths, texts, strict=True)
-    ]
+    shares = [min(width + 4, _LONG_TEXT) for width in widths]
     room = 1 - _GAP * len(shares)
     wrapped = "".join(
         f"{_RAGGED}p{{{room * share / sum(shares):.3f}\\linewidth}}" for share in shares
