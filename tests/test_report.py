@@ -129,6 +129,7 @@ def test_each_claim_has_one_verdict_and_the_papers_values_bear_it_out(page):
     gain = f"{scores['zscore'] - scores['raw']:.3f}"
     assert gain in verdicts["z-score helps lexical tasks."]
     assert "On lexical tasks, a score is 0.000 from the paper's" in page.text
+    assert page.find("math")
 
 
 def test_a_claim_about_glue_is_judged_on_the_papers_classifier_alone(tmp_path):
