@@ -238,6 +238,17 @@ def test_a_finding_is_listed_once_with_what_sets_its_run_apart(tmp_path):
     }
 
 
+def test_a_findings_label_has_the_task_in_words_and_no_axis_that_the_task_explains(tmp_path):
+    for task, layers, text in [("stsb", [0], "Up"), ("sst2", [6], "Down"), ("rte", [6], "RTE")]:
+        findings = [{"topic": "T", "text": text}]
+        save_run(tmp_path, [], tasks=[task], layers=layers, facts={"findings": findings})
+    assert collect(tmp_path).findings()["text"].to_dict() == {
+        "STS-B": "Up",
+        "SST-2": "Down",
+        "": "RTE",
+    }
+
+
 def test_a_models_folder_has_no_values_in_the_paper(tmp_path):
     save_run(tmp_path, cells(0.5, ["men"]), model="/home/a-user/bert-base-cased")
     assert paper_values(collect(tmp_path).table).empty

@@ -14,7 +14,7 @@ from ppce.notebook import folders
 from ppce.notebook.summary import latex, report_tables, stored_runs
 from ppce.notebook.summary.setups import as_typed, labels, setups_of, varied
 from ppce.notebook.sweep_notes import unfinished
-from ppce.notebook.terms import joined, short_names
+from ppce.notebook.terms import joined, short_names, tasks_in_words
 from ppce.support.errors import MissingFileError, unknown
 from ppce.support.files import PathLike, write_text
 from ppce.support.private_paths import without_paths
@@ -77,30 +77,29 @@ class Collection:
 
     def findings(self) -> pd.DataFrame:
         """Each `topic` and `text` once, by what sets its run apart. A run's first has `place` 0."""
-        axes = self._varied("notebook", ["tasks", "layers", "methods", *SEEDS])
-        models = self._varied("notebook", ["model"]).str.replace(r"^model=(.*/)?", "", regex=True)
-        rows = [
-            (
-                joined("" if models[name] in one["text"] else models[name], setting, axes[name]),
-                place,
-                one["topic"],
-                one["text"],
-            )
-            for name, setting, findings in self.runs[["setting", "findings"]].itertuples()
-            for place, one in enumerate(findings)
-        ]
+        notebooks, settings = self.runs["notebook"], self.runs["setting"]
+        models = self._varied(notebooks, ["model"]).str.replace(r"^model=(.*/)?", "", regex=True)
+        tasks = self._varied(notebooks, ["tasks"]).str.removeprefix("tasks=").str.split(",")
+        tasks = tasks.map(tasks_in_words)
+        axes = self._varied(notebooks + settings + tasks, ["layers", "methods", *SEEDS])
+        rows = []
+        for name, findings in self.runs["findings"].items():
+            for place, one in enumerate(findings):
+                unsaid = [part for part in (models[name], tasks[name]) if part not in one["text"]]
+                label = joined(*unsaid, settings[name], axes[name])
+                rows.append((label, place, one["topic"], one["text"]))
         found = pd.DataFrame(rows, columns=["run", "place", "topic", "text"])
         return found.drop_duplicates(["topic", "text"]).set_index("run")
 
     def choices(self) -> pd.DataFrame:
         """The layer and method that each run chose, with its ties, score and gain, as text."""
         # Runs that were given other layers or methods to choose from made choices of their own.
-        among = self.rows["run"].map(self._varied("setup", ["layers", "methods", "benchmarks"]))
-        named = list(map(joined, self.rows["label"], among))
+        among = self._varied(self.runs["setup"], ["layers", "methods", "benchmarks"])
+        named = list(map(joined, self.rows["label"], self.rows["run"].map(among)))
         files = self.rows["run"].map(self.runs["notebook"])
         return report_tables.choice_table(self.rows.assign(label=named, file=files))
 
-    def _varied(self, within: str, names: list[str]) -> pd.Series:
+    def _varied(self, groups: pd.Series, names: list[str]) -> pd.Series:
         """For each run, those of these parameters in which the runs of its group differ."""
         typed = pd.DataFrame(
             [
@@ -109,7 +108,7 @@ class Collection:
             ],
             self.runs.index,
         )
-        return labels(varied(typed, self.runs[within]))
+        return labels(varied(typed, groups))
 
     def scores(self) -> pd.DataFrame:
         """The rows that answer a notebook's main question, all of one metric.
