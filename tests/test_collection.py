@@ -249,6 +249,12 @@ def test_a_findings_label_has_the_task_in_words_and_no_axis_that_the_task_explai
     }
 
 
+def test_a_template_is_quoted_in_a_label(tmp_path):
+    for template in ("Is {text} true?", None):
+        save_run(tmp_path, cells(0.5, ["men"]), template=template)
+    assert set(collect(tmp_path).runs["setting"]) == {"template “Is {text} true?”", "no template"}
+
+
 def test_a_models_folder_has_no_values_in_the_paper(tmp_path):
     save_run(tmp_path, cells(0.5, ["men"]), model="/home/a-user/bert-base-cased")
     assert paper_values(collect(tmp_path).table).empty

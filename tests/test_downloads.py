@@ -131,7 +131,7 @@ def test_some_of_trex_under_ppce_data_is_taken_as_it_is(server, tmp_path, monkey
     relation = '{{"relation": "{}", "template": "[X] is in [Y] .", "type": "N-1"}}\n'
     write_text(tmp_path / "lama/relations.jsonl", relation.format("P17") + relation.format("P19"))
     write_text(tmp_path / "lama/TREx/P17.jsonl", '{"sub_label": "Ur", "obj_label": "Iraq"}')
-    assert lama.load_facts("trex").partial == "1 of trex's 34,039 facts"
+    assert lama.load_facts("trex").partial == "1 of T-REx's 34,039 facts"
     assert not server.requests
 
 

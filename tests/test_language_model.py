@@ -100,7 +100,7 @@ def test_the_frequency_baseline_is_the_published_one(real_data, task, published)
 
 
 def test_parts_of_sets_are_marked(real_data):
-    assert lama.load_facts("conceptnet").partial == "146 of conceptnet's 11,458 facts"
+    assert lama.load_facts("conceptnet").partial == "146 of ConceptNet's 11,458 facts"
     assert len(lama.load_facts("trex", evidence=True).by_relation) == 5
 
 

@@ -36,7 +36,12 @@ PUBLISHED = {
 }
 
 _ARCHIVE = "https://dl.fbaipublicfiles.com/LAMA/data.zip"
-_PUBLISHED_FACTS = {"google-re": 5_527, "trex": 34_039, "squad": 305, "conceptnet": 11_458}
+_TITLE_AND_SIZE = {
+    "google-re": ("Google-RE", 5_527),
+    "trex": ("T-REx", 34_039),
+    "squad": ("SQuAD", 305),
+    "conceptnet": ("ConceptNet", 11_458),
+}
 _GOOGLE_TEMPLATES = {
     "place_of_birth": "[X] was born in [Y] .",
     "date_of_birth": "[X] (born [Y]).",
@@ -97,7 +102,7 @@ def load_facts(
         name, facts = file.name if file.suffix else f"./{file.name}", _own(file)
         return FactSet(name, facts, json_sha256(facts), is_own=True)
     try:
-        facts, published = _published(name, evidence), _PUBLISHED_FACTS[name]
+        facts = _published(name, evidence)
     except (KeyError, TypeError) as error:
         raise InputError(
             f"A file of {name} has a record that is not LAMA's ({first_line(error)}). Take the "
@@ -105,8 +110,9 @@ def load_facts(
         ) from error
     relations = FactSet(name, facts).by_relation.values()
     drawn = [fact for some in relations for fact in _sample(some, most, seed)]
+    title, published = _TITLE_AND_SIZE[name]
     is_whole = len(drawn) == len(facts) >= published
-    partial = "" if is_whole else f"{len(drawn):,} of {name}'s {published:,} facts"
+    partial = "" if is_whole else f"{len(drawn):,} of {title}'s {published:,} facts"
     return FactSet(name, drawn, json_sha256(facts), partial)
 
 

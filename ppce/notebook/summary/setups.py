@@ -98,9 +98,11 @@ def _may_be_a_text(value: Any) -> bool:
 
 
 def as_typed(parameter: str, value: Any) -> str:
-    """Such as "layers=0,6"."""
+    """Such as "layers=0,6". A template is quoted, to show where it ends."""
+    if value in (None, []):
+        return f"no {parameter}"
     items = ",".join(map(str, value if isinstance(value, list) else [value]))
-    return f"no {parameter}" if value in (None, []) else f"{parameter}={items}"
+    return f"{parameter} “{items}”" if "{text}" in items else f"{parameter}={items}"
 
 
 def _in_order(setup: str) -> tuple[Any, ...]:
