@@ -197,8 +197,9 @@ def test_the_docs_scores_on_stsb_are_the_runs(run):
     name = MODELS[given["model"].partition("/")[2]]
     classifier = "attention" if given["attention"] else "no attention"
     classifier += ", jiant's rule" * (given["missing"] == "jiant")
+    classifier += ", larger" * (given["hidden_size"] > 128)
     means = map(printed, [*by_seed[["raw", "zscore"]].mean(), gain.mean()])
-    spread = f"{printed(gain.min())} to {printed(gain.max())}"
+    spread = f"{printed(gain.min())} to {printed(gain.max())}" if len(gain) > 1 else ""
     clear = gain[rows.query("metric == 'p'").set_index("train_seed")["value"] < 0.05]
     significant = f"{len(clear)} of {len(gain)}" + ", a loss" * bool((clear < 0).any())
     documented = table_rows(PAGE.read_text())

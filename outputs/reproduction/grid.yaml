@@ -47,6 +47,21 @@ notebooks:
         missing: jiant
       grid:
         model: [google-bert/bert-base-cased, FacebookAI/roberta-base]
+  # And with the largest classifier that two cores allow.
+  - glue:
+      named_by: [tasks, missing, hidden_size]
+      parameters:
+        tasks: stsb
+        layers: 12
+        max_contexts: 5
+        epochs: 100
+        train_seed: 0
+        attention: true
+        missing: jiant
+        hidden_size: 256
+        lstm_layers: 2
+      grid:
+        model: [google-bert/bert-base-cased, FacebookAI/roberta-base]
   - neurons:
       parameters:
         preset: quick
