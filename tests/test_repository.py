@@ -90,7 +90,8 @@ def test_a_notebook_uses_public_names_alone(file):
             assert node.module in PACKAGES
             assert {alias.name for alias in node.names} <= set(import_module(node.module).__all__)
         elif isinstance(node, ast.Attribute):
-            is_private = re.match("_[^_]", node.attr) and node.attr != "_replace"  # Of namedtuple.
+            of_namedtuples = ("_fields", "_replace")
+            is_private = re.match("_[^_]", node.attr) and node.attr not in of_namedtuples
             assert not is_private or ast.unparse(node.value) == "self"
             assert ast.unparse(node.value) != "ppce" or node.attr in ppce.__all__
 
