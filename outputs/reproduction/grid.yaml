@@ -16,9 +16,10 @@ notebooks:
       grid:
         model: *three
         tasks: [stsb]
+  # On the whole training set, until the dev score stalls.
   - glue:
       named_by: tasks
-      parameters: {max_contexts: 5, epochs: 12, layers: 12, training_rows: 3000}
+      parameters: {max_contexts: 5, epochs: 100, layers: 12}
       grid:
         model: *three
         tasks: [sst2]
