@@ -128,8 +128,30 @@ def test_each_claim_has_one_verdict_and_the_papers_values_bear_it_out(page):
     scores = paper.values(BERT, LEXICAL).groupby("method")["value"].mean()
     gain = f"{scores['zscore'] - scores['raw']:.3f}"
     assert gain in verdicts["z-score helps lexical tasks."]
+    assert "The paper also has GPT-2 and RoBERTa." in page.text
     assert "On lexical tasks, a score is 0.000 from the paper's" in page.text
     assert page.find("math")
+
+
+def test_the_papers_own_scores_lie_within_every_threshold(tmp_path):
+    for model in (BERT, XLNET, "FacebookAI/roberta-base", "openai-community/gpt2"):
+        for notebook, tasks in (("04_lexical", LEXICAL), ("05_glue", GLUE)):
+            rows = paper.values(model, tasks).drop(columns="table")
+            if len(rows):
+                rows["method"] = rows["method"].replace("abtt-literal", "abtt")
+                save_run(
+                    tmp_path, rows, notebook=notebook, model=model, preset="paper", attention=True
+                )
+    assert command("report", tmp_path, cwd=tmp_path).returncode == 0
+    page = BeautifulSoup((tmp_path / "report.html").read_text(), "html.parser")
+    verdicts = rows_under(page, "The verdicts")
+    assert len(verdicts) >= 9
+    for claim, (_, test, *models) in verdicts.items():
+        side, threshold = re.search(r"([<>]) (-?[\d.]+)", test).groups()
+        values = [float(cell.partition(",")[0]) for cell in models if re.search(r"\d", cell)]
+        assert values, claim
+        assert all((value > float(threshold)) == (side == ">") for value in values), (claim, values)
+    assert "The paper also has" not in page.text
 
 
 def test_a_claim_about_glue_is_judged_on_the_papers_classifier_alone(tmp_path):
@@ -189,7 +211,7 @@ def test_a_claim_about_glue_is_judged_on_the_papers_classifier_alone(tmp_path):
         "d": "0.050, open",  # A smaller classifier, which can neither refute the claim
         "e": "0.000, open",  # nor bear it out.
         "f": "0.000",
-        "g": "0.000, open",  # One layer.
+        "g": "open",  # One layer, which says nothing of the mean over all.
         "h": "open",  # Part of the training set.
     }
     assert verdicts["z-score helps GLUE in middle and higher layers."][0] == "not settled"
