@@ -209,6 +209,21 @@ def test_the_docs_scores_on_stsb_are_the_runs(run):
     assert [name, "the paper's", *map(printed, [raw, zscore, zscore - raw]), "", ""] in documented
 
 
+def test_the_docs_scores_on_sst2_are_the_runs():
+    said, theirs, significant = " ".join(PAGE.read_text().split()), [], []
+    for model, name in MODELS.items():
+        run = PUBLISHED / f"05_glue-{model}-tasks=sst2"
+        rows = read_results(run / folders.RESULTS).query("split == 'test'")
+        raw, zscore = rows.query("variant == ''").set_index("method")["value"][["raw", "zscore"]]
+        assert f"from {printed(raw)} to {printed(zscore)} in {name}" in said
+        assert "train.tsv" in folders.read_record(run)["tasks"]["sst2"]
+        last = paper.values(rows["model"].iloc[0], ["sst2"]).query("layer == 12")
+        theirs.append(last.set_index("method")["value"][["raw", "zscore"]].diff().iloc[-1])
+        significant += [name] * int(rows.query("metric == 'p_holm'")["value"].item() < 0.05)
+    assert "The paper has gains of {}, {} and {}.".format(*map(printed, theirs)) in said
+    assert f"Only {' and '.join(significant)}'s change is significant" in said
+
+
 def test_the_docs_table_of_neurons_is_the_runs():
     def cell(model, metric, variant):
         rows = read_results(PUBLISHED / f"06_neurons-{model}" / folders.RESULTS)
